@@ -1,0 +1,54 @@
+"""Build and test Windows wheels on a Linux machine.
+
+The names in `__all__` are the public API. Every module of the package is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from portwright.model.events import Event, Output, Step, Transfer
+from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, Trial
+
+if TYPE_CHECKING:
+    from portwright.workflows.building import build_wheels
+    from portwright.workflows.caching import clear_cache, list_cache
+    from portwright.workflows.options import Access
+    from portwright.workflows.running import Streams, run_command, verify_wheel
+
+__all__ = [
+    "Access",
+    "Artifact",
+    "Event",
+    "Failure",
+    "Finding",
+    "Output",
+    "Report",
+    "Skipped",
+    "Step",
+    "Streams",
+    "Transfer",
+    "Trial",
+    "build_wheels",
+    "clear_cache",
+    "list_cache",
+    "run_command",
+    "verify_wheel",
+]
+
+_WORKFLOWS = {
+    "Access": "options",
+    "Streams": "running",
+    "build_wheels": "building",
+    "clear_cache": "caching",
+    "list_cache": "caching",
+    "run_command": "running",
+    "verify_wheel": "running",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Load a workflow on first use, so that `--help` need not import HTTP clients."""
+        if name not in _WORKFLOWS:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.workflows.{_WORKFLOWS[name]}"), name)

@@ -1,0 +1,3 @@
+from portwright.cli.main import main
+
+main()

@@ -1,0 +1,111 @@
+"""Running a project's own backend on the target, and judging what comes out."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from portwright.build.diagnosis import explain_failure
+from portwright.build.project import Project
+from portwright.build.review import review_build
+from portwright.build.workshop import Workshop, open_workshop
+from portwright.formats.wheel import Wheel, read_wheel
+from portwright.host.context import Host, Log
+from portwright.model.findings import Failure, Finding
+from portwright.model.settings import Dialect, Job
+from portwright.runners.environment import Environment, Supply, open_environment
+from portwright.runners.wine import Outcome
+
+_SCRIPT = Path(__file__).parent / "on_target/call_backend.py"
+
+
+@dataclass(frozen=True)
+class Built:
+    """What one run of the backend gave. Its files last until the `building` block ends."""
+
+    wheel: Wheel | None
+    findings: list[Finding]
+    dll_folders: list[Path]
+    refused_through_cl: bool
+
+
+class _HookFailed(Exception):
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+@dataclass(frozen=True)
+class _Backend:
+    job: Job
+    project: Project
+    env: Environment
+    workshop: Workshop
+    log: Log
+
+    def call(self, hook: str, *args: object) -> Any:
+        drives = self.env.runner.drives
+        exchange = drives.c / "portwright/hook.json"
+        request = {
+            "backend": self.project.backend,
+            "backend_path": self.project.backend_path,
+            "hook": hook,
+            "args": [*args, dict(self.job.settings.config_settings) or None],
+        }
+        exchange.write_text(json.dumps(request), encoding="utf-8")
+        self.log.section(f"{self.project.backend}: {hook}")
+        outcome = self.env.run(
+            ["python", self.env.add_script(_SCRIPT), drives.to_windows(exchange)],
+            cwd=self.workshop.project,
+            stdout=self.log.write,
+            stderr=self.log.write,
+            env=self.workshop.variables,
+            path=self.workshop.path,
+            timeout=self.job.settings.timeout,
+        )
+        if outcome.code or "result" not in (answer := json.loads(exchange.read_bytes())):
+            raise _HookFailed(outcome)
+        return answer["result"]
+
+    def build_wheel(self) -> Wheel:
+        requires = [*self.project.build_requires, *self.job.settings.build_requires]
+        self.env.provide(requires)
+        if more := self.call("get_requires_for_build_wheel"):
+            self.env.provide([*requires, *more])
+        out = self.env.runner.drives.c / "out"
+        out.mkdir()
+        try:
+            return read_wheel(out / str(self.call("build_wheel", r"C:\out")))
+        except Failure as failure:
+            failure.exit_code = 1  # the request was sound; the backend's work was not
+            raise
+
+
+def _folders_with_dlls(*roots: Path) -> list[Path]:
+    walks = (entry for root in roots for entry in os.walk(root))
+    return sorted(
+        Path(f) for f, _, names in walks if any(n.lower().endswith(".dll") for n in names)
+    )
+
+
+@contextmanager
+def building(
+    host: Host, job: Job, project: Project, supply: Supply, dialect: Dialect, log: Log
+) -> Iterator[Built]:
+    with (
+        open_environment(host, job.target, supply, vc_redist=True) as env,
+        open_workshop(host, job, env, dialect) as workshop,
+    ):
+        refusals = workshop.journal.refusals
+        try:
+            wheel = _Backend(job, project, env, workshop, log).build_wheel()
+        except _HookFailed as failed:
+            wheel, findings = None, [explain_failure(workshop, failed.outcome, log.tail)]
+        else:
+            findings = review_build(job, workshop, wheel)
+        folders = [*_folders_with_dlls(workshop.tree), *workshop.dll_folders]
+        yield Built(wheel, findings, folders, any(refusal.through_cl for refusal in refusals))

@@ -1,0 +1,168 @@
+"""Finding the cause of a failed build among everything that it printed."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import re
+import shutil
+import tomllib
+from fnmatch import fnmatch
+from functools import cache
+from pathlib import Path
+
+from portwright.build.workshop import Workshop
+from portwright.host.context import disk_full
+from portwright.host.process import last_lines
+from portwright.model.findings import Finding
+from portwright.runners.windows import describe_exit
+from portwright.runners.wine import Outcome
+from portwright.toolchain.journal import Refusal
+
+_ERROR = re.compile(
+    r"^(?:(.+?):(\d+):\d+|\S+): (?:fatal )?error: (.+)((?:\n(?: *\d* \||>>>).*)*)", re.M
+)
+_UNDEFINED = re.compile(
+    r"(?:undefined symbol: (?:__declspec\(dllimport\) )?|undeclared (?:\w+ )+'|function ')([^'\n]+)"
+)
+# The last thing that a build tool says is rarely the cause; these lines usually are.
+_TOOL_ERROR = re.compile(
+    r"^(CMake Error.*(?:\n+  .+){0,4}|\S*meson\.build:\d+:\d+: ERROR: .+)", re.M
+)
+_TRACEBACK_END = re.compile(
+    r'^  File "([^"]+)", line (\d+).*\n(?:    .*\n)*([\w.]+(?:: .*)?)$', re.M
+)
+_NOT_FOUND = re.compile(
+    r'Could NOT find (\w+)|package configuration file provided by\s+"(\w+)"'
+    r"""|[Dd]ependency ["'](.+?)["'] not found"""
+)
+_PATCH = "Mend the source, or list a patch in the `patches` setting."
+_LIBRARY = (
+    "Name the conda-forge package that has it in the `libraries` setting, or with --library NAME."
+)
+
+
+@cache
+def _known(kind: str) -> list[str]:
+    text = Path(__file__).with_name("causes.toml").read_text(encoding="utf-8")
+    return list(tomllib.loads(text)[kind])
+
+
+def _is(kind: str, name: str) -> bool:
+    return any(fnmatch(name.lower(), pattern) for pattern in _known(kind))
+
+
+def _has_msvc_cxx_names(library: Path, name: str) -> bool:
+    """Whether a library defines a function of this name, as MSVC would mangle it."""
+    if library.suffix.lower() != ".lib" or not library.stat().st_size:
+        return False
+    word = re.sub(r"<.*>", "", name.partition("(")[0]).rpartition("::")[2].split()[-1:]
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        pattern = rb"\?(\?[0-9$])?" + re.escape("".join(word).lstrip("~").encode()) + b"@"
+        return bool(re.search(pattern, data))
+
+
+def _header_cause(header: str) -> tuple[str, str, str]:
+    if _is("posix-headers", header):
+        return (
+            "posix-header",
+            f"<{header}> is a POSIX header, which Windows does not have.",
+            f"Guard its use with #ifndef _WIN32, and give Windows its own code. {_PATCH}",
+        )
+    if _is("visual-studio-headers", header):
+        return (
+            "needs-msvc",
+            f"<{header}> comes only with Visual Studio.",
+            "This part can't be built without Microsoft's compiler. Turn it off, or build on Windows.",
+        )
+    return "missing-library", f"The header {header} was not found.", _LIBRARY
+
+
+def _cause(error: str, refusal: Refusal) -> tuple[str, str, str]:
+    if header := re.match(r"'(.+)' file not found", error):
+        return _header_cause(header[1])
+    if library := re.match(r"unable to find library -l(.+)|could not open '(.+?)'", error):
+        return "missing-library", f"The library {library[1] or library[2]} was not found.", _LIBRARY
+    name = symbol[1] if (symbol := _UNDEFINED.search(error)) else ""
+    if _is("posix-functions", name):
+        return (
+            "posix-function",
+            f"{name}() is a POSIX function, which Windows does not have.",
+            f"Use standard C, or give Windows its own code under #ifdef _WIN32. {_PATCH}",
+        )
+    if "undefined symbol" not in error:
+        return "compile-error", f"The compiler refused the code: {error}.", _PATCH
+    itanium = "(" in name or "::" in name
+    msvc = [path.name for path in refusal.libraries if itanium and _has_msvc_cxx_names(path, name)]
+    if msvc or re.search(r"__cdecl|^\?|__CxxFrameHandler|type_info::`vftable", name):
+        return (
+            "needs-msvc-abi",
+            f"{msvc[0] if msvc else 'A library'} has a C++ interface in MSVC's ABI ({name}), "
+            "which Portwright's MinGW-ABI compiler can't link to.",
+            "Use the library's C interface, compile it from source in this build, or build on "
+            "Windows with Visual Studio.",
+        )
+    return (
+        "link-error",
+        f"Nothing that was linked defines {name}.",
+        "A source file or a library is missing from the Windows build. Add it to the project, or "
+        "name its conda-forge package in the `libraries` setting.",
+    )
+
+
+def _relative(text: str, workshop: Workshop) -> str:
+    drive_c = workshop.tree.parent
+    return text.replace(f"{workshop.project}/", "").replace(f"{drive_c}/", "C:/")
+
+
+def explain_refusal(workshop: Workshop, refusal: Refusal) -> Finding:
+    """The first error of a compile or link, with its source line."""
+    error = _ERROR.search(refusal.errors)
+    if not error:
+        hint = "If the machine ran out of memory, set CMAKE_BUILD_PARALLEL_LEVEL=1."
+        excerpt = _relative(last_lines(refusal.errors), workshop)
+        return Finding("compile-error", "error", "The compiler died.", hint, excerpt=excerpt)
+    code, message, hint = _cause(error[3], refusal)
+    path = error[1] and _relative(os.path.normpath(refusal.cwd / error[1]), workshop)
+    line = int(error[2]) if error[2] else None
+    excerpt = _relative("\n".join(text[:300] for text in error[0].splitlines()[:6]), workshop)
+    return Finding(code, "error", _relative(message, workshop), hint, path, line, excerpt)
+
+
+def _explain_output(workshop: Workshop, outcome: Outcome, output: str) -> Finding:
+    """A failure outside the compiler: in CMake, Meson, setup.py or the backend."""
+    if tool := _TOOL_ERROR.search(output):
+        excerpt = last_lines(tool[0])
+        if missing := _NOT_FOUND.search(tool[0]):
+            message = f"The library {next(filter(None, missing.groups()))} was not found."
+            return Finding("missing-library", "error", message, _LIBRARY, excerpt=excerpt)
+        message = "The project could not be configured for Windows."
+        return Finding("build-failed", "error", message, _PATCH, excerpt=excerpt)
+    message = f"The build backend failed with {describe_exit(outcome.code)}."
+    hint, path, line = f"The log has all that it printed. {_PATCH}", None, None
+    if raised := _TRACEBACK_END.findall(output):
+        file, number, exception = raised[-1]
+        message = f"The build stopped with {exception[:300].rstrip('.')}."
+        if file == "<string>":  # how setuptools runs it
+            path, line = "setup.py", int(number)
+        if exception.startswith("ModuleNotFoundError"):
+            hint = "If Windows has such a package, name it in the `build-requires` setting."
+    if "[WinError 2]" in output[-1000:]:
+        hint = (
+            "The build starts a program, or opens a file, that is not there. For a program, name "
+            "its conda-forge package in the `build-tools` setting."
+        )
+    if re.search(r"(?i)\b(rust compiler|cargo)\b", output[-2000:]):
+        hint = "It seems to need Rust. Portwright builds C and C++ only."
+    return Finding("build-failed", "error", message, hint, path, line, last_lines(output, 6))
+
+
+def explain_failure(workshop: Workshop, outcome: Outcome, output: str) -> Finding:
+    if "No space left on device" in output or shutil.disk_usage(workshop.tree).free < 2**20:
+        raise disk_full(workshop.tree)
+    journal = workshop.journal
+    if outcome.wine_gap:
+        return outcome.wine_gap
+    if fatal := journal.refusals[journal.survived :]:
+        return explain_refusal(workshop, fatal[0])
+    return _explain_output(workshop, outcome, output)

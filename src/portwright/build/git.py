@@ -1,0 +1,94 @@
+"""Source trees that come from git, with enough history for version plugins to read."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+from portwright.host.cache import digest, remove_tree
+from portwright.host.context import Host
+from portwright.host.network import offline_failure, redact
+from portwright.host.process import Completed, capture, last_lines
+from portwright.model.findings import Failure
+
+# Set inside a git hook, these would turn every command onto the user's repository.
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+
+
+def git(*args: str | Path, cwd: Path, stdin: bytes = b"", **variables: str) -> Completed:
+    env = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **variables}
+    return capture(["git", *args], cwd=cwd, env=env, stdin=stdin)
+
+
+def repository_of(folder: Path) -> Path | None:
+    """The top of the work tree that tracks files in this folder."""
+    if not shutil.which("git"):
+        return None
+    tracked = git("ls-files", cwd=folder)
+    if tracked.code or not tracked.stdout:
+        return None
+    return Path(os.fsdecode(git("rev-parse", "--show-toplevel", cwd=folder).stdout.rstrip(b"\n")))
+
+
+def tracked_files(repository: Path) -> list[str]:
+    listed = git("ls-files", "-z", "--recurse-submodules", cwd=repository).stdout
+    return [os.fsdecode(name) for name in listed.split(b"\0") if name]
+
+
+def lend_history(repository: Path, tree: Path) -> None:
+    """Give an empty folder a .git of its own that borrows the repository's objects."""
+    if git("clone", "-q", "--shared", "--no-checkout", "--", repository, tree, cwd=repository).code:
+        remove_tree(tree / ".git")
+    else:
+        git("read-tree", "HEAD", cwd=tree)
+
+
+def split_url(source: str) -> tuple[str, str | None, str]:
+    """git+URL@REF#subdirectory=PATH as its three parts."""
+    parts = urlsplit(source.removeprefix("git+"))
+    path, _, ref = parts.path.partition("@")
+    subdirectory = parse_qs(parts.fragment).get("subdirectory", ["."])[0]
+    base = f"{parts.scheme}://{parts.netloc}" if parts.scheme else ""
+    return base + path, ref or None, subdirectory
+
+
+def _clone(url: str, ref: str | None, tree: Path) -> None:
+    def run(*args: str | Path, cwd: Path = tree) -> None:
+        if (result := git(*args, cwd=cwd)).code:
+            raise Failure(
+                "git-failed",
+                redact(f"Could not get {url}" + (f" at {ref}." if ref else ".")),
+                "Check the address, the branch, tag or commit, and your access to it.",
+                excerpt=redact(last_lines(result.text, 4)),
+            )
+
+    run("clone", "-q", "--filter=blob:none", "--", url, tree, cwd=Path.cwd())
+    if ref and (ref.startswith("-") or git("checkout", "-q", ref, "--", cwd=tree).code):
+        run("fetch", "-q", "--", "origin", ref)
+        run("checkout", "-q", "FETCH_HEAD")
+    run("submodule", "-q", "update", "--init", "--recursive")
+    run("remote", "set-url", "origin", redact(url))
+
+
+def fetch_repository(host: Host, url: str, ref: str | None, tree: Path) -> None:
+    """Check out a repository. The latest checkout of each remote one is kept for --offline."""
+    if url.startswith("file:") or "://" not in url:
+        _clone(url, ref, tree)
+        return
+    name = digest(url, ref or "")
+    if not host.network.offline:
+        _clone(url, ref, tree)
+    with host.cache.lock("git", name), host.cache.scratch() as scratch:
+        kept = host.cache.path("git", name)
+        if not host.network.offline:
+            shutil.copytree(tree, scratch / "new", symlinks=True)
+            if kept.exists():
+                kept.rename(scratch / "old")
+            (scratch / "new").rename(kept)
+        elif kept.exists():
+            shutil.copytree(kept, tree, symlinks=True)
+        else:
+            raise offline_failure(redact(url))

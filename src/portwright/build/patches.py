@@ -1,0 +1,48 @@
+"""Applying patches to the build's copy of a source."""
+
+from __future__ import annotations
+
+import codecs
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from portwright.build.git import git
+from portwright.host.process import last_lines
+from portwright.host.textfile import read_text
+from portwright.model.findings import Failure
+
+
+def _variants(patch: Path) -> list[bytes]:
+    """The patch as it is and, in case an editor or PowerShell saved it, with plain line ends."""
+    data = patch.read_bytes()
+    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = read_text(patch).encode()
+    data += b"" if data.endswith(b"\n") else b"\n"
+    return [data.replace(b"\r\n", b"\n"), data]
+
+
+def apply_patches(patches: Sequence[Path], folder: Path) -> None:
+    """Apply unified diffs, whose paths are relative to the project with or without a/ and b/."""
+    for patch in patches:
+        if not patch.is_file():
+            raise Failure(
+                "missing-file",
+                f"There is no patch {patch}.",
+                "Paths in `patches` are relative to the file that lists them.",
+            )
+        errors = []
+        for data, strip in ((data, strip) for data in _variants(patch) for strip in ("-p1", "-p0")):
+            # With no repository in sight, git takes paths from the current folder.
+            args = ("apply", strip, "--ignore-whitespace", "--whitespace=nowarn", "-")
+            result = git(*args, cwd=folder, stdin=data, GIT_DIR=os.devnull)
+            if not result.code:
+                break
+            errors.append(result.text)
+        else:
+            raise Failure(
+                "patch-failed",
+                f"{patch.name} does not apply to this source.",
+                "Make it again against this version, with `git diff` in the project's folder.",
+                excerpt=last_lines(errors[0], 4),
+            )

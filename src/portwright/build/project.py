@@ -1,0 +1,75 @@
+"""What a source tree says of itself, read without running it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from email.parser import HeaderParser
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from portwright.host.textfile import read_toml
+from portwright.model.findings import Failure
+
+_LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str | None
+    requires_python: str | None
+    build_requires: tuple[str, ...]
+    backend: str
+    backend_path: tuple[str, ...]
+
+
+def _broken(cause: str) -> Failure:
+    return Failure(
+        "bad-pyproject",
+        f"In pyproject.toml, {cause}.",
+        'A minimal [build-system] has requires = ["setuptools"] and '
+        'build-backend = "setuptools.build_meta".',
+        path="pyproject.toml",
+    )
+
+
+def _texts(system: dict[str, Any], key: str, default: list[str] | None) -> tuple[str, ...]:
+    value = system.get(key, default)
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise _broken(f"build-system.{key} must be a list of texts")
+    return tuple(value)
+
+
+def read_project(folder: Path, shown_as: str) -> Project:
+    pyproject = folder / "pyproject.toml"
+    if not (pyproject.is_file() or (folder / "setup.py").is_file()):
+        raise Failure(
+            "no-project",
+            f"{shown_as} has neither pyproject.toml nor setup.py.",
+            "Give the project's folder, an sdist, git+URL@REF or a requirement such as NAME==1.0.",
+        )
+    table = read_toml(pyproject) if pyproject.is_file() else {}
+    system = table.get("build-system", {"requires": ["setuptools>=40.8"]})
+    declared = table.get("project", {})
+    if not isinstance(system, dict) or not isinstance(declared, dict):
+        raise _broken("build-system and project must be tables")
+    requires = _texts(system, "requires", None)
+    for text in requires:
+        try:
+            Requirement(text)
+        except InvalidRequirement as error:
+            raise _broken(f"build-system.requires has the malformed entry {text!r}") from error
+    backend = system.get("build-backend", _LEGACY_BACKEND)
+    if not isinstance(backend, str):
+        raise _broken("build-system.build-backend must be a text")
+    if "build-backend" not in system:
+        requires += ("setuptools>=40.8",)
+    backend_path = _texts(system, "backend-path", [])
+    if not all((folder / path).resolve().is_relative_to(folder.resolve()) for path in backend_path):
+        raise _broken("build-system.backend-path leads out of the project")
+    info = folder / "PKG-INFO"
+    metadata = HeaderParser().parsestr(info.read_text("utf-8", "replace") if info.is_file() else "")
+    name = declared.get("name") or metadata["Name"]
+    python = declared.get("requires-python") or metadata["Requires-Python"]
+    return Project(name and str(name), python and str(python), requires, backend, backend_path)

@@ -1,0 +1,118 @@
+"""Turning what the user names into a private source tree."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from portwright.build.git import fetch_repository, split_url
+from portwright.build.patches import apply_patches
+from portwright.build.project import Project, read_project
+from portwright.build.tree import copy_project
+from portwright.formats.archive import SUFFIXES, unpack
+from portwright.host.context import Host
+from portwright.host.network import redact
+from portwright.index.client import Index, allows_python
+from portwright.index.resolve import matching
+from portwright.model.findings import Failure
+
+_KINDS = "Give a folder, an sdist, git+URL@REF or a requirement such as NAME==1.0."
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    tree: Path
+    folder: str
+    """The project's folder within `tree`."""
+    project: Project
+
+    @property
+    def path(self) -> Path:
+        return self.tree / self.folder
+
+    def patched(self, patches: Sequence[Path]) -> Source:
+        """Apply patches, which may change what the project says of itself."""
+        apply_patches(patches, self.path)
+        return replace(self, project=read_project(self.path, self.name))
+
+
+def _unpack_sdist(sdist: Path, tree: Path) -> None:
+    if sdist.suffix == ".whl":
+        raise Failure(
+            "no-project",
+            f"{sdist.name} is a wheel, which is built already.",
+            "To try it on its platform, use `portwright test`.",
+        )
+    unpacked = tree.with_name("unpacked")
+    unpacked.mkdir()
+    unpack(sdist, unpacked)
+    children = list(unpacked.iterdir())
+    (children[0] if len(children) == 1 and children[0].is_dir() else unpacked).rename(tree)
+
+
+def _find_sdist(index: Index, requirement: Requirement, pythons: Sequence[str]) -> Path:
+    files = index.files(requirement.name)
+    if not files:
+        raise Failure(
+            "no-project",
+            f"{requirement.name} is not a folder or file here, nor a project on {index}.",
+            f"Check the spelling. {_KINDS}",
+        )
+    sdists = [file for file in files if not file.tags]
+    if not (found := matching(sdists, requirement.specifier)):
+        others = ", ".join(map(str, sorted({file.version for file in sdists})[-5:]))
+        raise Failure(
+            "no-sdist",
+            f"{index} has no source distribution of {requirement}.",
+            f"The latest versions with one are {others}."
+            if others
+            else "It publishes only wheels. Build from its repository, with git+URL@REF.",
+        )
+    fitting = (f for f in found if any(allows_python(f.requires_python, p) for p in pythons))
+    return index.fetch(next(fitting, found[0]))
+
+
+def _requirement(text: str) -> Requirement | None:
+    if text.endswith((*SUFFIXES, ".whl")) and "://" not in text:
+        return None
+    try:
+        return Requirement(text)
+    except InvalidRequirement:
+        return None
+
+
+def fetch_source(
+    host: Host, index: Index, text: str, scratch: Path, *, pythons: Sequence[str], out: Path
+) -> Source:
+    """Copy, unpack or download a source. `pythons` guides the choice among a project's releases."""
+    tree, folder, path = scratch / "tree", ".", Path(text)
+    requirement = _requirement(text)
+    name = requirement.name if requirement else path.resolve().name
+    url = requirement.url if requirement else text if re.match(r"[\w+]+://|git\+", text) else None
+    is_project = any((path / file).exists() for file in ("pyproject.toml", "setup.py"))
+    if path.is_dir() and (is_project or not requirement):
+        read_project(path, text)  # before copying what may be a whole home folder
+        folder = copy_project(path, tree, {out.resolve(), host.cache.root})
+    elif path.is_file() and not requirement:
+        _unpack_sdist(path, tree)
+    elif url and url.startswith("git+"):
+        address, ref, folder = split_url(url)
+        name = requirement.name if requirement else Path(address).name.removesuffix(".git")
+        fetch_repository(host, address, ref, tree)
+    elif url:
+        _unpack_sdist(index.fetch_url(url), tree)
+    elif requirement:
+        _unpack_sdist(_find_sdist(index, requirement, pythons), tree)
+    else:
+        raise Failure("no-project", f"There is no folder or file {text}.", _KINDS)
+    if not (tree / folder).resolve().is_relative_to(tree):
+        raise Failure(
+            "no-project", f"{folder} lies outside the repository.", "Mend #subdirectory=."
+        )
+    project = read_project(tree / folder, redact(text))
+    return Source(project.name or name, tree, folder, project)

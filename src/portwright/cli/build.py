@@ -1,0 +1,48 @@
+"""`portwright build`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from portwright.cli import options as shared
+from portwright.cli.options import repeated
+from portwright.cli.output import progress_display, show
+
+
+@click.command(short_help="Build wheels for Windows, and test them there.")
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@shared.target_option
+@shared.python_option
+@click.option("-o", "--out", default="wheelhouse", metavar="DIR", help="Default: wheelhouse.")
+@click.option("--config", metavar="FILE", help="Settings file, in place of this folder's.")
+@repeated(
+    "-C", "--config-setting", "config_settings", metavar="KEY=VALUE", help="For the build backend."
+)
+@repeated("--library", "libraries", metavar="SPEC", help="A C library from conda-forge.")
+@repeated("--build-tool", "build_tools", metavar="SPEC", help="A program from conda-forge.")
+@repeated("--patch", "patches", metavar="FILE", help="A patch for the copy of the source.")
+@click.option("--test-command", metavar="COMMAND", help="Run this after the import check.")
+@click.option("--no-test", is_flag=True, help="Deliver the wheels untested.")
+@click.option("--allow-pure", is_flag=True, default=None, help="Accept a fall-back to pure Python.")
+@shared.common_options
+def build(sources: tuple[str, ...], **options: Any) -> None:
+    """Build wheels, and test each in Windows CPython before delivering it.
+
+    SOURCE is a folder (by default this one), an sdist, git+URL@REF, or a requirement such as
+    hnswlib==0.8.0. It is never changed. Repeat an option to give several values.
+    """
+    from portwright.workflows.building import build_wheels
+
+    with progress_display(options) as progress:
+        report = build_wheels(
+            *sources,
+            out=options["out"],
+            settings=shared.settings_from(options),
+            config=options["config"],
+            test=not options["no_test"],
+            access=shared.access_from(options),
+            progress=progress,
+        )
+    show(report, options["format_"])

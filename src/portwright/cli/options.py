@@ -1,0 +1,86 @@
+"""Options that several commands have, and their translation into the API's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from portwright.workflows.options import Access
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def repeated(*names: str, metavar: str, help: str) -> Decorator:
+    return click.option(*names, metavar=metavar, multiple=True, help=help)
+
+
+target_option = repeated("--target", "targets", metavar="TAG", help="Platform: win_amd64.")
+python_option = repeated(
+    "--python", "pythons", metavar="VERSION", help="3.10 to 3.14, 3.13t or 3.14t. Default: 3.12."
+)
+format_option = click.option(
+    "--format",
+    "format_",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="Report format.",
+)
+cwd_option = click.option("--cwd", default=".", metavar="DIR", help="Folder to run the command in.")
+common_options = _together(
+    repeated(
+        "--with", "test_requires", metavar="REQ_OR_WHEEL", help="Also install this on the target."
+    ),
+    repeated("--env", "environment", metavar="NAME=VALUE", help="Set a variable on the target."),
+    click.option(
+        "--vc-redist",
+        is_flag=True,
+        default=None,
+        help="Run as if the Visual C++ Redistributable were installed.",
+    ),
+    click.option("--timeout", metavar="SECONDS", help="Stop any one step after this long."),
+    click.option("-i", "--index-url", metavar="URL", help="Package index, as for pip."),
+    repeated("--extra-index-url", metavar="URL", help="A further index, as for pip."),
+    repeated("-f", "--find-links", metavar="PLACE", help="A folder or page of files, as for pip."),
+    click.option("--no-index", is_flag=True, help="Use only --find-links."),
+    click.option("--offline", is_flag=True, help="Use only what is in the cache."),
+    format_option,
+    click.option("-v", "--verbose", is_flag=True, help="Show the log as it is written."),
+    click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
+)
+
+
+def access_from(options: dict[str, Any]) -> Access:
+    from portwright.workflows.options import Access
+
+    return Access(
+        index_url=options["index_url"],
+        extra_index_urls=options["extra_index_url"],
+        find_links=options["find_links"],
+        no_index=options["no_index"],
+        offline=options["offline"],
+    )
+
+
+def settings_from(options: dict[str, Any]) -> dict[str, object]:
+    """The options that were given and are also settings."""
+    from portwright.host.settings import READERS, TABLES, parse_pairs
+
+    settings: dict[str, object] = {}
+    for name, value in options.items():
+        key = name.replace("_", "-")
+        if key in READERS and value not in (None, ()):
+            repeatable = key == "config-settings"
+            settings[key] = parse_pairs(value, repeatable=repeatable) if key in TABLES else value
+    return settings

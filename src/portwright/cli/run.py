@@ -1,0 +1,39 @@
+"""`portwright run`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from portwright.cli import options as shared
+from portwright.cli.output import own_streams, progress_display, show
+
+
+@click.command(
+    short_help="Run a command on Windows CPython.",
+    context_settings={"allow_interspersed_args": False},
+)
+@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+@shared.target_option
+@shared.python_option
+@shared.cwd_option
+@shared.common_options
+def run(command: tuple[str, ...], **options: Any) -> None:
+    """Run COMMAND in a bare Windows environment, and pass on its streams and exit code.
+
+    `python` is the target's CPython, the scripts of --with packages are on PATH, and an .exe runs
+    as it is.
+    """
+    from portwright.workflows.running import run_command
+
+    with progress_display(options) as progress:
+        report = run_command(
+            command,
+            cwd=options["cwd"],
+            settings=shared.settings_from(options),
+            streams=own_streams(options["format_"]),
+            access=shared.access_from(options),
+            progress=progress,
+        )
+    show(report, options["format_"], to_stderr=True)

@@ -1,0 +1,19 @@
+"""conda packages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from conda_package_streaming.package_streaming import stream_conda_component
+
+
+def unpack_conda(package: Path, folder: Path, place: Callable[[str], str | None]) -> None:
+    """Unpack each member to where `place` says, or not at all if it says None."""
+    for tar, member in stream_conda_component(package):
+        if not member.isdir() and (name := place(member.name)):
+            member.name = name
+            if member.islnk():
+                member.linkname = place(member.linkname)
+            if member.linkname is not None:
+                tar.extract(member, folder, filter="data")

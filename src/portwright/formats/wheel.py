@@ -1,0 +1,115 @@
+"""Reading wheels, and writing them so that equal content gives equal bytes."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import hashlib
+import io
+import shutil
+import time
+import zipfile
+from dataclasses import dataclass
+from email.parser import HeaderParser
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.tags import Tag
+from packaging.utils import InvalidWheelFilename, NormalizedName, parse_wheel_filename
+from packaging.version import Version
+
+from portwright.formats.archive import check_members, reading
+from portwright.model.findings import Failure
+
+ZIP_EPOCH = 315532800
+"""1980-01-01, the earliest time that a zip file can hold."""
+
+
+@dataclass(frozen=True)
+class Wheel:
+    path: Path
+    name: NormalizedName
+    version: Version
+    tags: frozenset[Tag]
+    requires: tuple[Requirement, ...]
+    requires_python: str | None
+    members: tuple[str, ...]
+
+    @property
+    def installed(self) -> list[str]:
+        """The members that land in site-packages, by their paths there."""
+        paths = []
+        for member in self.members:
+            top, _, rest = member.partition("/")
+            if top.endswith(".data") and rest.startswith(("purelib/", "platlib/")):
+                paths.append(rest.partition("/")[2])
+            elif not top.endswith((".data", ".dist-info")):
+                paths.append(member)
+        return paths
+
+    @property
+    def top_level(self) -> list[str]:
+        """The names of the packages and modules that it adds."""
+        modules = [path for path in self.installed if path.endswith((".py", ".pyd"))]
+        tops = {p.partition("/")[0] if "/" in p else p.partition(".")[0] for p in modules}
+        return sorted(filter(str.isidentifier, tops))
+
+    @property
+    def is_native(self) -> bool:
+        return any(name.lower().endswith((".pyd", ".dll", ".exe")) for name in self.members)
+
+
+def _bad(path: Path, cause: str) -> Failure:
+    return Failure(
+        "bad-wheel", f"{path.name} is not a valid wheel: {cause}.", "Download or build it again."
+    )
+
+
+def read_wheel(path: Path) -> Wheel:
+    if not path.is_file():
+        raise Failure("missing-file", f"There is no file {path}.", "Check the path.")
+    try:
+        name, version, _, tags = parse_wheel_filename(path.name)
+    except InvalidWheelFilename as error:
+        raise _bad(path, "its name is not NAME-VERSION-PYTHON-ABI-PLATFORM.whl") from error
+    with reading(path), zipfile.ZipFile(path) as zip_:
+        check_members(path, ((info.filename, info.file_size) for info in zip_.infolist()))
+        members = tuple(member for member in zip_.namelist() if not member.endswith("/"))
+        found = [m for m in members if m.count("/") == 1 and m.endswith(".dist-info/METADATA")]
+        if len(found) != 1:
+            raise _bad(path, "it needs exactly one .dist-info/METADATA")
+        with zip_.open(found[0]) as file:
+            metadata = HeaderParser().parsestr(file.read(2**24).decode(errors="replace"))
+    try:
+        requires = tuple(map(Requirement, metadata.get_all("Requires-Dist", [])))
+    except InvalidRequirement as error:
+        raise _bad(path, f"a requirement is malformed ({str(error).splitlines()[0]})") from error
+    return Wheel(path, name, version, tags, requires, metadata["Requires-Python"], members)
+
+
+def write_wheel(folder: Path, path: Path, epoch: int) -> None:
+    """Zip an unpacked wheel in a fixed order with fixed times, and a fresh RECORD."""
+    (dist_info,) = folder.glob("*.dist-info")
+    record = f"{dist_info.name}/RECORD"
+    names = {file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()}
+    moment = time.gmtime(max(epoch, ZIP_EPOCH))[:6]
+
+    def entry(name: str) -> zipfile.ZipInfo:
+        info = zipfile.ZipInfo(name, moment)
+        info.compress_type, info.external_attr = zipfile.ZIP_DEFLATED, 0o100644 << 16
+        return info
+
+    rows = io.StringIO()
+    writer = csv.writer(rows, lineterminator="\n")
+    with zipfile.ZipFile(path, "w") as zip_:
+        for name in sorted(names - {record}, key=lambda n: (n.startswith(dist_info.name), n)):
+            info = entry(name)
+            info.file_size = (folder / name).stat().st_size
+            with (folder / name).open("rb") as source, zip_.open(info, "w") as member:
+                digest = hashlib.file_digest(source, "sha256").digest()
+                source.seek(0)
+                shutil.copyfileobj(source, member)
+            encoded = base64.urlsafe_b64encode(digest).rstrip(b"=").decode()
+            writer.writerow([name, f"sha256={encoded}", info.file_size])
+        writer.writerow([record, "", ""])
+        zip_.writestr(entry(record), rows.getvalue())

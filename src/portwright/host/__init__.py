@@ -1,0 +1,1 @@
+"""The machine that Portwright runs on: processes, HTTP, the cache and settings."""

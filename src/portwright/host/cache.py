@@ -1,0 +1,129 @@
+"""The cache: folders that appear whole or not at all, shared between concurrent calls."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+import stat
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock, Timeout
+
+from portwright.model.findings import Failure
+
+KINDS = ("tools", "python", "wine", "conda", "packages", "index", "git", "logs")
+LOGS_KEPT = 300
+
+
+def digest(*parts: str | bytes) -> str:
+    """A short key that changes when any part does."""
+    encoded = (part if isinstance(part, bytes) else os.fsencode(part) for part in parts)
+    return hashlib.sha256(b"\0".join(encoded)).hexdigest()[:16]
+
+
+def remove_tree(path: Path) -> None:
+    """Remove a folder even where a build has made parts of it read-only."""
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists():
+        for folder, children, _ in os.walk(path):
+            for child in (Path(folder, name) for name in children):
+                if not child.is_symlink():
+                    child.chmod(stat.S_IRWXU)
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def disk_usage(path: Path) -> int:
+    if not path.is_dir():
+        return path.lstat().st_size
+    walk = os.walk(path)
+    return sum(Path(folder, name).lstat().st_size for folder, _, names in walk for name in names)
+
+
+class Cache:
+    def __init__(self) -> None:
+        chosen = os.environ.get("PORTWRIGHT_CACHE") or platformdirs.user_cache_dir("portwright")
+        self.home = Path(chosen).expanduser().resolve()
+        # Everything lives one level down, so clearing is safe wherever the user points us.
+        self.root = self.home / "layout-1"
+
+    def _folder(self, kind: str) -> Path:
+        folder = self.root / kind
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def lock(self, kind: str, name: str) -> FileLock:
+        return FileLock(self._folder("locks") / f"{kind}-{name}")
+
+    def path(self, kind: str, name: str) -> Path:
+        return self._folder(kind) / name
+
+    def ensure(self, kind: str, name: str, fill: Callable[[Path], None]) -> Path:
+        """Return an entry, first calling `fill` on an empty folder if there is none yet."""
+        entry = self.path(kind, name)
+        if not entry.exists():
+            with self.lock(kind, name):
+                if not entry.exists():
+                    with self.scratch() as scratch:
+                        staged = scratch / "entry"
+                        staged.mkdir()
+                        fill(staged)
+                        staged.rename(entry)
+        return entry
+
+    def write(self, kind: str, name: str, content: bytes) -> None:
+        """Replace a single file in one step."""
+        with self.scratch() as scratch:
+            (scratch / name).write_bytes(content)
+            (scratch / name).replace(self.path(kind, name))
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A private folder. Its lock tells other calls that its owner still lives."""
+        with ExitStack() as stack:
+            with self.lock("work", "list"):
+                owner = Path(tempfile.mkdtemp(prefix="", dir=self._folder("work")))
+                stack.enter_context(FileLock(owner / "lock"))
+            stack.callback(remove_tree, owner)
+            (owner / "w").mkdir()
+            yield owner / "w"
+
+    def sweep(self) -> int:
+        """Remove what killed calls left behind. Return how many folders are still in use."""
+        in_use = 0
+        with self.lock("work", "list"):
+            for owner in self._folder("work").iterdir():
+                try:
+                    with suppress(FileNotFoundError), FileLock(owner / "lock", blocking=False):
+                        remove_tree(owner)
+                except Timeout:
+                    in_use += 1
+        return in_use
+
+    def new_log(self, label: str) -> Path:
+        folder = self._folder("logs")
+        for old in sorted(folder.iterdir())[:-LOGS_KEPT]:
+            remove_tree(old)
+        prefix = time.strftime("%Y%m%d-%H%M%S-") + re.sub(r"[^\w.]+", "-", label)[:80] + "-"
+        return Path(tempfile.mkdtemp(prefix=prefix, dir=folder)) / "log.txt"
+
+    def entries(self, kind: str) -> list[Path]:
+        return sorted((self.root / kind).glob("*"))
+
+    def clear(self, kinds: tuple[str, ...]) -> None:
+        if self.sweep():
+            raise Failure(
+                "cache-in-use",
+                f"Another Portwright call is using the cache at {self.home}.",
+                "Clear it when that call has ended.",
+            )
+        with self.scratch() as bin_:
+            for kind in kinds:
+                # Moved first, so that an interrupted clear leaves no half entry.
+                self._folder(kind).rename(bin_ / kind)

@@ -1,0 +1,127 @@
+"""HTTP with retries, verified downloads, and errors that never show a password."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import ssl
+import time
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import httpx2
+from unearth.auth import MultiDomainBasicAuth
+from unearth.fetchers import PyPIClient
+
+from portwright.host.installer_config import InstallerConfig
+from portwright.model.events import Progress, Transfer
+from portwright.model.findings import Failure
+
+ATTEMPTS = 3
+T = TypeVar("T")
+
+
+def redact(text: str) -> str:
+    """Hide the credentials of every URL in a text, conda's /t/TOKEN/ included."""
+    return re.sub(r"(://[^/\s]+/t/)[^/\s]+", r"\1****", re.sub(r"://[^/\s]+@", "://****@", text))
+
+
+def offline_failure(what: str) -> Failure:
+    return Failure(
+        "offline",
+        f"{what} is not in the cache, and --offline forbids fetching it.",
+        "Run the same command once without --offline.",
+    )
+
+
+class Network:
+    def __init__(self, config: InstallerConfig, progress: Progress, *, offline: bool) -> None:
+        self.config = config
+        self.offline = offline
+        self._progress = progress
+
+    @cached_property
+    def client(self) -> PyPIClient:
+        config = self.config
+        try:
+            verify = ssl.create_default_context(cafile=config.cert) if config.cert else True
+            client = PyPIClient(
+                trusted_hosts=config.trusted_hosts,
+                verify=verify,
+                cert=config.client_cert,
+                proxy=config.proxy,
+                timeout=config.timeout,
+                follow_redirects=True,
+            )
+        except (OSError, ValueError, ImportError) as error:
+            raise Failure(
+                "bad-setting",
+                redact(f"The certificate or proxy settings can't be used: {error}."),
+                "Check cert and proxy in `pip config list`, and the *_PROXY variables.",
+            ) from error
+        urls = [config.index_url or "", *config.extra_index_urls, *config.find_links]
+        client.auth = MultiDomainBasicAuth(prompting=False, index_urls=filter(None, urls))
+        return client
+
+    def close(self) -> None:
+        if "client" in self.__dict__:
+            self.client.close()
+
+    def get(self, url: str, accept: str) -> httpx2.Response | None:
+        """Fetch a page, or return None if the server says that there is none."""
+
+        def attempt() -> httpx2.Response | None:
+            response = self.client.get(url, headers={"Accept": accept})
+            return None if response.status_code == 404 else response.raise_for_status()
+
+        return self._retry(url, attempt)
+
+    def download(self, url: str, path: Path, sha256: str | None) -> None:
+        """Save a file. Callers put it in a scratch folder, so a partial one harms nothing."""
+        if self.offline and not url.startswith("file:"):
+            raise offline_failure(path.name)
+        found = self._retry(url, lambda: self._save(url, path))
+        if sha256 and found != sha256.lower():
+            raise Failure(
+                "hash-mismatch",
+                f"{redact(url)} has SHA-256 {found}, but {sha256} was expected. It was discarded.",
+                "Try again. If it stays so, the mirror or a proxy is serving another file.",
+            )
+
+    def _save(self, url: str, path: Path) -> str:
+        digest, done = hashlib.sha256(), 0
+        with self.client.stream("GET", url, headers={"Accept-Encoding": "identity"}) as response:
+            response.raise_for_status()
+            length = response.headers.get("Content-Length", "")
+            total = int(length) if length.isdecimal() else None
+            try:
+                with path.open("wb") as file:
+                    for chunk in response.iter_raw(2**18):
+                        file.write(chunk)
+                        digest.update(chunk)
+                        done += len(chunk)
+                        self._progress(Transfer(path.name, done, total))
+            finally:
+                self._progress(Transfer(path.name, done, total, finished=True))
+        return digest.hexdigest()
+
+    def _retry(self, url: str, attempt: Callable[[], T]) -> T:
+        hint = "Check the network, the proxy and the address. --offline uses only the cache."
+        for number in range(ATTEMPTS):
+            time.sleep(number * 0.5)
+            try:
+                return attempt()
+            except httpx2.HTTPStatusError as error:
+                status = error.response.status_code
+                cause = f"the server answered {status} {error.response.reason_phrase}"
+                if status in (401, 403):
+                    hint = "Check the credentials in the address or in ~/.netrc."
+                elif status == 404:
+                    hint = "If this is a mirror, it lacks the file: use another."
+                if status < 500 and status != 429:
+                    break
+            except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+                cause = str(error).rstrip(".") or type(error).__name__
+        raise Failure("unreachable", redact(f"Could not fetch {url}: {cause}."), hint)

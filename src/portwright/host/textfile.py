@@ -1,0 +1,47 @@
+"""Reading text files as people save them."""
+
+from __future__ import annotations
+
+import codecs
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from portwright.model.findings import Failure
+
+MAX_BYTES = 8 * 2**20
+
+
+def read_text(path: Path) -> str:
+    """Decode UTF-8, with or without a BOM, or UTF-16 as PowerShell writes it."""
+    if path.stat().st_size > MAX_BYTES:
+        raise Failure(
+            "too-large",
+            f"{path.name} is larger than the limit of {MAX_BYTES // 2**20} MB.",
+            "Check that this is the file you meant.",
+        )
+    data = path.read_bytes()
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Failure(
+            "bad-encoding",
+            f"{path.name} is not UTF-8: line {line} has the byte {data[error.start]:#04x}.",
+            "Save it as UTF-8.",
+            path=path.name,
+            line=line,
+        ) from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise Failure(
+            "bad-toml",
+            f"{path.name} is not valid TOML: {error}.",
+            "Mend the file at that place and try again.",
+            path=path.name,
+        ) from error

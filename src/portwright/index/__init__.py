@@ -1,0 +1,1 @@
+"""Where packages come from: Python indexes and conda channels."""

@@ -1,0 +1,52 @@
+"""Solve and install with py-rattler. A script, because its threads can crash an orderly exit."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import rattler
+
+
+async def install(request: dict[str, Any]) -> None:
+    subdir, scratch = request["subdir"], Path(request["scratch"])
+    windows = rattler.GenericVirtualPackage(
+        rattler.PackageName("__win"), rattler.Version("10"), rattler.BuildString("0")
+    )
+    records = await rattler.solve(
+        [request["channel"]],
+        [rattler.MatchSpec(spec) for spec in request["specs"]],
+        gateway=rattler.Gateway(cache_dir=scratch / "repodata"),
+        platforms=[subdir, "noarch"],
+        virtual_packages=[windows] if subdir.startswith("win") else rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(
+        records,
+        request["prefix"],
+        cache_dir=scratch / "packages",
+        platform=rattler.Subdir(subdir),
+        execute_link_scripts=False,
+        show_progress=False,
+        alternative_target_prefix=request["seen_as"],
+    )
+
+
+def main() -> int:
+    request = json.load(sys.stdin)
+    try:
+        if "specs" in request:
+            asyncio.run(install(request))
+        else:
+            os.write(1, rattler.Channel(request["channel"]).base_url.encode())
+    except Exception as error:
+        os.write(2, str(error).encode())
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    os._exit(main())

@@ -1,0 +1,182 @@
+"""Choosing the wheels that meet requirements on a target, by the target's markers and tags."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import resolvelib
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from portwright.formats.wheel import Wheel, read_wheel
+from portwright.index.client import File, Index, allows_python
+from portwright.model.findings import Failure
+from portwright.model.target import Target
+
+if TYPE_CHECKING:
+    from resolvelib.structs import RequirementInformation
+
+BuildSdist = Callable[[Path, Target], Path]
+_Key = tuple[str, frozenset[str]]
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    name: str
+    extras: frozenset[str]
+    file: File
+
+
+def matching(files: Iterable[File], specifier: SpecifierSet) -> list[File]:
+    """The files that a specifier allows, newest first. Yanked ones need an exact pin."""
+    pinned = any(s.operator in ("==", "===") and "*" not in s.version for s in specifier)
+    usable = [file for file in files if pinned or not file.yanked]
+    versions = set(specifier.filter({file.version for file in usable}))
+    allowed = [file for file in usable if file.version in versions]
+    return sorted(allowed, key=lambda file: file.version, reverse=True)
+
+
+class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, _Key]):
+    def __init__(
+        self,
+        index: Index,
+        target: Target,
+        version: str,
+        build: BuildSdist,
+        pool: ThreadPoolExecutor,
+    ) -> None:
+        self._index, self._target, self._version = index, target, version
+        self._build, self._pool = build, pool
+        self._markers = target.markers(version)
+        self._listings: dict[str, Future[list[File]]] = {}
+        self._given: dict[str, File] = {}
+        self._wheels: dict[File, Wheel] = {}
+
+    def give(self, path: Path) -> str:
+        """Make a file the only candidate for its project, and return the project's name."""
+        wheel = read_wheel(path if path.suffix == ".whl" else self._build(path, self._target))
+        if not self._target.accepts(wheel.tags):
+            raise Failure(
+                "wrong-wheel",
+                f"{path.name} does not install on {self._target}.",
+                "Choose the --python that its name shows, or another wheel.",
+            )
+        file = File(path.name, wheel.path.absolute().as_uri(), wheel.version, wheel.tags)
+        self._given[wheel.name], self._wheels[file] = file, wheel
+        return wheel.name
+
+    def wanted(
+        self, requirements: Iterable[Requirement], extras: Iterable[str]
+    ) -> list[Requirement]:
+        """The requirements that apply on the target. Their listings start to download."""
+        wanted = [
+            r
+            for r in requirements
+            if not r.marker or any(r.marker.evaluate({**self._markers, "extra": e}) for e in extras)
+        ]
+        for requirement in wanted:
+            name = canonicalize_name(requirement.name)
+            if requirement.url and name not in self._given:
+                self.give(self._index.fetch_url(requirement.url))
+            if name not in self._listings and name not in self._given:
+                self._listings[name] = self._pool.submit(self._index.files, name)
+        return wanted
+
+    def wheel(self, file: File) -> Wheel:
+        if file not in self._wheels:
+            path = self._index.fetch(file)
+            self._wheels[file] = read_wheel(path if file.tags else self._build(path, self._target))
+        return self._wheels[file]
+
+    def identify(self, requirement_or_candidate: Requirement | _Candidate) -> _Key:
+        item = requirement_or_candidate
+        return canonicalize_name(item.name), frozenset(item.extras)
+
+    def get_preference(
+        self,
+        identifier: _Key,
+        resolutions: Mapping[_Key, _Candidate],
+        candidates: Mapping[_Key, Iterator[_Candidate]],
+        information: Mapping[_Key, Iterator[RequirementInformation[Requirement, _Candidate]]],
+        backtrack_causes: Sequence[RequirementInformation[Requirement, _Candidate]],
+    ) -> tuple[bool, bool, str]:
+        troubled = any(self.identify(c.requirement) == identifier for c in backtrack_causes)
+        bounded = any(item.requirement.specifier for item in information[identifier])
+        return not troubled, not bounded, identifier[0]
+
+    def find_matches(
+        self,
+        identifier: _Key,
+        requirements: Mapping[_Key, Iterator[Requirement]],
+        incompatibilities: Mapping[_Key, Iterator[_Candidate]],
+    ) -> list[_Candidate]:
+        name, extras = identifier
+        specifier = SpecifierSet()
+        for requirement in requirements[identifier]:
+            specifier &= requirement.specifier
+        files = [self._given[name]] if name in self._given else self._listings[name].result()
+        files = [file for file in files if allows_python(file.requires_python, self._version)]
+        wheels = [file for file in files if self._target.accepts(file.tags)]
+        wheels.sort(key=lambda f: min(self._target.tags.get(tag, 10**6) for tag in f.tags))
+        best: dict[object, File] = {}
+        for file in matching(wheels, specifier):
+            best.setdefault(file.version, file)
+        # Only a project with no fitting wheel at all is built, and only its newest sdist.
+        chosen = list(best.values()) or matching((f for f in files if not f.tags), specifier)[:1]
+        refused = {candidate.file for candidate in incompatibilities[identifier]}
+        return [_Candidate(name, extras, file) for file in chosen if file not in refused]
+
+    def is_satisfied_by(self, requirement: Requirement, candidate: _Candidate) -> bool:
+        return requirement.specifier.contains(candidate.file.version, prereleases=True)
+
+    def get_dependencies(self, candidate: _Candidate) -> list[Requirement]:
+        needs = self.wanted(self.wheel(candidate.file).requires, ["", *candidate.extras])
+        if candidate.extras:
+            needs.append(Requirement(f"{candidate.name}=={candidate.file.version}"))
+        return needs
+
+
+def _requirement(text: str) -> Requirement:
+    try:
+        return Requirement(text)
+    except InvalidRequirement as error:
+        raise Failure(
+            "bad-requirement",
+            f"{text!r} is neither a requirement nor a wheel.",
+            "Write it as for pip, such as 'numpy>=2', or give the path of a .whl file.",
+        ) from error
+
+
+def resolve(
+    index: Index, wanted: Sequence[str], target: Target, version: str, build: BuildSdist
+) -> list[Wheel]:
+    """Resolve requirements and wheel paths for a target whose full Python version is given."""
+    with ThreadPoolExecutor(4) as pool:
+        provider = _Provider(index, target, version, build, pool)
+        texts = [
+            provider.give(Path(text)) if text.endswith(".whl") and "://" not in text else text
+            for text in wanted
+        ]
+        roots = provider.wanted(map(_requirement, texts), [""])
+        resolver = resolvelib.Resolver(provider, resolvelib.BaseReporter())
+        try:
+            chosen = resolver.resolve(roots, max_rounds=2000).mapping.values()
+        except resolvelib.ResolutionError as error:
+            causes = {
+                f"{cause.requirement.name}{cause.requirement.specifier}"
+                + (f" (needed by {cause.parent.name})" if cause.parent else "")
+                for cause in getattr(error, "causes", ())
+            }
+            raise Failure(
+                "unmet-requirement",
+                f"Nothing on {index} meets {' and '.join(sorted(causes) or texts)} for {target}.",
+                "Check the name and version, try another --python, or supply a wheel with "
+                "--find-links.",
+                exit_code=1,
+            ) from error
+        return [provider.wheel(candidate.file) for candidate in chosen if not candidate.extras]

@@ -1,0 +1,49 @@
+"""What a user can set for a build, and the job that comes of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from portwright.model.target import Target
+
+Dialect = Literal["gnu", "msvc"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The settings of one project. In files, each name has hyphens for underscores."""
+
+    targets: tuple[str, ...] = ("win_amd64",)
+    pythons: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+    build_tools: tuple[str, ...] = ()
+    build_requires: tuple[str, ...] = ()
+    patches: tuple[Path, ...] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    config_settings: Mapping[str, str | list[str]] = field(default_factory=dict)
+    dialect: Dialect | Literal["auto"] = "auto"
+    allow_pure: bool = False
+    external_dlls: tuple[str, ...] = ()
+    test_requires: tuple[str, ...] = ()
+    test_command: str | None = None
+    vc_redist: bool = False
+    timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """One source tree to build for one target."""
+
+    name: str
+    tree: Path
+    """A private, patched copy of the source, which builds copy again and never change."""
+    project: str
+    """The project's folder within `tree`, with forward slashes."""
+    target: Target
+    settings: Settings
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.target}"

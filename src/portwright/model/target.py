@@ -1,0 +1,112 @@
+"""The platform and Python that a wheel is for."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from packaging.tags import Tag, compatible_tags, cpython_tags
+
+from portwright.model.findings import Failure
+
+PLATFORMS = ("win_amd64",)
+
+
+@dataclass(frozen=True, order=True)
+class Python:
+    """A CPython 3 ABI."""
+
+    minor: int
+    free_threaded: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> Python:
+        match = re.fullmatch(r"(?:3\.|cp3)(\d{1,2})(t?)", text.strip().lower())
+        python = cls(int(match[1]), bool(match[2])) if match else None
+        if python is None or python not in PYTHONS:
+            raise Failure(
+                "unknown-python",
+                f"{text!r} is not a Python that Portwright has.",
+                f"Use one of {', '.join(map(str, PYTHONS))}.",
+            )
+        return python
+
+    @property
+    def version(self) -> str:
+        return f"3.{self.minor}"
+
+    @property
+    def suffix(self) -> str:
+        return "t" if self.free_threaded else ""
+
+    @property
+    def abi(self) -> str:
+        return f"cp3{self.minor}{self.suffix}"
+
+    @property
+    def library(self) -> str:
+        """The name of its DLL and import library, without extension."""
+        return f"python3{self.minor}{self.suffix}"
+
+    def __str__(self) -> str:
+        return self.version + self.suffix
+
+
+PYTHONS = tuple(sorted([*map(Python, range(10, 15)), Python(13, True), Python(14, True)]))
+DEFAULT_PYTHON = Python(12)
+# The order in which to choose when the user names none and the default may not fit.
+PREFERRED_PYTHONS = tuple(
+    sorted(PYTHONS, key=lambda p: (p.free_threaded, abs(p.minor - DEFAULT_PYTHON.minor), -p.minor))
+)
+
+
+def parse_platform(text: str) -> str:
+    platform = text.strip().lower().replace("-", "_")
+    if platform not in PLATFORMS:
+        raise Failure(
+            "unknown-target",
+            f"{text!r} is not a target that Portwright can build for or run.",
+            f"Use --target {' or '.join(PLATFORMS)}.",
+        )
+    return platform
+
+
+@dataclass(frozen=True)
+class Target:
+    """A wheel platform tag and a Python."""
+
+    platform: str
+    python: Python
+
+    @cached_property
+    def tags(self) -> dict[Tag, int]:
+        """The wheel tags that install here, each with its rank; 0 is the best."""
+        version, platforms = (3, self.python.minor), [self.platform]
+        ordered = [
+            *cpython_tags(version, [self.python.abi], platforms),
+            *compatible_tags(version, f"cp3{self.python.minor}", platforms),
+        ]
+        return {tag: rank for rank, tag in reversed(list(enumerate(ordered)))}
+
+    def accepts(self, wheel_tags: frozenset[Tag]) -> bool:
+        return not wheel_tags.isdisjoint(self.tags)
+
+    def markers(self, full_version: str) -> dict[str, str]:
+        """Every PEP 508 marker, so that none is taken from the host."""
+        return {
+            "implementation_name": "cpython",
+            "implementation_version": full_version,
+            "os_name": "nt",
+            "platform_machine": "AMD64",
+            "platform_python_implementation": "CPython",
+            "platform_release": "10",
+            "platform_system": "Windows",
+            "platform_version": "10.0.19041",
+            "python_full_version": full_version,
+            "python_version": self.python.version,
+            "sys_platform": "win32",
+        }
+
+    def __str__(self) -> str:
+        return f"{self.python.abi}-{self.platform}"

@@ -1,0 +1,21 @@
+"""A report as one JSON object."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+
+from portwright.model.findings import Report
+
+SCHEMA = 1
+
+
+def render_json(report: Report) -> str:
+    document = {
+        "schema": SCHEMA,
+        "findings": [asdict(finding) for finding in report.findings],
+        "artifacts": [{**asdict(a), "tested": a.tested} for a in report.artifacts],
+        "skipped": [asdict(skipped) for skipped in report.skipped],
+        **report.details,
+    }
+    return json.dumps(document, indent=2, default=str)

@@ -1,0 +1,1 @@
+"""Bundling the libraries that a wheel needs."""

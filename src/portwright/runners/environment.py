@@ -1,0 +1,156 @@
+"""A virtual environment of Windows CPython, filled from the host."""
+
+from __future__ import annotations
+
+import shutil
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import installer
+from installer.destinations import SchemeDictionaryDestination
+from installer.exceptions import InstallerError
+from installer.sources import WheelFile
+
+from portwright.formats.archive import reading
+from portwright.formats.wheel import Wheel
+from portwright.host.context import Host
+from portwright.host.process import Sink
+from portwright.index.client import Index
+from portwright.index.resolve import BuildSdist, resolve
+from portwright.model.findings import Failure
+from portwright.model.target import Target
+from portwright.runners.cpython import fetch_cpython, full_version
+from portwright.runners.wine import Outcome, WineRunner, open_wine
+
+
+@dataclass(frozen=True)
+class Supply:
+    """Where an environment's packages come from."""
+
+    index: Index
+    build_sdist: BuildSdist
+
+
+class Environment:
+    def __init__(self, runner: WineRunner, target: Target, cpython: Path, supply: Supply) -> None:
+        self.runner, self.target, self._supply = runner, target, supply
+        self.base = runner.mount(target.python.library.capitalize(), cpython)
+        self.root = runner.drives.c / "env"
+        self.scripts = self.root / "Scripts"
+        self.site_packages = self.root / "Lib/site-packages"
+        self.python = runner.drives.to_windows(self.scripts / "python.exe")
+        self._installed: set[Path] = set()
+        self._create()
+
+    @property
+    def description(self) -> str:
+        kind = "free-threaded " if self.target.python.free_threaded else ""
+        version, wine = full_version(self.target), self.runner.wine.version
+        return f"{kind}Windows CPython {version} (AMD64) under Wine {wine}"
+
+    def _create(self) -> None:
+        self.scripts.mkdir(parents=True)
+        self.site_packages.mkdir(parents=True)
+        launchers, suffix = self.base / "Lib/venv/scripts/nt", self.target.python.suffix
+        for w in ("", "w"):
+            named = (launchers / f"venv{w}launcher{suffix}.exe", launchers / f"python{w}.exe")
+            shutil.copy(next(filter(Path.exists, named)), self.scripts / f"python{w}.exe")
+        (self.root / "pyvenv.cfg").write_text(
+            f"home = {self.runner.drives.to_windows(self.base)}\n"
+            f"include-system-site-packages = false\nversion = {full_version(self.target)}\n"
+        )
+
+    def provide(self, wanted: Sequence[str]) -> None:
+        """Make the environment hold just these requirements and wheels, and what they need."""
+        supply, version = self._supply, full_version(self.target)
+        wheels = resolve(supply.index, wanted, self.target, version, supply.build_sdist)
+        if not self._installed <= {wheel.path for wheel in wheels}:
+            shutil.rmtree(self.root)
+            self._installed.clear()
+            self._create()
+        for wheel in wheels:
+            if wheel.path not in self._installed:
+                self._install(wheel)
+                self._installed.add(wheel.path)
+
+    def _install(self, wheel: Wheel) -> None:
+        scheme = {
+            "purelib": self.site_packages,
+            "platlib": self.site_packages,
+            "scripts": self.scripts,
+            "headers": self.root / "Include" / wheel.name,
+            "data": self.root,
+        }
+        destination = SchemeDictionaryDestination(
+            {name: str(folder) for name, folder in scheme.items()},
+            interpreter=self.python,
+            script_kind="win-amd64",
+            overwrite_existing=True,
+        )
+        try:
+            with (
+                reading(wheel.path),
+                WheelFile.open(wheel.path) as source,
+                warnings.catch_warnings(),
+            ):
+                warnings.simplefilter("ignore")
+                installer.install(source, destination, {"INSTALLER": b"portwright\n"})
+        except (InstallerError, ValueError, KeyError, AssertionError) as error:
+            raise Failure(
+                "bad-wheel",
+                f"{wheel.path.name} can't be installed: {error.args[-1] if error.args else error!r}.",
+                "Download or build it again.",
+            ) from error
+
+    def add_script(self, script: Path) -> str:
+        """Copy one of Portwright's scripts to the target, and return its path there."""
+        drives = self.runner.drives
+        return drives.to_windows(Path(shutil.copy(script, drives.c / "portwright")))
+
+    def run(
+        self,
+        command: Sequence[str],
+        *,
+        cwd: Path,
+        stdout: Sink,
+        stderr: Sink,
+        stdin: int | None = None,
+        env: Mapping[str, str] = {},
+        path: Sequence[Path] = (),
+        timeout: float | None = None,
+        trace_loader: bool = False,
+    ) -> Outcome:
+        """Run a command with the environment active. Folders in `path` come before its own."""
+        program, *args = command
+        if program in ("python", "python3", "python.exe"):
+            start = [self.python]
+        elif (
+            program.lower().endswith((".py", ".exe", ".bat", ".cmd")) and (cwd / program).is_file()
+        ):
+            start = [self.python] if program.lower().endswith(".py") else []
+            start.append(self.runner.drives.to_windows(cwd / program))
+        else:
+            start = [program]
+        return self.runner.run(
+            [*start, *args],
+            cwd=cwd,
+            stdout=stdout,
+            stderr=stderr,
+            stdin=stdin,
+            env={"VIRTUAL_ENV": self.runner.drives.to_windows(self.root), **env},
+            path=[*path, self.scripts],
+            timeout=timeout,
+            trace_loader=trace_loader,
+        )
+
+
+@contextmanager
+def open_environment(
+    host: Host, target: Target, supply: Supply, *, vc_redist: bool
+) -> Iterator[Environment]:
+    cpython = fetch_cpython(host, target)
+    with open_wine(host, vc_redist=vc_redist) as runner:
+        yield Environment(runner, target, cpython, supply)

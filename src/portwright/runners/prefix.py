@@ -1,0 +1,144 @@
+"""Wine prefixes: one template in the cache, and a light private copy for each build or test.
+
+A private prefix gives every build the same paths on drive C:, and lets all that it started be
+stopped through its own server without touching anyone else's.
+"""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from portwright.host.cache import digest
+from portwright.host.context import Host, disk_full
+from portwright.host.process import last_lines
+from portwright.model.findings import Failure
+from portwright.runners.wine_install import Wine
+from portwright.toolchain.mingw import compile_helper
+
+LAYOUT = "1"
+"""Raise this when a change here alters the template."""
+BOOT_SECONDS = 600
+TEMPLATE_BYTES = 800 * 2**20
+SYSTEM32 = Path("drive_c/windows/system32")
+# No debugger window after a crash, no offers to install Mono or Gecko, no desktop entries.
+DISABLED = "winedbg.exe,winemenubuilder.exe,mscoree,mshtml="
+_ON_TARGET = Path(__file__).with_name("on_target")
+# Waits until its input closes, which happens however Portwright ends, even by kill -9.
+_WATCHDOG = 'read _; "$0" -k; "$0" -w'
+
+
+def wine_variables(wine: Wine, prefix: Path) -> dict[str, str]:
+    return {
+        **wine.env,
+        "PATH": os.environ.get("PATH", os.defpath),
+        "HOME": str(prefix),
+        "TMPDIR": str(prefix.parent),
+        "USER": "user",
+        "LC_ALL": "C.UTF-8",
+        "WINEPREFIX": str(prefix),
+        "WINESERVER": str(wine.server),
+        "WINEDEBUG": "-all",
+        "WINEDLLOVERRIDES": DISABLED,
+    }
+
+
+def _wine(wine: Wine, prefix: Path, *command: str | Path) -> None:
+    # Wine's services inherit these streams and never close them, so they can't be pipes.
+    log = prefix.with_name("wine.log")
+    with log.open("ab") as output:
+        try:
+            code = subprocess.call(
+                command,
+                env=wine_variables(wine, prefix),
+                cwd=prefix,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                timeout=BOOT_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            code = 1
+    if code:
+        if shutil.disk_usage(prefix).free < 2**24:
+            raise disk_full(prefix)
+        raise Failure(
+            "wine-failed",
+            f"Wine {wine.version} at {wine.loader} does not start.",
+            "Run `portwright cache clear wine`, or set PORTWRIGHT_WINE to another 64-bit Wine.",
+            excerpt=last_lines(log.read_text(errors="replace")),
+        )
+
+
+@contextmanager
+def _serving(wine: Wine, prefix: Path) -> Iterator[None]:
+    """Keep a prefix's server up, and end every process of the prefix on leaving."""
+    with subprocess.Popen(
+        ["/bin/sh", "-c", _WATCHDOG, wine.server],
+        env=wine_variables(wine, prefix),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ):
+        _wine(wine, prefix, wine.server, "-p")
+        yield
+
+
+def _link_duplicates(wine: Wine, system32: Path) -> None:
+    """A prefix holds copies of Wine's DLLs, 700 MB of them where they are not stripped."""
+    for folder in wine.loader.resolve().parents[1].glob("*/wine/x86_64-windows"):
+        for original in folder.iterdir():
+            copy = system32 / original.name
+            if copy.is_file() and filecmp.cmp(original, copy, shallow=False):
+                copy.unlink()
+                copy.symlink_to(original)
+
+
+def _make_template(host: Host, wine: Wine, prefix: Path) -> None:
+    if shutil.disk_usage(prefix).free < TEMPLATE_BYTES:
+        raise disk_full(host.cache.home)  # Wine itself would leave files out in silence
+    host.step(f"Preparing Wine {wine.version}")
+    system32 = prefix / SYSTEM32
+    system32.mkdir(parents=True)
+    for dll in wine.extra_dlls:
+        shutil.copy(dll, system32)
+    with _serving(wine, prefix):
+        _wine(wine, prefix, wine.loader, "wineboot", "--init")
+        _wine(wine, prefix, wine.loader, "winecfg", "-v", "win10")
+    (prefix / ".update-timestamp").write_text("disable\n")
+    _link_duplicates(wine, system32)
+    if not (system32 / "bcryptprimitives.dll").exists():
+        source = _ON_TARGET / "bcryptprimitives.c"
+        shutil.copy(compile_helper(host, source, "bcryptprimitives.dll", "-shared"), system32)
+
+
+def fetch_template(host: Host, wine: Wine) -> Path:
+    key = digest(str(wine.loader), wine.version, str(wine.server.stat().st_mtime), LAYOUT)
+    return host.cache.ensure("wine", f"prefix-{key}", lambda to: _make_template(host, wine, to))
+
+
+@contextmanager
+def private_prefix(host: Host, wine: Wine) -> Iterator[Path]:
+    template = fetch_template(host, wine)
+    with host.cache.scratch() as scratch:
+        prefix = scratch / "prefix"
+        (prefix / "dosdevices").mkdir(parents=True)
+        (prefix / "dosdevices/c:").symlink_to("../drive_c")
+        (prefix / "dosdevices/z:").symlink_to("/")
+        for path in (*template.glob("*.reg"), template / ".update-timestamp"):
+            shutil.copy(path, prefix)
+        for name in ("users", "ProgramData"):
+            shutil.copytree(template / "drive_c" / name, prefix / "drive_c" / name, symlinks=True)
+        for name in ("Program Files", "Program Files (x86)", "temp"):
+            (prefix / "drive_c" / name).mkdir()
+        (prefix / "drive_c/windows").symlink_to(template / "drive_c/windows")
+        with _serving(wine, prefix):
+            _wine(wine, prefix, wine.loader, "hostname")  # any program: the first one boots Wine
+            yield prefix

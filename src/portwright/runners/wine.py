@@ -1,0 +1,171 @@
+"""Running Windows commands in a private Wine prefix."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import struct
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from portwright.host.context import Host
+from portwright.host.process import Sink, relay, spawn
+from portwright.host.winpaths import Drives, match_case
+from portwright.model.findings import Failure, Finding
+from portwright.runners.prefix import DISABLED, SYSTEM32, private_prefix, wine_variables
+from portwright.runners.windows import absent_group
+from portwright.runners.wine_install import Wine, find_wine
+from portwright.toolchain.mingw import compile_helper
+
+# Variables that describe the Linux machine, and would mislead a program on Windows.
+_HOST_ONLY = re.compile(
+    r"PATH|HOME|USER|LOGNAME|SHELL|(OLD)?PWD|_|TE?MP(DIR)?|LANG(UAGE)?|LC_.*|XDG_.*|DISPLAY|TZ"
+    r"|WINE.*|LD_.*|PYTHON(HOME|PATH|USERBASE|PYCACHEPREFIX)|VIRTUAL_ENV|CONDA_.*|PORTWRIGHT_.*"
+    r"|CC|CXX|CPP|FC|LD|LDSHARED|AR|RANLIB|NM|STRIP|(C_|CPLUS_)INCLUDE_PATH|CPATH|LIBRARY_PATH"
+    r"|PKG_CONFIG.*|CMAKE_(PREFIX_PATH|GENERATOR.*|TOOLCHAIN_FILE)"
+)
+_SYSTEM_PATH = (r"C:\windows\system32", r"C:\windows", r"C:\windows\system32\wbem")
+_UNIMPLEMENTED = re.compile(
+    rb"wine: .*nimplemented function ([\w.-]+?\.(?:dll|exe))\.([^\s,]+)[\s,]"
+)
+_NOT_FOUND = (2, 3)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int
+    """All 32 bits of the exit code."""
+    wine_gap: Finding | None = None
+
+    @property
+    def exit_code(self) -> int:
+        """The code as a Linux process can have it. A failure never becomes 0."""
+        return self.code % 256 or int(self.code != 0)
+
+
+class WineRunner:
+    def __init__(self, wine: Wine, prefix: Path, hidden: Sequence[str]) -> None:
+        self.wine = wine
+        self.drives = Drives(prefix / "drive_c")
+        self.scratch = prefix.parent
+        """A folder that lives as long as the prefix."""
+        self._prefix = prefix
+        # Microsoft's UCRT lies beside python.exe; Wine's lacks parts that NumPy calls.
+        self._overrides = f"{DISABLED};ucrtbase=n,b;{','.join(hidden)}=n"
+
+    def mount(self, name: str, folder: Path) -> Path:
+        """Show a folder of the host at the top of drive C:."""
+        (self.drives.c / name).symlink_to(folder)
+        return self.drives.c / name
+
+    def run(
+        self,
+        command: Sequence[str],
+        *,
+        cwd: Path,
+        stdout: Sink,
+        stderr: Sink,
+        stdin: int | None = None,
+        env: Mapping[str, str] = {},
+        path: Sequence[Path] = (),
+        timeout: float | None = None,
+        trace_loader: bool = False,
+    ) -> Outcome:
+        """Run a command to its end. With `trace_loader`, Wine names the DLLs that it misses."""
+        request = self.drives.c / "portwright/request"
+        request.write_bytes(self._request(command, cwd, env, path))
+        variables = wine_variables(self.wine, self._prefix) | {"WINEDLLOVERRIDES": self._overrides}
+        if trace_loader:
+            variables["WINEDEBUG"] = "-all,err+module"
+        recent, gaps = b"", list[tuple[bytes, bytes]]()
+
+        def watch(data: bytes) -> None:
+            nonlocal recent
+            recent = recent[-500:] + data
+            gaps.extend(_UNIMPLEMENTED.findall(recent)[: 1 - len(gaps)])
+            stderr(data)
+
+        launch = [str(self.wine.loader), r"C:\portwright\launch.exe", r"C:\portwright\request"]
+        with spawn(launch, cwd=self.drives.c, env=variables) as process:
+            ended = relay(process, stdout, watch, stdin=stdin, timeout=timeout) is not None
+        if not ended:
+            raise Failure(
+                "timeout",
+                f"It was stopped after {timeout:g} seconds.",
+                "See in the log where it hung, or raise --timeout.",
+                exit_code=1,
+            )
+        code = self._exit_code(request.read_bytes(), command[0])
+        return Outcome(code, self._gap(*(part.decode() for part in gaps[0])) if gaps else None)
+
+    def _request(
+        self, command: Sequence[str], cwd: Path, env: Mapping[str, str], path: Sequence[Path]
+    ) -> bytes:
+        search = ";".join([*map(self.drives.to_windows, path), *_SYSTEM_PATH])
+        variables = {
+            **{name: value for name, value in os.environ.items() if not _HOST_ONLY.fullmatch(name)},
+            "TEMP": r"C:\temp",
+            "TMP": r"C:\temp",
+            # What a console would give; a pipe would otherwise get the ANSI code page.
+            "PYTHONIOENCODING": "utf-8",
+            "PYTHONUNBUFFERED": "1",
+            **env,
+            "PATH": f"{env['PATH']};{search}" if "PATH" in env else search,
+        }
+        texts = [self.drives.to_windows(cwd), subprocess.list2cmdline(command)]
+        texts += [f"{name}={value}" for name, value in variables.items()]
+        return "".join(f"{text}\0" for text in texts).encode("utf-16-le", "surrogatepass")
+
+    def _exit_code(self, answer: bytes, program: str) -> int:
+        if len(answer) != 8:
+            raise Failure(
+                "wine-failed",
+                f"Wine {self.wine.version} ended before {program} did.",
+                "Try again. If it stays so, run `portwright cache clear wine`.",
+                exit_code=1,
+            )
+        error, code = struct.unpack("<II", answer)
+        if error in _NOT_FOUND:
+            raise Failure(
+                "command-not-found",
+                f"There is no command {program!r} on the target.",
+                "Install the package that has it with --with (or test-requires), or give the "
+                "path of an .exe.",
+            )
+        if error:
+            raise Failure(
+                "cannot-start",
+                f"{program!r} can't be started on Windows (WinError {error}).",
+                "Give a 64-bit Windows program, or `python` and a script.",
+            )
+        return int(code)
+
+    def _gap(self, dll: str, function: str) -> Finding | None:
+        # Wine says the same of a function that is missing from the package's own DLL.
+        if not match_case(self._prefix / SYSTEM32, dll).exists():
+            return None
+        return Finding(
+            "wine-gap",
+            "error",
+            f"Wine {self.wine.version} lacks {function} of {dll}, and stopped the program. This "
+            "is a gap in Wine, not a fault of the package.",
+            "Try a newer Wine (PORTWRIGHT_WINE), or check this part on real Windows.",
+        )
+
+
+@contextmanager
+def open_wine(host: Host, *, vc_redist: bool) -> Iterator[WineRunner]:
+    """A new Windows, with or without the Visual C++ Redistributable."""
+    wine = find_wine(host)
+    source = Path(__file__).parent / "on_target/launch.c"
+    launcher = compile_helper(host, source, "launch.exe", "-municode")
+    groups = ("other",) if vc_redist else ("other", "vc-redist")
+    with private_prefix(host, wine) as prefix:
+        (prefix / "drive_c/portwright").mkdir()
+        shutil.copy(launcher, prefix / "drive_c/portwright")
+        dlls = (prefix / SYSTEM32).glob("*.dll")
+        yield WineRunner(wine, prefix, [d.stem for d in dlls if absent_group(d.name) in groups])

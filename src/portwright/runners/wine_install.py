@@ -1,0 +1,175 @@
+"""Finding the machine's Wine, or fetching one through apt without root."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from portwright.host.context import Host, disk_full
+from portwright.host.network import offline_failure, redact
+from portwright.host.process import Completed, capture, last_lines, spawn
+from portwright.model.events import Transfer
+from portwright.model.findings import Failure
+
+OLDEST = 8
+_PACKAGES = ("wine64", "libwine")
+# Of libwine's many dependencies, console programs need only these, where it has them.
+_NEEDED = ("libz-mingw-w64", "libunwind8")
+_INSTALL = {
+    "debian": "sudo apt install wine",
+    "fedora": "sudo dnf install wine-core",
+    "rhel": "sudo dnf install epel-release && sudo dnf install wine-core",
+    "arch": "sudo pacman -S wine",
+    "suse": "sudo zypper install wine",
+    "gentoo": "sudo emerge app-emulation/wine-vanilla",
+    "void": "sudo xbps-install wine",
+    "nixos": "nix-shell -p wine64",
+}
+_DEBIAN_FOLDER = Path("usr/lib/wine")
+
+
+@dataclass(frozen=True)
+class Wine:
+    loader: Path
+    server: Path
+    version: str
+    env: Mapping[str, str] = field(default_factory=dict)
+    extra_dlls: tuple[Path, ...] = ()
+    """Files that this copy of Wine needs in system32."""
+
+    @property
+    def major(self) -> int:
+        return int(self.version.partition(".")[0])
+
+
+def install_hint(os_release: Mapping[str, str]) -> str:
+    ids = [os_release.get("ID", ""), *os_release.get("ID_LIKE", "").split()]
+    command = next((_INSTALL[name] for name in ids if name in _INSTALL), None)
+    how = f"Install it with `{command}`" if command else "Install it with your package manager"
+    return f"{how}, or set PORTWRIGHT_WINE to a 64-bit Wine, version {OLDEST} or later."
+
+
+def _unavailable(cause: str, output: str = "", hint: str | None = None) -> Failure:
+    release: Mapping[str, str] = {}
+    with suppress(OSError):
+        release = platform.freedesktop_os_release()
+    return Failure(
+        "no-wine",
+        f"Wine {OLDEST} or later is needed, and {cause}.",
+        hint or install_hint(release),
+        excerpt=redact(last_lines(output)) or None,
+    )
+
+
+def _examine(loader: Path, env: Mapping[str, str], dlls: tuple[Path, ...] = ()) -> Wine | None:
+    if not (loader.is_file() and os.access(loader, os.X_OK)):
+        return None
+    folders = [loader.resolve().parent, loader.parent]
+    beside = (folder / name for folder in folders for name in ("wineserver64", "wineserver"))
+    server = next(filter(Path.is_file, beside), None) or shutil.which("wineserver")
+    answer = capture([loader, "--version"], env={**os.environ, **env})
+    version = re.search(r"wine-(\d+\.[\w.-]+)", answer.text)
+    if not server or not version:
+        return None
+    wine = Wine(loader, Path(server), version[1], env, dlls)
+    return wine if wine.major >= OLDEST else None
+
+
+def _apt(folder: Path, program: str, *args: str) -> list[str]:
+    """An apt command with the machine's sources and keys, but lists and hooks of its own."""
+    return [program, "-c", str(folder / "apt.conf"), *args]
+
+
+def _read_index(folder: Path) -> tuple[list[str], int]:
+    """Refresh the signed index, and return the packages to fetch and their total size."""
+    (folder / "lists/partial").mkdir(parents=True)
+    (folder / "cache/archives/partial").mkdir(parents=True)
+    (folder / "apt.conf").write_text(
+        f'Dir::State::Lists "{folder}/lists"; Dir::Cache "{folder}/cache";\n'
+        'Debug::NoLocking "true"; APT::Sandbox::User "root"; Acquire::Languages "none";\n'
+        'Acquire::IndexTargets::deb::DEP-11::DefaultEnabled "false";\n'
+        "#clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n"
+        "#clear APT::Update::Post-Invoke-Success;\n",
+        encoding="utf-8",
+    )
+    # An unrelated source may well fail; what counts is whether Wine is listed afterwards.
+    update = capture(_apt(folder, "apt-get", "update"))
+    shown = capture(_apt(folder, "apt-cache", "show", "--no-all-versions", *_PACKAGES)).text
+    version = re.search(r"^Version: (?:\d+:)?(\d+)", shown, re.MULTILINE)
+    if not version:
+        _raise_if_full(update, folder)
+        raise _unavailable("apt's sources don't offer it or can't be reached", update.text)
+    if int(version[1]) < OLDEST:
+        raise _unavailable(
+            f"this distribution has only Wine {version[1]}",
+            hint="Add WineHQ's apt repository and run `sudo apt install winehq-stable`, or set "
+            "PORTWRIGHT_WINE to a newer Wine.",
+        )
+    size = sum(map(int, re.findall(r"^Size: (\d+)", shown, re.MULTILINE)))
+    return [*_PACKAGES, *(name for name in _NEEDED if name in shown)], size
+
+
+def _raise_if_full(result: Completed, folder: Path) -> None:
+    if "No space left on device" in result.text:
+        raise disk_full(folder)
+
+
+def _download(host: Host, folder: Path, packages: list[str], size: int) -> None:
+    with spawn(_apt(folder, "apt-get", "-q", "download", *packages), cwd=folder) as process:
+        while True:
+            try:
+                output = process.communicate(timeout=0.2)
+                break
+            except subprocess.TimeoutExpired:
+                done = sum(path.stat().st_size for path in folder.glob("*.deb"))
+                host.progress(Transfer("wine", min(done, size), size))
+    host.progress(Transfer("wine", size, size, finished=True))
+    if process.returncode:
+        result = Completed(process.returncode, *output)
+        _raise_if_full(result, folder)
+        raise _unavailable("apt could not download it", result.text)
+
+
+def _fetch(host: Host, root: Path) -> None:
+    if not all(map(shutil.which, ("apt-get", "apt-cache", "dpkg-deb"))):
+        raise _unavailable("it can be fetched only on Debian, Ubuntu and their kin")
+    if host.network.offline:
+        raise offline_failure("Wine")
+    host.step("Fetching Wine through apt")
+    folder = root.with_name("apt")
+    _download(host, folder, *_read_index(folder))
+    for package in folder.glob("*.deb"):
+        result = capture(["dpkg-deb", "-x", package, root])
+        _raise_if_full(result, root)
+        if result.code:
+            raise _unavailable(f"{package.name} could not be unpacked", result.text)
+    # Debian's wineserver is a script with absolute paths.
+    script = root / _DEBIAN_FOLDER / "wineserver"
+    if script.with_name("wineserver64").exists():
+        script.unlink(missing_ok=True)
+        script.symlink_to("wineserver64")
+
+
+def find_wine(host: Host) -> Wine:
+    if chosen := os.environ.get("PORTWRIGHT_WINE"):
+        if wine := _examine(Path(shutil.which(chosen) or chosen).absolute(), {}):
+            return wine
+        raise _unavailable(f"PORTWRIGHT_WINE is {chosen!r}, which is not such a Wine")
+    # Debian's loader comes first: its `wine` script complains when 32-bit Wine is absent.
+    places = ["/" / _DEBIAN_FOLDER / "wine64", shutil.which("wine64"), shutil.which("wine")]
+    for place in filter(None, places):
+        if wine := _examine(Path(place), {}):
+            return wine
+    root = host.cache.ensure("wine", "apt", lambda folder: _fetch(host, folder))
+    env = {"LD_LIBRARY_PATH": str(root / "usr/lib/x86_64-linux-gnu")}
+    dlls = tuple(root.glob("usr/x86_64-w64-mingw32/lib/*.dll"))
+    if wine := _examine(root / _DEBIAN_FOLDER / "wine64", env, dlls):
+        return wine
+    raise _unavailable(f"the copy in {root} does not start")

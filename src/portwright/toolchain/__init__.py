@@ -1,0 +1,1 @@
+"""The native compiler, and the bridge by which a Windows build reaches it."""

@@ -1,0 +1,219 @@
+"""Answering calls of cl, link, cc and c++ with clang."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from portwright.host.cache import digest
+from portwright.host.process import Completed
+from portwright.model.settings import Dialect
+from portwright.toolchain.bridge import Call, Handler
+from portwright.toolchain.cl_args import translate_cl
+from portwright.toolchain.cmdline import split_command_line
+from portwright.toolchain.gnu_args import Command, translate_gnu
+from portwright.toolchain.journal import Journal, Refusal
+from portwright.toolchain.leniency import relax
+from portwright.toolchain.link_args import translate_link
+from portwright.toolchain.lookup import Aliases, find_library
+from portwright.toolchain.mingw import Toolchain
+
+MAX_ATTEMPTS = 60
+MAX_COMMAND_BYTES = 100_000
+_BANNER = b"Portwright's clang, in place of C/C++ Optimizing Compiler Version 19.44.35207 for x64\n"
+_COMPILE = [
+    "-fms-extensions",
+    "-femulated-tls",  # as the C++ library was built; std::call_once fails to link without
+    "-ffunction-sections",
+    "-fdata-sections",
+    "-Wno-error=incompatible-pointer-types",
+    "-Wno-error=incompatible-function-pointer-types",
+    "-Wno-ignored-attributes",
+]
+_MSVC_DIALECT = [
+    "-D_MSC_VER=1944",
+    "-D_MSC_FULL_VER=194435207",
+    "-D_MSVC_LANG=__cplusplus",
+    "-D_M_X64=100",
+    "-D_M_AMD64=100",
+]
+_LINK = ["-fuse-ld=lld", "-static-libgcc", "-Wl,--no-insert-timestamp", "-Wl,--gc-sections"]
+_MISSING_HEADER = re.compile(r"^(.+?):\d+:\d+: fatal error: '(.+)' file not found", re.MULTILINE)
+_MISSING_LIBRARY = re.compile(r"error: could not open '([^']+)'")
+
+
+def _words(call: Call, *names: str) -> list[str]:
+    return [word for name in names for word in split_command_line(call.env.get(name, ""))]
+
+
+def _listed(call: Call, name: str) -> list[str]:
+    return [folder for folder in call.env.get(name, "").split(";") if folder]
+
+
+@dataclass(frozen=True)
+class Compiler:
+    toolchain: Toolchain
+    dialect: Dialect
+    journal: Journal
+    scratch: Path
+    """A folder of the build's own."""
+    hidden_paths: Sequence[tuple[Path, str]]
+    """Host folders, and what binaries call them instead. A later one wins."""
+    defines: Sequence[str]
+    include_folders: Sequence[Path]
+    library_folders: Sequence[Path]
+
+    def handlers(self, drive_c: Path) -> Mapping[str, Handler]:
+        # Generated code includes files by their Windows paths.
+        (self.scratch / "drives").mkdir()
+        (self.scratch / "drives/C:").symlink_to(drive_c)
+        gnu = dict.fromkeys(("cc", "c++", "gcc", "g++", "clang", "clang++"), self._gnu)
+        return {**gnu, "cl": self._cl, "link": self._link}
+
+    def _gnu(self, call: Call) -> int:
+        return self._run(call, call.expanded_args(), cxx=call.tool.endswith("++"), as_cl=False)
+
+    def _cl(self, call: Call) -> int:
+        args = call.expanded_args()
+        # setuptools ignores CFLAGS on Windows, but someone on Linux expects them to count.
+        cxx = any(arg.startswith(("/Tp", "-Tp")) for arg in args)
+        after = _words(call, "CPPFLAGS", "CXXFLAGS" if cxx else "CFLAGS", "_CL_")
+        end = args.index("/link") if "/link" in args else len(args)
+        commands = translate_cl([*_words(call, "CL"), *args[:end], *after, *args[end:]])
+        if not commands:
+            call.stderr(_BANNER)
+            return 2 if args else 0
+        includes = [f"-isystem{folder}" for folder in _listed(call, "INCLUDE")]
+        for command in commands:
+            if code := self._run(call, [*command, *includes], cxx="-x" not in command, as_cl=True):
+                return code
+        return 0
+
+    def _link(self, call: Call) -> int:
+        args = [*_words(call, "LINK"), *call.expanded_args(), *_words(call, "LDFLAGS", "_LINK_")]
+        folders = [f"-L{folder}" for folder in _listed(call, "LIB")]
+        return self._run(call, [*translate_link(args), *folders], cxx=True, as_cl=True)
+
+    def _run(self, call: Call, args: Sequence[str], *, cxx: bool, as_cl: bool) -> int:
+        command = translate_gnu(args, call.to_host, os.path.lexists)
+        sources = tuple(Path(os.path.normpath(call.cwd / path)) for path in command.sources)
+        objects = tuple(Path(os.path.normpath(call.cwd / path)) for path in command.objects)
+        probe = self.journal.is_probe(sources, objects)
+        refusals_at_start = len(self.journal.refusals)
+        libraries = self._resolve_libraries(call, command) if command.links else ()
+        result, added = self._attempts(call, command, sources, cxx=cxx, as_cl=as_cl)
+        if not probe:
+            if command.native:
+                self.journal.native_options.add(command.native)
+            if features := [arg for arg in added if arg.startswith("-m")]:
+                self.journal.added_features[sources[0]] = features
+            if result.code:
+                errors = result.stderr[: 2**16].decode(errors="replace")
+                self.journal.refusals.append(Refusal(errors, call.cwd, sources, libraries, as_cl))
+            else:
+                output = command.output and Path(os.path.normpath(call.cwd / command.output))
+                self.journal.succeeded(output or None, refusals_at_start)
+        # CMake runs the linker that it reads in the driver's verbose output.
+        linker = os.fsencode(self.toolchain.program("ld.lld"))
+        call.stdout(result.stdout.replace(linker, b"ld.lld"))
+        call.stderr(call.drives.rewrite(result.stderr.replace(linker, b"ld.lld")))
+        return result.code
+
+    def _library_folders(self, call: Call, command: Command) -> list[Path]:
+        given = [call.cwd / folder for folder in command.library_folders]
+        return [*given, *self.library_folders, *self.toolchain.library_folders]
+
+    def _resolve_libraries(self, call: Call, command: Command) -> tuple[Path, ...]:
+        """Put paths in place of the library names that lld would not find by itself."""
+        folders, libraries = self._library_folders(call, command), []
+        for position, arg in enumerate(command.args):
+            path = call.cwd / arg
+            if arg.startswith("-l"):
+                found = find_library(re.sub(r"(?i)\.lib$", "", arg[2:]), folders)
+            elif arg in command.objects and path.suffix.lower() == ".lib":
+                nearby = [path.parent] if "/" in arg else [call.cwd, *folders]
+                found = path if path.is_file() else find_library(path.stem, nearby)
+            else:
+                continue
+            if found:
+                libraries.append(found)
+                # Through -Xlinker, so that an earlier `-x c` doesn't make it a source.
+                command.args[position] = f"--for-linker={found}"
+        return tuple(libraries)
+
+    def _flags(self, call: Call, command: Command, aliases: Aliases, *, as_cl: bool) -> list[str]:
+        """Our own arguments, which a project's -Werror must not hold against it."""
+        flags = ["--start-no-unused-arguments", *self.toolchain.driver_flags, *_COMPILE]
+        flags += [f"-ffile-prefix-map={old}={new}" for old, new in self.hidden_paths]
+        flags.append(f"-ffile-prefix-map={call.cwd}=.")
+        defined = {arg.partition("=")[0] for arg in command.args}
+        defines = [f"-D{name}" for name in ("_USE_MATH_DEFINES=", *self.defines)]
+        flags += [define for define in defines if define.partition("=")[0] not in defined]
+        if as_cl and self.dialect == "msvc":
+            flags += [*_MSVC_DIALECT, f"-isystem{self.toolchain.msvc_dialect_headers}"]
+        last = [*self.include_folders, *self.toolchain.include_folders[1:]]
+        flags += [f"-idirafter{path}" for path in (*last, self.scratch / "drives", aliases.folder)]
+        if command.links:
+            flags += _LINK
+            if not any(re.fullmatch(r"-g(gdb)?[1-3]?", arg) for arg in command.args):
+                flags.append("-s")
+        return [*flags, "--end-no-unused-arguments"]
+
+    def _attempts(
+        self, call: Call, command: Command, sources: Sequence[Path], *, cxx: bool, as_cl: bool
+    ) -> tuple[Completed, list[str]]:
+        """Run clang, and again while it fails for a reason that Windows' own tools wouldn't."""
+        # Calls that search alike share their aliases.
+        search = [*command.include_folders, *(str(source.parent) for source in sources)]
+        aliases = Aliases(self.scratch / digest(str(call.cwd), *search))
+        ours = self._flags(call, command, aliases, as_cl=as_cl)
+        after = []
+        if command.links and (command.sources or command.objects):
+            folders = [*self.library_folders, *self.toolchain.library_folders, aliases.folder]
+            after = [*(f"-L{folder}" for folder in folders), "-lpthread"]
+        program = self.toolchain.program("clang++" if cxx else "clang")
+        stdin = call.read_stdin() if "-" in command.sources else b""
+        args, covered = command.args, set[str]()
+        for _ in range(MAX_ATTEMPTS):
+            result = self._start(call, program, [*ours, *args, *after], stdin)
+            errors = result.stderr.decode(errors="replace") if result.code > 0 else ""
+            if self._add_aliases(call, command, errors, aliases, covered):
+                continue
+            if not as_cl or (relaxed := relax(args, errors)) == args:
+                break
+            args = relaxed
+        return result, [arg for arg in args if arg not in command.args]
+
+    def _add_aliases(
+        self, call: Call, command: Command, errors: str, aliases: Aliases, covered: set[str]
+    ) -> bool:
+        before = len(covered)
+        given = [call.cwd / folder for folder in command.include_folders]
+        system = [*self.include_folders, *self.toolchain.include_folders]
+        for includer, name in _MISSING_HEADER.findall(errors):
+            folders = [(call.cwd / includer).parent, *given, *system]
+            if aliases.add_header(name, folders, call.drives):
+                covered.add(name)
+        for name in _MISSING_LIBRARY.findall(errors):
+            if aliases.add_library(name, self._library_folders(call, command)):
+                covered.add(name)
+        return len(covered) > before
+
+    def _start(self, call: Call, program: Path, args: list[str], stdin: bytes) -> Completed:
+        env = {
+            "PATH": str(program.parent),
+            "TMPDIR": str(self.scratch),
+            "SOURCE_DATE_EPOCH": call.env.get("SOURCE_DATE_EPOCH", "0"),
+        }
+        if sum(map(len, args)) > MAX_COMMAND_BYTES:
+            with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
+                quoted = ('"' + re.sub(r'([\\"])', r"\\\1", arg) + '"\n' for arg in args)
+                file.writelines(map(os.fsencode, quoted))
+            args = [f"@{file.name}"]
+        with call.children.spawn([program, *args], call.cwd, env) as process:
+            stdout, stderr = process.communicate(stdin)
+        return Completed(process.returncode, stdout, stderr)

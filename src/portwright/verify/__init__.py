@@ -1,0 +1,1 @@
+"""Proving on the target that a wheel loads and passes its tests."""

@@ -1,0 +1,190 @@
+"""Importing an installed wheel's extension modules, and loading its DLLs, on the target."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal
+
+from packaging.utils import canonicalize_name
+
+from portwright.formats.pe import AMD64, read_binary
+from portwright.formats.wheel import Wheel
+from portwright.host.context import Log
+from portwright.host.process import last_lines
+from portwright.model.findings import Finding, Skipped
+from portwright.model.settings import Settings
+from portwright.runners.environment import Environment
+from portwright.runners.windows import absent_group, describe_exit
+from portwright.runners.wine import Outcome
+
+DEFAULT_SECONDS = 300
+_SCRIPT = Path(__file__).parent / "on_target/probe.py"
+_MISSING_DLL = re.compile(r'Library (\S+) \(which is needed by L"(?:[^"]*\\)?([^"]+)"\) not found')
+
+
+@dataclass(frozen=True)
+class _Step:
+    kind: Literal["module", "dll"]
+    name: str
+    """A module's name, or a DLL's path in site-packages."""
+    binary: str | None = None
+    essential: bool = True
+
+
+@dataclass
+class ImportCheck:
+    loaded: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return all(finding.severity != "error" for finding in self.findings)
+
+
+def _missing_dll(dll: str, needed_by: str, path: str | None) -> Finding:
+    hint = "Bundle it in the wheel: `portwright build` does so for what `libraries` names."
+    if absent_group(dll) == "vc-redist":
+        hint = (
+            "It is part of the Visual C++ Redistributable. Bundle it with delvewheel, or test "
+            "with --vc-redist if your users are sure to have that installed."
+        )
+    message = f"{needed_by} needs {dll}, which a new Windows with Python does not have."
+    return Finding("missing-dll", "error", message, hint, path)
+
+
+def _plan(env: Environment, wheel: Wheel, check: ImportCheck) -> list[_Step]:
+    modules, dlls = [], []
+    for member in wheel.installed:
+        path = PurePosixPath(member)
+        if path.suffix.lower() not in (".pyd", ".dll"):
+            continue
+        binary = read_binary(env.site_packages / member)
+        parts = [*path.parent.parts, path.name.partition(".")[0]]
+        if parts[-1] == "__init__":
+            parts.pop()
+        # A .pyd may be a plain DLL for ctypes. One that can't be read should fail as a module.
+        entries = (
+            (name.startswith(("PyInit", "PyModExport")) for name in binary.exports)
+            if binary
+            else [True]
+        )
+        if path.suffix.lower() == ".pyd" and all(map(str.isidentifier, parts)) and any(entries):
+            modules.append(_Step("module", ".".join(parts), member))
+        elif binary and binary.machine != AMD64 and path.suffix.lower() == ".dll":
+            check.skipped.append(Skipped(member, "It is for another architecture."))
+        else:
+            dlls.append(_Step("dll", member, member))
+        for dll in binary.imports if binary else ():
+            if absent_group(dll) == "unhideable" and not any(env.root.rglob(dll)):
+                check.findings.append(_missing_dll(dll, path.name, member))
+    names = [n for n in wheel.top_level if all(n != module.name for module in modules)]
+    native = {step.name.replace("/", ".").partition(".")[0] for step in modules + dlls}
+    own = [n for n in names if n in native or canonicalize_name(n) == wheel.name] or names
+    # Wheels often ship a stray `tests` or `docs`; only the real packages must import.
+    return [*(_Step("module", name, essential=name in own) for name in names), *modules, *dlls]
+
+
+def _probe(
+    env: Environment, steps: list[_Step], dll_folders: set[Path], settings: Settings, log: Log
+) -> tuple[list[dict[str, Any]], Outcome]:
+    drives = env.runner.drives
+    plan, results = drives.c / "portwright/plan.json", drives.c / "portwright/results.json"
+    listed = [
+        (
+            step.kind,
+            drives.to_windows(env.site_packages / step.name) if step.kind == "dll" else step.name,
+        )
+        for step in steps
+    ]
+    folders = sorted(map(drives.to_windows, dll_folders))
+    plan.write_text(json.dumps({"steps": listed, "dll_folders": folders}), encoding="utf-8")
+    results.write_bytes(b"")
+    log.section(f"Importing on {env.description}")
+    outcome = env.run(
+        ["python", env.add_script(_SCRIPT), drives.to_windows(plan), drives.to_windows(results)],
+        cwd=drives.c / "temp",
+        stdout=log.write,
+        stderr=log.write,
+        trace_loader=True,
+        env=settings.environment,
+        timeout=settings.timeout or DEFAULT_SECONDS,
+    )
+    return [json.loads(line) for line in results.read_bytes().splitlines()], outcome
+
+
+def _explain(step: _Step, result: dict[str, Any], wheel: Wheel, output: str) -> Finding:
+    verb = "Importing" if step.kind == "module" else "Loading"
+    file = result["file"] and result["file"].partition("site-packages\\")[2].replace("\\", "/")
+    path, line, absent = file or step.binary, result["line"], result["absent"]
+    if absent and not result["standard"] and absent.partition(".")[0] not in wheel.top_level:
+        return Finding(
+            "undeclared-import",
+            "warning",
+            f"{step.name} imports {absent}, which the wheel does not require. That is no fault of "
+            "the build, but it could not be imported in full.",
+            "Add the package with --with (or test-requires) to finish the check.",
+            path,
+            line,
+        )
+    loader_failed = re.search(
+        r"DLL load failed|Could not find module|WinError 126", result["error"]
+    )
+    if loader_failed and (missing := _MISSING_DLL.findall(output)):
+        own = PurePosixPath(step.binary or "").name.lower()
+        dll, needed_by = next((pair for pair in missing if pair[1].lower() == own), missing[0])
+        shipped = (member for member in wheel.installed if member.endswith(needed_by))
+        return _missing_dll(dll, needed_by, next(shipped, path))
+    hint = "The log has the traceback."
+    if absent and result["standard"]:
+        hint = f"Python on Windows has no {absent}. Import it only where sys.platform allows."
+    message = f"{verb} {step.name} raised {result['error'][:500].rstrip('.')}."
+    return Finding("import-failed", "error", message, hint, path, line)
+
+
+def _explain_crash(step: _Step, outcome: Outcome, output: str) -> Finding:
+    if outcome.wine_gap:
+        return replace(outcome.wine_gap, path=step.binary)
+    return Finding(
+        "import-crashed",
+        "error",
+        f"Python ended with {describe_exit(outcome.code)} while loading {step.name}.",
+        "Look first at code that runs on import and takes `long` to be 64 bits wide.",
+        step.binary,
+        excerpt=last_lines(output, 4) or None,
+    )
+
+
+def check_imports(env: Environment, wheel: Wheel, settings: Settings, log: Log) -> ImportCheck:
+    check = ImportCheck()
+    pending = _plan(env, wheel, check)
+    if not pending:
+        check.skipped.append(Skipped(wheel.path.name, "It has no module to import or DLL to load."))
+    dlls = (env.site_packages / name for name in wheel.installed if name.lower().endswith(".dll"))
+    folders = {dll.parent for dll in dlls}
+    causes = set()
+    while pending:
+        results, outcome = _probe(env, pending, folders, settings, log)
+        steps, pending = pending[: len(results) + 1], pending[len(results) + 1 :]
+        for step, result in zip(steps, [*results, None], strict=False):
+            if result == {}:
+                check.loaded.append(step.name)
+                continue
+            if result is None:
+                finding = _explain_crash(step, outcome, log.tail)
+            else:
+                finding = _explain(step, result, wheel, log.tail)
+            if finding.code == "undeclared-import" and step.kind == "module" and step.binary:
+                pending.append(_Step("dll", step.binary, step.binary))  # at least it must load
+            if not step.essential:
+                finding = replace(finding, severity="warning")
+            # Every module of a package that can't be imported fails in the same place.
+            if (
+                cause := (finding.code, finding.severity, finding.path, finding.line)
+            ) not in causes:
+                causes.add(cause)
+                check.findings.append(finding)
+    return check

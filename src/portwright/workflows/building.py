@@ -1,0 +1,166 @@
+"""`build`: every source for every target, each wheel tested before it is delivered."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+
+from portwright.build.source import Source, fetch_source
+from portwright.formats.wheel import Wheel
+from portwright.host.context import Host, Log, file_errors
+from portwright.host.network import redact
+from portwright.host.settings import SettingsFile, SettingsStack
+from portwright.index.client import Index, allows_python
+from portwright.model.events import Progress
+from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, Trial
+from portwright.model.settings import Job, Settings
+from portwright.model.target import PREFERRED_PYTHONS, Python, Target
+from portwright.runners.cpython import full_version
+from portwright.runners.environment import open_environment
+from portwright.verify.commands import run_test_command
+from portwright.verify.imports import check_imports
+from portwright.workflows.options import Access, open_host
+from portwright.workflows.wheels import WheelMaker
+
+
+def _targets(settings: Settings, requires_python: str | None) -> tuple[list[Target], list[Target]]:
+    """The targets that the project supports, oldest Python first, and those that it doesn't."""
+    pythons = sorted(set(map(Python.parse, settings.pythons))) or PREFERRED_PYTHONS
+    supported, unsupported = [], []
+    for platform in dict.fromkeys(settings.targets):
+        targets = [Target(platform, python) for python in pythons]
+        fitting = [t for t in targets if allows_python(requires_python, full_version(t))]
+        supported += fitting if settings.pythons else fitting[:1]
+        unsupported += [t for t in targets if t not in fitting] if settings.pythons else []
+    return supported, unsupported
+
+
+@dataclass
+class _Run:
+    host: Host
+    maker: WheelMaker
+    out: Path
+    test: bool
+    findings: list[Finding] = field(default_factory=list)
+    artifacts: list[Artifact] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    status: int = 0
+
+    def _add(self, findings: Sequence[Finding], label: str, log: Log | None) -> None:
+        for finding in findings:
+            failed = log and (finding.severity == "error" or finding.excerpt)
+            self.findings.append(
+                replace(finding, job=label, log=log.path if log and failed else None)
+            )
+
+    @contextmanager
+    def _contained(self, label: str, log: Log | None = None) -> Iterator[None]:
+        """Record a failure and let the other jobs go on, unless none of them could succeed."""
+        try:
+            with file_errors(self.host.cache.home):
+                yield
+        except Failure as failure:
+            if failure.finding.code in ("disk-full", "no-wine"):
+                raise
+            self._add([failure.finding], label, log if log and log.path.stat().st_size else None)
+            self.status = max(self.status, failure.exit_code)
+
+    def build_source(self, text: str) -> None:
+        with self._contained(redact(text)), self.host.cache.scratch() as scratch:
+            self.host.step(f"Reading {redact(text)}")
+            asked, _ = _targets(self.maker.settings.resolve(), None)
+            pythons = [full_version(target) for target in asked]
+            source = fetch_source(
+                self.host, self.maker.index, text, scratch, pythons=pythons, out=self.out
+            )
+            settings = self.maker.settings.resolve(source.name, source.path)
+            self._build_targets(source.patched(settings.patches), settings)
+
+    def _build_targets(self, source: Source, settings: Settings) -> None:
+        targets, unsupported = _targets(settings, source.project.requires_python)
+        reason = f"{source.name} requires Python {source.project.requires_python}."
+        if not targets:
+            raise Failure("unsupported-python", reason, "Choose a --python in that range.")
+        self.skipped += [Skipped(f"{source.name} {target}", reason) for target in unsupported]
+        jobs = [Job(source.name, source.tree, source.folder, t, settings) for t in targets]
+        while jobs:
+            job = jobs.pop(0)
+            log = Log(self.host, str(job))
+            with self._contained(str(job), log):
+                made = self.maker.make(job, source.project, log)
+                self._add(made.findings, str(job), log)
+                if wheel := made.wheel:
+                    # An abi3 or Python-free wheel is built once and tested on each Python.
+                    served = [other for other in jobs if other.target.accepts(wheel.tags)]
+                    jobs = [other for other in jobs if other not in served]
+                    self._deliver(wheel, [job, *served], log)
+
+    def _trial(self, job: Job, wheel: Wheel, log: Log) -> Trial | None:
+        settings = job.settings
+        self.host.step(f"Testing {wheel.path.name} on Python {job.target.python}")
+        with (
+            self._contained(str(job), log),
+            open_environment(
+                self.host, job.target, self.maker.supply, vc_redist=settings.vc_redist
+            ) as env,
+        ):
+            env.provide([str(wheel.path), *settings.test_requires])
+            check = check_imports(env, wheel, settings, log)
+            findings = check.findings
+            if check.passed and (failed := run_test_command(env, job, wheel, log)):
+                findings.append(failed)
+            self._add(findings, str(job), log)
+            self.skipped += check.skipped
+            python, command = str(job.target.python), settings.test_command
+            return Trial(python, env.description, check.passed, tuple(check.loaded), command)
+        return None
+
+    def _deliver(self, wheel: Wheel, jobs: list[Job], log: Log) -> None:
+        trials = [self._trial(job, wheel, log) for job in jobs if self.test]
+        if not self.test:
+            self.skipped.append(Skipped(f"Testing {wheel.path.name}", "Tests were turned off."))
+        if not all(trial and trial.passed for trial in trials):
+            kept = shutil.move(wheel.path, log.path.parent)
+            self.skipped.append(Skipped(f"Delivering {wheel.path.name}", f"It failed. See {kept}"))
+            return
+        with file_errors(self.out):
+            self.out.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".portwright-", dir=self.out) as staging:
+                Path(shutil.copy(wheel.path, staging)).replace(self.out / wheel.path.name)
+        self.artifacts.append(Artifact(self.out / wheel.path.name, tuple(filter(None, trials))))
+
+
+def build_wheels(
+    *sources: str | PathLike[str],
+    out: str | PathLike[str] = "wheelhouse",
+    settings: Mapping[str, object] | None = None,
+    config: str | PathLike[str] | None = None,
+    test: bool = True,
+    access: Access | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Build wheels from folders, sdists, git URLs or requirements, and test them on the target.
+
+    `settings` has the keys of a settings file, and beats the environment and the files. A job
+    that fails becomes a finding, and the others go on. Failure is raised when none can start.
+    """
+    with open_host(access, progress) as host, host.cache.scratch() as scratch:
+        file = SettingsFile.read(Path(config)) if config else SettingsFile.of_caller()
+        stack = SettingsStack(settings, file)
+        if Path(out).exists() and not Path(out).is_dir():
+            raise Failure("file-error", f"{out} is not a folder.", "Give --out a folder.")
+        # A wheel that was built a moment ago may be what the next one depends on.
+        maker = WheelMaker(host, Index(host, Path(out)), stack, scratch)
+        run = _Run(host, maker, Path(out), test)
+        try:
+            for source in sources or (".",):
+                run.build_source(str(source))
+        except Failure as failure:
+            run.findings.append(failure.finding)
+            run.status = failure.exit_code
+        return Report(tuple(run.findings), tuple(run.artifacts), tuple(run.skipped), {}, run.status)

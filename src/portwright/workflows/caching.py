@@ -1,0 +1,36 @@
+"""`cache`: what was downloaded, and removing it."""
+
+from __future__ import annotations
+
+from portwright.host.cache import KINDS, Cache, disk_usage
+from portwright.host.context import file_errors
+from portwright.model.findings import Failure, Report
+
+
+def _describe(cache: Cache, kinds: tuple[str, ...]) -> dict[str, object]:
+    entries = [
+        {"kind": kind, "name": entry.name, "bytes": disk_usage(entry)}
+        for kind in kinds
+        for entry in cache.entries(kind)
+    ]
+    return {"folder": str(cache.home), "entries": entries}
+
+
+def list_cache() -> Report:
+    """The cache's folder and entries, under the key `cache` of the report's details."""
+    cache = Cache()
+    with file_errors(cache.home):
+        return Report(details={"cache": _describe(cache, KINDS)})
+
+
+def clear_cache(*kinds: str) -> Report:
+    """Remove all entries, or those of some kinds. They are listed under the key `cleared`."""
+    if unknown := [kind for kind in kinds if kind not in KINDS]:
+        raise Failure(
+            "unknown-kind", f"The cache has no {unknown[0]!r}.", f"Use {', '.join(KINDS)}."
+        )
+    cache, chosen = Cache(), tuple(dict.fromkeys(kinds)) or KINDS
+    with file_errors(cache.home):
+        cleared = _describe(cache, chosen)
+        cache.clear(chosen)
+    return Report(details={"cleared": cleared})

@@ -1,0 +1,54 @@
+"""How a call may reach the network, and the context that follows from it."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+
+from portwright.host.cache import Cache
+from portwright.host.context import Host, file_errors
+from portwright.host.installer_config import read_installer_config
+from portwright.host.network import Network
+from portwright.model.events import Progress
+from portwright.model.findings import Failure
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    """Where packages come from. What is left unset follows pip's and uv's settings."""
+
+    index_url: str | None = None
+    extra_index_urls: Sequence[str] = ()
+    find_links: Sequence[str] = ()
+    no_index: bool = False
+    offline: bool = False
+
+
+@contextmanager
+def open_host(access: Access | None, progress: Progress | None = None) -> Iterator[Host]:
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise Failure(
+            "unsupported-host",
+            f"Portwright can't build or run on {sys.platform} {platform.machine()}.",
+            "Use an x86-64 Linux machine with glibc.",
+        )
+    access, cache = access or Access(), Cache()
+    progress = progress or (lambda event: None)
+    offline = os.environ.get("PORTWRIGHT_OFFLINE", "").lower() in ("1", "true", "yes")
+    with file_errors(cache.home):
+        config = read_installer_config()
+        config = replace(
+            config,
+            index_url=access.index_url or config.index_url,
+            extra_index_urls=(*config.extra_index_urls, *access.extra_index_urls),
+            find_links=(*config.find_links, *access.find_links),
+            no_index=access.no_index or config.no_index,
+        )
+        cache.sweep()
+        network = Network(config, progress, offline=access.offline or offline)
+        with closing(network), cache.scratch():  # the scratch folder marks the cache as in use
+            yield Host(cache, network, progress)

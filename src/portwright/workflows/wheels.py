@@ -1,0 +1,123 @@
+"""Making one finished wheel: build, the second dialect if need be, then bundling."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from portwright.build.builder import building
+from portwright.build.project import Project
+from portwright.build.source import fetch_source
+from portwright.build.workshop import source_date
+from portwright.formats.wheel import Wheel
+from portwright.host.context import Host, Log
+from portwright.host.settings import SettingsStack
+from portwright.index.client import Index
+from portwright.model.findings import Failure, Finding
+from portwright.model.settings import Dialect, Job
+from portwright.model.target import Target
+from portwright.repair.bundle import finish_wheel
+from portwright.runners.environment import Supply
+
+_SECOND_DIALECT = Finding(
+    "msvc-dialect",
+    "note",
+    "The code did not compile as for MinGW, so it was built again with _MSC_VER defined.",
+    'Set dialect = "msvc" to skip the first try.',
+)
+
+
+@dataclass(frozen=True)
+class Made:
+    wheel: Wheel | None
+    findings: list[Finding]
+    refused_through_cl: bool = False
+
+    @property
+    def faults(self) -> int:
+        return sum(f.severity == "error" for f in self.findings) * 2 + self.refused_through_cl
+
+
+@dataclass
+class WheelMaker:
+    host: Host
+    index: Index
+    settings: SettingsStack
+    scratch: Path
+    _dependencies: dict[tuple[Path, Target], Path | None] = field(default_factory=dict)
+
+    @property
+    def supply(self) -> Supply:
+        return Supply(self.index, self._build_dependency)
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def make(self, job: Job, project: Project, log: Log) -> Made:
+        """The wheel is None if a finding is an error."""
+        dialect = job.settings.dialect
+        self.host.step(f"Building {job}")
+        first = self._attempt(job, project, "gnu" if dialect == "auto" else dialect, log)
+        if dialect != "auto" or not first.refused_through_cl:
+            return first
+        self.host.step(f"Building {job} again, as for MSVC")
+        second = self._attempt(job, project, "msvc", log)
+        if second.faults >= first.faults or not second.wheel:
+            return first
+        return replace(second, findings=[_SECOND_DIALECT, *second.findings])
+
+    def _attempt(self, job: Job, project: Project, dialect: Dialect, log: Log) -> Made:
+        with building(self.host, job, project, self.supply, dialect, log) as built:
+            if not built.wheel or any(f.severity == "error" for f in built.findings):
+                return Made(None, built.findings, built.refused_through_cl)
+            wheel, findings = finish_wheel(
+                self.host,
+                built.wheel,
+                self.new_folder(),
+                dll_folders=built.dll_folders,
+                external=job.settings.external_dlls,
+                epoch=source_date(job),
+                log=log,
+            )
+            return Made(wheel, [*built.findings, *findings], built.refused_through_cl)
+
+    def _build_dependency(self, sdist: Path, target: Target) -> Path:
+        """Build a requirement that has no wheel for the target, as pip would there."""
+        key = (sdist, target)
+        if key not in self._dependencies:
+            self._dependencies[key] = None
+            try:
+                self._dependencies[key] = self._build_sdist(sdist, target)
+            except Failure:
+                del self._dependencies[key]
+                raise
+        if (wheel := self._dependencies[key]) is None:
+            raise Failure(
+                "unmet-requirement",
+                f"{sdist.name} is needed to build itself.",
+                "Supply a wheel of it with --find-links.",
+                exit_code=1,
+            )
+        return wheel
+
+    def _build_sdist(self, sdist: Path, target: Target) -> Path:
+        folder = self.new_folder()
+        source = fetch_source(self.host, self.index, str(sdist), folder, pythons=(), out=folder)
+        settings = replace(self.settings.for_dependency(source.name, source.path), allow_pure=True)
+        source = source.patched(settings.patches)
+        job = Job(source.name, source.tree, source.folder, target, settings)
+        log = Log(self.host, str(job))
+        made = self.make(job, source.project, log)
+        if made.wheel:
+            return made.wheel.path
+        cause = made.findings[0]
+        raise Failure(
+            "unmet-requirement",
+            f"The dependency {source.name} has no wheel for {target}, and {sdist.name} did not "
+            f"build. {cause.message}",
+            f"Supply a wheel with --find-links, or give it settings under [package.{source.name}]. "
+            f"Its log is {log.path}.",
+            excerpt=cause.excerpt,
+            exit_code=1,
+        )
