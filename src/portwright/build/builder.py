@@ -66,6 +66,8 @@ class _Backend:
             env=self.workshop.variables,
             path=self.workshop.path,
             timeout=self.job.settings.timeout,
+            # Cython is the one compiler that runs under Wine, and may run several times at once.
+            one_cpu=sum(file.suffix == ".pyx" for file in self.workshop.journal.original) < 2,
         )
         if outcome.code or "result" not in (answer := json.loads(exchange.read_bytes())):
             raise _HookFailed(outcome)
@@ -97,15 +99,16 @@ def building(
     host: Host, job: Job, project: Project, supply: Supply, dialect: Dialect, log: Log
 ) -> Iterator[Built]:
     with (
-        open_environment(host, job.target, supply, vc_redist=True) as env,
+        open_environment(host, job.target, supply, vc_redist=True, services=False) as env,
         open_workshop(host, job, env, dialect) as workshop,
     ):
         refusals = workshop.journal.refusals
+        wheel = None
         try:
             wheel = _Backend(job, project, env, workshop, log).build_wheel()
         except _HookFailed as failed:
-            wheel, findings = None, [explain_failure(workshop, failed.outcome, log.tail)]
+            findings = [explain_failure(workshop, failed.outcome, log.tail)]
         else:
-            findings = review_build(job, workshop, wheel)
+            findings = review_build(job, workshop, wheel, log.tail)
         folders = [*_folders_with_dlls(workshop.tree), *workshop.dll_folders]
         yield Built(wheel, findings, folders, any(refusal.through_cl for refusal in refusals))

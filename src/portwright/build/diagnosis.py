@@ -73,7 +73,7 @@ def _header_cause(header: str) -> tuple[str, str, str]:
         return (
             "needs-msvc",
             f"<{header}> comes only with Visual Studio.",
-            "This part can't be built without Microsoft's compiler. Turn it off, or build on Windows.",
+            "Turn this part of the project off, or build it on Windows with Visual Studio.",
         )
     return "missing-library", f"The header {header} was not found.", _LIBRARY
 
@@ -129,15 +129,19 @@ def explain_refusal(workshop: Workshop, refusal: Refusal) -> Finding:
     return Finding(code, "error", _relative(message, workshop), hint, path, line, excerpt)
 
 
-def _explain_output(workshop: Workshop, outcome: Outcome, output: str) -> Finding:
-    """A failure outside the compiler: in CMake, Meson, setup.py or the backend."""
-    if tool := _TOOL_ERROR.search(output):
-        excerpt = last_lines(tool[0])
-        if missing := _NOT_FOUND.search(tool[0]):
-            message = f"The library {next(filter(None, missing.groups()))} was not found."
-            return Finding("missing-library", "error", message, _LIBRARY, excerpt=excerpt)
-        message = "The project could not be configured for Windows."
-        return Finding("build-failed", "error", message, _PATCH, excerpt=excerpt)
+def explain_configuration(output: str) -> Finding | None:
+    """The first error of CMake or Meson, if there is one."""
+    if not (tool := _TOOL_ERROR.search(output)):
+        return None
+    excerpt = last_lines(tool[0])
+    if missing := _NOT_FOUND.search(tool[0]):
+        message = f"The library {next(filter(None, missing.groups()))} was not found."
+        return Finding("missing-library", "error", message, _LIBRARY, excerpt=excerpt)
+    message = "The project could not be configured for Windows."
+    return Finding("build-failed", "error", message, _PATCH, excerpt=excerpt)
+
+
+def _explain_backend(outcome: Outcome, output: str) -> Finding:
     message = f"The build backend failed with {describe_exit(outcome.code)}."
     hint, path, line = f"The log has all that it printed. {_PATCH}", None, None
     if raised := _TRACEBACK_END.findall(output):
@@ -165,4 +169,4 @@ def explain_failure(workshop: Workshop, outcome: Outcome, output: str) -> Findin
         return outcome.wine_gap
     if fatal := journal.refusals[journal.survived :]:
         return explain_refusal(workshop, fatal[0])
-    return _explain_output(workshop, outcome, output)
+    return explain_configuration(output) or _explain_backend(outcome, output)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 
-from portwright.build.diagnosis import explain_refusal
+from portwright.build.diagnosis import explain_configuration, explain_refusal
 from portwright.build.workshop import Workshop
 from portwright.formats.wheel import Wheel
 from portwright.model.findings import Finding
@@ -16,10 +16,10 @@ _NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".pyx")
 _UNIVERSAL = {"-msse3", "-mssse3", "-msse4.1", "-msse4.2", "-mcrc32", "-mpopcnt", "-mcx16"}
 
 
-def _lost_extensions(job: Job, workshop: Workshop, wheel: Wheel) -> list[Finding]:
+def _lost_extensions(job: Job, workshop: Workshop, wheel: Wheel, output: str) -> list[Finding]:
     journal = workshop.journal
-    if journal.refusals:
-        cause = explain_refusal(workshop, journal.refusals[0])
+    cause = explain_refusal(workshop, journal.refusals[0]) if journal.refusals else None
+    if cause := cause or (None if wheel.is_native else explain_configuration(output)):
         if wheel.is_native:
             message = f"The build went on without a part that did not compile. {cause.message}"
             return [
@@ -50,8 +50,8 @@ def _lost_extensions(job: Job, workshop: Workshop, wheel: Wheel) -> list[Finding
     return []
 
 
-def review_build(job: Job, workshop: Workshop, wheel: Wheel) -> list[Finding]:
-    findings = _lost_extensions(job, workshop, wheel)
+def review_build(job: Job, workshop: Workshop, wheel: Wheel, output: str) -> list[Finding]:
+    findings = _lost_extensions(job, workshop, wheel, output)
     if options := workshop.journal.native_options:
         findings.append(
             Finding(

@@ -82,12 +82,12 @@ def open_workshop(host: Host, job: Job, env: Environment, dialect: Dialect) -> I
     path, prefixes = [c / "tools", env.scripts], []
     if settings.libraries:
         conda = conda_environment(host, settings.libraries, "win-64", "C:/conda")
-        prefixes.append(runner.mount("conda", conda) / "Library")
+        prefixes.append(runner.mount(conda) / "Library")
         variables |= _LIBRARY_VARIABLES
     tools = settings.build_tools and conda_environment(host, settings.build_tools, "linux-64", None)
     handlers = program_handlers(toolchain, tools or None)
     if any(file.name in _BUILD_FILES for file in files):
-        path.append(runner.mount("cmake", fetch_cmake(host)) / "bin")
+        path.append(runner.mount(fetch_cmake(host)) / "bin")
         handlers["cmake"] = _cmake_handler(env, path[-1])
     for file in TOOLCHAIN_FILE.parent.glob("*.cmake"):
         shutil.copy(file, c / "portwright")

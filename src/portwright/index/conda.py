@@ -79,8 +79,8 @@ def conda_environment(host: Host, specs: Sequence[str], subdir: str, seen_as: st
             channel=channel_url(host),
             specs=list(specs),
             subdir=subdir,
-            prefix=str(folder),
-            seen_as=seen_as or str(host.cache.path("conda", name)),
+            prefix=str(folder / "conda"),
+            seen_as=seen_as or str(host.cache.path("conda", name) / "conda"),
             scratch=str(folder.parent),
         )
         if answer.code:
@@ -91,4 +91,4 @@ def conda_environment(host: Host, specs: Sequence[str], subdir: str, seen_as: st
                 excerpt=redact(last_lines(answer.text)),
             )
 
-    return host.cache.ensure("conda", name, fill)
+    return host.cache.ensure("conda", name, fill) / "conda"

@@ -11,7 +11,7 @@ from portwright.host.context import Host
 from portwright.model.target import Target
 from portwright.toolchain.pins import entry_name, pinned, unpack_pinned
 
-LAYOUT = "1"
+LAYOUT = "2"
 """Raise this when a change here alters what is unpacked."""
 _SITECUSTOMIZE = Path(__file__).parent / "on_target/sitecustomize.py"
 # What python.org's Python has at its top, and the UCRT, which is part of Windows.
@@ -63,7 +63,11 @@ def _hide_conda_dlls(folder: Path) -> None:
 
 
 def fetch_cpython(host: Host, target: Target) -> Path:
-    def fill(folder: Path) -> None:
+    inner = target.python.library.capitalize()
+
+    def fill(entry: Path) -> None:
+        folder = entry / inner
+        folder.mkdir()
         unpack_pinned(host, str(target), folder, _place)
         _hide_conda_dlls(folder)
         shutil.copy(_SITECUSTOMIZE, folder / "Lib")
@@ -71,4 +75,4 @@ def fetch_cpython(host: Host, target: Target) -> Path:
             header.write(_AUTOLINK.format(library=target.python.library))
 
     name = entry_name(str(target), LAYOUT, _SITECUSTOMIZE.read_bytes())
-    return host.cache.ensure("python", name, fill)
+    return host.cache.ensure("python", name, fill) / inner

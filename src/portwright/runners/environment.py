@@ -37,7 +37,7 @@ class Supply:
 class Environment:
     def __init__(self, runner: WineRunner, target: Target, cpython: Path, supply: Supply) -> None:
         self.runner, self.target, self._supply = runner, target, supply
-        self.base = runner.mount(target.python.library.capitalize(), cpython)
+        self.base = runner.mount(cpython)
         self.root = runner.drives.c / "env"
         self.scripts = self.root / "Scripts"
         self.site_packages = self.root / "Lib/site-packages"
@@ -99,9 +99,10 @@ class Environment:
                 warnings.simplefilter("ignore")
                 installer.install(source, destination, {"INSTALLER": b"portwright\n"})
         except (InstallerError, ValueError, KeyError, AssertionError) as error:
+            cause = error.args[-1] if error.args else type(error).__name__
             raise Failure(
                 "bad-wheel",
-                f"{wheel.path.name} can't be installed: {error.args[-1] if error.args else error!r}.",
+                f"{wheel.path.name} can't be installed: {cause}.",
                 "Download or build it again.",
             ) from error
 
@@ -122,6 +123,7 @@ class Environment:
         path: Sequence[Path] = (),
         timeout: float | None = None,
         trace_loader: bool = False,
+        one_cpu: bool = False,
     ) -> Outcome:
         """Run a command with the environment active. Folders in `path` come before its own."""
         program, *args = command
@@ -144,13 +146,14 @@ class Environment:
             path=[*path, self.scripts],
             timeout=timeout,
             trace_loader=trace_loader,
+            one_cpu=one_cpu,
         )
 
 
 @contextmanager
 def open_environment(
-    host: Host, target: Target, supply: Supply, *, vc_redist: bool
+    host: Host, target: Target, supply: Supply, *, vc_redist: bool, services: bool = True
 ) -> Iterator[Environment]:
     cpython = fetch_cpython(host, target)
-    with open_wine(host, vc_redist=vc_redist) as runner:
+    with open_wine(host, vc_redist=vc_redist, services=services) as runner:
         yield Environment(runner, target, cpython, supply)

@@ -18,6 +18,7 @@ from portwright.host.cache import digest
 from portwright.host.context import Host, disk_full
 from portwright.host.process import last_lines
 from portwright.model.findings import Failure
+from portwright.runners.affinity import starting_on
 from portwright.runners.wine_install import Wine
 from portwright.toolchain.mingw import compile_helper
 
@@ -48,14 +49,14 @@ def wine_variables(wine: Wine, prefix: Path) -> dict[str, str]:
     }
 
 
-def _wine(wine: Wine, prefix: Path, *command: str | Path) -> None:
+def _wine(wine: Wine, prefix: Path, *command: str | Path, **variables: str) -> None:
     # Wine's services inherit these streams and never close them, so they can't be pipes.
     log = prefix.with_name("wine.log")
     with log.open("ab") as output:
         try:
             code = subprocess.call(
                 command,
-                env=wine_variables(wine, prefix),
+                env=wine_variables(wine, prefix) | variables,
                 cwd=prefix,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -77,7 +78,7 @@ def _wine(wine: Wine, prefix: Path, *command: str | Path) -> None:
 
 
 @contextmanager
-def _serving(wine: Wine, prefix: Path) -> Iterator[None]:
+def _serving(wine: Wine, prefix: Path, cpu: int | None = None) -> Iterator[None]:
     """Keep a prefix's server up, and end every process of the prefix on leaving."""
     with subprocess.Popen(
         ["/bin/sh", "-c", _WATCHDOG, wine.server],
@@ -87,7 +88,8 @@ def _serving(wine: Wine, prefix: Path) -> Iterator[None]:
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     ):
-        _wine(wine, prefix, wine.server, "-p")
+        with starting_on(cpu):
+            _wine(wine, prefix, wine.server, "-p")
         yield
 
 
@@ -125,7 +127,8 @@ def fetch_template(host: Host, wine: Wine) -> Path:
 
 
 @contextmanager
-def private_prefix(host: Host, wine: Wine) -> Iterator[Path]:
+def private_prefix(host: Host, wine: Wine, cpu: int | None, *, services: bool) -> Iterator[Path]:
+    """Without `services` there are no network adapters or volumes, and files open faster."""
     template = fetch_template(host, wine)
     with host.cache.scratch() as scratch:
         prefix = scratch / "prefix"
@@ -139,6 +142,8 @@ def private_prefix(host: Host, wine: Wine) -> Iterator[Path]:
         for name in ("Program Files", "Program Files (x86)", "temp"):
             (prefix / "drive_c" / name).mkdir()
         (prefix / "drive_c/windows").symlink_to(template / "drive_c/windows")
-        with _serving(wine, prefix):
-            _wine(wine, prefix, wine.loader, "hostname")  # any program: the first one boots Wine
+        overrides = DISABLED if services else f"services.exe,{DISABLED}"
+        with _serving(wine, prefix, cpu):
+            with starting_on(cpu):  # any program will do: the first one boots Wine
+                _wine(wine, prefix, wine.loader, "hostname", WINEDLLOVERRIDES=overrides)
             yield prefix

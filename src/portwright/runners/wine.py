@@ -8,7 +8,7 @@ import shutil
 import struct
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from portwright.host.context import Host
 from portwright.host.process import Sink, relay, spawn
 from portwright.host.winpaths import Drives, match_case
 from portwright.model.findings import Failure, Finding
+from portwright.runners.affinity import claim_cpu, starting_on
 from portwright.runners.prefix import DISABLED, SYSTEM32, private_prefix, wine_variables
 from portwright.runners.windows import absent_group
 from portwright.runners.wine_install import Wine, find_wine
@@ -24,7 +25,7 @@ from portwright.toolchain.mingw import compile_helper
 # Variables that describe the Linux machine, and would mislead a program on Windows.
 _HOST_ONLY = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|(OLD)?PWD|_|TE?MP(DIR)?|LANG(UAGE)?|LC_.*|XDG_.*|DISPLAY|TZ"
-    r"|WINE.*|LD_.*|PYTHON(HOME|PATH|USERBASE|PYCACHEPREFIX)|VIRTUAL_ENV|CONDA_.*|PORTWRIGHT_.*"
+    r"|WINE.*|LD_.*|PYTHON(HOME|PATH|USERBASE|PYCACHEPREFIX|DONTWRITEBYTECODE)|VIRTUAL_ENV|CONDA_.*|PORTWRIGHT_.*"
     r"|CC|CXX|CPP|FC|LD|LDSHARED|AR|RANLIB|NM|STRIP|(C_|CPLUS_)INCLUDE_PATH|CPATH|LIBRARY_PATH"
     r"|PKG_CONFIG.*|CMAKE_(PREFIX_PATH|GENERATOR.*|TOOLCHAIN_FILE)"
 )
@@ -48,19 +49,22 @@ class Outcome:
 
 
 class WineRunner:
-    def __init__(self, wine: Wine, prefix: Path, hidden: Sequence[str]) -> None:
+    def __init__(self, wine: Wine, prefix: Path, hidden: Sequence[str], cpu: int | None) -> None:
         self.wine = wine
         self.drives = Drives(prefix / "drive_c")
         self.scratch = prefix.parent
         """A folder that lives as long as the prefix."""
-        self._prefix = prefix
+        self._prefix, self._cpu = prefix, cpu
         # Microsoft's UCRT lies beside python.exe; Wine's lacks parts that NumPy calls.
         self._overrides = f"{DISABLED};ucrtbase=n,b;{','.join(hidden)}=n"
 
-    def mount(self, name: str, folder: Path) -> Path:
-        """Show a folder of the host at the top of drive C:."""
-        (self.drives.c / name).symlink_to(folder)
-        return self.drives.c / name
+    def mount(self, folder: Path) -> Path:
+        """Show a folder of the host at the top of drive C:.
+
+        It keeps its name, because Wine gives a link's target's name when asked for a real path.
+        """
+        (self.drives.c / folder.name).symlink_to(folder)
+        return self.drives.c / folder.name
 
     def run(
         self,
@@ -74,8 +78,13 @@ class WineRunner:
         path: Sequence[Path] = (),
         timeout: float | None = None,
         trace_loader: bool = False,
+        one_cpu: bool = False,
     ) -> Outcome:
-        """Run a command to its end. With `trace_loader`, Wine names the DLLs that it misses."""
+        """Run a command to its end.
+
+        With `trace_loader`, Wine names the DLLs that it misses. `one_cpu` speeds up a command
+        that does one thing at a time.
+        """
         request = self.drives.c / "portwright/request"
         request.write_bytes(self._request(command, cwd, env, path))
         variables = wine_variables(self.wine, self._prefix) | {"WINEDLLOVERRIDES": self._overrides}
@@ -90,7 +99,9 @@ class WineRunner:
             stderr(data)
 
         launch = [str(self.wine.loader), r"C:\portwright\launch.exe", r"C:\portwright\request"]
-        with spawn(launch, cwd=self.drives.c, env=variables) as process:
+        with ExitStack() as stack:
+            with starting_on(self._cpu if one_cpu else None):
+                process = stack.enter_context(spawn(launch, cwd=self.drives.c, env=variables))
             ended = relay(process, stdout, watch, stdin=stdin, timeout=timeout) is not None
         if not ended:
             raise Failure(
@@ -158,14 +169,15 @@ class WineRunner:
 
 
 @contextmanager
-def open_wine(host: Host, *, vc_redist: bool) -> Iterator[WineRunner]:
+def open_wine(host: Host, *, vc_redist: bool, services: bool) -> Iterator[WineRunner]:
     """A new Windows, with or without the Visual C++ Redistributable."""
     wine = find_wine(host)
     source = Path(__file__).parent / "on_target/launch.c"
     launcher = compile_helper(host, source, "launch.exe", "-municode")
     groups = ("other",) if vc_redist else ("other", "vc-redist")
-    with private_prefix(host, wine) as prefix:
+    with claim_cpu(host.cache) as cpu, private_prefix(host, wine, cpu, services=services) as prefix:
         (prefix / "drive_c/portwright").mkdir()
         shutil.copy(launcher, prefix / "drive_c/portwright")
         dlls = (prefix / SYSTEM32).glob("*.dll")
-        yield WineRunner(wine, prefix, [d.stem for d in dlls if absent_group(d.name) in groups])
+        hidden = [dll.stem for dll in dlls if absent_group(dll.name) in groups]
+        yield WineRunner(wine, prefix, hidden, cpu)

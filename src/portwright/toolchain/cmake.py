@@ -37,12 +37,13 @@ def fetch_cmake(host: Host) -> Path:
                 )
             host.network.download(file.url, folder.with_name(filename), sha256)
             unpack(folder.with_name(filename), unpacked)
+        (folder / "cmake").mkdir()
         for part in ("bin", "share"):
-            shutil.move(unpacked / "cmake/data" / part, folder)
-        shutil.move(next(unpacked.rglob("ninja.exe")), folder / "bin")
-        (folder / "bin/cmake-gui.exe").unlink(missing_ok=True)
+            shutil.move(unpacked / "cmake/data" / part, folder / "cmake" / part)
+        shutil.move(next(unpacked.rglob("ninja.exe")), folder / "cmake/bin")
+        (folder / "cmake/bin/cmake-gui.exe").unlink(missing_ok=True)
 
-    return host.cache.ensure("tools", entry_name(GROUP), fill)
+    return host.cache.ensure("tools", entry_name(GROUP, "cmake"), fill) / "cmake"
 
 
 def translate_cmake(args: Sequence[str]) -> list[str]:

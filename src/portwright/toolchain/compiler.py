@@ -14,6 +14,7 @@ from portwright.host.process import Completed
 from portwright.model.settings import Dialect
 from portwright.toolchain.bridge import Call, Handler
 from portwright.toolchain.cl_args import translate_cl
+from portwright.toolchain.clashes import Clash, find_clashes, hide_clashes
 from portwright.toolchain.cmdline import split_command_line
 from portwright.toolchain.gnu_args import Command, translate_gnu
 from portwright.toolchain.journal import Journal, Refusal
@@ -102,10 +103,10 @@ class Compiler:
         command = translate_gnu(args, call.to_host, os.path.lexists)
         sources = tuple(Path(os.path.normpath(call.cwd / path)) for path in command.sources)
         objects = tuple(Path(os.path.normpath(call.cwd / path)) for path in command.objects)
-        probe = self.journal.is_probe(sources, objects)
+        probe = self.journal.is_probe(call.cwd, sources, objects)
         refusals_at_start = len(self.journal.refusals)
         libraries = self._resolve_libraries(call, command) if command.links else ()
-        result, added = self._attempts(call, command, sources, cxx=cxx, as_cl=as_cl)
+        result, added = self._attempts(call, command, sources, cxx=cxx, as_cl=as_cl, probe=probe)
         if not probe:
             if command.native:
                 self.journal.native_options.add(command.native)
@@ -164,24 +165,38 @@ class Compiler:
         return [*flags, "--end-no-unused-arguments"]
 
     def _attempts(
-        self, call: Call, command: Command, sources: Sequence[Path], *, cxx: bool, as_cl: bool
+        self,
+        call: Call,
+        command: Command,
+        sources: Sequence[Path],
+        *,
+        cxx: bool,
+        as_cl: bool,
+        probe: bool,
     ) -> tuple[Completed, list[str]]:
         """Run clang, and again while it fails for a reason that Windows' own tools wouldn't."""
         # Calls that search alike share their aliases.
         search = [*command.include_folders, *(str(source.parent) for source in sources)]
         aliases = Aliases(self.scratch / digest(str(call.cwd), *search))
         ours = self._flags(call, command, aliases, as_cl=as_cl)
-        after = []
+        after: list[str] = []
+        hiding: list[str] = []
         if command.links and (command.sources or command.objects):
             folders = [*self.library_folders, *self.toolchain.library_folders, aliases.folder]
-            after = [*(f"-L{folder}" for folder in folders), "-lpthread"]
+            after = [*(f"-L{folder}" for folder in folders), "-lpthread", "-lmsvc_support"]
         program = self.toolchain.program("clang++" if cxx else "clang")
         stdin = call.read_stdin() if "-" in command.sources else b""
-        args, covered = command.args, set[str]()
+        args, covered, clashes = command.args, set[str](), set[Clash]()
         for _ in range(MAX_ATTEMPTS):
-            result = self._start(call, program, [*ours, *args, *after], stdin)
+            result = self._start(call, program, [*hiding, *ours, *args, *after], stdin)
             errors = result.stderr.decode(errors="replace") if result.code > 0 else ""
             if self._add_aliases(call, command, errors, aliases, covered):
+                continue
+            if not probe and (
+                more := find_clashes(errors, self.toolchain.sysroot / "include") - clashes
+            ):
+                clashes |= more
+                hiding = [f"-isystem{hide_clashes(clashes, self.scratch)}"]
                 continue
             if not as_cl or (relaxed := relax(args, errors)) == args:
                 break

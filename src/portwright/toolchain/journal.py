@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 PROBE_BYTES = 4096
+_PROBE_FOLDERS = frozenset({"CMakeFiles", "CMakeTmp", "meson-private"})
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,10 @@ class Journal:
     _real_objects: set[Path] = field(default_factory=set)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def is_probe(self, sources: tuple[Path, ...], objects: tuple[Path, ...]) -> bool:
-        """A probe is a tiny source that the build wrote, or a link of nothing else."""
+    def is_probe(self, cwd: Path, sources: tuple[Path, ...], objects: tuple[Path, ...]) -> bool:
+        """A probe is a check of CMake or Meson, a tiny generated source, or a link of such."""
+        if not _PROBE_FOLDERS.isdisjoint(cwd.parts):
+            return True
         return self._real_objects.isdisjoint(objects) and not any(
             source in self.original or (source.is_file() and source.stat().st_size > PROBE_BYTES)
             for source in sources

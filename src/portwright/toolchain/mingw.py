@@ -17,6 +17,7 @@ LAYOUT = "1"
 """Raise this when a change here alters what is unpacked."""
 BINUTILS = ("ar", "ranlib", "nm", "strip", "objcopy", "objdump", "dlltool", "windres")
 _EXTRA_HEADERS = Path(__file__).parent / "on_target/include"
+_SUPPORT = Path(__file__).parent / "on_target/msvc_support.c"
 _PROGRAM = re.compile(rf"bin/(clang|lld|pkgconf|llvm-(?:{'|'.join(BINUTILS)}|lib|ml64))(?:-\d+)?")
 _HIDE_MSC_VER = """\
 #pragma push_macro("_MSC_VER")
@@ -75,12 +76,30 @@ def _place_sysroot(member: str) -> str | None:
     return None
 
 
+def _run_tool(host: Host, program: Path, args: list[str], folder: Path) -> None:
+    result = capture([program, *args], cwd=folder, env={"TMPDIR": str(folder.parent)})
+    if "No space left on device" in result.text:
+        raise disk_full(host.cache.home)
+    if result.code:
+        raise Failure(
+            "broken-toolchain",
+            f"The downloaded {program.name} does not work on this machine.",
+            "Run `portwright cache clear` and try again. It needs glibc 2.17 or later.",
+            excerpt=last_lines(result.text),
+        )
+
+
 def _install_sysroot(host: Host, folder: Path, llvm: Path) -> None:
     unpack_pinned(host, "sysroot-win_amd64", folder, _place_sysroot)
     # A default in the header, unlike -D, leaves projects free to set their own.
     header = folder / "include/_mingw.h"
     header.write_bytes(re.sub(rb"(define _WIN32_WINNT) \w+", rb"\1 0x0A00", header.read_bytes()))
     (folder / "lib/libgcc_s.a").symlink_to("libgcc_eh.a")
+    flags = [f"--target={TRIPLE}", "-Iinclude", "-O2", "-ffunction-sections", "-c"]
+    _run_tool(host, llvm / "bin/clang", [*flags, str(_SUPPORT), "-o", "lib/msvc_support.o"], folder)
+    _run_tool(
+        host, llvm / "bin/llvm-ar", ["rcs", "libmsvc_support.a", "msvc_support.o"], folder / "lib"
+    )
     # In the MSVC dialect projects see _MSC_VER, but these headers would take wrong branches on it.
     for root in (folder / "include", folder / "include/c++", *llvm.glob("lib/clang/*/include")):
         for path in filter(Path.is_file, [*root.glob("*"), *root.glob("sys/*")]):
@@ -99,7 +118,7 @@ def fetch_toolchain(host: Host) -> Toolchain:
     llvm = ensure("tools", entry_name("clang", LAYOUT), lambda to: _install_llvm(host, to))
     sysroot = ensure(
         "tools",
-        entry_name("sysroot-win_amd64", LAYOUT, llvm.name),
+        entry_name("sysroot-win_amd64", LAYOUT, llvm.name, _SUPPORT.read_bytes()),
         lambda to: _install_sysroot(host, to, llvm),
     )
     openmp = ensure(
@@ -116,21 +135,7 @@ def compile_helper(host: Host, source: Path, name: str, *flags: str) -> Path:
     def fill(folder: Path) -> None:
         toolchain = fetch_toolchain(host)
         command = [*toolchain.driver_flags, "-fuse-ld=lld", "-O2", "-s", str(source), *flags]
-        result = capture(
-            [toolchain.program("clang"), *command, "-o", name],
-            cwd=folder,
-            env={"TMPDIR": str(folder.parent)},
-        )
-        if "No space left on device" in result.text:
-            raise disk_full(host.cache.home)
-        if result.code:
-            raise Failure(
-                "broken-toolchain",
-                f"The downloaded compiler can't compile {source.name}.",
-                "Run `portwright cache clear` and try again. The compiler needs glibc 2.17.",
-                excerpt=last_lines(result.text),
-            )
+        _run_tool(host, toolchain.program("clang"), [*command, "-o", name], folder)
 
-    headers = (path.read_bytes() for path in sorted(source.parent.glob("*.h")))
-    key = digest(source.read_bytes(), *headers, *flags)
+    key = digest(source.read_bytes(), *flags)
     return host.cache.ensure("tools", f"{source.stem}-{key}", fill) / name

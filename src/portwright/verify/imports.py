@@ -110,6 +110,7 @@ def _probe(
         stdout=log.write,
         stderr=log.write,
         trace_loader=True,
+        one_cpu=True,
         env=settings.environment,
         timeout=settings.timeout or DEFAULT_SECONDS,
     )

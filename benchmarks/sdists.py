@@ -1,0 +1,25 @@
+"""The corpus, and its files from the configured index, checked against their hashes."""
+
+import tomllib
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from portwright.index.client import Index
+from portwright.workflows.options import open_host
+
+CORPUS = tomllib.loads(Path(__file__).with_name("corpus.toml").read_text(encoding="utf-8"))
+HASHES = {text: sha256 for listed in CORPUS["build"].values() for text, sha256 in listed.items()}
+
+
+def fetch(name, sha256):
+    with open_host(None) as host:
+        index = Index(host)
+        for file in index.files(name):
+            if file.sha256 == sha256:
+                return index.fetch(file)
+    raise SystemExit(f"The index has no file of {name} with SHA-256 {sha256}.")
+
+
+def fetch_sdist(requirement):
+    return fetch(Requirement(requirement).name, HASHES[requirement])
