@@ -28,6 +28,8 @@ _VARIABLES = {
     "CC": "cc",
     "CXX": "c++",
     "CMAKE_GENERATOR": "Ninja",
+    # `cmake --install` takes the first of these, and Release under Visual Studio.
+    "CMAKE_CONFIGURATION_TYPES": "Release;Debug;RelWithDebInfo;MinSizeRel",
     "CMAKE_TOOLCHAIN_FILE": "C:/portwright/toolchain.cmake",
     "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses older projects otherwise
     "PYTHONUTF8": "1",  # a setup.py written on Linux reads its README as UTF-8

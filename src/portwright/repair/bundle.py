@@ -15,6 +15,7 @@ from portwright.host.context import Host, Log, disk_full
 from portwright.host.process import capture, last_lines
 from portwright.model.findings import Failure, Finding
 
+_WITH_PYTHON = ("vcruntime140.dll", "vcruntime140_1.dll")
 _MICROSOFT = re.compile(r"(msvcp|vcomp|concrt)140.*\.dll", re.IGNORECASE)
 
 
@@ -41,7 +42,7 @@ def _delvewheel(
         "--with-mangle",
     ]
     command += ["--add-path", os.pathsep.join(map(str, range(len(folders))))]
-    command += ["--exclude", os.pathsep.join(external)]
+    command += ["--exclude", os.pathsep.join([*_WITH_PYTHON, *external])]
     result = capture(command, cwd=scratch, env={**os.environ, "PATH": "", "TMPDIR": str(scratch)})
     log.section("delvewheel")
     log.write(result.text.encode())

@@ -14,9 +14,9 @@ from portwright.host.process import Completed
 from portwright.model.settings import Dialect
 from portwright.toolchain.bridge import Call, Handler
 from portwright.toolchain.cl_args import translate_cl
-from portwright.toolchain.clashes import Clash, find_clashes, hide_clashes
 from portwright.toolchain.cmdline import split_command_line
 from portwright.toolchain.gnu_args import Command, translate_gnu
+from portwright.toolchain.headers import HeaderMends
 from portwright.toolchain.journal import Journal, Refusal
 from portwright.toolchain.leniency import relax
 from portwright.toolchain.link_args import translate_link
@@ -43,6 +43,7 @@ _MSVC_DIALECT = [
     "-D_M_AMD64=100",
 ]
 _LINK = ["-fuse-ld=lld", "-static-libgcc", "-Wl,--no-insert-timestamp", "-Wl,--gc-sections"]
+_RUNTIMES = ["-lomp", "-lpthread", "-lmsvc_support"]  # linked only if used
 _MISSING_HEADER = re.compile(r"^(.+?):\d+:\d+: fatal error: '(.+)' file not found", re.MULTILINE)
 _MISSING_LIBRARY = re.compile(r"error: could not open '([^']+)'")
 
@@ -106,7 +107,7 @@ class Compiler:
         probe = self.journal.is_probe(call.cwd, sources, objects)
         refusals_at_start = len(self.journal.refusals)
         libraries = self._resolve_libraries(call, command) if command.links else ()
-        result, added = self._attempts(call, command, sources, cxx=cxx, as_cl=as_cl, probe=probe)
+        result, added = self._attempts(call, command, cxx=cxx, as_cl=as_cl, probe=probe)
         if not probe:
             if command.native:
                 self.journal.native_options.add(command.native)
@@ -118,11 +119,15 @@ class Compiler:
             else:
                 output = command.output and Path(os.path.normpath(call.cwd / command.output))
                 self.journal.succeeded(output or None, refusals_at_start)
-        # CMake runs the linker that it reads in the driver's verbose output.
-        linker = os.fsencode(self.toolchain.program("ld.lld"))
-        call.stdout(result.stdout.replace(linker, b"ld.lld"))
-        call.stderr(call.drives.rewrite(result.stderr.replace(linker, b"ld.lld")))
+        call.stdout(self._for_windows(result.stdout) if command.links else result.stdout)
+        call.stderr(call.drives.rewrite(self._for_windows(result.stderr)))
         return result.code
+
+    def _for_windows(self, output: bytes) -> bytes:
+        """Build systems read the linker and the search folders in clang's verbose output."""
+        output = output.replace(os.fsencode(self.toolchain.program("ld.lld")), b"C:/tools/ld.lld")
+        tools = os.fsencode(self.toolchain.llvm.parent)
+        return output.replace(tools, b"Z:" + tools)
 
     def _library_folders(self, call: Call, command: Command) -> list[Path]:
         given = [call.cwd / folder for folder in command.library_folders]
@@ -165,42 +170,28 @@ class Compiler:
         return [*flags, "--end-no-unused-arguments"]
 
     def _attempts(
-        self,
-        call: Call,
-        command: Command,
-        sources: Sequence[Path],
-        *,
-        cxx: bool,
-        as_cl: bool,
-        probe: bool,
+        self, call: Call, command: Command, *, cxx: bool, as_cl: bool, probe: bool
     ) -> tuple[Completed, list[str]]:
         """Run clang, and again while it fails for a reason that Windows' own tools wouldn't."""
         # Calls that search alike share their aliases.
-        search = [*command.include_folders, *(str(source.parent) for source in sources)]
+        search = [*command.include_folders, *(str(Path(path).parent) for path in command.sources)]
         aliases = Aliases(self.scratch / digest(str(call.cwd), *search))
-        ours = self._flags(call, command, aliases, as_cl=as_cl)
-        after: list[str] = []
-        hiding: list[str] = []
+        before, after = self._flags(call, command, aliases, as_cl=as_cl), []
         if command.links and (command.sources or command.objects):
             folders = [*self.library_folders, *self.toolchain.library_folders, aliases.folder]
-            after = [*(f"-L{folder}" for folder in folders), "-lpthread", "-lmsvc_support"]
+            after = [*(f"-L{folder}" for folder in folders), *_RUNTIMES]
         program = self.toolchain.program("clang++" if cxx else "clang")
         stdin = call.read_stdin() if "-" in command.sources else b""
-        args, covered, clashes = command.args, set[str](), set[Clash]()
+        args, covered, mends = command.args, set[str](), HeaderMends(self.toolchain, self.scratch)
         for _ in range(MAX_ATTEMPTS):
-            result = self._start(call, program, [*hiding, *ours, *args, *after], stdin)
+            result = self._start(call, program, [*mends.flags, *before, *args, *after], stdin)
             errors = result.stderr.decode(errors="replace") if result.code > 0 else ""
             if self._add_aliases(call, command, errors, aliases, covered):
                 continue
-            if not probe and (
-                more := find_clashes(errors, self.toolchain.sysroot / "include") - clashes
-            ):
-                clashes |= more
-                hiding = [f"-isystem{hide_clashes(clashes, self.scratch)}"]
-                continue
-            if not as_cl or (relaxed := relax(args, errors)) == args:
+            if as_cl and (relaxed := relax(args, errors)) != args:
+                args = relaxed
+            elif probe or not mends.learn(errors):
                 break
-            args = relaxed
         return result, [arg for arg in args if arg not in command.args]
 
     def _add_aliases(

@@ -65,5 +65,5 @@ def translate_link(args: Sequence[str]) -> list[str]:
         first = next((arg for arg in command if not arg.startswith("-")), "a")
         suffix = ".dll" if "-shared" in command else ".exe"
         output = ntpath.splitext(ntpath.basename(first))[0] + suffix
-    # link.exe looks in the current folder, and cl's objects ask for OpenMP by themselves.
-    return [*command, "-L.", "-lomp", "-o", output]
+    # link.exe looks in the current folder too.
+    return [*command, "-L.", "-o", output]

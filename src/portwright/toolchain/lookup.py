@@ -45,7 +45,10 @@ class Aliases:
 
     def add_header(self, name: str, folders: Sequence[Path], drives: Drives) -> bool:
         """Cover wrong case, backslashes and drive letters. Return whether the header exists."""
-        candidates = (folder / drives.to_host(name, folder) for folder in folders)
+        # Microsoft splits its C headers into parts, which MinGW keeps whole.
+        whole = re.sub(r"^(?:corecrt|vcruntime)_([a-z]+)\w*\.h$", r"\1.h", name)
+        names = (name, "crtdefs.h" if name == "vcruntime.h" else whole)
+        candidates = (folder / drives.to_host(n, folder) for n in names for folder in folders)
         found = next(filter(Path.is_file, candidates), None)
         if found is None or name.startswith(("/", "\\")):
             return False

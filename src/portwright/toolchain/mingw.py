@@ -19,6 +19,11 @@ BINUTILS = ("ar", "ranlib", "nm", "strip", "objcopy", "objdump", "dlltool", "win
 _EXTRA_HEADERS = Path(__file__).parent / "on_target/include"
 _SUPPORT = Path(__file__).parent / "on_target/msvc_support.c"
 _PROGRAM = re.compile(rf"bin/(clang|lld|pkgconf|llvm-(?:{'|'.join(BINUTILS)}|lib|ml64))(?:-\d+)?")
+_OPENMP = {
+    "Library/bin/libomp.dll": "bin/libomp.dll",
+    "Library/lib/libomp.lib": "lib/libomp.dll.a",  # the name by which clang asks for it
+    "Library/include/omp.h": "include/omp.h",
+}
 _HIDE_MSC_VER = """\
 #pragma push_macro("_MSC_VER")
 #undef _MSC_VER
@@ -108,11 +113,6 @@ def _install_sysroot(host: Host, folder: Path, llvm: Path) -> None:
             wrapper.write_text(_HIDE_MSC_VER.format(path.relative_to(root)), encoding="utf-8")
 
 
-def _place_openmp(member: str) -> str | None:
-    wanted = ("Library/bin/libomp.dll", "Library/lib/libomp.lib", "Library/include/omp.h")
-    return member.removeprefix("Library/") if member in wanted else None
-
-
 def fetch_toolchain(host: Host) -> Toolchain:
     ensure = host.cache.ensure
     llvm = ensure("tools", entry_name("clang", LAYOUT), lambda to: _install_llvm(host, to))
@@ -123,8 +123,8 @@ def fetch_toolchain(host: Host) -> Toolchain:
     )
     openmp = ensure(
         "tools",
-        entry_name("openmp-win_amd64", LAYOUT),
-        lambda to: unpack_pinned(host, "openmp-win_amd64", to, _place_openmp),
+        entry_name("openmp-win_amd64", *_OPENMP.values()),
+        lambda to: unpack_pinned(host, "openmp-win_amd64", to, _OPENMP.get),
     )
     return Toolchain(llvm, sysroot, openmp)
 

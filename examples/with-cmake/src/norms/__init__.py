@@ -1,0 +1,3 @@
+from norms._norms import euclidean, team_size
+
+__all__ = ["euclidean", "team_size"]

@@ -1,0 +1,3 @@
+from wordcount._count import words
+
+__all__ = ["words"]

@@ -1,0 +1,100 @@
+import pytest
+from making import commit_all, git, make_tar, snapshot, write_files
+
+from portwright import Failure
+from portwright.build.git import split_url
+from portwright.build.source import fetch_source
+from portwright.index.client import Index
+
+PATCH = "--- a/a.c\n+++ b/a.c\n@@ -1,2 +1,2 @@\n one\n-two\n+three\n"
+
+
+@pytest.fixture
+def fetch(host, tmp_path):
+    with host.cache.scratch() as scratch:
+        yield lambda text: fetch_source(
+            host, Index(host), str(text), scratch, pythons=["3.12.1"], out=tmp_path / "p/wheelhouse"
+        )
+
+
+def names(folder):
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return sorted(path.as_posix() for path in paths if ".git" not in path.parts)
+
+
+def test_leftovers_stay_behind(fetch, tmp_path):
+    left = [".venv/pyvenv.cfg", "build/lib.linux/x.py", "out/CMakeCache.txt", "wheelhouse/a.whl"]
+    kept = ["build/script.py", "setup.py"]
+    files = dict.fromkeys([*left, "x.cpython-311-x86_64-linux-gnu.so", *kept], "")
+    assert names(fetch(write_files(tmp_path / "p", files)).path) == kept
+
+
+def test_links_never_lead_back_to_the_users_files(fetch, tmp_path):
+    write_files(tmp_path, {"p/setup.py": "", "outside/a.c": ""})
+    (tmp_path / "p/out").symlink_to(tmp_path / "outside")
+    (tmp_path / "p/inside").symlink_to(tmp_path / "p/setup.py")
+    (tmp_path / "p/loop").symlink_to("loop")
+    (tmp_path / "outside/back").symlink_to(tmp_path / "p")
+    copy = fetch(tmp_path / "p").path
+    assert (copy / "out/a.c").resolve().is_relative_to(copy)
+    assert (copy / "inside").resolve() == copy / "setup.py"
+
+
+def test_a_project_in_a_repository_keeps_its_neighbours_and_history(fetch, tmp_path):
+    repository = commit_all(write_files(tmp_path / "r", {"py/setup.py": "", "c/a.c": ""}), "v1")
+    write_files(repository, {"py/new.c": "", "elsewhere.iso": ""})
+    before = snapshot(repository)
+    source = fetch(repository / "py")
+    assert names(source.tree) == ["c/a.c", "py/new.c", "py/setup.py"]
+    assert git(source.path, "describe", "--tags", "--dirty") == "v1"
+    assert snapshot(repository) == before
+
+
+def test_a_git_url_with_ref_and_subdirectory(fetch, tmp_path):
+    repository = commit_all(write_files(tmp_path / "r", {"py/setup.py": "old"}), "v1")
+    commit_all(write_files(repository, {"py/setup.py": "new"}))
+    source = fetch(f"git+{repository.as_uri()}@v1#subdirectory=py")
+    assert (source.path / "setup.py").read_text() == "old"
+
+
+def test_a_user_in_a_git_url_is_not_a_ref():
+    assert split_url("git+ssh://git@host.invalid/a.git@x/y") == (
+        "ssh://git@host.invalid/a.git",
+        "x/y",
+        ".",
+    )
+
+
+def test_a_requirement_takes_the_newest_sdist_for_the_python(fetch, server, tmp_path):
+    for version, python in [("1.0", "3.8"), ("2.0", "3.12"), ("3.0", "3.13")]:
+        sdist = make_tar(tmp_path / f"demo-{version}.tar.gz", {"demo/setup.py": version})
+        server.publish(sdist, f'data-requires-python="&gt;={python}"')
+    assert (fetch("Demo").path / "setup.py").read_text() == "2.0"
+    with pytest.raises(Failure) as caught:
+        fetch("demo==4")
+    assert "1.0, 2.0, 3.0" in caught.value.finding.hint
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        PATCH.encode(),
+        PATCH.rstrip().encode(),
+        PATCH.replace(" a/", " ").replace(" b/", " ").encode(),
+        PATCH.replace("\n", "\r\n").encode("utf-16"),
+    ],
+    ids=["plain", "no final newline", "no prefixes", "from PowerShell"],
+)
+def test_patches_change_only_the_copy(fetch, tmp_path, patch):
+    commit_all(write_files(tmp_path / "r", {"py/setup.py": "", "py/a.c": "one\ntwo\n"}))
+    (tmp_path / "fix.patch").write_bytes(patch)
+    source = fetch(tmp_path / "r/py").patched([tmp_path / "fix.patch"])
+    assert (source.path / "a.c").read_text() == "one\nthree\n"
+    assert (tmp_path / "r/py/a.c").read_text() == "one\ntwo\n"
+
+
+@pytest.mark.parametrize("patch", [PATCH, "not a patch", PATCH.replace("/a.c", "/../../a.c")])
+def test_a_patch_that_does_not_apply_is_named(fetch, tmp_path, patch):
+    write_files(tmp_path, {"p/setup.py": "", "p/a.c": "other\n", "fix.patch": patch})
+    with pytest.raises(Failure, match=r"fix\.patch does not apply"):
+        fetch(tmp_path / "p").patched([tmp_path / "fix.patch"])

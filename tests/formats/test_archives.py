@@ -1,0 +1,67 @@
+import os
+import zipfile
+
+import pytest
+from installer.sources import WheelFile
+from making import make_tar, make_wheel
+
+from portwright import Failure
+from portwright.formats import archive
+from portwright.formats.archive import unpack
+from portwright.formats.wheel import read_wheel, write_wheel
+
+
+@pytest.mark.parametrize(
+    ("files", "links"),
+    [
+        ({"p/../../escaped": "x"}, {}),
+        ({"/escaped": "x"}, {}),
+        ({"p\\..\\..\\escaped": "x"}, {}),
+        ({"p/link/escaped": "x"}, {"p/link": "../.."}),
+    ],
+)
+def test_members_never_leave_the_folder(tmp_path, files, links):
+    with pytest.raises(Failure) as caught:
+        unpack(make_tar(tmp_path / "p.tar.gz", files, links), tmp_path / "a/out")
+    assert caught.value.finding.code == "unsafe-archive"
+    assert not list(tmp_path.rglob("escaped"))
+
+
+def test_a_wheel_that_escapes_is_refused(tmp_path):
+    with pytest.raises(Failure, match="points outside"):
+        read_wheel(make_wheel(tmp_path, files={"../escaped.py": ""}))
+
+
+@pytest.mark.parametrize("kept", [0, 20, 0.6])
+def test_a_truncated_archive_is_named(tmp_path, kept):
+    for path in (
+        make_tar(tmp_path / "p.tar.gz", {"a": os.urandom(9000).hex()}),
+        make_wheel(tmp_path),
+    ):
+        data = path.read_bytes()
+        path.write_bytes(data[: int(kept * len(data)) if kept < 1 else kept])
+        with pytest.raises(Failure, match=f"{path.name} is damaged"):
+            unpack(path, tmp_path / "out")
+
+
+def test_the_size_limit_is_checked_before_unpacking(tmp_path, monkeypatch):
+    monkeypatch.setattr(archive, "MAX_BYTES", 10)
+    with pytest.raises(Failure, match="limit"):
+        unpack(make_tar(tmp_path / "p.tar.gz", {"a": "x" * 11}), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_equal_content_gives_equal_valid_wheels(tmp_path):
+    files = {"demo/b.py": "b", "demo/a, é.py": "a"}
+    written = []
+    for number, order in enumerate([files, dict(reversed(files.items()))]):
+        wheel = make_wheel(tmp_path / str(number), files=order)
+        unpack(wheel, wheel.parent / "unpacked")
+        os.utime(wheel.parent / "unpacked/demo/b.py", (number, number))
+        write_wheel(wheel.parent / "unpacked", wheel, 1_700_000_000)
+        written.append(wheel.read_bytes())
+    assert written[0] == written[1]
+    with WheelFile.open(wheel) as source:
+        source.validate_record()
+    with zipfile.ZipFile(wheel) as zip_:
+        assert {info.date_time for info in zip_.infolist()} == {(2023, 11, 14, 22, 13, 20)}

@@ -1,0 +1,67 @@
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from portwright import Failure, clear_cache, list_cache
+from portwright.host.cache import Cache
+
+KILLED_WHILE_FILLING = """
+import os
+from portwright.host.cache import Cache
+
+def fill(folder):
+    (folder / "half").write_text("x")
+    os.kill(os.getpid(), 9)
+
+Cache().ensure("tools", "t", fill)
+"""
+
+
+def fill(folder):
+    (folder / "whole").write_text("12345")
+
+
+def test_a_killed_fill_leaves_no_entry_and_is_swept():
+    assert subprocess.call([sys.executable, "-c", KILLED_WHILE_FILLING]) == -signal.SIGKILL
+    cache = Cache()
+    assert [path.name for path in cache.ensure("tools", "t", fill).iterdir()] == ["whole"]
+    assert list(cache.root.rglob("half"))
+    assert cache.sweep() == 0
+    assert not list(cache.root.rglob("half"))
+
+
+def test_concurrent_callers_fill_once():
+    fills = []
+
+    def slowly(folder):
+        fills.append(folder)
+        time.sleep(0.2)
+        fill(folder)
+
+    with ThreadPoolExecutor(4) as pool:
+        entries = list(pool.map(lambda _: Cache().ensure("tools", "t", slowly), range(4)))
+    assert len(fills) == 1
+    assert all((entry / "whole").exists() for entry in entries)
+
+
+def test_clearing_takes_only_what_is_ours():
+    cache = Cache()
+    cache.ensure("tools", "t", fill)
+    cache.ensure("python", "p", fill)
+    (cache.home / "letter.txt").write_text("the user's")
+    assert clear_cache("python").details["cleared"]["entries"][0]["name"] == "p"
+    assert list_cache().details["cache"]["entries"] == [{"kind": "tools", "name": "t", "bytes": 5}]
+    clear_cache()
+    assert list_cache().details["cache"]["entries"] == []
+    assert (cache.home / "letter.txt").exists()
+
+
+def test_a_cache_in_use_is_not_cleared(host):
+    entry = host.cache.ensure("tools", "t", fill)
+    with pytest.raises(Failure, match="Another Portwright call"):
+        clear_cache()
+    assert entry.exists()

@@ -1,0 +1,75 @@
+import base64
+import hashlib
+from pathlib import Path
+
+import pytest
+from making import make_wheel, write_files
+
+from portwright import Access, Failure, Transfer
+from portwright.host.context import file_errors
+from portwright.host.installer_config import read_installer_config
+from portwright.index.client import Index
+from portwright.index.conda import channel_url
+from portwright.workflows.options import open_host
+
+
+def test_a_download_survives_errors_and_reports_progress(server, tmp_path):
+    (server.folder / "f").write_bytes(b"content")
+    server.faults += [503, "cut"]
+    events = []
+    with open_host(None, events.append) as host:
+        digest = hashlib.sha256(b"content").hexdigest()
+        host.network.download(f"{server.url}/f", tmp_path / "f", digest)
+    assert (tmp_path / "f").read_bytes() == b"content"
+    assert events[-1] == Transfer("f", 7, 7, finished=True)
+
+
+def test_a_file_with_other_bytes_never_enters_the_cache(host, server, tmp_path):
+    wheel = make_wheel(tmp_path)
+    server.publish(wheel)
+    (server.folder / "demo" / wheel.name).write_bytes(b"tampered")
+    index = Index(host)
+    with pytest.raises(Failure, match="SHA-256"):
+        index.fetch(index.files("demo")[0])
+    assert host.cache.entries("packages") == []
+
+
+def test_a_full_disk_is_named(host, server):
+    (server.folder / "f").write_bytes(b"content")
+    with pytest.raises(Failure) as caught, file_errors(host.cache.home):
+        host.network.download(f"{server.url}/f", Path("/dev/full"), None)
+    assert caught.value.finding.code == "disk-full"
+
+
+def test_credentials_are_sent_but_never_shown_or_stored(server, tmp_path):
+    server.publish(make_wheel(tmp_path))
+    with open_host(Access(index_url=server.url.replace("//", "//me:hunter2@"))) as host:
+        index = Index(host)
+        index.fetch(index.files("demo")[0])
+        assert {sent for _, sent in server.requests} == {
+            "Basic " + base64.b64encode(b"me:hunter2").decode()
+        }
+        server.faults += [403]
+        with pytest.raises(Failure, match="403") as caught:
+            index.files("other")
+    assert "hunter2" not in f"{caught.value.finding} {index}"
+    assert not any(b"hunter2" in path.read_bytes() for path in host.cache.entries("index"))
+
+
+def test_pips_and_uvs_settings_are_read(tmp_path, monkeypatch):
+    uv = '[[index]]\nurl = "http://uv.invalid"\ndefault = true\n[[index]]\nurl = "http://more.invalid"'
+    write_files(tmp_path, {"uv.toml": uv, "pip.conf": "[global]\nindex_url = http://pip.invalid"})
+    monkeypatch.delenv("UV_NO_CONFIG")
+    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
+    assert read_installer_config().index_url == "http://uv.invalid"
+    assert read_installer_config().extra_index_urls == ("http://more.invalid",)
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    assert read_installer_config().index_url == "http://pip.invalid"
+    monkeypatch.setenv("UV_DEFAULT_INDEX", "name=http://variable.invalid")
+    assert read_installer_config().index_url == "http://variable.invalid"
+
+
+def test_condas_mirror_is_used(host, tmp_path, monkeypatch):
+    (tmp_path / "condarc").write_text("channel_alias: http://mirror.invalid/conda/\n")
+    monkeypatch.setenv("CONDARC", str(tmp_path / "condarc"))
+    assert channel_url(host) == "http://mirror.invalid/conda/conda-forge"

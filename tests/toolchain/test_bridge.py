@@ -1,0 +1,182 @@
+"""The bridge and the real compiler behind it, called as a stand-in calls them."""
+
+import socket
+import struct
+from contextlib import ExitStack, suppress
+
+import pytest
+from making import write_files
+
+from portwright.formats.pe import read_binary
+from portwright.host.winpaths import Drives
+from portwright.toolchain.bridge import serve
+from portwright.toolchain.compiler import Compiler
+from portwright.toolchain.journal import Journal
+from portwright.toolchain.mingw import fetch_toolchain
+from portwright.toolchain.programs import program_handlers
+from portwright.workflows.options import open_host
+
+DLL = "\n__declspec(dllexport) int f(void) {{ return {}; }}\n"
+
+
+def call(address, command_line):
+    """The exit code, or None if there was no answer, and the output."""
+    port, secret = address.split(":")
+    texts = [f"C:\\tools\\{command_line.split()[0]}.exe", "C:\\src", command_line, ""]
+    fields = [text.encode("utf-16-le") for text in texts]
+    output = b""
+    with (
+        socket.create_connection(("127.0.0.1", int(port))) as connection,
+        suppress(ConnectionError),
+    ):
+        connection.sendall(
+            secret.encode() + b"".join(struct.pack("<I", len(f)) + f for f in fields)
+        )
+        replies = connection.makefile("rb")
+        while header := replies.read(5):
+            payload = replies.read(struct.unpack("<I", header[1:])[0])
+            if header[:1] == b"x":
+                return struct.unpack("<i", payload)[0], output.decode()
+            output += payload
+    return None, output.decode()
+
+
+def test_only_the_build_that_opened_the_bridge_can_use_it(tmp_path):
+    calls = []
+    handlers = {"cl": lambda received: calls.append(received.args) or 7}
+    with serve(Drives(tmp_path), handlers) as mine, serve(Drives(tmp_path), handlers) as other:
+        port, secret = mine.split(":")[0], other.split(":")[1]
+        assert call(f"{port}:{secret}", "cl theirs") == (None, "")
+        assert call(mine, 'cl "mine too"') == (7, "")
+    assert calls == [["mine too"]]
+    with pytest.raises(ConnectionRefusedError):
+        call(mine, "cl late")
+
+
+@pytest.fixture
+def workshop(tmp_path):
+    """Open a bridge over some source files. Gives a function that runs commands, and the journal."""
+    with open_host(None) as host, ExitStack() as stack:
+        toolchain = fetch_toolchain(host)
+
+        def open_(files, dialect="gnu"):
+            folder = write_files(tmp_path / "src", files)
+            (tmp_path / "scratch").mkdir()
+            journal = Journal(frozenset(folder.rglob("*")))
+            compiler = Compiler(toolchain, dialect, journal, tmp_path / "scratch", [], [], [], [])
+            handlers = program_handlers(toolchain, None) | compiler.handlers(tmp_path)
+            address = stack.enter_context(serve(Drives(tmp_path), handlers))
+            return lambda command: call(address, command), journal
+
+        yield open_
+
+
+ACCEPTED = {
+    "header in another case": {"a.c": "#include <Windows.h>\n#include <WinSvc.h>" + DLL.format(1)},
+    "own header in another case, with backslashes": {
+        "a.c": '#include "Sub\\One.h"' + DLL.format("TWO"),
+        "sub/one.h": '#include "../SUB/two.h"',
+        "sub/two.h": "#define TWO 2",
+    },
+    "header by its Windows path": {
+        "a.c": '#include "C:/src/b.h"' + DLL.format("B"),
+        "b.h": "enum {B};",
+    },
+    "parts of Microsoft's C headers": {
+        "a.c": "#include <vcruntime.h>\n#include <corecrt_math_defines.h>" + DLL.format("M_PI")
+    },
+    "library by pragma": {
+        "a.c": '#include <winsock2.h>\n#pragma comment(lib, "Ws2_32.lib")' + DLL.format("htons(1)")
+    },
+    "names that only MinGW's headers have": {
+        "a.c": "#include <winternl.h>\n#include <string.h>\nenum _KWAIT_REASON { Executive };\n"
+        "static int strtok_r(int x) { return x; }" + DLL.format("strtok_r(Executive)")
+    },
+    "inline defined twice": {
+        "a.c": "int g(void); inline int g(void) { return 1; }" + DLL.format("g()"),
+        "b.c": "int g(void); inline int g(void) { return 1; }",
+    },
+    "C11 threads": {
+        "a.c": "#include <threads.h>\nthread_local mtx_t m;" + DLL.format("mtx_init(&m, mtx_plain)")
+    },
+    "Windows 10 functions": {
+        "a.c": "#include <windows.h>\n#if _WIN32_WINNT < 0xA00\n#error\n#endif" + DLL.format(1)
+    },
+    "call_once": {
+        "a.cpp": "#include <mutex>\nstd::once_flag o;" + DLL.format("std::call_once(o, []{}), 1")
+    },
+    "forgotten includes": {"a.cpp": "int64_t n = std::max(1, 2);" + DLL.format("n")},
+}
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("files", ACCEPTED.values(), ids=ACCEPTED)
+def test_what_cl_accepts_compiles(workshop, tmp_path, files):
+    run, journal = workshop(files)
+    sources = " ".join(name for name in files if not name.endswith(".h"))
+    code, output = run(f"cl /O2 /LD -fno-such-option {sources}")
+    assert (code, journal.refusals) == (0, []), output
+    binary = read_binary(tmp_path / "src/a.dll")
+    assert binary.exports in ({"f"}, {"_Z1fv"})
+    assert all(dll.startswith(("api-ms-win-crt", "kernel32", "ws2_32")) for dll in binary.imports)
+
+
+@pytest.mark.compiled
+def test_intrinsics_need_no_flag_under_cl_but_do_under_cc(workshop, tmp_path):
+    run, journal = workshop({"a.c": "#include <immintrin.h>" + DLL.format("_mm_crc32_u8(1, 2)")})
+    assert run("cl /c a.c")[0] == 0
+    assert journal.added_features == {tmp_path / "src/a.c": ["-mcrc32"]}
+    assert run("cc -c a.c")[0] == 1
+
+
+@pytest.mark.compiled
+def test_a_probe_sees_its_own_failure_and_is_not_blamed(workshop, tmp_path):
+    run, journal = workshop({"real.c": "#error real"})
+    write_files(tmp_path / "src", {"probe.cpp": "int64_t x;", "probe.c": "int main() { nope(); }"})
+    assert run("c++ -c probe.cpp")[0] == 1
+    assert run("cl /c probe.c")[0] == 0
+    assert "undefined symbol: nope" in run("link probe.obj")[1]
+    assert journal.refusals == []
+    assert run("cl /c real.c")[0] == 1
+    assert len(journal.refusals) == 1
+
+
+@pytest.mark.compiled
+def test_the_msvc_dialect_shows_msc_ver_to_the_project_alone(workshop):
+    source = "#include <windows.h>\n#include <intrin.h>\n#include <vector>\n#include <cmath>\n"
+    run, _ = workshop({"a.cpp": source + "static_assert(_MSC_VER > 1900);"}, "msvc")
+    assert run("cl /c a.cpp") == (0, "")
+
+
+@pytest.mark.compiled
+def test_preprocessing_goes_to_standard_output(workshop):
+    run, _ = workshop({"a.h": "long_is __SIZEOF_LONG__"})
+    assert run("cl /EP a.h") == (0, "long_is 4\n")
+
+
+@pytest.mark.compiled
+def test_static_libraries_resources_and_response_files(workshop, tmp_path):
+    files = {
+        "g.c": "int g(void) { return 1; }",
+        "a.c": "int g(void);" + DLL.format("g()"),
+        "a.rc": '#include <winver.h>\nSTRINGTABLE BEGIN 1 "needle" END\n',
+        "link.rsp": '/DLL "/OUT:my lib.dll"\r\na.obj a.res G.LIB'.encode("utf-16"),
+    }
+    run, _ = workshop(files)
+    for command in (
+        "cl /c g.c a.c",
+        r"lib /OUT:C:\src\g.lib g.obj",
+        "rc /foa.res a.rc",
+        "link @link.rsp",
+    ):
+        code, output = run(command)
+        assert code == 0, output
+    assert "needle".encode("utf-16-le") in (tmp_path / "src/my lib.dll").read_bytes()
+
+
+@pytest.mark.compiled
+def test_objects_made_for_msvc_link(workshop):
+    source = "double g(int i) { volatile double big[9000]; big[i] = 1; return big[0]; }"
+    run, _ = workshop({"g.c": source, "a.c": "double g(int);" + DLL.format("g(0)")})
+    assert run("cc --target=x86_64-pc-windows-msvc -fstack-protector-all -c g.c -o g.obj")[0] == 0
+    assert run("cl /LD a.c g.obj") == (0, "")

@@ -1,0 +1,108 @@
+"""Builds that fail name the cause, and deliver nothing."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from driving import portwright, report
+from making import c_project, write_files
+
+pytestmark = pytest.mark.wine
+
+
+@pytest.fixture(autouse=True)
+def one_dialect(isolated, monkeypatch):
+    monkeypatch.setenv("PORTWRIGHT_DIALECT", "gnu")
+
+
+def only_finding(*args):
+    answer = report("build", *args)
+    assert (answer["exit"], answer["artifacts"]) == (1, []), answer
+    assert not list(Path("wheelhouse").glob("*"))
+    (finding,) = answer["findings"]
+    return finding
+
+
+def test_the_first_error_is_shown_and_other_jobs_go_on(tmp_path, monkeypatch):
+    monkeypatch.delenv("PORTWRIGHT_DIALECT")
+    c_project(tmp_path / "bad", "bad", top="#warning noise\nint first = ;\nint second = ;")
+    c_project(tmp_path / "good", "good")
+    result = portwright("build", "bad", "good")
+    assert result.returncode == 1
+    assert "at:   bad.c:4" in result.stdout
+    assert "4 | int first = ;" in result.stdout
+    assert "second" not in result.stdout
+    log = Path(result.stdout.partition("log:  ")[2].splitlines()[0])
+    assert "int second" in log.read_text()
+    assert [path.name for path in Path("wheelhouse").iterdir()] == [
+        "good-1.0-cp312-cp312-win_amd64.whl"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("project", "code", "mention"),
+    [
+        ({"top": "#include <sys/mman.h>"}, "posix-header", "sys/mman.h"),
+        ({"result": "PyLong_FromLong(fork())"}, "posix-function", "fork()"),
+        ({"top": "#include <yaml.h>"}, "missing-library", "yaml.h"),
+        ({"extension": 'libraries=["nothere"]'}, "missing-library", "nothere"),
+        ({"files": {"setup.py": "\nimport fcntl"}}, "build-failed", "fcntl"),
+        ({"on_import": "*(volatile int *)0 = 1"}, "import-crashed", "access violation"),
+    ],
+)
+def test_known_causes_are_named(tmp_path, project, code, mention):
+    finding = only_finding(c_project(tmp_path / "p", **project))
+    assert finding["code"] == code
+    assert mention in finding["message"]
+
+
+def test_a_library_in_msvcs_cxx_abi_is_named(tmp_path, compile_dll):
+    project = c_project(
+        tmp_path / "p",
+        suffix="cpp",
+        top="namespace lib { int add(int); }",
+        result="PyLong_FromLong(lib::add(1))",
+        extension='libraries=["tensor"]',
+        files={"lib.cpp": "namespace lib { int add(int x) { return x; } }"},
+    )
+    clang, ar = map(compile_dll.toolchain.program, ("clang", "llvm-ar"))
+    subprocess.check_call([clang, "--target=x86_64-pc-windows-msvc", "-c", "lib.cpp"], cwd=project)
+    subprocess.check_call([ar, "rcs", "tensor.lib", "lib.o"], cwd=project)
+    finding = only_finding(project)
+    assert finding["code"] == "needs-msvc-abi"
+    assert "tensor.lib" in finding["message"]
+
+
+def test_a_fall_back_to_pure_python_is_reported_with_the_compilers_error(tmp_path):
+    project = c_project(tmp_path / "p", top="#include <dlfcn.h>", extension="optional=True")
+    finding = only_finding(project)
+    assert (finding["code"], finding["path"], finding["line"]) == ("pure-fallback", "demo.c", 3)
+    assert "'dlfcn.h' file not found" in finding["excerpt"]
+    allowed = report("build", project, "--allow-pure")
+    assert (allowed["exit"], allowed["codes"], len(allowed["artifacts"])) == (
+        0,
+        ["pure-fallback"],
+        1,
+    )
+
+
+def test_a_wheel_whose_tests_fail_is_not_delivered(tmp_path):
+    command = """python -c "print('first')" && python -c "exit('it broke')" """
+    finding = only_finding(c_project(tmp_path / "p"), "--test-command", command)
+    assert (finding["code"], finding["excerpt"]) == ("command-failed", "it broke")
+
+
+def test_cmakes_own_error_is_shown(tmp_path):
+    files = {
+        "pyproject.toml": """
+            build-system = { requires = ["scikit-build-core"], build-backend = "scikit_build_core.build" }
+            project = { name = "demo", version = "1" }
+        """,
+        "CMakeLists.txt": """
+            cmake_minimum_required(VERSION 3.18)
+            project(demo NONE)
+            find_package(Absent REQUIRED)
+        """,
+    }
+    finding = only_finding(write_files(tmp_path / "p", files))
+    assert finding["message"] == "The library Absent was not found."
