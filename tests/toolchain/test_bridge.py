@@ -55,7 +55,7 @@ def test_only_the_build_that_opened_the_bridge_can_use_it(tmp_path):
 
 @pytest.fixture
 def workshop(tmp_path):
-    """Open a bridge over some source files. Gives a function that runs commands, and the journal."""
+    """Open a bridge over some source files. Give a way to run commands, and the journal."""
     with open_host(None) as host, ExitStack() as stack:
         toolchain = fetch_toolchain(host)
 

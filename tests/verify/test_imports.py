@@ -20,7 +20,7 @@ def wheel_needing(tmp_path, compile_dll):
             dll,
             f"__declspec(dllexport) void {function}(void) {{}}",
             "-nostdlib",
-            "-Wl,-Xlink=/noentry",
+            f"-Wl,--entry={function}",
         )
         top = f'void needed(void) __asm__("{function}"); volatile int go = {int(call)};'
         module = compile_dll(

@@ -1,6 +1,7 @@
 """Builds that succeed, through real Wine, CPython and clang."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -63,7 +64,9 @@ def test_examples_build_reproducibly(example, loaded, bundled):
     (artifact,) = result.artifacts
     assert result.findings == ()
     assert loaded in artifact.trials[0].loaded
-    libraries = [Path(name).name for name in members(artifact.path) if ".libs/" in name]
+    libraries = [
+        Path(name).name for name in members(artifact.path) if re.search(r"\.libs/.*dll$", name)
+    ]
     assert [name.partition("-")[0] for name in libraries] == bundled
     (again,) = build_wheels(EXAMPLES / example, out="again", test=False).artifacts
     assert not again.tested
@@ -95,7 +98,7 @@ def test_config_settings_and_variables_reach_an_in_tree_backend(tmp_path, monkey
         from setuptools import build_meta
 
         def build_wheel(folder, config_settings=None, metadata_directory=None):
-            words = [*config_settings["word"], os.environ["INHERITED"], os.environ["GIVEN"], os.name]
+            words = [*config_settings["word"], os.getenv("INHERITED"), os.getenv("GIVEN"), os.name]
             with open("words.h", "w") as header:
                 header.write(f'#define WORDS "{" ".join(words)}"')
             return build_meta.build_wheel(folder)
@@ -136,7 +139,8 @@ def test_a_git_url_gets_its_version_from_the_tag(tmp_path):
 def test_a_third_party_patches_a_requirement_whose_dependency_has_no_wheel(tmp_path):
     setup = """
         from setuptools import Extension, setup
-        setup(name="{0}", version="1", ext_modules=[Extension("{0}", ["m.c"])], install_requires={1})
+        setup(name="{0}", version="1", ext_modules=[Extension("{0}", ["m.c"])],
+              install_requires={1})
     """
     for name, top, requires in [
         ("pw_app", "#include <sys/mman.h>", ["pw_lib"]),
@@ -149,8 +153,6 @@ def test_a_third_party_patches_a_requirement_whose_dependency_has_no_wheel(tmp_p
     settings = '[package.pw-app]\npatches = ["patches/app.patch"]'
     write_files(tmp_path, {"patches/app.patch": patch.encode(), "portwright.toml": settings})
     test = answers(42, "pw_lib")
-    answer = report("build", "./sdists/pw_app-1.tar.gz", "-f", "sdists", "--test-command", test)
-    assert answer["codes"] == ["posix-header"]  # without PKG-INFO, the name is not yet known
     answer = report("build", "pw-app==1", "-f", "sdists", "--test-command", test)
     assert (answer["exit"], answer["artifacts"][0]["tested"]) == (0, True), answer
 
@@ -181,7 +183,7 @@ def test_openmp_a_library_and_a_build_tool_under_setuptools(tmp_path):
         "setup.py": r"""
             import subprocess
             from setuptools import Extension, setup
-            subprocess.check_call(["nasm", "-f", "win64", r"asm\seven.asm", "-o", r"C:\src\seven.obj"])
+            subprocess.check_call(["nasm", "-fwin64", r"asm\seven.asm", r"-oC:\src\seven.obj"])
             setup(name="demo", version="1", packages=[], ext_modules=[Extension("demo", ["demo.c"],
                   libraries=["yaml"], extra_objects=["seven.obj"], extra_compile_args=["/openmp"])])
         """,

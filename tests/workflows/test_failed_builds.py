@@ -95,7 +95,8 @@ def test_a_wheel_whose_tests_fail_is_not_delivered(tmp_path):
 def test_cmakes_own_error_is_shown(tmp_path):
     files = {
         "pyproject.toml": """
-            build-system = { requires = ["scikit-build-core"], build-backend = "scikit_build_core.build" }
+            build-system.requires = ["scikit-build-core"]
+            build-system.build-backend = "scikit_build_core.build"
             project = { name = "demo", version = "1" }
         """,
         "CMakeLists.txt": """

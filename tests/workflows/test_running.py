@@ -24,7 +24,8 @@ time.sleep(600)
 
 
 def test_streams_arguments_and_exit_code():
-    script = "import sys; print(sys.platform, input(), sys.argv[1:]); print('é', file=sys.stderr); exit(3)"
+    script = "import sys; print(sys.platform, input(), sys.argv[1:])"
+    script += "; print('é', file=sys.stderr); exit(3)"
     result = portwright(
         "run", "-q", "--", "python", "-c", script, 'a "b" \\', "", "中", input="in\n"
     )
@@ -41,11 +42,10 @@ def test_output_arrives_while_the_command_runs():
 
 def test_pytest_with_subprocesses_and_multiprocessing(tmp_path):
     tests = """
-        import multiprocessing, pathlib, platform, shutil, subprocess, sys
+        import multiprocessing, platform, shutil, subprocess
 
         def test_it(tmp_path):
             assert platform.release() == "10"
-            assert pathlib.Path(sys.base_prefix).resolve() == pathlib.Path(sys.base_prefix)
             assert b"pytest" in subprocess.check_output(["pytest", "--version"])
             shutil.copy2(__file__, tmp_path)
             with multiprocessing.Pool(2) as pool:

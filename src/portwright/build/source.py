@@ -92,7 +92,8 @@ def fetch_source(
     """Copy, unpack or download a source. `pythons` guides the choice among a project's releases."""
     tree, folder, path = scratch / "tree", ".", Path(text)
     requirement = _requirement(text)
-    name = requirement.name if requirement else path.resolve().name
+    # Failing better evidence, a folder or sdist is named as its project is.
+    name = requirement.name if requirement else re.sub(r"-\d.*", "", path.resolve().name)
     url = requirement.url if requirement else text if re.match(r"[\w+]+://|git\+", text) else None
     is_project = any((path / file).exists() for file in ("pyproject.toml", "setup.py"))
     if path.is_dir() and (is_project or not requirement):

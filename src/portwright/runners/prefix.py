@@ -80,17 +80,20 @@ def _wine(wine: Wine, prefix: Path, *command: str | Path, **variables: str) -> N
 @contextmanager
 def _serving(wine: Wine, prefix: Path, cpu: int | None = None) -> Iterator[None]:
     """Keep a prefix's server up, and end every process of the prefix on leaving."""
-    with subprocess.Popen(
+    watchdog = subprocess.Popen(
         ["/bin/sh", "-c", _WATCHDOG, wine.server],
         env=wine_variables(wine, prefix),
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
-    ):
+    )
+    try:
         with starting_on(cpu):
             _wine(wine, prefix, wine.server, "-p")
         yield
+    finally:
+        watchdog.communicate()
 
 
 def _link_duplicates(wine: Wine, system32: Path) -> None:

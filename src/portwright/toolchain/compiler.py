@@ -34,6 +34,7 @@ _COMPILE = [
     "-Wno-error=incompatible-pointer-types",
     "-Wno-error=incompatible-function-pointer-types",
     "-Wno-ignored-attributes",
+    "-D_CLANG_DISABLE_CRT_DEPRECATION_WARNINGS",  # MinGW's <intrin.h> would set one off
 ]
 _MSVC_DIALECT = [
     "-D_MSC_VER=1944",

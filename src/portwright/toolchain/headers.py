@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import re
-import threading
+import tempfile
 from collections.abc import Set
 from pathlib import Path
 
-from portwright.host.cache import digest
 from portwright.toolchain.mingw import Toolchain
 
 _CLASH = re.compile(
@@ -21,7 +21,7 @@ _FORGOTTEN_INCLUDE = re.compile(
     r"|assert|mem(?:cpy|set|cmp)|str(?:len|cmp))'|no \w+ named '\w+' in namespace 'std')"
 )
 _POSITION = re.compile(r".+?:(\d+):(\d+): ")
-Clash = tuple[str, str]
+Clash = tuple[Path, str]
 """A system header, and a name in it."""
 
 
@@ -45,40 +45,45 @@ def _find_clashes(errors: str, system: Path) -> set[Clash]:
             else (earlier, clash.group(4, 5))
         )
         if name := clash[2] or _name_at(header, *place):
-            clashes.add((header.relative_to(system).as_posix(), name))
+            clashes.add((header, name))
     return clashes
 
 
 def _hide_clashes(clashes: Set[Clash], scratch: Path) -> Path:
-    """A folder of headers that read the system's with these names changed."""
-    folder = scratch / digest(*(part for clash in sorted(clashes) for part in clash))
-    for header in {header for header, _ in clashes}:
-        names = sorted(name for other, name in clashes if other == header)
-        lines = [f'#pragma push_macro("{n}")\n#undef {n}\n#define {n} mingw_{n}' for n in names]
-        lines += [f"#include_next <{header}>", *(f'#pragma pop_macro("{n}")' for n in names), ""]
-        (folder / header).parent.mkdir(parents=True, exist_ok=True)
-        staged = folder / f"staged-{threading.get_ident()}"
-        staged.write_text("\n".join(lines), encoding="utf-8")
-        staged.replace(folder / header)
-    return folder
+    """An overlay that shows clang copies of the system's headers with these names changed."""
+    folder, roots = Path(tempfile.mkdtemp(dir=scratch)), []
+    for number, header in enumerate({header for header, _ in clashes}):
+        names = "|".join(name for other, name in clashes if other == header)
+        copy = folder / f"{number}.h"
+        copy.write_bytes(
+            re.sub(rf"\b({names})\b(?!\.h)".encode(), rb"mingw_\1", header.read_bytes())
+        )
+        roots.append({"type": "file", "name": str(header), "external-contents": str(copy)})
+    overlay = {"version": 0, "use-external-names": False, "roots": roots}
+    (folder / "overlay").write_text(json.dumps(overlay, ensure_ascii=False), encoding="utf-8")
+    return folder / "overlay"
 
 
 class HeaderMends:
     """The flags that one compile has turned out to need."""
 
     def __init__(self, toolchain: Toolchain, scratch: Path) -> None:
-        self.flags: list[str] = []
         self._system, self._scratch = toolchain.sysroot / "include", scratch
         self._clashes: set[Clash] = set()
-        self._forgot_include = False
+        self._includes: list[str] = []
+        self._overlay: list[str] = []
+
+    @property
+    def flags(self) -> list[str]:
+        return self._includes + self._overlay
 
     def learn(self, errors: str) -> bool:
         """Return whether the errors called for other flags."""
+        before = self.flags
+        if _FORGOTTEN_INCLUDE.search(errors):
+            self._includes = ["-include", "portwright_std.h"]
         # Projects declare for themselves what MinGW's headers have and Microsoft's lack.
-        self._clashes |= _find_clashes(errors, self._system)
-        self._forgot_include |= bool(_FORGOTTEN_INCLUDE.search(errors))
-        flags = ["-include", "portwright_std.h"] if self._forgot_include else []
-        if self._clashes:
-            flags.append(f"-isystem{_hide_clashes(self._clashes, self._scratch)}")
-        changed, self.flags = flags != self.flags, flags
-        return changed
+        if more := _find_clashes(errors, self._system) - self._clashes:
+            self._clashes |= more
+            self._overlay = ["-ivfsoverlay", str(_hide_clashes(self._clashes, self._scratch))]
+        return self.flags != before
