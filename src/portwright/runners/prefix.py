@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import filecmp
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from portwright.host.cache import digest
@@ -35,11 +36,11 @@ _WATCHDOG = 'read _; "$0" -k; "$0" -w'
 
 
 def wine_variables(wine: Wine, prefix: Path) -> dict[str, str]:
+    """All that Wine gets of the host's environment. Debian's Wine 10 aborts if TMPDIR is set."""
     return {
         **wine.env,
         "PATH": os.environ.get("PATH", os.defpath),
         "HOME": str(prefix),
-        "TMPDIR": str(prefix.parent),
         "USER": "user",
         "LC_ALL": "C.UTF-8",
         "WINEPREFIX": str(prefix),
@@ -77,6 +78,18 @@ def _wine(wine: Wine, prefix: Path, *command: str | Path, **variables: str) -> N
         )
 
 
+def _remove_socket_folder(prefix: Path) -> None:
+    """Wine keeps one for each prefix that it ever served, in a place that varies by build."""
+    identity, user = prefix.stat(), os.getuid()
+    server = f"server-{identity.st_dev:x}-{identity.st_ino:x}"
+    for parent in (f"/tmp/.wine-{user}", f"/run/user/{user}/wine"):
+        shutil.rmtree(Path(parent, server), ignore_errors=True)
+    with suppress(OSError):
+        name = (prefix / "wineserver").read_text()
+        if re.fullmatch(r"wine-\w{6}", name):
+            shutil.rmtree(Path("/tmp", name))
+
+
 @contextmanager
 def _serving(wine: Wine, prefix: Path, cpu: int | None = None) -> Iterator[None]:
     """Keep a prefix's server up, and end every process of the prefix on leaving."""
@@ -94,6 +107,7 @@ def _serving(wine: Wine, prefix: Path, cpu: int | None = None) -> Iterator[None]
         yield
     finally:
         watchdog.communicate()
+        _remove_socket_folder(prefix)
 
 
 def _link_duplicates(wine: Wine, system32: Path) -> None:

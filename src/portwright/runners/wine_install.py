@@ -155,6 +155,9 @@ def _fetch(host: Host, root: Path) -> None:
     if script.with_name("wineserver64").exists():
         script.unlink(missing_ok=True)
         script.symlink_to("wineserver64")
+    # Wine 10's server, once moved, looks for its data one folder too deep.
+    if (root / "usr/share/wine/nls").is_dir():
+        (root / "usr/share/wine/wine").symlink_to(".")
 
 
 def find_wine(host: Host) -> Wine:
