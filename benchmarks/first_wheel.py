@@ -1,4 +1,4 @@
-"""Time and memory for a tested wheel, beside pip's native build: `python benchmarks/first_wheel.py`.
+"""Time and memory for a tested wheel, beside pip: `python benchmarks/first_wheel.py`.
 
 Memory is the peak of Portwright's own process, without Wine or the compiler.
 """

@@ -15,7 +15,7 @@ def portwright(*args, **options):
     result = subprocess.run(
         [*COMMAND, *map(str, args)], capture_output=True, encoding="utf-8", check=False, **options
     )
-    assert "src/portwright/" not in result.stderr, result.stderr  # a traceback of ours
+    assert "internal-error" not in result.stdout + result.stderr, result
     return result
 
 

@@ -98,3 +98,26 @@ def test_a_patch_that_does_not_apply_is_named(fetch, tmp_path, patch):
     write_files(tmp_path, {"p/setup.py": "", "p/a.c": "other\n", "fix.patch": patch})
     with pytest.raises(Failure, match=r"fix\.patch does not apply"):
         fetch(tmp_path / "p").patched([tmp_path / "fix.patch"])
+
+
+def test_a_patch_without_prefixes_adds_a_file_in_its_folder(fetch, tmp_path):
+    patch = "--- /dev/null\n+++ src/new.h\n@@ -0,0 +1 @@\n+new\n"
+    write_files(tmp_path, {"p/setup.py": "", "p/src/a.c": "", "fix.patch": patch})
+    assert "src/new.h" in names(fetch(tmp_path / "p").patched([tmp_path / "fix.patch"]).path)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"setup.py": "setup(ext_modules=[Extension(name='no')],\n name='real')"},
+        {"setup.py": "", "setup.cfg": "[other]\nname = no\n[metadata]\nurl = x\nname = real"},
+    ],
+)
+def test_a_setuptools_project_is_known_by_its_name(fetch, tmp_path, files):
+    assert fetch(write_files(tmp_path / "checkout", files)).name == "real"
+
+
+def test_an_address_without_a_hash_is_fetched_again(host, server):
+    for content in (b"old", b"new"):
+        (server.folder / "main.tar.gz").write_bytes(content)
+        assert Index(host).fetch_url(f"{server.url}/main.tar.gz").read_bytes() == content

@@ -93,3 +93,12 @@ def test_an_index_that_is_down_is_not_a_missing_package(host, server):
     server.faults += [500] * 3
     with pytest.raises(Failure, match="answered 500"):
         chosen(host, "lib")
+
+
+def test_a_wheels_extras_and_a_git_requirement(host, tmp_path):
+    app = make_wheel(tmp_path, "app", requires=["lib @ git+file:///lib ; extra == 'all'"])
+    asked = []
+    found = chosen(
+        host, f"{app}[all]", build=lambda url, _: asked.append(url) or make_wheel(tmp_path, "lib")
+    )
+    assert (found, asked) == (["app-1.0-py3-none-any", "lib-1.0-py3-none-any"], ["git+file:///lib"])

@@ -77,6 +77,7 @@ def test_link(link, clang):
         (r"-DP=C:\x -MT o\a.o -MF o\a.d", r"-DP=C:\x -MT o\a.o -MF <o\a.d>"),
         (r"-Wl,--out-implib,b\a.a,--def=C:/a.def", r"-Wl,--out-implib,<b\a.a>,--def=<C:/a.def>"),
         ("/EHsc /bigobj /DA /std:c++20 -fPIC", "-DA -std=gnu++20"),
+        ("-I/usr/include -L /opt/local/lib -I/home/x", "-I </home/x>"),
         ("-march=native -O2", "-O2"),
         ("-E -x c -", "-E -x c -"),
     ],

@@ -105,6 +105,9 @@ ACCEPTED = {
     "call_once": {
         "a.cpp": "#include <mutex>\nstd::once_flag o;" + DLL.format("std::call_once(o, []{}), 1")
     },
+    "min and max from windows.h": {
+        "a.cpp": "#include <vector>\n#include <windows.h>" + DLL.format("min(1, 2L)")
+    },
     "forgotten includes": {"a.cpp": "int64_t n = std::max(1, 2);" + DLL.format("n")},
 }
 
@@ -136,9 +139,9 @@ def test_a_probe_sees_its_own_failure_and_is_not_blamed(workshop, tmp_path):
     assert run("c++ -c probe.cpp")[0] == 1
     assert run("cl /c probe.c")[0] == 0
     assert "undefined symbol: nope" in run("link probe.obj")[1]
-    assert journal.refusals == []
+    assert journal.real_refusals == []
     assert run("cl /c real.c")[0] == 1
-    assert len(journal.refusals) == 1
+    assert len(journal.real_refusals) == 1
 
 
 @pytest.mark.compiled

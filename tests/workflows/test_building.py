@@ -207,3 +207,19 @@ def test_openmp_a_library_and_a_build_tool_under_setuptools(tmp_path):
 def test_code_that_knows_windows_only_as_msvc_is_built_again(tmp_path):
     project = c_project(tmp_path / "p", top="#ifndef _MSC_VER\n#include <sys/mman.h>\n#endif")
     assert [finding.code for finding in built(project).findings] == ["msvc-dialect"]
+
+
+def test_pythons_that_only_setup_py_rules_out_are_skipped_and_each_other_gets_its_build(tmp_path):
+    setup = """
+        import sys
+        from setuptools import Extension, setup
+        native = [Extension("demo", ["demo.c"])] if sys.version_info >= (3, 12) else []
+        setup(name="demo", version="1", py_modules=[], python_requires=">=3.11", ext_modules=native)
+    """
+    project = c_project(tmp_path / "p", files={"setup.py": setup})
+    result = built(project, pythons=["3.10", "3.11", "3.12"])
+    assert {a.path.name: [trial.python for trial in a.trials] for a in result.artifacts} == {
+        "demo-1-py3-none-any.whl": ["3.11"],
+        "demo-1-cp312-cp312-win_amd64.whl": ["3.12"],
+    }
+    assert "demo cp310-win_amd64" in [skipped.what for skipped in result.skipped]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from driving import portwright, report
-from making import c_project, write_files
+from making import c_project, module_source, write_files
 
 pytestmark = pytest.mark.wine
 
@@ -107,3 +107,17 @@ def test_cmakes_own_error_is_shown(tmp_path):
     }
     finding = only_finding(write_files(tmp_path / "p", files))
     assert finding["message"] == "The library Absent was not found."
+
+
+def test_the_fatal_error_is_told_from_a_probe_and_from_parallel_work(tmp_path):
+    setup = """
+        from setuptools import Extension, setup
+        optional = Extension("check", ["check.c"], optional=True)
+        names = ["bad", "a", "b", "c"]
+        setup(name="demo", version="1", py_modules=[], options={"build_ext": {"parallel": 2}},
+              ext_modules=[optional, *(Extension(name, [name + ".c"]) for name in names)])
+    """
+    files = {f"{name}.c": module_source(name) for name in "abc"}
+    files |= {"setup.py": setup, "check.c": "#include <zstd.h>", "bad.c": "#include <poll.h>"}
+    finding = only_finding(write_files(tmp_path / "p", files))
+    assert (finding["code"], finding["path"]) == ("posix-header", "bad.c")

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.wine
 HANG = """
 import os, subprocess, sys, time
 subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"], creationflags=8)
-with open(os.environ["STARTED"], "w") as file:
+with open(os.environ["STARTED"], "w", encoding="utf-8") as file:
     file.write(os.environ["WINECONFIGDIR"] + "\\n")
 time.sleep(600)
 """
@@ -74,6 +74,18 @@ def test_an_exe_runs_and_a_status_that_ends_in_zero_is_still_a_failure(compile_d
     assert answer["stderr"].endswith("hi\n")
 
 
+def test_capturing_a_child_that_uses_com_does_not_hang():
+    script = (
+        "import ctypes, subprocess as s; exit(s.run('wmic os get Version', stderr=-1).returncode)"
+    )
+    assert (
+        portwright(
+            "run", "-q", "--timeout", "120", "--", "python", "-c", script, errors="replace"
+        ).returncode
+        == 0
+    )
+
+
 def test_an_unknown_command_is_named():
     answer = report("run", "--", "pytest")
     assert (answer["exit"], answer["codes"]) == (2, ["command-not-found"])
@@ -106,7 +118,7 @@ def test_an_interrupted_build_leaves_no_process(tmp_path, number):
 
 
 def test_a_time_out_leaves_no_process(tmp_path):
-    options = ["--timeout", "8", "--env", f"STARTED=Z:{tmp_path}/started"]
+    options = ["--timeout", "15", "--env", f"STARTED=Z:{tmp_path}/started"]
     answer = report("run", *options, "--", "python", "-c", HANG)
     assert (answer["exit"], answer["codes"]) == (1, ["timeout"])
     assert processes_with(started_prefix(tmp_path / "started")) == []

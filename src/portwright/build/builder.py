@@ -102,7 +102,6 @@ def building(
         open_environment(host, job.target, supply, vc_redist=True, services=False) as env,
         open_workshop(host, job, env, dialect) as workshop,
     ):
-        refusals = workshop.journal.refusals
         wheel = None
         try:
             wheel = _Backend(job, project, env, workshop, log).build_wheel()
@@ -111,4 +110,6 @@ def building(
         else:
             findings = review_build(job, workshop, wheel, log.tail)
         folders = [*_folders_with_dlls(workshop.tree), *workshop.dll_folders]
+        # A build may also give up because a probe for _MSC_VER failed.
+        refusals = workshop.journal.real_refusals if wheel else workshop.journal.refusals
         yield Built(wheel, findings, folders, any(refusal.through_cl for refusal in refusals))

@@ -17,7 +17,7 @@ from portwright.host.process import last_lines
 from portwright.model.findings import Finding
 from portwright.runners.windows import describe_exit
 from portwright.runners.wine import Outcome
-from portwright.toolchain.journal import Refusal
+from portwright.toolchain.journal import Journal, Refusal
 
 _ERROR = re.compile(
     r"^(?:(.+?):(\d+):\d+|\S+): (?:fatal )?error: (.+)((?:\n(?: *\d* \||>>>).*)*)", re.M
@@ -29,9 +29,7 @@ _UNDEFINED = re.compile(
 _TOOL_ERROR = re.compile(
     r"^(CMake Error.*(?:\n+  .+){0,4}|\S*meson\.build:\d+:\d+: ERROR: .+)", re.M
 )
-_TRACEBACK_END = re.compile(
-    r'^  File "([^"]+)", line (\d+).*\n(?:    .*\n)*([\w.]+(?:: .*)?)$', re.M
-)
+_TRACEBACK_END = re.compile(r'^  File ".*\n(?:    .*\n)*([\w.]+(?:: .*)?)$', re.M)
 _NOT_FOUND = re.compile(
     r'Could NOT find (\w+)|package configuration file provided by\s+"(\w+)"'
     r"""|[Dd]ependency ["'](.+?)["'] not found"""
@@ -40,6 +38,13 @@ _PATCH = "Mend the source, or list a patch in the `patches` setting."
 _LIBRARY = (
     "Name the conda-forge package that has it in the `libraries` setting, or with --library NAME."
 )
+_BACKEND_HINTS = {
+    r"(?i)\b(rust compiler|cargo)\b": "It seems to need Rust. Portwright builds C and C++ only.",
+    r"ModuleNotFoundError": "If Windows has such a package, name it in `build-requires`.",
+    r"\[WinError 2\]": "The build starts a program, or opens a file, that is not there. For a "
+    "program, name its conda-forge package in the `build-tools` setting.",
+    r"URLError|ConnectionError": "The build downloads something by itself. Check the network.",
+}
 
 
 @cache
@@ -143,30 +148,32 @@ def explain_configuration(output: str) -> Finding | None:
 
 def _explain_backend(outcome: Outcome, output: str) -> Finding:
     message = f"The build backend failed with {describe_exit(outcome.code)}."
-    hint, path, line = f"The log has all that it printed. {_PATCH}", None, None
     if raised := _TRACEBACK_END.findall(output):
-        file, number, exception = raised[-1]
-        message = f"The build stopped with {exception[:300].rstrip('.')}."
-        if file == "<string>":  # how setuptools runs it
-            path, line = "setup.py", int(number)
-        if exception.startswith("ModuleNotFoundError"):
-            hint = "If Windows has such a package, name it in the `build-requires` setting."
-    if "[WinError 2]" in output[-1000:]:
-        hint = (
-            "The build starts a program, or opens a file, that is not there. For a program, name "
-            "its conda-forge package in the `build-tools` setting."
-        )
-    if re.search(r"(?i)\b(rust compiler|cargo)\b", output[-2000:]):
-        hint = "It seems to need Rust. Portwright builds C and C++ only."
+        message = f"The build stopped with {raised[-1][:300].rstrip('.')}."
+    end = last_lines(output)
+    hint = next((hint for sign, hint in _BACKEND_HINTS.items() if re.search(sign, end)), _PATCH)
+    # setuptools runs setup.py as a string.
+    lines = re.findall(r'File "<string>", line (\d+)', output.rpartition("Traceback")[2])
+    path, line = ("setup.py", int(lines[-1])) if lines else (None, None)
     return Finding("build-failed", "error", message, hint, path, line, last_lines(output, 6))
+
+
+def _fatal_refusal(journal: Journal, output: str) -> Refusal | None:
+    """The failed call that stopped the build, as against those that it went on from."""
+    if "ninja: build stopped" in output and journal.real_refusals:
+        return journal.real_refusals[0]
+    blame = re.search(r"(?i)\b(cl|link)\.exe'.*(failed|non-zero).*", last_lines(output, 3, 10**5))
+    if blame and journal.refusals:
+        named = (r for r in journal.refusals[::-1] if any(s.name in blame[0] for s in r.sources))
+        return next(named, journal.refusals[-1])
+    return journal.last_refusal
 
 
 def explain_failure(workshop: Workshop, outcome: Outcome, output: str) -> Finding:
     if "No space left on device" in output or shutil.disk_usage(workshop.tree).free < 2**20:
         raise disk_full(workshop.tree)
-    journal = workshop.journal
     if outcome.wine_gap:
         return outcome.wine_gap
-    if fatal := journal.refusals[journal.survived :]:
-        return explain_refusal(workshop, fatal[0])
+    if refusal := _fatal_refusal(workshop.journal, output):
+        return explain_refusal(workshop, refusal)
     return explain_configuration(output) or _explain_backend(outcome, output)

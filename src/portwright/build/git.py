@@ -20,6 +20,8 @@ _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 def git(*args: str | Path, cwd: Path, stdin: bytes = b"", **variables: str) -> Completed:
     env = {name: value for name, value in os.environ.items() if name not in _LOCATING}
     env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **variables}
+    # Without these git waits for ever on a server that stalls.
+    env = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120", **env}
     return capture(["git", *args], cwd=cwd, env=env, stdin=stdin)
 
 
@@ -48,7 +50,11 @@ def lend_history(repository: Path, tree: Path) -> None:
 
 def split_url(source: str) -> tuple[str, str | None, str]:
     """git+URL@REF#subdirectory=PATH as its three parts."""
-    parts = urlsplit(source.removeprefix("git+"))
+    try:
+        parts = urlsplit(source.removeprefix("git+"))
+    except ValueError as error:
+        message = redact(f"{source} is not an address that can be used.")
+        raise Failure("bad-address", message, "Write it as git+URL@REF.") from error
     path, _, ref = parts.path.partition("@")
     subdirectory = parse_qs(parts.fragment).get("subdirectory", ["."])[0]
     base = f"{parts.scheme}://{parts.netloc}" if parts.scheme else ""

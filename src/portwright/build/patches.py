@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -22,6 +23,13 @@ def _variants(patch: Path) -> list[bytes]:
     return [data.replace(b"\r\n", b"\n"), data]
 
 
+def _strip_option(patch: bytes, folder: Path) -> str:
+    """Whether the paths are the project's own, or have a folder such as b/ in front."""
+    paths = re.findall(rb'^(?:\+\+\+|---) "?(?!/dev/null)([^/\s]+)(/?)', patch, re.MULTILINE)
+    own = all(not slash or (folder / os.fsdecode(top)).is_dir() for top, slash in paths)
+    return "-p0" if paths and own and not re.search(rb"(?m)^diff --git a/", patch) else "-p1"
+
+
 def apply_patches(patches: Sequence[Path], folder: Path) -> None:
     """Apply unified diffs, whose paths are relative to the project with or without a/ and b/."""
     for patch in patches:
@@ -32,9 +40,15 @@ def apply_patches(patches: Sequence[Path], folder: Path) -> None:
                 "Paths in `patches` are relative to the file that lists them.",
             )
         errors = []
-        for data, strip in ((data, strip) for data in _variants(patch) for strip in ("-p1", "-p0")):
+        for data in _variants(patch):
             # With no repository in sight, git takes paths from the current folder.
-            args = ("apply", strip, "--ignore-whitespace", "--whitespace=nowarn", "-")
+            args = (
+                "apply",
+                _strip_option(data, folder),
+                "--ignore-whitespace",
+                "--whitespace=nowarn",
+                "-",
+            )
             result = git(*args, cwd=folder, stdin=data, GIT_DIR=os.devnull)
             if not result.code:
                 break

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from email.parser import HeaderParser
 from pathlib import Path
@@ -41,6 +42,19 @@ def _texts(system: dict[str, Any], key: str, default: list[str] | None) -> tuple
     return tuple(value)
 
 
+def _setuptools_name(folder: Path) -> str | None:
+    """The name in setup.cfg or setup.py, where it is written out."""
+    patterns = {
+        "setup.cfg": r"(?ms)^\[metadata\](?:(?!^\[).)*?^name\s*=\s*([\w.-]+)",
+        "setup.py": r"""(?s)\bsetup\((?:[^()]|\([^()]*\))*?\bname\s*=\s*["']([\w.-]+)["']""",
+    }
+    for name, pattern in patterns.items():
+        path = folder / name
+        if path.is_file() and (found := re.search(pattern, path.read_text("utf-8", "replace"))):
+            return found[1]
+    return None
+
+
 def read_project(folder: Path, shown_as: str) -> Project:
     pyproject = folder / "pyproject.toml"
     if not (pyproject.is_file() or (folder / "setup.py").is_file()):
@@ -70,6 +84,6 @@ def read_project(folder: Path, shown_as: str) -> Project:
         raise _broken("build-system.backend-path leads out of the project")
     info = folder / "PKG-INFO"
     metadata = HeaderParser().parsestr(info.read_text("utf-8", "replace") if info.is_file() else "")
-    name = declared.get("name") or metadata["Name"]
+    name = declared.get("name") or metadata["Name"] or _setuptools_name(folder)
     python = declared.get("requires-python") or metadata["Requires-Python"]
     return Project(name and str(name), python and str(python), requires, backend, backend_path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 
 from portwright.build.diagnosis import explain_configuration, explain_refusal
@@ -18,9 +19,10 @@ _UNIVERSAL = {"-msse3", "-mssse3", "-msse4.1", "-msse4.2", "-mcrc32", "-mpopcnt"
 
 def _lost_extensions(job: Job, workshop: Workshop, wheel: Wheel, output: str) -> list[Finding]:
     journal = workshop.journal
-    cause = explain_refusal(workshop, journal.refusals[0]) if journal.refusals else None
+    refusals = journal.real_refusals
+    cause = explain_refusal(workshop, refusals[0]) if refusals else None
     if cause := cause or (None if wheel.is_native else explain_configuration(output)):
-        if wheel.is_native:
+        if wheel.is_native and journal.linked:
             message = f"The build went on without a part that did not compile. {cause.message}"
             return [
                 replace(cause, code="optional-part-failed", severity="warning", message=message)
@@ -34,14 +36,14 @@ def _lost_extensions(job: Job, workshop: Workshop, wheel: Wheel, output: str) ->
                 hint=f"{cause.hint} --allow-pure accepts the wheel as it is.",
             )
         ]
-    if wheel.is_native or job.settings.allow_pure:
+    if wheel.is_native:
         return []
     own = (path for path in journal.original if path.is_relative_to(workshop.project))
     if source := min((path for path in own if path.suffix in _NATIVE_SOURCES), default=None):
         return [
             Finding(
                 "nothing-compiled",
-                "warning",
+                "note" if job.settings.allow_pure else "warning",
                 "The project has native sources, but its wheel is pure Python.",
                 "It may turn its extensions off on Windows, or need a variable to turn them on.",
                 source.relative_to(workshop.project).as_posix(),
@@ -50,29 +52,50 @@ def _lost_extensions(job: Job, workshop: Workshop, wheel: Wheel, output: str) ->
     return []
 
 
-def review_build(job: Job, workshop: Workshop, wheel: Wheel, output: str) -> list[Finding]:
-    findings = _lost_extensions(job, workshop, wheel, output)
+def _native_options(workshop: Workshop) -> Iterator[Finding]:
     if options := workshop.journal.native_options:
-        findings.append(
-            Finding(
-                "march-native",
-                "warning",
-                f"{', '.join(sorted(options))} was ignored, so that the wheel does not depend on "
-                "this machine's CPU.",
-                "To require newer CPUs on purpose, set CFLAGS and CXXFLAGS to -march=x86-64-v3.",
-            )
+        yield Finding(
+            "march-native",
+            "warning",
+            f"{', '.join(sorted(options))} was ignored, so that the wheel does not depend on this "
+            "machine's CPU.",
+            "To require newer CPUs on purpose, set CFLAGS and CXXFLAGS to -march=x86-64-v3.",
         )
-    for source, features in sorted(workshop.journal.added_features.items()):
-        if rare := [feature for feature in features if feature not in _UNIVERSAL]:
-            findings.append(
-                Finding(
-                    "cpu-features",
-                    "warning",
-                    f"This file uses intrinsics that need {' '.join(rare)}. Unlike cl, clang may "
-                    "then use those instructions anywhere in it.",
-                    "For older CPUs, keep the code that checks the CPU in another file, or mark "
-                    'the functions with __attribute__((target("..."))).',
-                    os.path.relpath(source, workshop.project),
-                )
-            )
-    return findings
+
+
+def _merged_symbols(workshop: Workshop) -> Iterator[Finding]:
+    if symbols := sorted(workshop.journal.merged_symbols):
+        yield Finding(
+            "duplicate-symbols",
+            "note",
+            f"Several files define {', '.join(symbols[:3])}{' and more' * (len(symbols) > 3)}. "
+            "The first definition was kept, as link.exe does for `inline` functions.",
+            "If they are not the same inline function, rename one or make it static.",
+        )
+
+
+def _added_features(workshop: Workshop) -> Iterator[Finding]:
+    rows = [
+        f"{os.path.relpath(source, workshop.project)}: {' '.join(features)}"
+        for source, features in sorted(workshop.journal.added_features.items())
+        if not _UNIVERSAL.issuperset(features)
+    ]
+    if rows:
+        yield Finding(
+            "cpu-features",
+            "warning",
+            "These files use intrinsics of newer CPUs. Unlike cl, clang may then use such "
+            "instructions anywhere in them.",
+            "That is safe if the code that checks the CPU is in other files. If not, mark the "
+            'functions that need them with __attribute__((target("..."))).',
+            excerpt="\n".join(rows),
+        )
+
+
+def review_build(job: Job, workshop: Workshop, wheel: Wheel, output: str) -> list[Finding]:
+    return [
+        *_lost_extensions(job, workshop, wheel, output),
+        *_native_options(workshop),
+        *_merged_symbols(workshop),
+        *_added_features(workshop),
+    ]

@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from portwright.formats.wheel import ZIP_EPOCH
@@ -18,7 +18,7 @@ from portwright.toolchain.bridge import Call, Handler, serve, write_stand_ins
 from portwright.toolchain.cmake import TOOLCHAIN_FILE, fetch_cmake, translate_cmake
 from portwright.toolchain.compiler import Compiler
 from portwright.toolchain.journal import Journal
-from portwright.toolchain.mingw import fetch_toolchain
+from portwright.toolchain.mingw import Toolchain, fetch_toolchain
 from portwright.toolchain.programs import program_handlers
 
 _BUILD_FILES = ("CMakeLists.txt", "meson.build")
@@ -77,7 +77,8 @@ def _cmake_handler(env: Environment, pinned: Path) -> Handler:
 @contextmanager
 def open_workshop(host: Host, job: Job, env: Environment, dialect: Dialect) -> Iterator[Workshop]:
     runner, settings, c = env.runner, job.settings, env.runner.drives.c
-    toolchain = fetch_toolchain(host)
+    # On drive C:, the toolchain has the same plain paths on every machine.
+    toolchain = Toolchain(*map(runner.mount, astuple(fetch_toolchain(host))))
     tree = shutil.copytree(job.tree, c / "src", symlinks=True)
     files = frozenset(Path(folder, name) for folder, _, names in os.walk(tree) for name in names)
     variables = {**_VARIABLES, "SOURCE_DATE_EPOCH": str(source_date(job))}
@@ -93,16 +94,15 @@ def open_workshop(host: Host, job: Job, env: Environment, dialect: Dialect) -> I
         handlers["cmake"] = _cmake_handler(env, path[-1])
     for file in TOOLCHAIN_FILE.parent.glob("*.cmake"):
         shutil.copy(file, c / "portwright")
-    (runner.scratch / "compiler").mkdir()
+    (c / "portwright/compiler").mkdir()
     compiler = Compiler(
         toolchain,
         dialect,
         Journal(files),
-        runner.scratch / "compiler",
+        c / "portwright/compiler",
         hidden_paths=[
             (host.cache.root, "portwright"),
             (Path(__file__).parents[1], "portwright"),
-            (runner.scratch, "portwright"),
             (c, "C:"),
         ],
         defines=["MS_WIN64=", *(["Py_GIL_DISABLED=1"] if job.target.python.free_threaded else [])],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import sys
 from itertools import pairwise, takewhile
@@ -60,3 +61,9 @@ def main() -> None:
     except click.Abort:
         hint = "Nothing was left running. Finished wheels and downloads were kept."
         _fail(Failure("interrupted", "Interrupted.", hint, exit_code=INTERRUPTED))
+    except Exception as error:
+        if os.environ.get("PORTWRIGHT_TRACEBACK"):
+            raise
+        message = f"Portwright did not expect this: {type(error).__name__}: {error}"
+        hint = "Please report it, with the output under PORTWRIGHT_TRACEBACK=1."
+        _fail(Failure("internal-error", message, hint))

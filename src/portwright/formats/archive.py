@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import lzma
+import os
 import re
+import shutil
 import tarfile
 import zipfile
 import zlib
@@ -58,14 +60,40 @@ def reading(archive: Path) -> Iterator[None]:
     """Report damage that shows while an archive is read."""
     try:
         yield
-    except tarfile.FilterError as error:
-        raise _unsafe(archive, error.tarinfo.name) from error
     except _CORRUPT as error:
         raise Failure(
             "bad-archive",
             f"{archive.name} is damaged or is not an archive ({str(error).splitlines()[0]}).",
             "Download or build it again.",
         ) from error
+
+
+def _inside(archive: Path, member: tarfile.TarInfo, folder: Path, path: Path) -> Path:
+    real = Path(os.path.realpath(path))
+    if not real.is_relative_to(os.path.realpath(folder)):
+        raise _unsafe(archive, member.name)
+    return real
+
+
+def extract_member(
+    archive: Path, tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path
+) -> None:
+    """Write one member, never outside `folder`. tarfile's own filters need Python 3.11.4."""
+    path = _inside(archive, member, folder, folder / member.name)
+    (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+    if member.issym():
+        _inside(archive, member, folder, path.parent / member.linkname)
+        path.symlink_to(member.linkname)
+    elif member.islnk() and (folder / member.linkname).is_file():
+        shutil.copy2(_inside(archive, member, folder, folder / member.linkname), path)
+    elif member.isfile() and (source := tar.extractfile(member)):
+        with source, path.open("wb") as file:
+            shutil.copyfileobj(source, file, 2**20)
+        path.chmod(0o755 if member.mode & 0o100 else 0o644)
+        moment = min(max(member.mtime, 0), 2**32)
+        os.utime(path, (moment, moment))
+    elif not member.isdir():
+        raise _unsafe(archive, member.name)
 
 
 def unpack(archive: Path, folder: Path) -> None:
@@ -77,4 +105,7 @@ def unpack(archive: Path, folder: Path) -> None:
         else:
             with tarfile.open(archive) as tar:
                 check_members(archive, ((member.name, member.size) for member in tar))
-                tar.extractall(folder, filter="data")
+                for member in tar:
+                    extract_member(archive, tar, member, folder)
+                for link in (member for member in tar if member.issym()):
+                    _inside(archive, link, folder, folder / link.name)

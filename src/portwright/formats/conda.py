@@ -7,6 +7,8 @@ from pathlib import Path
 
 from conda_package_streaming.package_streaming import stream_conda_component
 
+from portwright.formats.archive import extract_member
+
 
 def unpack_conda(package: Path, folder: Path, place: Callable[[str], str | None]) -> None:
     """Unpack each member to where `place` says, or not at all if it says None."""
@@ -14,6 +16,5 @@ def unpack_conda(package: Path, folder: Path, place: Callable[[str], str | None]
         if not member.isdir() and (name := place(member.name)):
             member.name = name
             if member.islnk():
-                member.linkname = place(member.linkname)
-            if member.linkname is not None:
-                tar.extract(member, folder, filter="data")
+                member.linkname = place(member.linkname) or member.linkname
+            extract_member(package, tar, member, folder)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pefile
 
@@ -14,25 +16,30 @@ _IMPORT, _DELAY_IMPORT, _EXPORT = 1, 13, 0
 @dataclass(frozen=True)
 class Binary:
     machine: int
-    imports: tuple[str, ...]
-    """The DLLs that must be found for it to load, in lower case."""
+    imports: Mapping[str, frozenset[str]]
+    """The DLLs that must be found for it to load, in lower case, and the names taken from each."""
     exports: frozenset[str]
+    exports_complete: bool
+    """False if the export table was too odd to read in full."""
+
+
+def _names(symbols: Iterable[Any]) -> frozenset[str]:
+    return frozenset(symbol.name.decode("latin-1") for symbol in symbols if symbol.name)
 
 
 def read_binary(path: Path) -> Binary | None:
     """Read a PE file's tables, or return None if it is not one."""
     try:
         with pefile.PE(str(path), fast_load=True, max_symbol_exports=2**20) as pe:
-            pe.parse_data_directories([_IMPORT, _EXPORT], import_dllnames_only=True)
-            exports = getattr(pe, "DIRECTORY_ENTRY_EXPORT", None)
-            imports = getattr(pe, "DIRECTORY_ENTRY_IMPORT", [])
-            return Binary(
-                pe.FILE_HEADER.Machine,
-                tuple(entry.dll.decode("latin-1").lower() for entry in imports),
-                frozenset(s.name.decode("latin-1") for s in exports.symbols if s.name)
-                if exports
-                else frozenset(),
-            )
+            pe.parse_data_directories([_IMPORT, _EXPORT])
+            imports: dict[str, frozenset[str]] = {}
+            for entry in getattr(pe, "DIRECTORY_ENTRY_IMPORT", []):
+                dll = entry.dll.decode("latin-1").lower()
+                imports[dll] = imports.get(dll, frozenset()) | _names(entry.imports)
+            table = getattr(pe, "DIRECTORY_ENTRY_EXPORT", None)
+            exports = _names(table.symbols if table else ())
+            complete = bool(table and len(exports) == table.struct.NumberOfNames)
+            return Binary(pe.FILE_HEADER.Machine, imports, exports, complete)
     except pefile.PEFormatError:
         return None
 

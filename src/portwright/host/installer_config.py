@@ -124,7 +124,8 @@ def _variables() -> _Values:
             # uv lets an index have a name: NAME=URL.
             values[key] = [w.partition("=")[2] if "=" in w.partition(":")[0] else w for w in words]
     for key in _KEYS:
-        for tool in ("PIP_", "PORTWRIGHT_"):
+        # PORTWRIGHT_TIMEOUT is the setting for steps on the target.
+        for tool in ("PIP_",) if "timeout" in key else ("PIP_", "PORTWRIGHT_"):
             if text := os.environ.get(tool + key.upper().replace("-", "_")):
                 values[key] = _words(key, text)
     return values

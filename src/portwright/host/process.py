@@ -32,8 +32,8 @@ class Completed:
         return (self.stdout + self.stderr).decode(errors="replace")
 
 
-def last_lines(text: str, count: int = 8) -> str:
-    return "\n".join([line[:300] for line in text.splitlines() if line.strip()][-count:])
+def last_lines(text: str, count: int = 8, width: int = 300) -> str:
+    return "\n".join([line[:width] for line in text.splitlines() if line.strip()][-count:])
 
 
 def kill_group(process: subprocess.Popen[bytes]) -> None:

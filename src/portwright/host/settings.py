@@ -13,9 +13,10 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from portwright.host.commandline import split_commands
 from portwright.host.textfile import read_toml
 from portwright.model.findings import Failure
-from portwright.model.settings import Settings
+from portwright.model.settings import WHEEL_PATH, Settings
 from portwright.model.target import Python, parse_platform
 
 FORMAT = 1
@@ -38,7 +39,7 @@ def _texts(value: object) -> tuple[str, ...]:
 def _requirements(value: object) -> tuple[str, ...]:
     for text in _texts(value):
         try:
-            if not text.endswith(".whl"):
+            if not WHEEL_PATH.fullmatch(text):
                 Requirement(text)
         except InvalidRequirement as error:
             raise ValueError(f"has {text!r}, which is neither requirement nor wheel") from error
@@ -97,17 +98,15 @@ def _dialect(value: object) -> str:
 
 
 def _command(value: object) -> str | None:
-    if isinstance(value, list):
-        return shlex.join(_texts(value)) or None
+    text = " && ".join(_texts(value))
     try:
-        shlex.split(_text(value).replace("\\", "/"))
+        return text if split_commands(text) else None
     except ValueError as error:
-        raise ValueError(f"is not a command: {error}") from error
-    return _text(value).strip() or None
+        raise ValueError(f"can't be run: {error}") from error
 
 
 LISTS: dict[str, Callable[[object], object]] = {
-    "targets": lambda value: tuple(map(parse_platform, _texts(value))),
+    "targets": lambda value: tuple(map(parse_platform, _texts(value) or [""])),
     "pythons": lambda value: tuple(str(Python.parse(text)) for text in _texts(value)),
     "libraries": _texts,
     "build-tools": _texts,
@@ -160,8 +159,7 @@ def read_layer(table: Mapping[str, object], origin: str, folder: Path) -> Layer:
         layer["patches"] = tuple(folder / name for name in layer["patches"])
     for key in layer.keys() & {"build-requires", "test-requires"}:
         layer[key] = tuple(
-            str(folder / text) if text.endswith(".whl") and "://" not in text else text
-            for text in layer[key]
+            str(folder / text) if WHEEL_PATH.fullmatch(text) else text for text in layer[key]
         )
     return layer
 
@@ -256,6 +254,9 @@ class SettingsStack:
     def resolve(self, name: str = "", project: Path | None = None) -> Settings:
         own = SettingsFile.find(project) if project else SettingsFile()
         return _merge([*own.layers(name), *self._file.layers(name), *self._overrides])
+
+    def has_table_for(self, name: str) -> bool:
+        return canonicalize_name(name) in self._file.packages
 
     def for_dependency(self, name: str, project: Path) -> Settings:
         """A package that was not asked for takes only the settings that name it."""

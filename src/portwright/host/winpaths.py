@@ -53,4 +53,5 @@ class Drives:
 
     def rewrite(self, output: bytes) -> bytes:
         """Put Windows paths in place of the host's in what a native tool printed."""
-        return output.replace(os.fsencode(self.c) + b"/", b"C:/")
+        root = os.fsencode(self.c) + b"/"
+        return output.replace(root, b"C:/").replace(root.replace(b" ", b"\\ "), b"C:/")

@@ -64,8 +64,22 @@ def _file(link: Link, project: str) -> File | None:
     return File(filename, url, version, tags, sha256, link.requires_python, yanked)
 
 
+def _link(url: str) -> Link:
+    try:
+        link = Link(url)
+        if link.is_file:
+            _ = link.file_path
+    except ValueError as error:
+        raise Failure(
+            "bad-address", redact(f"{url} is not an address that can be used."), "Check its host."
+        ) from error
+    return link
+
+
 def _as_url(location: str) -> str:
-    return location if "://" in location else Path(location).expanduser().absolute().as_uri()
+    if "://" in location:
+        return _link(location).url
+    return Path(location).expanduser().absolute().as_uri()
 
 
 class Index:
@@ -106,9 +120,20 @@ class Index:
 
     def fetch_url(self, url: str) -> Path:
         """Fetch a file that was named by its address, not found on an index."""
-        link = Link(url)
+        link = _link(url)
         sha256 = link.hash if link.hash_name == "sha256" else None
-        file = File(link.filename, link.url_without_fragment, Version("0"), frozenset(), sha256)
+        name = link.filename or "download"
+        file = File(name, link.url_without_fragment, Version("0"), frozenset(), sha256)
+        if (
+            not sha256
+            and not self._host.network.offline
+            and self._at_hand(file)
+            and not link.is_file
+        ):
+            # With no hash, the address may stand for other bytes by now.
+            with self._host.cache.scratch() as scratch:
+                self._host.network.download(file.url, scratch / name, None)
+                (scratch / name).replace(self.fetch(file))
         return self.fetch(file)
 
     @staticmethod

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,12 +17,14 @@ from packaging.utils import canonicalize_name
 from portwright.formats.wheel import Wheel, read_wheel
 from portwright.index.client import File, Index, allows_python
 from portwright.model.findings import Failure
+from portwright.model.settings import WHEEL_PATH
 from portwright.model.target import Target
 
 if TYPE_CHECKING:
     from resolvelib.structs import RequirementInformation
 
-BuildSdist = Callable[[Path, Target], Path]
+BuildWheel = Callable[[str, Target], Path]
+"""Makes a wheel from the path of an sdist, or the address of a source."""
 _Key = tuple[str, frozenset[str]]
 
 
@@ -41,56 +44,73 @@ def matching(files: Iterable[File], specifier: SpecifierSet) -> list[File]:
     return sorted(allowed, key=lambda file: file.version, reverse=True)
 
 
+def _in_background(index: Index, name: str) -> Future[list[File]]:
+    """List a project on a daemon thread: a pool would make Ctrl-C wait for a stalled index."""
+    listing: Future[list[File]] = Future()
+
+    def work() -> None:
+        try:
+            listing.set_result(index.files(name))
+        except Exception as error:
+            listing.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return listing
+
+
 class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, _Key]):
-    def __init__(
-        self,
-        index: Index,
-        target: Target,
-        version: str,
-        build: BuildSdist,
-        pool: ThreadPoolExecutor,
-    ) -> None:
-        self._index, self._target, self._version = index, target, version
-        self._build, self._pool = build, pool
+    def __init__(self, index: Index, target: Target, version: str, build: BuildWheel) -> None:
+        self._index, self._target, self._version, self._build = index, target, version, build
         self._markers = target.markers(version)
         self._listings: dict[str, Future[list[File]]] = {}
         self._given: dict[str, File] = {}
         self._wheels: dict[File, Wheel] = {}
 
     def give(self, path: Path) -> str:
-        """Make a file the only candidate for its project, and return the project's name."""
-        wheel = read_wheel(path if path.suffix == ".whl" else self._build(path, self._target))
+        """Make a wheel the only candidate for its project, and return the project's name."""
+        wheel = read_wheel(path)
         if not self._target.accepts(wheel.tags):
             raise Failure(
                 "wrong-wheel",
                 f"{path.name} does not install on {self._target}.",
                 "Choose the --python that its name shows, or another wheel.",
             )
-        file = File(path.name, wheel.path.absolute().as_uri(), wheel.version, wheel.tags)
+        file = File(path.name, path.absolute().as_uri(), wheel.version, wheel.tags)
         self._given[wheel.name], self._wheels[file] = file, wheel
         return wheel.name
+
+    def _applies(self, requirement: Requirement, extras: Iterable[str]) -> bool:
+        marker = requirement.marker
+        try:
+            return not marker or any(marker.evaluate({**self._markers, "extra": e}) for e in extras)
+        except (ValueError, KeyError) as error:
+            raise Failure(
+                "bad-requirement",
+                f"The marker of {requirement} can't be evaluated.",
+                "Mend it in the project that has this requirement.",
+            ) from error
 
     def wanted(
         self, requirements: Iterable[Requirement], extras: Iterable[str]
     ) -> list[Requirement]:
         """The requirements that apply on the target. Their listings start to download."""
-        wanted = [
-            r
-            for r in requirements
-            if not r.marker or any(r.marker.evaluate({**self._markers, "extra": e}) for e in extras)
-        ]
+        wanted = [requirement for requirement in requirements if self._applies(requirement, extras)]
         for requirement in wanted:
-            name = canonicalize_name(requirement.name)
-            if requirement.url and name not in self._given:
-                self.give(self._index.fetch_url(requirement.url))
+            name, url = canonicalize_name(requirement.name), requirement.url
+            if url and name not in self._given:
+                is_wheel = url.partition("#")[0].endswith(".whl")
+                path = self._index.fetch_url(url) if is_wheel else self._build(url, self._target)
+                self.give(path)
             if name not in self._listings and name not in self._given:
-                self._listings[name] = self._pool.submit(self._index.files, name)
+                self._listings[name] = _in_background(self._index, name)
         return wanted
 
     def wheel(self, file: File) -> Wheel:
         if file not in self._wheels:
             path = self._index.fetch(file)
-            self._wheels[file] = read_wheel(path if file.tags else self._build(path, self._target))
+            self._wheels[file] = read_wheel(
+                path if file.tags else self._build(str(path), self._target)
+            )
         return self._wheels[file]
 
     def identify(self, requirement_or_candidate: Requirement | _Candidate) -> _Key:
@@ -153,30 +173,30 @@ def _requirement(text: str) -> Requirement:
 
 
 def resolve(
-    index: Index, wanted: Sequence[str], target: Target, version: str, build: BuildSdist
+    index: Index, wanted: Sequence[str], target: Target, version: str, build: BuildWheel
 ) -> list[Wheel]:
     """Resolve requirements and wheel paths for a target whose full Python version is given."""
-    with ThreadPoolExecutor(4) as pool:
-        provider = _Provider(index, target, version, build, pool)
-        texts = [
-            provider.give(Path(text)) if text.endswith(".whl") and "://" not in text else text
-            for text in wanted
-        ]
-        roots = provider.wanted(map(_requirement, texts), [""])
-        resolver = resolvelib.Resolver(provider, resolvelib.BaseReporter())
-        try:
-            chosen = resolver.resolve(roots, max_rounds=2000).mapping.values()
-        except resolvelib.ResolutionError as error:
-            causes = {
-                f"{cause.requirement.name}{cause.requirement.specifier}"
-                + (f" (needed by {cause.parent.name})" if cause.parent else "")
-                for cause in getattr(error, "causes", ())
-            }
-            raise Failure(
-                "unmet-requirement",
-                f"Nothing on {index} meets {' and '.join(sorted(causes) or texts)} for {target}.",
-                "Check the name and version, try another --python, or supply a wheel with "
-                "--find-links.",
-                exit_code=1,
-            ) from error
-        return [provider.wheel(candidate.file) for candidate in chosen if not candidate.extras]
+    provider = _Provider(index, target, version, build)
+    texts = [
+        provider.give(Path(path[1])) + (path[2] or "")
+        if (path := WHEEL_PATH.fullmatch(text))
+        else text
+        for text in wanted
+    ]
+    roots = provider.wanted(map(_requirement, texts), [""])
+    resolver = resolvelib.Resolver(provider, resolvelib.BaseReporter())
+    try:
+        chosen = resolver.resolve(roots, max_rounds=2000).mapping.values()
+    except resolvelib.ResolutionError as error:
+        causes = {
+            f"{cause.requirement.name}{cause.requirement.specifier}"
+            + (f" (needed by {cause.parent.name})" if cause.parent else "")
+            for cause in getattr(error, "causes", ())
+        }
+        raise Failure(
+            "unmet-requirement",
+            f"Nothing on {index} meets {' and '.join(sorted(causes) or texts)} for {target}.",
+            "Check the name and version, try another --python, or add a wheel with --find-links.",
+            exit_code=1,
+        ) from error
+    return [provider.wheel(candidate.file) for candidate in chosen if not candidate.extras]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import Literal
 from portwright.model.target import Target
 
 Dialect = Literal["gnu", "msvc"]
+WHEEL_PATH = re.compile(r"(?!.*://)(.+\.whl)(\[[\w,. -]*\])?", re.DOTALL)
+"""In a list of requirements: the path of a wheel, and perhaps its extras."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import configparser
 import shutil
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,7 +20,7 @@ from portwright.formats.wheel import Wheel
 from portwright.host.context import Host
 from portwright.host.process import Sink
 from portwright.index.client import Index
-from portwright.index.resolve import BuildSdist, resolve
+from portwright.index.resolve import BuildWheel, resolve
 from portwright.model.findings import Failure
 from portwright.model.target import Target
 from portwright.runners.cpython import fetch_cpython, full_version
@@ -31,7 +32,7 @@ class Supply:
     """Where an environment's packages come from."""
 
     index: Index
-    build_sdist: BuildSdist
+    build_wheel: BuildWheel
 
 
 class Environment:
@@ -66,7 +67,7 @@ class Environment:
     def provide(self, wanted: Sequence[str]) -> None:
         """Make the environment hold just these requirements and wheels, and what they need."""
         supply, version = self._supply, full_version(self.target)
-        wheels = resolve(supply.index, wanted, self.target, version, supply.build_sdist)
+        wheels = resolve(supply.index, wanted, self.target, version, supply.build_wheel)
         if not self._installed <= {wheel.path for wheel in wheels}:
             shutil.rmtree(self.root)
             self._installed.clear()
@@ -98,7 +99,7 @@ class Environment:
             ):
                 warnings.simplefilter("ignore")
                 installer.install(source, destination, {"INSTALLER": b"portwright\n"})
-        except (InstallerError, ValueError, KeyError, AssertionError) as error:
+        except (InstallerError, ValueError, KeyError, AssertionError, configparser.Error) as error:
             cause = error.args[-1] if error.args else type(error).__name__
             raise Failure(
                 "bad-wheel",

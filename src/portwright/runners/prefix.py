@@ -144,8 +144,7 @@ def fetch_template(host: Host, wine: Wine) -> Path:
 
 
 @contextmanager
-def private_prefix(host: Host, wine: Wine, cpu: int | None, *, services: bool) -> Iterator[Path]:
-    """Without `services` there are no network adapters or volumes, and files open faster."""
+def private_prefix(host: Host, wine: Wine, cpu: int | None, overrides: str) -> Iterator[Path]:
     template = fetch_template(host, wine)
     with host.cache.scratch() as scratch:
         prefix = scratch / "prefix"
@@ -156,10 +155,11 @@ def private_prefix(host: Host, wine: Wine, cpu: int | None, *, services: bool) -
             shutil.copy(path, prefix)
         for name in ("users", "ProgramData"):
             shutil.copytree(template / "drive_c" / name, prefix / "drive_c" / name, symlinks=True)
-        for name in ("Program Files", "Program Files (x86)", "temp"):
+        for name in ("Program Files", "Program Files (x86)", "temp", "windows", "windows/temp"):
             (prefix / "drive_c" / name).mkdir()
-        (prefix / "drive_c/windows").symlink_to(template / "drive_c/windows")
-        overrides = DISABLED if services else f"services.exe,{DISABLED}"
+        for path in (template / "drive_c/windows").iterdir():
+            if path.name != "temp":
+                (prefix / "drive_c/windows" / path.name).symlink_to(path)
         with _serving(wine, prefix, cpu):
             with starting_on(cpu):  # any program will do: the first one boots Wine
                 _wine(wine, prefix, wine.loader, "hostname", WINEDLLOVERRIDES=overrides)

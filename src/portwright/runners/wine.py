@@ -49,14 +49,11 @@ class Outcome:
 
 
 class WineRunner:
-    def __init__(self, wine: Wine, prefix: Path, hidden: Sequence[str], cpu: int | None) -> None:
+    def __init__(self, wine: Wine, prefix: Path, overrides: str, cpu: int | None) -> None:
         self.wine = wine
         self.drives = Drives(prefix / "drive_c")
-        self.scratch = prefix.parent
-        """A folder that lives as long as the prefix."""
         self._prefix, self._cpu = prefix, cpu
-        # Microsoft's UCRT lies beside python.exe; Wine's lacks parts that NumPy calls.
-        self._overrides = f"{DISABLED};ucrtbase=n,b;{','.join(hidden)}=n"
+        self._overrides = overrides
 
     def mount(self, folder: Path) -> Path:
         """Show a folder of the host at the top of drive C:.
@@ -107,7 +104,7 @@ class WineRunner:
             raise Failure(
                 "timeout",
                 f"It was stopped after {timeout:g} seconds.",
-                "See in the log where it hung, or raise --timeout.",
+                "Its last output shows where it was. If it only needs longer, raise --timeout.",
                 exit_code=1,
             )
         code = self._exit_code(request.read_bytes(), command[0])
@@ -170,14 +167,21 @@ class WineRunner:
 
 @contextmanager
 def open_wine(host: Host, *, vc_redist: bool, services: bool) -> Iterator[WineRunner]:
-    """A new Windows, with or without the Visual C++ Redistributable."""
+    """A new Windows, with or without the Visual C++ Redistributable.
+
+    Without `services` it has no network adapters or volumes.
+    """
     wine = find_wine(host)
     source = Path(__file__).parent / "on_target/launch.c"
     launcher = compile_helper(host, source, "launch.exe", "-municode")
     groups = ("other",) if vc_redist else ("other", "vc-redist")
-    with claim_cpu(host.cache) as cpu, private_prefix(host, wine, cpu, services=services) as prefix:
+    # With no display the desktop is of no use, and it would hold open the pipes of whichever
+    # program happens to start it. Without services, files open faster.
+    disabled = f"explorer.exe,{'' if services else 'services.exe,'}{DISABLED}"
+    with claim_cpu(host.cache) as cpu, private_prefix(host, wine, cpu, disabled) as prefix:
         (prefix / "drive_c/portwright").mkdir()
         shutil.copy(launcher, prefix / "drive_c/portwright")
         dlls = (prefix / SYSTEM32).glob("*.dll")
         hidden = [dll.stem for dll in dlls if absent_group(dll.name) in groups]
-        yield WineRunner(wine, prefix, hidden, cpu)
+        # Microsoft's UCRT lies beside python.exe; Wine's lacks parts that NumPy calls.
+        yield WineRunner(wine, prefix, f"{disabled};ucrtbase=n,b;{','.join(hidden)}=n", cpu)

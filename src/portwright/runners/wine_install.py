@@ -21,7 +21,8 @@ from portwright.model.findings import Failure
 OLDEST = 8
 _PACKAGES = ("wine64", "libwine")
 # Of libwine's many dependencies, console programs need only these, where it has them.
-_NEEDED = ("libz-mingw-w64", "libunwind8")
+# Without FreeType every program would print a complaint.
+_NEEDED = ("libz-mingw-w64", "libunwind8", "libfreetype6")
 _INSTALL = {
     "debian": "sudo apt install wine",
     "fedora": "sudo dnf install wine-core",
@@ -113,7 +114,10 @@ def _read_index(folder: Path) -> tuple[list[str], int]:
             "PORTWRIGHT_WINE to a newer Wine.",
         )
     size = sum(map(int, re.findall(r"^Size: (\d+)", shown, re.MULTILINE)))
-    return [*_PACKAGES, *(name for name in _NEEDED if name in shown)], size
+    needed = [name for name in _NEEDED if name in shown]
+    depends = capture(_apt(folder, "apt-cache", "depends", "--important", *needed)).text
+    libraries = set(re.findall(r"^ +Depends: (lib\S+)", depends, re.MULTILINE)) - {"libc6"}
+    return [*_PACKAGES, *needed, *sorted(libraries)], size
 
 
 def _raise_if_full(result: Completed, folder: Path) -> None:

@@ -18,15 +18,17 @@ from portwright.toolchain.cmdline import split_command_line
 from portwright.toolchain.gnu_args import Command, translate_gnu
 from portwright.toolchain.headers import HeaderMends
 from portwright.toolchain.journal import Journal, Refusal
-from portwright.toolchain.leniency import relax
+from portwright.toolchain.leniency import duplicate_symbols, relax
 from portwright.toolchain.link_args import translate_link
 from portwright.toolchain.lookup import Aliases, find_library
 from portwright.toolchain.mingw import Toolchain
 
 MAX_ATTEMPTS = 60
+MAX_ERROR_BYTES = 2**20
 MAX_COMMAND_BYTES = 100_000
 _BANNER = b"Portwright's clang, in place of C/C++ Optimizing Compiler Version 19.44.35207 for x64\n"
 _COMPILE = [
+    "-no-canonical-prefixes",  # so that clang names its own files by their place on drive C:
     "-fms-extensions",
     "-femulated-tls",  # as the C++ library was built; std::call_once fails to link without
     "-ffunction-sections",
@@ -106,29 +108,28 @@ class Compiler:
         sources = tuple(Path(os.path.normpath(call.cwd / path)) for path in command.sources)
         objects = tuple(Path(os.path.normpath(call.cwd / path)) for path in command.objects)
         probe = self.journal.is_probe(call.cwd, sources, objects)
-        refusals_at_start = len(self.journal.refusals)
         libraries = self._resolve_libraries(call, command) if command.links else ()
         result, added = self._attempts(call, command, cxx=cxx, as_cl=as_cl, probe=probe)
-        if not probe:
+        if result.code:
+            errors = result.stderr[:MAX_ERROR_BYTES].decode(errors="replace")
+            self.journal.refused(Refusal(errors, call.cwd, sources, libraries, as_cl, probe))
+        elif command.output and not probe:
+            output = Path(os.path.normpath(call.cwd / command.output))
+            self.journal.succeeded(output, linked=command.links)
             if command.native:
                 self.journal.native_options.add(command.native)
             if features := [arg for arg in added if arg.startswith("-m")]:
                 self.journal.added_features[sources[0]] = features
-            if result.code:
-                errors = result.stderr[: 2**16].decode(errors="replace")
-                self.journal.refusals.append(Refusal(errors, call.cwd, sources, libraries, as_cl))
-            else:
-                output = command.output and Path(os.path.normpath(call.cwd / command.output))
-                self.journal.succeeded(output or None, refusals_at_start)
-        call.stdout(self._for_windows(result.stdout) if command.links else result.stdout)
-        call.stderr(call.drives.rewrite(self._for_windows(result.stderr)))
+        # Build systems read the linker, the search folders and the headers used from these.
+        if command.dependency_file and (path := call.cwd / command.dependency_file).is_file():
+            path.write_bytes(call.drives.rewrite(path.read_bytes()))
+        call.stdout(self._for_windows(call, result.stdout) if command.links else result.stdout)
+        call.stderr(self._for_windows(call, result.stderr))
         return result.code
 
-    def _for_windows(self, output: bytes) -> bytes:
-        """Build systems read the linker and the search folders in clang's verbose output."""
-        output = output.replace(os.fsencode(self.toolchain.program("ld.lld")), b"C:/tools/ld.lld")
-        tools = os.fsencode(self.toolchain.llvm.parent)
-        return output.replace(tools, b"Z:" + tools)
+    def _for_windows(self, call: Call, output: bytes) -> bytes:
+        linker = os.fsencode(self.toolchain.program("ld.lld"))
+        return call.drives.rewrite(output.replace(linker, b"C:/tools/ld.lld"))
 
     def _library_folders(self, call: Call, command: Command) -> list[Path]:
         given = [call.cwd / folder for folder in command.library_folders]
@@ -191,6 +192,7 @@ class Compiler:
                 continue
             if as_cl and (relaxed := relax(args, errors)) != args:
                 args = relaxed
+                self.journal.merged_symbols.update(() if probe else duplicate_symbols(errors))
             elif probe or not mends.learn(errors):
                 break
         return result, [arg for arg in args if arg not in command.args]

@@ -16,6 +16,8 @@ _NO_LINK = {"-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"}
 _NATIVE = re.compile(r"-m(arch|cpu|tune)=native")
 # These would choose a runtime or a linker that is not here, or mean nothing on Windows.
 _DROPPED = re.compile(r"-stdlib=.*|-fuse-ld=.*|-shared-libgcc|-rdynamic|-fPIC|-fpic")
+# Projects list these for every platform. Windows has none, and this machine's must not stand in.
+_UNIX_FOLDER = re.compile(r"/(usr|opt|lib|lib64|sw)(/|$)")
 _OBJECT = re.compile(r".*\.(obj|o|a|lib|res|def|dll|pyd)", re.IGNORECASE)
 
 
@@ -29,6 +31,7 @@ class Command:
     include_folders: list[str] = field(default_factory=list)
     library_folders: list[str] = field(default_factory=list)
     output: str | None = None
+    dependency_file: str | None = None
     native: str | None = None
     """An option that asked for this machine's CPU, and was left out."""
 
@@ -51,6 +54,8 @@ def _take_path(command: Command, option: str, path: str) -> None:
         command.library_folders.append(path)
     elif option == "-o":
         command.output = path
+    elif option == "-MF":
+        command.dependency_file = path
 
 
 def translate_gnu(
@@ -72,7 +77,8 @@ def translate_gnu(
             command.args.append(",".join(_forwarded(piece, to_host) for piece in arg.split(",")))
         elif option := next((o for o in _PATH_OPTIONS if arg.startswith(o)), None):
             path = arg[len(option) :] or next(rest, "")
-            _take_path(command, option, path if path == "-" else to_host(path))
+            if not _UNIX_FOLDER.match(path):
+                _take_path(command, option, path if path == "-" else to_host(path))
         elif arg.startswith("-") and arg != "-":
             command.args.append(arg)
         elif arg.startswith("/") and not exists(arg):

@@ -16,10 +16,14 @@ _CLASH = re.compile(
     r"(?:'(\w+)')?.*\n(?:(?!.*: error: ).*\n)*?(.+?):(\d+):(\d+): note: previous de",
     re.MULTILINE,
 )
-_FORGOTTEN_INCLUDE = re.compile(
+# An error, and the header that supplies what Microsoft's headers would have brought in unasked.
+_SUPPLEMENTS = {
     r"error: (?:(?:unknown type name|use of undeclared identifier) '(?:u?int\w+_t|U?INT\w*_M[AINX]+"
-    r"|assert|mem(?:cpy|set|cmp)|str(?:len|cmp))'|no \w+ named '\w+' in namespace 'std')"
-)
+    r"|assert|mem(?:cpy|set|cmp)|str(?:len|cmp))'|no \w+ named '\w+' in namespace 'std')": (
+        "portwright_std.h"
+    ),
+    r"error: use of undeclared identifier '(min|max)'": "portwright_minmax.h",
+}
 _POSITION = re.compile(r".+?:(\d+):(\d+): ")
 Clash = tuple[Path, str]
 """A system header, and a name in it."""
@@ -80,8 +84,9 @@ class HeaderMends:
     def learn(self, errors: str) -> bool:
         """Return whether the errors called for other flags."""
         before = self.flags
-        if _FORGOTTEN_INCLUDE.search(errors):
-            self._includes = ["-include", "portwright_std.h"]
+        for error, header in _SUPPLEMENTS.items():
+            if header not in self._includes and re.search(error, errors):
+                self._includes += ["-include", header]
         # Projects declare for themselves what MinGW's headers have and Microsoft's lack.
         if more := _find_clashes(errors, self._system) - self._clashes:
             self._clashes |= more

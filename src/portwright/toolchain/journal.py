@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import threading
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 PROBE_BYTES = 4096
-_PROBE_FOLDERS = frozenset({"CMakeFiles", "CMakeTmp", "meson-private"})
+_PROBE_FOLDERS = frozenset({"CMakeFiles", "meson-private"})
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,16 @@ class Refusal:
     sources: tuple[Path, ...]
     libraries: tuple[Path, ...]
     through_cl: bool
+    probe: bool
+    """Whether it looked like a feature probe, which is meant to be able to fail."""
+
+
+def _looks_like_probe(source: Path) -> bool:
+    if not source.is_file():
+        return True
+    return source.stat().st_size < PROBE_BYTES and not re.search(
+        rb'include\s*"', source.read_bytes()
+    )
 
 
 @dataclass
@@ -26,25 +36,32 @@ class Journal:
     original: frozenset[Path]
     """The project's files before the build began."""
     refusals: list[Refusal] = field(default_factory=list)
-    """Those of the project's own code; a feature probe is meant to fail."""
-    survived: int = 0
-    """How many of the first refusals the build went on from."""
+    last_refusal: Refusal | None = None
+    """Set while the latest call for the project's own code is one that failed."""
+    outputs: set[Path] = field(default_factory=set)
+    linked: bool = False
     native_options: set[str] = field(default_factory=set)
     added_features: dict[Path, list[str]] = field(default_factory=dict)
-    _real_objects: set[Path] = field(default_factory=set)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+    merged_symbols: set[str] = field(default_factory=set)
+
+    @property
+    def real_refusals(self) -> list[Refusal]:
+        return [refusal for refusal in self.refusals if not refusal.probe]
 
     def is_probe(self, cwd: Path, sources: tuple[Path, ...], objects: tuple[Path, ...]) -> bool:
         """A probe is a check of CMake or Meson, a tiny generated source, or a link of such."""
         if not _PROBE_FOLDERS.isdisjoint(cwd.parts):
             return True
-        return self._real_objects.isdisjoint(objects) and not any(
-            source in self.original or (source.is_file() and source.stat().st_size > PROBE_BYTES)
-            for source in sources
+        return self.outputs.isdisjoint(objects) and all(
+            source not in self.original and _looks_like_probe(source) for source in sources
         )
 
-    def succeeded(self, output: Path | None, refusals_at_start: int) -> None:
-        with self._lock:
-            self.survived = max(self.survived, refusals_at_start)
-            if output:
-                self._real_objects.add(output)
+    def refused(self, refusal: Refusal) -> None:
+        self.refusals.append(refusal)
+        if not refusal.probe:
+            self.last_refusal = refusal
+
+    def succeeded(self, output: Path, *, linked: bool) -> None:
+        self.outputs.add(output)
+        self.linked |= linked
+        self.last_refusal = None

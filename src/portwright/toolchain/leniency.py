@@ -15,6 +15,10 @@ _FEATURE = re.compile(
 )
 
 
+def duplicate_symbols(errors: str) -> list[str]:
+    return re.findall(r"error: duplicate symbol: (.+)", errors)
+
+
 def relax(args: Sequence[str], errors: str) -> list[str]:
     """The arguments with which to try again; the same ones if nothing would help."""
     unknown = _UNKNOWN.findall(errors)
@@ -28,6 +32,6 @@ def relax(args: Sequence[str], errors: str) -> list[str]:
     if extra := [f"-m{feature}" for feature in sorted(set(filter(None, listed.split(","))))]:
         extra += ["-fno-vectorize", "-fno-slp-vectorize"]
     # Under cl, a C function that is `inline` may be defined in many objects, as in C++.
-    if "error: duplicate symbol:" in errors:
+    if duplicate_symbols(errors):
         extra.append("-Wl,--allow-multiple-definition")
     return relaxed + [arg for arg in extra if arg not in relaxed]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import shlex
 import shutil
-from itertools import groupby
 from pathlib import Path
 
 from portwright.formats.wheel import Wheel
+from portwright.host.commandline import split_commands
 from portwright.host.context import Log
 from portwright.host.process import last_lines
 from portwright.model.findings import Finding
@@ -15,13 +15,6 @@ from portwright.model.settings import Job
 from portwright.runners.environment import Environment
 from portwright.runners.windows import describe_exit
 from portwright.runners.wine import Outcome
-
-
-def split_commands(text: str) -> list[list[str]]:
-    """Split as a shell would, with && between commands, but leave backslashes to Windows."""
-    lexer = shlex.shlex(text, posix=True)
-    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
-    return [list(words) for joint, words in groupby(lexer, lambda word: word == "&&") if not joint]
 
 
 def shadows(folder: Path, wheel: Wheel) -> list[Path]:

@@ -10,17 +10,19 @@ from typing import Any, Literal
 
 from packaging.utils import canonicalize_name
 
-from portwright.formats.pe import AMD64, read_binary
+from portwright.formats.pe import AMD64, Binary, read_binary
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Log
 from portwright.host.process import last_lines
 from portwright.model.findings import Finding, Skipped
 from portwright.model.settings import Settings
 from portwright.runners.environment import Environment
-from portwright.runners.windows import absent_group, describe_exit
+from portwright.runners.windows import describe_exit
 from portwright.runners.wine import Outcome
+from portwright.verify.linkage import check_linkage, missing_dll
 
 DEFAULT_SECONDS = 300
+MAX_FINDINGS = 10
 _SCRIPT = Path(__file__).parent / "on_target/probe.py"
 _MISSING_DLL = re.compile(r'Library (\S+) \(which is needed by L"(?:[^"]*\\)?([^"]+)"\) not found')
 
@@ -45,47 +47,60 @@ class ImportCheck:
         return all(finding.severity != "error" for finding in self.findings)
 
 
-def _missing_dll(dll: str, needed_by: str, path: str | None) -> Finding:
-    hint = "Bundle it in the wheel: `portwright build` does so for what `libraries` names."
-    if absent_group(dll) == "vc-redist":
-        hint = (
-            "It is part of the Visual C++ Redistributable. Bundle it with delvewheel, or test "
-            "with --vc-redist if your users are sure to have that installed."
-        )
-    message = f"{needed_by} needs {dll}, which a new Windows with Python does not have."
-    return Finding("missing-dll", "error", message, hint, path)
+def _packages(wheel: Wheel) -> list[str]:
+    """The top-level names, and in place of a namespace the packages within it."""
+    inits = (PurePosixPath(path) for path in wheel.installed if path.endswith("/__init__.py"))
+    folders = {path.parent for path in inits if all(map(str.isidentifier, path.parent.parts))}
+    outermost = sorted(".".join(f.parts) for f in folders if folders.isdisjoint(f.parents))
+    return [
+        name
+        for top in wheel.top_level
+        for name in [name for name in outermost if name.startswith(f"{top}.")] or [top]
+    ]
+
+
+def _step_for(member: str, binary: Binary | None) -> _Step:
+    path = PurePosixPath(member)
+    parts = [*path.parent.parts, path.name.partition(".")[0]]
+    if parts[-1] == "__init__":
+        parts.pop()
+    # A .pyd may be a plain DLL for ctypes, at most with an empty PyInit to satisfy the linker.
+    # One that can't be read should fail as a module.
+    is_module = not binary or (
+        any(name.startswith(("PyInit", "PyModExport")) for name in binary.exports)
+        and any(dll.startswith("python") for dll in binary.imports)
+    )
+    if path.suffix.lower() == ".pyd" and is_module and all(map(str.isidentifier, parts)):
+        return _Step("module", ".".join(parts), member)
+    return _Step("dll", member, member)
 
 
 def _plan(env: Environment, wheel: Wheel, check: ImportCheck) -> list[_Step]:
-    modules, dlls = [], []
-    for member in wheel.installed:
-        path = PurePosixPath(member)
-        if path.suffix.lower() not in (".pyd", ".dll"):
-            continue
-        binary = read_binary(env.site_packages / member)
-        parts = [*path.parent.parts, path.name.partition(".")[0]]
-        if parts[-1] == "__init__":
-            parts.pop()
-        # A .pyd may be a plain DLL for ctypes. One that can't be read should fail as a module.
-        entries = (
-            (name.startswith(("PyInit", "PyModExport")) for name in binary.exports)
-            if binary
-            else [True]
-        )
-        if path.suffix.lower() == ".pyd" and all(map(str.isidentifier, parts)) and any(entries):
-            modules.append(_Step("module", ".".join(parts), member))
-        elif binary and binary.machine != AMD64 and path.suffix.lower() == ".dll":
+    loadable = [path for path in wheel.installed if path.lower().endswith((".pyd", ".dll"))]
+    binaries = {path: b for path in loadable if (b := read_binary(env.site_packages / path))}
+    check.findings += check_linkage(env, binaries)
+    steps = []
+    for member in loadable:
+        binary = binaries.get(member)
+        if binary and binary.machine != AMD64 and member.lower().endswith(".dll"):
             check.skipped.append(Skipped(member, "It is for another architecture."))
         else:
-            dlls.append(_Step("dll", member, member))
-        for dll in binary.imports if binary else ():
-            if absent_group(dll) == "unhideable" and not any(env.root.rglob(dll)):
-                check.findings.append(_missing_dll(dll, path.name, member))
-    names = [n for n in wheel.top_level if all(n != module.name for module in modules)]
-    native = {step.name.replace("/", ".").partition(".")[0] for step in modules + dlls}
-    own = [n for n in names if n in native or canonicalize_name(n) == wheel.name] or names
+            steps.append(_step_for(member, binary))
+    for member in wheel.members:
+        if member.lower().endswith(".exe"):
+            check.skipped.append(Skipped(member, "Only a test command starts programs."))
+        elif member.lower().endswith(".dll") and not member.endswith(tuple(loadable)):
+            check.skipped.append(Skipped(member, "It is installed outside site-packages."))
+    names = [name for name in _packages(wheel) if all(name != step.name for step in steps)]
+    native = [step.name.replace("/", ".") for step in steps]
     # Wheels often ship a stray `tests` or `docs`; only the real packages must import.
-    return [*(_Step("module", name, essential=name in own) for name in names), *modules, *dlls]
+    own = [
+        name
+        for name in names
+        if canonicalize_name(name) == wheel.name or any(n.startswith(f"{name}.") for n in native)
+    ]
+    packages = [_Step("module", name, essential=name in (own or names)) for name in names]
+    return packages + sorted(steps, key=lambda step: step.kind == "dll")
 
 
 def _probe(
@@ -122,6 +137,10 @@ def _explain(step: _Step, result: dict[str, Any], wheel: Wheel, output: str) -> 
     file = result["file"] and result["file"].partition("site-packages\\")[2].replace("\\", "/")
     path, line, absent = file or step.binary, result["line"], result["absent"]
     if absent and not result["standard"] and absent.partition(".")[0] not in wheel.top_level:
+        if not any(name.lower().endswith((".pyd", ".dll")) for name in wheel.installed):
+            message = f"{step.name} imports {absent}, which the wheel neither has nor requires."
+            hint = "If that is its own extension, it was not built. Otherwise add it with --with."
+            return Finding("import-failed", "error", message, hint, path, line)
         return Finding(
             "undeclared-import",
             "warning",
@@ -138,7 +157,7 @@ def _explain(step: _Step, result: dict[str, Any], wheel: Wheel, output: str) -> 
         own = PurePosixPath(step.binary or "").name.lower()
         dll, needed_by = next((pair for pair in missing if pair[1].lower() == own), missing[0])
         shipped = (member for member in wheel.installed if member.endswith(needed_by))
-        return _missing_dll(dll, needed_by, next(shipped, path))
+        return missing_dll(dll, needed_by, next(shipped, path))
     hint = "The log has the traceback."
     if absent and result["standard"]:
         hint = f"Python on Windows has no {absent}. Import it only where sys.platform allows."
@@ -188,4 +207,8 @@ def check_imports(env: Environment, wheel: Wheel, settings: Settings, log: Log) 
             ) not in causes:
                 causes.add(cause)
                 check.findings.append(finding)
+    check.findings.sort(key=lambda finding: finding.severity != "error")
+    if more := check.findings[MAX_FINDINGS:]:
+        check.skipped.append(Skipped(f"Listing {len(more)} more modules", "The log has them all."))
+        del check.findings[MAX_FINDINGS:]
     return check

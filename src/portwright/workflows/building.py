@@ -10,6 +10,8 @@ from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from portwright.build.source import Source, fetch_source
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Host, Log, file_errors
@@ -25,7 +27,7 @@ from portwright.runners.environment import open_environment
 from portwright.verify.commands import run_test_command
 from portwright.verify.imports import check_imports
 from portwright.workflows.options import Access, open_host
-from portwright.workflows.wheels import WheelMaker
+from portwright.workflows.wheels import Made, WheelMaker
 
 
 def _targets(settings: Settings, requires_python: str | None) -> tuple[list[Target], list[Target]]:
@@ -40,6 +42,14 @@ def _targets(settings: Settings, requires_python: str | None) -> tuple[list[Targ
     return supported, unsupported
 
 
+def _served(made: Made, jobs: list[Job]) -> list[Job]:
+    """An abi3 or Python-free wheel is built once, and tested on each Python that it fits."""
+    if any(finding.code in ("nothing-compiled", "pure-fallback") for finding in made.findings):
+        return jobs[:1]  # another Python may get the extension that this one didn't
+    fitting = (job for job in jobs[1:] if made.wheel and job.target.accepts(made.wheel.tags))
+    return [jobs[0], *fitting]
+
+
 @dataclass
 class _Run:
     host: Host
@@ -47,7 +57,7 @@ class _Run:
     out: Path
     test: bool
     findings: list[Finding] = field(default_factory=list)
-    artifacts: list[Artifact] = field(default_factory=list)
+    artifacts: dict[Path, Artifact] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)
     status: int = 0
 
@@ -82,23 +92,39 @@ class _Run:
             self._build_targets(source.patched(settings.patches), settings)
 
     def _build_targets(self, source: Source, settings: Settings) -> None:
-        targets, unsupported = _targets(settings, source.project.requires_python)
-        reason = f"{source.name} requires Python {source.project.requires_python}."
+        requires, done = source.project.requires_python, set[Target]()
+        while pending := [t for t in _targets(settings, requires)[0] if t not in done]:
+            jobs = [Job(source.name, source.tree, source.folder, t, settings) for t in pending]
+            done.add(pending[0])
+            label = str(jobs[0])
+            log = Log(self.host, label)
+            with self._contained(label, log):
+                made = self.maker.make(jobs[0], source.project, log)
+                if made.wheel:
+                    requires = made.wheel.requires_python or requires  # setup.py tells only now
+                    jobs = [
+                        job for job in jobs if allows_python(requires, full_version(job.target))
+                    ]
+                if jobs and jobs[0].target == pending[0]:
+                    self._add([*made.findings, *self._unused_table(source, made)], label, log)
+                    if made.wheel:
+                        served = _served(made, jobs)
+                        done.update(job.target for job in served)
+                        self._deliver(made.wheel, served, log)
+        targets, unsupported = _targets(settings, requires)
+        reason = f"{source.name} requires Python {requires}."
         if not targets:
             raise Failure("unsupported-python", reason, "Choose a --python in that range.")
         self.skipped += [Skipped(f"{source.name} {target}", reason) for target in unsupported]
-        jobs = [Job(source.name, source.tree, source.folder, t, settings) for t in targets]
-        while jobs:
-            job = jobs.pop(0)
-            log = Log(self.host, str(job))
-            with self._contained(str(job), log):
-                made = self.maker.make(job, source.project, log)
-                self._add(made.findings, str(job), log)
-                if wheel := made.wheel:
-                    # An abi3 or Python-free wheel is built once and tested on each Python.
-                    served = [other for other in jobs if other.target.accepts(wheel.tags)]
-                    jobs = [other for other in jobs if other not in served]
-                    self._deliver(wheel, [job, *served], log)
+
+    def _unused_table(self, source: Source, made: Made) -> list[Finding]:
+        name = made.wheel and made.wheel.name
+        if not name or name == canonicalize_name(source.name):
+            return []
+        message = f"[package.{name}] was not applied: only the build revealed the project's name."
+        hint = f"Name the table [package.{source.name}], after the source."
+        unused = Finding("settings-not-applied", "warning", message, hint)
+        return [unused] if self.maker.settings.has_table_for(name) else []
 
     def _trial(self, job: Job, wheel: Wheel, log: Log) -> Trial | None:
         settings = job.settings
@@ -132,7 +158,9 @@ class _Run:
             self.out.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=".portwright-", dir=self.out) as staging:
                 Path(shutil.copy(wheel.path, staging)).replace(self.out / wheel.path.name)
-        self.artifacts.append(Artifact(self.out / wheel.path.name, tuple(filter(None, trials))))
+        path = self.out / wheel.path.name
+        earlier = self.artifacts[path].trials if path in self.artifacts else ()
+        self.artifacts[path] = Artifact(path, (*earlier, *filter(None, trials)))
 
 
 def build_wheels(
@@ -163,4 +191,5 @@ def build_wheels(
         except Failure as failure:
             run.findings.append(failure.finding)
             run.status = failure.exit_code
-        return Report(tuple(run.findings), tuple(run.artifacts), tuple(run.skipped), {}, run.status)
+        artifacts = tuple(run.artifacts.values())
+        return Report(tuple(run.findings), artifacts, tuple(run.skipped), {}, run.status)

@@ -22,7 +22,7 @@ from portwright.runners.cpython import full_version
 from portwright.runners.environment import Environment, open_environment
 from portwright.runners.wine import Outcome
 from portwright.verify.commands import explain_command, shadows
-from portwright.verify.imports import check_imports
+from portwright.verify.imports import ImportCheck, check_imports
 from portwright.workflows.options import Access, open_host
 from portwright.workflows.wheels import WheelMaker
 
@@ -134,6 +134,39 @@ def _shadow_warning(path: Path) -> Finding:
     )
 
 
+def _try_wheel(
+    host: Host,
+    stack: SettingsStack,
+    target: Target,
+    wheel: Wheel,
+    command: Sequence[str],
+    cwd: Path,
+    streams: Streams,
+) -> Report:
+    host.step(f"Testing {wheel.path.name} on Python {target.python}")
+    label, shown, settings = f"{wheel.name} {target}", shlex.join(command), stack.resolve()
+    log, check, status = Log(host, label), ImportCheck(), 0
+    with _installed(host, stack, target, [wheel.path]) as env:
+        try:
+            check = check_imports(env, wheel, settings, log)
+            check.findings = [replace(finding, log=log.path) for finding in check.findings]
+            if command and check.passed:
+                host.step(f"Running on {env.description}")
+                outcome = _start(env, command, cwd, settings, streams)
+                check.findings += filter(None, [explain_command(shown, outcome)])
+                status = outcome.exit_code
+            elif command:
+                check.skipped.append(Skipped(shown, "The wheel does not import."))
+        except Failure as failure:
+            check.findings.append(failure.finding)
+            status = failure.exit_code
+    trial = Trial(
+        str(target.python), env.description, check.passed, tuple(check.loaded), shown or None
+    )
+    findings = tuple(replace(finding, job=label) for finding in check.findings)
+    return Report(findings, (Artifact(wheel.path, (trial,)),), tuple(check.skipped), status=status)
+
+
 def verify_wheel(
     wheel: str | PathLike[str],
     command: Sequence[str] = (),
@@ -145,32 +178,17 @@ def verify_wheel(
     progress: Progress | None = None,
 ) -> Report:
     """Install a wheel on its platform, import it, and then run `command` if there is one."""
-    findings: list[Finding] = []
-    skipped: list[Skipped] = []
-    trials, status, shown = [], 0, shlex.join(command) or None
     with open_host(access, progress) as host:
-        stack = SettingsStack(settings, None)
-        chosen, tested = stack.resolve(), read_wheel(Path(wheel))
-        for target in _targets(tested, chosen.pythons):
-            label = f"{tested.name} {target}"
-            host.step(f"Testing {tested.path.name} on Python {target.python}")
-            log = Log(host, label)
-            with _installed(host, stack, target, [tested.path]) as env:
-                check = check_imports(env, tested, chosen, log)
-                findings += [replace(f, job=label, log=log.path) for f in check.findings]
-                skipped += check.skipped
-                passed = check.passed
-                if shown and passed:
-                    host.step(f"Running on {env.description}")
-                    outcome = _start(env, command, Path(cwd), chosen, streams or Streams())
-                    if failed := explain_command(shown, outcome):
-                        findings.append(replace(failed, job=label))
-                    passed, status = not failed, status or outcome.exit_code
-                elif shown:
-                    skipped.append(Skipped(shown, "The wheel does not import."))
-            trials.append(
-                Trial(str(target.python), env.description, passed, tuple(check.loaded), shown)
-            )
-        findings += map(_shadow_warning, shadows(Path(cwd), tested) if shown else ())
-    artifact = Artifact(tested.path, tuple(trials))
-    return Report(tuple(findings), (artifact,), tuple(skipped), status=status)
+        stack, tested = SettingsStack(settings, None), read_wheel(Path(wheel))
+        reports = [
+            _try_wheel(host, stack, target, tested, command, Path(cwd), streams or Streams())
+            for target in _targets(tested, stack.resolve().pythons)
+        ]
+    shadowing = map(_shadow_warning, shadows(Path(cwd), tested) if command else ())
+    trials = tuple(trial for report in reports for trial in report.artifacts[0].trials)
+    return Report(
+        (*(finding for report in reports for finding in report.findings), *shadowing),
+        (Artifact(tested.path, trials),),
+        tuple(skipped for report in reports for skipped in report.skipped),
+        status=next((report.status for report in reports if report.status), 0),
+    )

@@ -12,6 +12,7 @@ from portwright.build.source import fetch_source
 from portwright.build.workshop import source_date
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Host, Log
+from portwright.host.network import redact
 from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
 from portwright.model.findings import Failure, Finding
@@ -45,7 +46,8 @@ class WheelMaker:
     index: Index
     settings: SettingsStack
     scratch: Path
-    _dependencies: dict[tuple[Path, Target], Path | None] = field(default_factory=dict)
+    _dependencies: dict[tuple[str, Target], Path] = field(default_factory=dict)
+    _under_way: set[tuple[str, Target]] = field(default_factory=set)
 
     @property
     def supply(self) -> Supply:
@@ -82,28 +84,27 @@ class WheelMaker:
             )
             return Made(wheel, [*built.findings, *findings], built.refused_through_cl)
 
-    def _build_dependency(self, sdist: Path, target: Target) -> Path:
+    def _build_dependency(self, text: str, target: Target) -> Path:
         """Build a requirement that has no wheel for the target, as pip would there."""
-        key = (sdist, target)
-        if key not in self._dependencies:
-            self._dependencies[key] = None
-            try:
-                self._dependencies[key] = self._build_sdist(sdist, target)
-            except Failure:
-                del self._dependencies[key]
-                raise
-        if (wheel := self._dependencies[key]) is None:
+        key = (text, target)
+        if key in self._under_way:
             raise Failure(
                 "unmet-requirement",
-                f"{sdist.name} is needed to build itself.",
+                f"{Path(redact(text)).name} is needed to build itself.",
                 "Supply a wheel of it with --find-links.",
                 exit_code=1,
             )
-        return wheel
+        if key not in self._dependencies:
+            self._under_way.add(key)
+            try:
+                self._dependencies[key] = self._build_source(text, target)
+            finally:
+                self._under_way.remove(key)
+        return self._dependencies[key]
 
-    def _build_sdist(self, sdist: Path, target: Target) -> Path:
+    def _build_source(self, text: str, target: Target) -> Path:
         folder = self.new_folder()
-        source = fetch_source(self.host, self.index, str(sdist), folder, pythons=(), out=folder)
+        source = fetch_source(self.host, self.index, text, folder, pythons=(), out=folder)
         settings = replace(self.settings.for_dependency(source.name, source.path), allow_pure=True)
         source = source.patched(settings.patches)
         job = Job(source.name, source.tree, source.folder, target, settings)
@@ -114,8 +115,8 @@ class WheelMaker:
         cause = made.findings[0]
         raise Failure(
             "unmet-requirement",
-            f"The dependency {source.name} has no wheel for {target}, and {sdist.name} did not "
-            f"build. {cause.message}",
+            f"The dependency {source.name} has no wheel for {target}, and did not build. "
+            f"{cause.message}",
             f"Supply a wheel with --find-links, or give it settings under [package.{source.name}]. "
             f"Its log is {log.path}.",
             excerpt=cause.excerpt,
