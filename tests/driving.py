@@ -35,12 +35,12 @@ def wait_until(condition, seconds=240):
     return result
 
 
-def processes_with(text):
-    """The living processes whose environment or command line has this text."""
+def process_folders(text):
+    """The /proc folders of the living processes whose environment or command line has this text."""
     found = []
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             command = (folder / "cmdline").read_bytes()
             if str(text).encode() in command + (folder / "environ").read_bytes():
-                found.append(command.replace(b"\0", b" ").decode(errors="replace"))
+                found.append(folder)
     return found

@@ -65,3 +65,19 @@ def test_a_cache_in_use_is_not_cleared(host):
     with pytest.raises(Failure, match="Another Portwright call"):
         clear_cache()
     assert entry.exists()
+
+
+def test_sweeping_never_disturbs_a_call_that_is_starting_or_ending():
+    def work(_):
+        cache = Cache()
+        for _ in range(15):
+            cache.sweep()
+            with cache.scratch() as scratch:
+                for number in range(20):
+                    (scratch / str(number)).mkdir()
+                cache.sweep()
+                assert len(list(scratch.iterdir())) == 20
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert Cache().entries("work") == []

@@ -1,12 +1,14 @@
 """`run`, and what it leaves behind."""
 
 import os
+import re
 import signal
 import subprocess
+import uuid
 from pathlib import Path
 
 import pytest
-from driving import COMMAND, portwright, processes_with, report, wait_until
+from driving import COMMAND, portwright, process_folders, report, wait_until
 from making import c_project, write_files
 
 from portwright.model.target import PYTHONS
@@ -70,7 +72,7 @@ def test_the_standard_library_finds_its_dlls(python):
 def test_an_exe_runs_and_a_status_that_ends_in_zero_is_still_a_failure(compile_dll):
     program = compile_dll("app.exe", '#include <stdio.h>\nint main() { puts("hi"); return 256; }')
     answer = report("run", "--", program)
-    assert (answer["exit"], answer["exit_code"]) == (1, 256)
+    assert (answer["exit"], answer.get("exit_code")) == (1, 256), answer
     assert answer["stderr"].endswith("hi\n")
 
 
@@ -84,6 +86,19 @@ def test_capturing_a_child_that_uses_com_does_not_hang():
         ).returncode
         == 0
     )
+
+
+def test_no_process_can_have_its_heap_where_windows_needs_a_page():
+    script = "print(flush=True); input()"
+    command = [*COMMAND, "run", "--", "python", "-c", script, marker := uuid.uuid4().hex]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        maps = [(folder / "maps").read_text() for folder in process_folders(marker)]
+        process.communicate(b"\n")
+    assert len(maps) > 1
+    heaps = [int(start, 16) for start in re.findall(r"(?m)^(\w+)-.*\[heap\]", "".join(maps))]
+    # Either just after Wine's own code, or far above: never at a random place in between.
+    assert all(heap < 0x7D100000 or heap > 2**32 for heap in heaps)
 
 
 def test_an_unknown_command_is_named():
@@ -106,13 +121,13 @@ def test_an_interrupted_build_leaves_no_process(tmp_path, number):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
     ) as process:
         prefix = started_prefix(tmp_path / "started")
-        assert processes_with(prefix)
+        assert process_folders(prefix)
         os.kill(process.pid, number)
         errors = process.communicate()[1].decode()
     if number == signal.SIGKILL:
-        wait_until(lambda: not processes_with(prefix), 60)
+        wait_until(lambda: not process_folders(prefix), 60)
     else:
-        assert (process.returncode, processes_with(prefix)) == (130, [])
+        assert (process.returncode, process_folders(prefix)) == (130, [])
         assert "Traceback" not in errors
         assert not Path(prefix).exists()
 
@@ -121,4 +136,4 @@ def test_a_time_out_leaves_no_process(tmp_path):
     options = ["--timeout", "15", "--env", f"STARTED=Z:{tmp_path}/started"]
     answer = report("run", *options, "--", "python", "-c", HANG)
     assert (answer["exit"], answer["codes"]) == (1, ["timeout"])
-    assert processes_with(started_prefix(tmp_path / "started")) == []
+    assert process_folders(started_prefix(tmp_path / "started")) == []

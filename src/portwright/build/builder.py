@@ -32,6 +32,7 @@ class Built:
     findings: list[Finding]
     dll_folders: list[Path]
     refused_through_cl: bool
+    compiled: int
 
 
 class _HookFailed(Exception):
@@ -112,4 +113,5 @@ def building(
         folders = [*_folders_with_dlls(workshop.tree), *workshop.dll_folders]
         # A build may also give up because a probe for _MSC_VER failed.
         refusals = workshop.journal.real_refusals if wheel else workshop.journal.refusals
-        yield Built(wheel, findings, folders, any(refusal.through_cl for refusal in refusals))
+        through_cl = any(refusal.through_cl for refusal in refusals)
+        yield Built(wheel, findings, folders, through_cl, len(workshop.journal.outputs))

@@ -34,8 +34,9 @@ def remove_tree(path: Path) -> None:
     if path.exists():
         for folder, children, _ in os.walk(path):
             for child in (Path(folder, name) for name in children):
-                if not child.is_symlink():
-                    child.chmod(stat.S_IRWXU)
+                with suppress(OSError):
+                    if not child.is_symlink():
+                        child.chmod(stat.S_IRWXU)
         shutil.rmtree(path, ignore_errors=True)
 
 
@@ -90,9 +91,15 @@ class Cache:
             with self.lock("work", "list"):
                 owner = Path(tempfile.mkdtemp(prefix="", dir=self._folder("work")))
                 stack.enter_context(FileLock(owner / "lock"))
-            stack.callback(remove_tree, owner)
+            stack.callback(self._release, owner)
             (owner / "w").mkdir()
             yield owner / "w"
+
+    def _release(self, owner: Path) -> None:
+        # The lock goes last: without it, another call would start sweeping the same folder.
+        remove_tree(owner / "w")
+        with self.lock("work", "list"):
+            remove_tree(owner)
 
     def sweep(self) -> int:
         """Remove what killed calls left behind. Return how many folders are still in use."""

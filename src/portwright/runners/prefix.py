@@ -129,8 +129,8 @@ def _make_template(host: Host, wine: Wine, prefix: Path) -> None:
     for dll in wine.extra_dlls:
         shutil.copy(dll, system32)
     with _serving(wine, prefix):
-        _wine(wine, prefix, wine.loader, "wineboot", "--init")
-        _wine(wine, prefix, wine.loader, "winecfg", "-v", "win10")
+        _wine(wine, prefix, *wine.command, "wineboot", "--init")
+        _wine(wine, prefix, *wine.command, "winecfg", "-v", "win10")
     (prefix / ".update-timestamp").write_text("disable\n")
     _link_duplicates(wine, system32)
     if not (system32 / "bcryptprimitives.dll").exists():
@@ -162,5 +162,5 @@ def private_prefix(host: Host, wine: Wine, cpu: int | None, overrides: str) -> I
                 (prefix / "drive_c/windows" / path.name).symlink_to(path)
         with _serving(wine, prefix, cpu):
             with starting_on(cpu):  # any program will do: the first one boots Wine
-                _wine(wine, prefix, wine.loader, "hostname", WINEDLLOVERRIDES=overrides)
+                _wine(wine, prefix, *wine.command, "hostname", WINEDLLOVERRIDES=overrides)
             yield prefix

@@ -95,7 +95,7 @@ class WineRunner:
             gaps.extend(_UNIMPLEMENTED.findall(recent)[: 1 - len(gaps)])
             stderr(data)
 
-        launch = [str(self.wine.loader), r"C:\portwright\launch.exe", r"C:\portwright\request"]
+        launch = [*self.wine.command, r"C:\portwright\launch.exe", r"C:\portwright\request"]
         with ExitStack() as stack:
             with starting_on(self._cpu if one_cpu else None):
                 process = stack.enter_context(spawn(launch, cwd=self.drives.c, env=variables))

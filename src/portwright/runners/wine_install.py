@@ -39,6 +39,8 @@ _DEBIAN_FOLDER = Path("usr/lib/wine")
 @dataclass(frozen=True)
 class Wine:
     loader: Path
+    command: tuple[str, ...]
+    """What to put before a Windows command."""
     server: Path
     version: str
     env: Mapping[str, str] = field(default_factory=dict)
@@ -69,6 +71,24 @@ def _unavailable(cause: str, output: str = "", hint: str | None = None) -> Failu
     )
 
 
+def _heap_guard(loader: Path) -> tuple[str, ...]:
+    """Keep glibc's heap off the page at 0x7ffe0000, which every Windows process must have.
+
+    Debian's Wine 8 is linked just below it and lacks the preloader that reserves it. Newer
+    kernels put the heap there about once in 5,000 starts, which then fail with WinError 1359.
+    """
+    with loader.open("rb") as file:
+        header = file.read(18)
+    fixed_address = header.startswith(b"\x7fELF") and header[16:] == b"\x02\x00"
+    if not fixed_address or Path(f"{loader.resolve()}-preloader").exists():
+        return ()
+    unrandomised = ("setarch", "x86_64", "-R")
+    if shutil.which("setarch") and not capture([*unrandomised, "true"]).code:
+        return unrandomised
+    # Containers may forbid that. Doing without a heap is as safe, and a third slower.
+    return ("env", "MALLOC_MMAP_THRESHOLD_=0")
+
+
 def _examine(loader: Path, env: Mapping[str, str], dlls: tuple[Path, ...] = ()) -> Wine | None:
     if not (loader.is_file() and os.access(loader, os.X_OK)):
         return None
@@ -79,7 +99,7 @@ def _examine(loader: Path, env: Mapping[str, str], dlls: tuple[Path, ...] = ()) 
     version = re.search(r"wine-(\d+\.[\w.-]+)", answer.text)
     if not server or not version:
         return None
-    wine = Wine(loader, Path(server), version[1], env, dlls)
+    wine = Wine(loader, (*_heap_guard(loader), str(loader)), Path(server), version[1], env, dlls)
     return wine if wine.major >= OLDEST else None
 
 

@@ -33,11 +33,8 @@ _SECOND_DIALECT = Finding(
 class Made:
     wheel: Wheel | None
     findings: list[Finding]
-    refused_through_cl: bool = False
-
-    @property
-    def faults(self) -> int:
-        return sum(f.severity == "error" for f in self.findings) * 2 + self.refused_through_cl
+    refused_through_cl: bool
+    compiled: int
 
 
 @dataclass
@@ -65,14 +62,16 @@ class WheelMaker:
             return first
         self.host.step(f"Building {job} again, as for MSVC")
         second = self._attempt(job, project, "msvc", log)
-        if second.faults >= first.faults or not second.wheel:
+        if not first.wheel and not second.wheel and second.compiled > first.compiled:
+            return second  # it came further, so its error is the one that is left to mend
+        if not second.wheel or (first.wheel and second.refused_through_cl):
             return first
         return replace(second, findings=[_SECOND_DIALECT, *second.findings])
 
     def _attempt(self, job: Job, project: Project, dialect: Dialect, log: Log) -> Made:
         with building(self.host, job, project, self.supply, dialect, log) as built:
             if not built.wheel or any(f.severity == "error" for f in built.findings):
-                return Made(None, built.findings, built.refused_through_cl)
+                return Made(None, built.findings, built.refused_through_cl, built.compiled)
             wheel, findings = finish_wheel(
                 self.host,
                 built.wheel,
@@ -82,7 +81,9 @@ class WheelMaker:
                 epoch=source_date(job),
                 log=log,
             )
-            return Made(wheel, [*built.findings, *findings], built.refused_through_cl)
+            return Made(
+                wheel, [*built.findings, *findings], built.refused_through_cl, built.compiled
+            )
 
     def _build_dependency(self, text: str, target: Target) -> Path:
         """Build a requirement that has no wheel for the target, as pip would there."""
