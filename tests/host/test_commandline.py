@@ -7,6 +7,7 @@ from portwright.host.commandline import split_commands
     ("text", "commands"),
     [
         (r'pytest tests\unit -k "a && b" ""', [["pytest", r"tests\unit", "-k", "a && b", ""]]),
+        ("pasted\xa0text", [["pasted", "text"]]),
         ("a&&b && c", [["a"], ["b"], ["c"]]),
         ("a 1\r\n\nb \\\n 2 &&\nc\n", [["a", "1"], ["b", "2"], ["c"]]),
         ('python -c "a; b\nc"', [["python", "-c", "a; b\nc"]]),

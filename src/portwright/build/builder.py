@@ -19,7 +19,7 @@ from portwright.host.context import Host, Log
 from portwright.model.findings import Failure, Finding
 from portwright.model.settings import Dialect, Job
 from portwright.runners.environment import Environment, Supply, open_environment
-from portwright.runners.wine import Outcome
+from portwright.runners.wine import Launch, Outcome
 
 _SCRIPT = Path(__file__).parent / "on_target/call_backend.py"
 
@@ -59,7 +59,7 @@ class _Backend:
         }
         exchange.write_text(json.dumps(request), encoding="utf-8")
         self.log.section(f"{self.project.backend}: {hook}")
-        outcome = self.env.run(
+        launch = Launch(
             ["python", self.env.add_script(_SCRIPT), drives.to_windows(exchange)],
             cwd=self.workshop.project,
             stdout=self.log.write,
@@ -70,6 +70,7 @@ class _Backend:
             # Cython is the one compiler that runs under Wine, and may run several times at once.
             one_cpu=sum(file.suffix == ".pyx" for file in self.workshop.journal.original) < 2,
         )
+        outcome = self.env.run(launch)
         if outcome.code or "result" not in (answer := json.loads(exchange.read_bytes())):
             raise _HookFailed(outcome)
         return answer["result"]

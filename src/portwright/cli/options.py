@@ -49,7 +49,9 @@ common_options = _together(
         default=None,
         help="Run as if the Visual C++ Redistributable were installed.",
     ),
-    click.option("--timeout", metavar="SECONDS", help="Stop any one step after this long."),
+    click.option(
+        "--timeout", metavar="SECONDS", help="Stop a command on the target after this long."
+    ),
     click.option("-i", "--index-url", metavar="URL", help="Package index, as for pip."),
     repeated("--extra-index-url", metavar="URL", help="A further index, as for pip."),
     repeated("-f", "--find-links", metavar="PLACE", help="A folder or page of files, as for pip."),

@@ -11,7 +11,7 @@ _OPERATORS = "&|;<>\n"
 def split_commands(text: str) -> list[list[str]]:
     """Split at && and line ends, then into words. Backslashes are left to Windows."""
     lexer = shlex.shlex(re.sub(r"\s\\\r?\n", " ", text), posix=True, punctuation_chars=_OPERATORS)
-    lexer.whitespace, lexer.whitespace_split = " \t\r", True
+    lexer.whitespace, lexer.whitespace_split = " \t\r\N{NO-BREAK SPACE}", True
     lexer.escape = lexer.commenters = ""
     commands: list[list[str]] = [[]]
     for word in lexer:

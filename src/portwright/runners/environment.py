@@ -5,9 +5,9 @@ from __future__ import annotations
 import configparser
 import shutil
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import installer
@@ -18,13 +18,12 @@ from installer.sources import WheelFile
 from portwright.formats.archive import reading
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Host
-from portwright.host.process import Sink
 from portwright.index.client import Index
 from portwright.index.resolve import BuildWheel, resolve
 from portwright.model.findings import Failure
 from portwright.model.target import Target
 from portwright.runners.cpython import fetch_cpython, full_version
-from portwright.runners.wine import Outcome, WineRunner, open_wine
+from portwright.runners.wine import Launch, Outcome, WineRunner, open_wine
 
 
 @dataclass(frozen=True)
@@ -112,43 +111,20 @@ class Environment:
         drives = self.runner.drives
         return drives.to_windows(Path(shutil.copy(script, drives.c / "portwright")))
 
-    def run(
-        self,
-        command: Sequence[str],
-        *,
-        cwd: Path,
-        stdout: Sink,
-        stderr: Sink,
-        stdin: int | None = None,
-        env: Mapping[str, str] = {},
-        path: Sequence[Path] = (),
-        timeout: float | None = None,
-        trace_loader: bool = False,
-        one_cpu: bool = False,
-    ) -> Outcome:
-        """Run a command with the environment active. Folders in `path` come before its own."""
-        program, *args = command
+    def run(self, launch: Launch) -> Outcome:
+        """Run a command with the environment active. Its own `path` is searched first."""
+        program, *args = launch.command
+        to_windows, file = self.runner.drives.to_windows, launch.cwd / program
         if program in ("python", "python3", "python.exe"):
             start = [self.python]
-        elif (
-            program.lower().endswith((".py", ".exe", ".bat", ".cmd")) and (cwd / program).is_file()
-        ):
-            start = [self.python] if program.lower().endswith(".py") else []
-            start.append(self.runner.drives.to_windows(cwd / program))
+        elif file.suffix.lower() in (".py", ".exe", ".bat", ".cmd") and file.is_file():
+            start = [self.python] if file.suffix.lower() == ".py" else []
+            start.append(to_windows(file))
         else:
             start = [program]
-        return self.runner.run(
-            [*start, *args],
-            cwd=cwd,
-            stdout=stdout,
-            stderr=stderr,
-            stdin=stdin,
-            env={"VIRTUAL_ENV": self.runner.drives.to_windows(self.root), **env},
-            path=[*path, self.scripts],
-            timeout=timeout,
-            trace_loader=trace_loader,
-            one_cpu=one_cpu,
-        )
+        env = {"VIRTUAL_ENV": to_windows(self.root), **launch.env}
+        path = [*launch.path, self.scripts]
+        return self.runner.run(replace(launch, command=[*start, *args], env=env, path=path))
 
 
 @contextmanager

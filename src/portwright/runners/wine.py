@@ -9,7 +9,7 @@ import struct
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from portwright.host.context import Host
@@ -34,6 +34,24 @@ _UNIMPLEMENTED = re.compile(
     rb"wine: .*nimplemented function ([\w.-]+?\.(?:dll|exe))\.([^\s,]+)[\s,]"
 )
 _NOT_FOUND = (2, 3)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A command, and how to start it."""
+
+    command: Sequence[str]
+    cwd: Path
+    stdout: Sink
+    stderr: Sink
+    stdin: int | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    path: Sequence[Path] = ()
+    timeout: float | None = None
+    trace_loader: bool = False
+    """Have Wine name the DLLs that it misses."""
+    one_cpu: bool = False
+    """Speeds up a command that does one thing at a time."""
 
 
 @dataclass(frozen=True)
@@ -63,29 +81,12 @@ class WineRunner:
         (self.drives.c / folder.name).symlink_to(folder)
         return self.drives.c / folder.name
 
-    def run(
-        self,
-        command: Sequence[str],
-        *,
-        cwd: Path,
-        stdout: Sink,
-        stderr: Sink,
-        stdin: int | None = None,
-        env: Mapping[str, str] = {},
-        path: Sequence[Path] = (),
-        timeout: float | None = None,
-        trace_loader: bool = False,
-        one_cpu: bool = False,
-    ) -> Outcome:
-        """Run a command to its end.
-
-        With `trace_loader`, Wine names the DLLs that it misses. `one_cpu` speeds up a command
-        that does one thing at a time.
-        """
+    def run(self, launch: Launch) -> Outcome:
+        """Run a command to its end."""
         request = self.drives.c / "portwright/request"
-        request.write_bytes(self._request(command, cwd, env, path))
+        request.write_bytes(self._request(launch))
         variables = wine_variables(self.wine, self._prefix) | {"WINEDLLOVERRIDES": self._overrides}
-        if trace_loader:
+        if launch.trace_loader:
             variables["WINEDEBUG"] = "-all,err+module"
         recent, gaps = b"", list[tuple[bytes, bytes]]()
 
@@ -93,27 +94,29 @@ class WineRunner:
             nonlocal recent
             recent = recent[-500:] + data
             gaps.extend(_UNIMPLEMENTED.findall(recent)[: 1 - len(gaps)])
-            stderr(data)
+            launch.stderr(data)
 
-        launch = [*self.wine.command, r"C:\portwright\launch.exe", r"C:\portwright\request"]
+        command = [*self.wine.command, r"C:\portwright\launch.exe", r"C:\portwright\request"]
         with ExitStack() as stack:
-            with starting_on(self._cpu if one_cpu else None):
-                process = stack.enter_context(spawn(launch, cwd=self.drives.c, env=variables))
-            ended = relay(process, stdout, watch, stdin=stdin, timeout=timeout) is not None
+            with starting_on(self._cpu if launch.one_cpu else None):
+                process = stack.enter_context(spawn(command, cwd=self.drives.c, env=variables))
+            ended = (
+                relay(process, launch.stdout, watch, stdin=launch.stdin, timeout=launch.timeout)
+                is not None
+            )
         if not ended:
             raise Failure(
                 "timeout",
-                f"It was stopped after {timeout:g} seconds.",
+                f"It was stopped after {launch.timeout:g} seconds.",
                 "Its last output shows where it was. If it only needs longer, raise --timeout.",
                 exit_code=1,
             )
-        code = self._exit_code(request.read_bytes(), command[0])
+        code = self._exit_code(request.read_bytes(), launch.command[0])
         return Outcome(code, self._gap(*(part.decode() for part in gaps[0])) if gaps else None)
 
-    def _request(
-        self, command: Sequence[str], cwd: Path, env: Mapping[str, str], path: Sequence[Path]
-    ) -> bytes:
-        search = ";".join([*map(self.drives.to_windows, path), *_SYSTEM_PATH])
+    def _request(self, launch: Launch) -> bytes:
+        env = launch.env
+        search = ";".join([*map(self.drives.to_windows, launch.path), *_SYSTEM_PATH])
         variables = {
             **{name: value for name, value in os.environ.items() if not _HOST_ONLY.fullmatch(name)},
             "TEMP": r"C:\temp",
@@ -124,7 +127,7 @@ class WineRunner:
             **env,
             "PATH": f"{env['PATH']};{search}" if "PATH" in env else search,
         }
-        texts = [self.drives.to_windows(cwd), subprocess.list2cmdline(command)]
+        texts = [self.drives.to_windows(launch.cwd), subprocess.list2cmdline(launch.command)]
         texts += [f"{name}={value}" for name, value in variables.items()]
         return "".join(f"{text}\0" for text in texts).encode("utf-16-le", "surrogatepass")
 

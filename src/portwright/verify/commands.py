@@ -14,7 +14,7 @@ from portwright.model.findings import Finding
 from portwright.model.settings import Job
 from portwright.runners.environment import Environment
 from portwright.runners.windows import describe_exit
-from portwright.runners.wine import Outcome
+from portwright.runners.wine import Launch, Outcome
 
 
 def shadows(folder: Path, wheel: Wheel) -> list[Path]:
@@ -51,7 +51,7 @@ def run_test_command(env: Environment, job: Job, wheel: Wheel, log: Log) -> Find
     folder = env.runner.drives.to_windows(project).replace("\\", "/")
     for words in split_commands(job.settings.test_command or ""):
         log.section(f"Testing: {shlex.join(words)}")
-        outcome = env.run(
+        launch = Launch(
             [word.replace("{project}", folder).replace("{package}", folder) for word in words],
             cwd=project,
             stdout=log.write,
@@ -59,6 +59,7 @@ def run_test_command(env: Environment, job: Job, wheel: Wheel, log: Log) -> Find
             env=job.settings.environment,
             timeout=job.settings.timeout,
         )
+        outcome = env.run(launch)
         if finding := explain_command(shlex.join(words), outcome, last_lines(log.tail, 12)):
             return finding
     return None

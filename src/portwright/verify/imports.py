@@ -18,7 +18,7 @@ from portwright.model.findings import Finding, Skipped
 from portwright.model.settings import Settings
 from portwright.runners.environment import Environment
 from portwright.runners.windows import describe_exit
-from portwright.runners.wine import Outcome
+from portwright.runners.wine import Launch, Outcome
 from portwright.verify.linkage import check_linkage, missing_dll
 
 DEFAULT_SECONDS = 300
@@ -119,7 +119,7 @@ def _probe(
     plan.write_text(json.dumps({"steps": listed, "dll_folders": folders}), encoding="utf-8")
     results.write_bytes(b"")
     log.section(f"Importing on {env.description}")
-    outcome = env.run(
+    launch = Launch(
         ["python", env.add_script(_SCRIPT), drives.to_windows(plan), drives.to_windows(results)],
         cwd=drives.c / "temp",
         stdout=log.write,
@@ -129,6 +129,7 @@ def _probe(
         env=settings.environment,
         timeout=settings.timeout or DEFAULT_SECONDS,
     )
+    outcome = env.run(launch)
     return [json.loads(line) for line in results.read_bytes().splitlines()], outcome
 
 

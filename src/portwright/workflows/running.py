@@ -20,7 +20,7 @@ from portwright.model.settings import Settings
 from portwright.model.target import DEFAULT_PYTHON, PLATFORMS, PREFERRED_PYTHONS, Python, Target
 from portwright.runners.cpython import full_version
 from portwright.runners.environment import Environment, open_environment
-from portwright.runners.wine import Outcome
+from portwright.runners.wine import Launch, Outcome
 from portwright.verify.commands import explain_command, shadows
 from portwright.verify.imports import ImportCheck, check_imports
 from portwright.workflows.options import Access, open_host
@@ -58,7 +58,7 @@ def _start(
 ) -> Outcome:
     if not cwd.is_dir():
         raise Failure("missing-file", f"There is no folder {cwd}.", "Check the path.")
-    return env.run(
+    launch = Launch(
         command,
         cwd=cwd.absolute(),
         stdout=streams.stdout,
@@ -67,6 +67,7 @@ def _start(
         env=settings.environment,
         timeout=settings.timeout,
     )
+    return env.run(launch)
 
 
 def run_command(
