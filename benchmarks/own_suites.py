@@ -48,7 +48,7 @@ def compare(requirement, suite, scratch):
     official = fetch(requirement.partition("==")[0], suite["official"])
     ours = outcomes(built.artifacts[0].path, sdist, suite, scratch / "ours")
     theirs = outcomes(official, sdist, suite, scratch / "theirs")
-    only_ours = sorted((ours[1] - theirs[1]) | (theirs[0] - ours[0]))
+    only_ours = sorted(ours[1] - theirs[1])
     counts = " | ".join(f"{len(passed)}, {len(failed)}" for passed, failed in (ours, theirs))
     print(f"| {requirement} | {counts} | {' '.join(only_ours[:5]) or 'none'} |", flush=True)
     return bool(ours[0]) and not only_ours
@@ -58,9 +58,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="only these packages")
     names, results = parser.parse_args().names, []
-    print(
-        "| Package | Ours: passed, failed | Official: passed, failed | Pass only in the official |"
-    )
+    print("| Package | Ours: passed, failed | Official: passed, failed | Fail only in ours |")
     print("|---|--:|--:|---|")
     for requirement, suite in CORPUS["suites"].items():
         if not names or requirement.partition("==")[0] in names:

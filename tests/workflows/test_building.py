@@ -223,3 +223,16 @@ def test_pythons_that_only_setup_py_rules_out_are_skipped_and_each_other_gets_it
         "demo-1-cp312-cp312-win_amd64.whl": ["3.12"],
     }
     assert "demo cp310-win_amd64" in [skipped.what for skipped in result.skipped]
+
+
+def test_floating_point_exceptions_reach_microsofts_runtime(tmp_path):
+    top = """#include <fenv.h>
+        #include <windows.h>
+        static long seen(void) {
+            FARPROC test = GetProcAddress(GetModuleHandleA("ucrtbase.dll"), "fetestexcept");
+            feclearexcept(FE_ALL_EXCEPT);
+            feraiseexcept(FE_INVALID);
+            return ((int (*)(int))test)(0x1f);
+        }"""
+    project = c_project(tmp_path / "p", top=top, result="PyLong_FromLong(seen())")
+    assert built(project, test_command=answers(0x10)).findings == ()  # their FE_INVALID

@@ -23,13 +23,14 @@ from portwright.runners.affinity import starting_on
 from portwright.runners.wine_install import Wine
 from portwright.toolchain.mingw import compile_helper
 
-LAYOUT = "1"
+LAYOUT = "3"
 """Raise this when a change here alters the template."""
 BOOT_SECONDS = 600
 TEMPLATE_BYTES = 800 * 2**20
 SYSTEM32 = Path("drive_c/windows/system32")
-# No debugger window after a crash, no offers to install Mono or Gecko, no desktop entries.
-DISABLED = "winedbg.exe,winemenubuilder.exe,mscoree,mshtml="
+# No debugger window after a crash, no offers to install Mono or Gecko, no menu entries,
+# and our own desktop.
+OVERRIDES = "winedbg.exe,winemenubuilder.exe,mscoree,mshtml=;explorer.exe=n"
 _ON_TARGET = Path(__file__).with_name("on_target")
 # Waits until its input closes, which happens however Portwright ends, even by kill -9.
 _WATCHDOG = 'read _; "$0" -k; "$0" -w'
@@ -46,7 +47,7 @@ def wine_variables(wine: Wine, prefix: Path) -> dict[str, str]:
         "WINEPREFIX": str(prefix),
         "WINESERVER": str(wine.server),
         "WINEDEBUG": "-all",
-        "WINEDLLOVERRIDES": DISABLED,
+        "WINEDLLOVERRIDES": OVERRIDES,
     }
 
 
@@ -126,8 +127,9 @@ def _make_template(host: Host, wine: Wine, prefix: Path) -> None:
     host.step(f"Preparing Wine {wine.version}")
     system32 = prefix / SYSTEM32
     system32.mkdir(parents=True)
-    for dll in wine.extra_dlls:
-        shutil.copy(dll, system32)
+    desktop = compile_helper(host, _ON_TARGET / "explorer.c", "explorer.exe")
+    for file in (*wine.extra_dlls, desktop):
+        shutil.copy(file, system32)
     with _serving(wine, prefix):
         _wine(wine, prefix, *wine.command, "wineboot", "--init")
         _wine(wine, prefix, *wine.command, "winecfg", "-v", "win10")

@@ -17,7 +17,7 @@ from portwright.host.process import Sink, relay, spawn
 from portwright.host.winpaths import Drives, match_case
 from portwright.model.findings import Failure, Finding
 from portwright.runners.affinity import claim_cpu, starting_on
-from portwright.runners.prefix import DISABLED, SYSTEM32, private_prefix, wine_variables
+from portwright.runners.prefix import OVERRIDES, SYSTEM32, private_prefix, wine_variables
 from portwright.runners.windows import absent_group
 from portwright.runners.wine_install import Wine, find_wine
 from portwright.toolchain.mingw import compile_helper
@@ -172,19 +172,17 @@ class WineRunner:
 def open_wine(host: Host, *, vc_redist: bool, services: bool) -> Iterator[WineRunner]:
     """A new Windows, with or without the Visual C++ Redistributable.
 
-    Without `services` it has no network adapters or volumes.
+    Without `services` it has no network adapters or volumes, and files open faster.
     """
     wine = find_wine(host)
     source = Path(__file__).parent / "on_target/launch.c"
     launcher = compile_helper(host, source, "launch.exe", "-municode")
     groups = ("other",) if vc_redist else ("other", "vc-redist")
-    # With no display the desktop is of no use, and it would hold open the pipes of whichever
-    # program happens to start it. Without services, files open faster.
-    disabled = f"explorer.exe,{'' if services else 'services.exe,'}{DISABLED}"
-    with claim_cpu(host.cache) as cpu, private_prefix(host, wine, cpu, disabled) as prefix:
+    overrides = OVERRIDES if services else f"services.exe=;{OVERRIDES}"
+    with claim_cpu(host.cache) as cpu, private_prefix(host, wine, cpu, overrides) as prefix:
         (prefix / "drive_c/portwright").mkdir()
         shutil.copy(launcher, prefix / "drive_c/portwright")
         dlls = (prefix / SYSTEM32).glob("*.dll")
         hidden = [dll.stem for dll in dlls if absent_group(dll.name) in groups]
         # Microsoft's UCRT lies beside python.exe; Wine's lacks parts that NumPy calls.
-        yield WineRunner(wine, prefix, f"{disabled};ucrtbase=n,b;{','.join(hidden)}=n", cpu)
+        yield WineRunner(wine, prefix, f"{overrides};ucrtbase=n,b;{','.join(hidden)}=n", cpu)

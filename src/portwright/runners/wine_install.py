@@ -21,8 +21,8 @@ from portwright.model.findings import Failure
 OLDEST = 8
 _PACKAGES = ("wine64", "libwine")
 # Of libwine's many dependencies, console programs need only these, where it has them.
-# Without FreeType every program would print a complaint.
-_NEEDED = ("libz-mingw-w64", "libunwind8", "libfreetype6")
+# Without FreeType every program prints a complaint, and with it Wine 10 needs Fontconfig to start.
+_NEEDED = ("libz-mingw-w64", "libunwind8", "libfreetype6", "libfontconfig1")
 _INSTALL = {
     "debian": "sudo apt install wine",
     "fedora": "sudo dnf install wine-core",
@@ -137,7 +137,7 @@ def _read_index(folder: Path) -> tuple[list[str], int]:
     needed = [name for name in _NEEDED if name in shown]
     depends = capture(_apt(folder, "apt-cache", "depends", "--important", *needed)).text
     libraries = set(re.findall(r"^ +Depends: (lib\S+)", depends, re.MULTILINE)) - {"libc6"}
-    return [*_PACKAGES, *needed, *sorted(libraries)], size
+    return [*_PACKAGES, *sorted({*needed, *libraries})], size
 
 
 def _raise_if_full(result: Completed, folder: Path) -> None:
@@ -196,6 +196,8 @@ def find_wine(host: Host) -> Wine:
             return wine
     root = host.cache.ensure("wine", "apt", lambda folder: _fetch(host, folder))
     env = {"LD_LIBRARY_PATH": str(root / "usr/lib/x86_64-linux-gnu")}
+    if not Path("/etc/fonts/fonts.conf").exists():
+        env["FONTCONFIG_FILE"] = str(Path(__file__).with_name("fonts.conf"))
     dlls = tuple(root.glob("usr/x86_64-w64-mingw32/lib/*.dll"))
     if wine := _examine(root / _DEBIAN_FOLDER / "wine64", env, dlls):
         return wine

@@ -1,5 +1,12 @@
-/* What C objects and static libraries compiled by cl expect from Microsoft's static runtime. */
+/* What code compiled by cl expects from Microsoft's static runtime, and from code beside it. */
+#include <fenv.h>
 #include <windows.h>
+
+/* MinGW's own sets only the x87 flags, and Microsoft's fetestexcept, hence NumPy, reads SSE's. */
+int feraiseexcept(int exceptions) {
+    _mm_setcsr(_mm_getcsr() | (exceptions & FE_ALL_EXCEPT));
+    return 0;
+}
 
 int _fltused = 1;
 UINT_PTR __security_cookie;
