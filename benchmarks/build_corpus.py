@@ -4,7 +4,7 @@ import argparse
 import tempfile
 import time
 
-from sdists import CORPUS, fetch_sdist
+from corpus import CORPUS, fetch_sdist
 
 import portwright
 

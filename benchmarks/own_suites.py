@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
-from sdists import CORPUS, fetch, fetch_sdist
+from corpus import CORPUS, fetch, fetch_sdist
 
 import portwright
 from portwright.formats.archive import unpack

@@ -4,11 +4,15 @@ import os
 import subprocess
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
+from forging import LinuxForge, WindowsForge
 from hypothesis import settings
+from making import unpack_release
 
 from portwright import Access
+from portwright.index.conda import conda_environment
 from portwright.model.target import Python, Target
 from portwright.runners.cpython import fetch_cpython
 from portwright.toolchain.mingw import fetch_toolchain
@@ -46,8 +50,20 @@ class Handler(SimpleHTTPRequestHandler):
             self.wfile.write(b"only the start")
         elif fault:
             self.send_error(fault)
+        elif self.server.ranges and (wanted := self.headers.get("Range")):
+            self.send_part(Path(self.translate_path(self.path)).read_bytes(), wanted)
         else:
             super().do_GET()
+
+    def send_part(self, data, wanted):
+        first, last = wanted.removeprefix("bytes=").split("-")
+        start = int(first) if first else max(len(data) - int(last), 0)
+        part = data[start : int(last) + 1] if first else data[start:]
+        self.send_response(206)
+        self.send_header("Content-Range", f"bytes {start}-{start + len(part) - 1}/{len(data)}")
+        self.send_header("Content-Length", str(len(part)))
+        self.end_headers()
+        self.wfile.write(part)
 
     def log_message(self, *args):
         pass
@@ -59,6 +75,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), functools.partial(Handler, directory=folder))
         self.folder, self.requests, self.faults = folder, [], []
+        self.ranges = True
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def publish(self, path, attributes=""):
@@ -86,11 +103,38 @@ def host(server):
         yield opened
 
 
+@pytest.fixture(scope="session")
+def toolchain():
+    with open_host(None) as opened:
+        return fetch_toolchain(opened)
+
+
+@pytest.fixture(scope="session")
+def old_python(tmp_path_factory):
+    """A real Python 3.6 with pip 9.0.1."""
+    folder = tmp_path_factory.mktemp("old-python")
+    with open_host(None) as opened:
+        base = conda_environment(opened, ["python=3.6"], "linux-64", None)
+    subprocess.check_call([base / "bin/python", "-m", "venv", "--without-pip", folder])
+    sha256 = "690b762c0a8460c303c089d5d0be034fb15a5ea2b75bdf565f40421f542fefb0"
+    unpack_release("pip", sha256, folder / "lib/python3.6/site-packages")
+    return folder / "bin/python"
+
+
 @pytest.fixture
-def compile_dll(tmp_path):
+def windows(toolchain, tmp_path):
+    return WindowsForge(toolchain, tmp_path / "forge-windows")
+
+
+@pytest.fixture
+def linux(toolchain, tmp_path):
+    return LinuxForge(toolchain, tmp_path / "forge-linux")
+
+
+@pytest.fixture
+def compile_dll(toolchain, tmp_path):
     """Compile C to a DLL with the real toolchain. Further arguments go to clang."""
     with open_host(None) as opened:
-        toolchain = fetch_toolchain(opened)
         python = fetch_cpython(opened, Target("win_amd64", Python(12)))
 
     def compile_(name, source, *args):

@@ -15,7 +15,7 @@ def portwright(*args, **options):
     result = subprocess.run(
         [*COMMAND, *map(str, args)], capture_output=True, encoding="utf-8", check=False, **options
     )
-    assert "internal-error" not in result.stdout + result.stderr, result
+    assert "Portwright did not expect" not in result.stdout + result.stderr, result
     return result
 
 

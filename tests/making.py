@@ -1,11 +1,17 @@
 """Projects, wheels and archives that tests make for themselves."""
 
+import base64
+import hashlib
 import io
 import subprocess
 import tarfile
 import textwrap
 import zipfile
 from pathlib import Path
+
+from portwright.formats.archive import unpack
+from portwright.index.client import Index
+from portwright.workflows.options import open_host
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
@@ -43,6 +49,20 @@ def c_project(folder, name="demo", extension="", files=None, suffix="c", **modul
     return write_files(folder, own | (files or {}))
 
 
+def record_row(member, content):
+    data = content.encode() if isinstance(content, str) else content
+    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+    return f'"{member.replace(chr(34), chr(34) * 2)}",sha256={digest},{len(data)}\n'
+
+
+def make_zip(path, files):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as zip_:
+        for member, content in files.items():
+            zip_.writestr(member, content)
+    return path
+
+
 def make_wheel(folder, name="demo", version="1.0", tag="py3-none-any", requires=(), files=None):
     info = f"{name}-{version}.dist-info"
     metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
@@ -51,27 +71,31 @@ def make_wheel(folder, name="demo", version="1.0", tag="py3-none-any", requires=
         f"{info}/METADATA": metadata + "".join(f"Requires-Dist: {r}\n" for r in requires),
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
     }
-    members[f"{info}/RECORD"] = "".join(f"{member},,\n" for member in [*members, f"{info}/RECORD"])
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{name}-{version}-{tag}.whl"
-    with zipfile.ZipFile(path, "w") as zip_:
-        for member, content in members.items():
-            zip_.writestr(member, content)
-    return path
+    rows = [record_row(member, content) for member, content in members.items()]
+    members[f"{info}/RECORD"] = "".join([*rows, f"{info}/RECORD,,\n"])
+    return make_zip(folder / f"{name}-{version}-{tag}.whl", members)
 
 
-def make_tar(path, files, links=None):
+def make_tar(path, files, links=None, mode="w:gz"):
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tarfile.open(path, "w:gz") as tar:
+    with tarfile.open(path, mode) as tar:
         for name, target in (links or {}).items():
             info = tarfile.TarInfo(name)
             info.type, info.linkname = tarfile.SYMTYPE, target
             tar.addfile(info)
         for name, text in files.items():
-            info, data = tarfile.TarInfo(name), textwrap.dedent(text).encode()
+            info = tarfile.TarInfo(name)
+            data = textwrap.dedent(text).encode() if isinstance(text, str) else text
             info.size = len(data)
             tar.addfile(info, io.BytesIO(data))
     return path
+
+
+def unpack_release(name, sha256, folder):
+    """Unpack a real wheel from the configured index."""
+    with open_host(None) as host:
+        index = Index(host)
+        unpack(index.fetch(next(f for f in index.files(name) if f.sha256 == sha256)), folder)
 
 
 def git(folder, *args):

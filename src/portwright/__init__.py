@@ -1,4 +1,4 @@
-"""Build and test Windows wheels on a Linux machine.
+"""Build Windows wheels on a Linux machine, and say why native code fails to install or load.
 
 The names in `__all__` are the public API. Every module of the package is private.
 """
@@ -10,9 +10,13 @@ from portwright.model.events import Event, Output, Step, Transfer
 from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, Trial
 
 if TYPE_CHECKING:
+    from portwright.workflows.auditing import audit_files
     from portwright.workflows.building import build_wheels
     from portwright.workflows.caching import clear_cache, list_cache
+    from portwright.workflows.diagnosing import diagnose_load
+    from portwright.workflows.explaining import explain_code
     from portwright.workflows.options import Access
+    from portwright.workflows.repairing import repair_wheel
     from portwright.workflows.running import Streams, run_command, verify_wheel
 
 __all__ = [
@@ -28,9 +32,13 @@ __all__ = [
     "Streams",
     "Transfer",
     "Trial",
+    "audit_files",
     "build_wheels",
     "clear_cache",
+    "diagnose_load",
+    "explain_code",
     "list_cache",
+    "repair_wheel",
     "run_command",
     "verify_wheel",
 ]
@@ -38,9 +46,13 @@ __all__ = [
 _WORKFLOWS = {
     "Access": "options",
     "Streams": "running",
+    "audit_files": "auditing",
     "build_wheels": "building",
     "clear_cache": "caching",
+    "diagnose_load": "diagnosing",
+    "explain_code": "explaining",
     "list_cache": "caching",
+    "repair_wheel": "repairing",
     "run_command": "running",
     "verify_wheel": "running",
 }

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 import pytest
 from making import write_files
 
-from portwright.formats.pe import read_binary
+from portwright.formats.native import read_binary
 from portwright.host.winpaths import Drives
 from portwright.toolchain.bridge import serve
 from portwright.toolchain.compiler import Compiler
@@ -119,9 +119,10 @@ def test_what_cl_accepts_compiles(workshop, tmp_path, files):
     sources = " ".join(name for name in files if not name.endswith(".h"))
     code, output = run(f"cl /O2 /LD -fno-such-option {sources}")
     assert (code, journal.refusals) == (0, []), output
-    binary = read_binary(tmp_path / "src/a.dll")
-    assert binary.exports in ({"f"}, {"_Z1fv"})
-    assert all(dll.startswith(("api-ms-win-crt", "kernel32", "ws2_32")) for dll in binary.imports)
+    binary = read_binary((tmp_path / "src/a.dll").read_bytes())
+    assert binary.exports in ({"#1", "f"}, {"#1", "_Z1fv"})
+    system = ("api-ms-win-crt", "kernel32", "ws2_32")
+    assert all(need.name.lower().startswith(system) for need in binary.needs)
 
 
 @pytest.mark.compiled

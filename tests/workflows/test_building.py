@@ -19,7 +19,7 @@ from making import (
 )
 
 from portwright import build_wheels
-from portwright.formats.pe import read_binary
+from portwright.formats.native import read_binary
 from portwright.host.cache import Cache
 
 pytestmark = pytest.mark.wine
@@ -37,7 +37,7 @@ def built(*sources, **settings):
     return result
 
 
-def test_abi3_is_built_once_and_tested_on_every_python(tmp_path):
+def test_abi3_is_built_once_and_tested_on_every_python():
     pythons = ["3.14t", "3.14", "3.13t", "3.13", "3.12", "3.11", "3.10"]
     result = built(EXAMPLES / "with-setuptools", pythons=pythons)
     assert {a.path.name: [trial.python for trial in a.trials] for a in result.artifacts} == {
@@ -45,10 +45,8 @@ def test_abi3_is_built_once_and_tested_on_every_python(tmp_path):
         "primes-1.0-cp313-cp313t-win_amd64.whl": ["3.13t"],
         "primes-1.0-cp314-cp314t-win_amd64.whl": ["3.14t"],
     }
-    (tmp_path / "m.pyd").write_bytes(members(result.artifacts[0].path)["primes/_sieve.pyd"])
-    assert [dll for dll in read_binary(tmp_path / "m.pyd").imports if "python" in dll] == [
-        "python3.dll"
-    ]
+    module = read_binary(members(result.artifacts[0].path)["primes/_sieve.pyd"])
+    assert [need.name for need in module.needs if "python" in need.name] == ["python3.dll"]
 
 
 @pytest.mark.parametrize(
@@ -65,7 +63,9 @@ def test_examples_build_reproducibly(example, loaded, bundled):
     assert result.findings == ()
     assert loaded in artifact.trials[0].loaded
     libraries = [
-        Path(name).name for name in members(artifact.path) if re.search(r"\.libs/.*dll$", name)
+        Path(name).name
+        for name in members(artifact.path)
+        if re.search(r"-[0-9a-f]{32}\.dll$", name)
     ]
     assert [name.partition("-")[0] for name in libraries] == bundled
     (again,) = build_wheels(EXAMPLES / example, out="again", test=False).artifacts

@@ -14,8 +14,8 @@ from pathlib import Path
 from portwright.build.workshop import Workshop
 from portwright.host.context import disk_full
 from portwright.host.process import last_lines
+from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Finding
-from portwright.runners.windows import describe_exit
 from portwright.runners.wine import Outcome
 from portwright.toolchain.journal import Journal, Refusal
 

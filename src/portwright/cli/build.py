@@ -15,8 +15,8 @@ from portwright.cli.output import progress_display, show
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 @shared.target_option
 @shared.python_option
-@click.option("-o", "--out", default="wheelhouse", metavar="DIR", help="Default: wheelhouse.")
-@click.option("--config", metavar="FILE", help="Settings file, in place of this folder's.")
+@shared.out_option
+@shared.verdict_options
 @repeated(
     "-C", "--config-setting", "config_settings", metavar="KEY=VALUE", help="For the build backend."
 )
@@ -28,7 +28,7 @@ from portwright.cli.output import progress_display, show
 @click.option("--allow-pure", is_flag=True, default=None, help="Accept a fall-back to pure Python.")
 @shared.common_options
 def build(sources: tuple[str, ...], **options: Any) -> None:
-    """Build wheels, and test each in Windows CPython before delivering it.
+    """Build, repair and audit wheels, and test each in Windows CPython before delivering it.
 
     SOURCE is a folder (by default this one), an sdist, git+URL@REF, or a requirement such as
     hnswlib==0.8.0. It is never changed. Repeat an option to give several values.

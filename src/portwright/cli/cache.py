@@ -11,7 +11,7 @@ from portwright.cli.output import show
 @click.command(short_help="Show or clear what was downloaded.")
 @click.argument("action", type=click.Choice(["list", "clear"]), default="list")
 @click.argument("kinds", nargs=-1, metavar="[KIND]...")
-@format_option
+@format_option()
 def cache(action: str, kinds: tuple[str, ...], format_: str) -> None:
     """List the cache, or clear all of it or some KINDs, as named in the list's first column.
 

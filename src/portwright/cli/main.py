@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import signal
 import sys
@@ -10,31 +11,37 @@ from typing import NoReturn
 
 import click
 
+from portwright.cli.audit import audit
 from portwright.cli.build import build
 from portwright.cli.cache import cache
+from portwright.cli.doctor import doctor
+from portwright.cli.explain import explain
 from portwright.cli.output import show
+from portwright.cli.repair import repair
 from portwright.cli.run import run
 from portwright.cli.test import test
 from portwright.model.findings import Failure, Report
 
 INTERRUPTED = 130
+_FOR_MACHINES = ("json", "sarif", "github")
 _SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 @click.group(
-    commands=[build, test, run, cache], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[build, test, run, audit, repair, doctor, explain, cache],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="portwright", message="portwright %(version)s")
 def portwright() -> None:
-    """Build and test Windows wheels on a Linux machine."""
+    """Build Windows wheels on a Linux machine, and say why native code fails to load."""
 
 
 def _fail(failure: Failure) -> NoReturn:
     """Report a failure that came before, or instead of, a command's own report."""
     own = list(takewhile(lambda arg: arg != "--", sys.argv))
-    as_json = "--format=json" in own or ("--format", "json") in pairwise(own)
+    asked = (f for f in _FOR_MACHINES if f"--format={f}" in own or ("--format", f) in pairwise(own))
     report = Report((failure.finding,), status=failure.exit_code)
-    show(report, "json" if as_json else "text", to_stderr=True)
+    show(report, next(asked, "text"), to_stderr=True)
 
 
 def _interrupt(*_: object) -> None:
@@ -45,6 +52,9 @@ def _interrupt(*_: object) -> None:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows has a narrow code page
+            stream.reconfigure(errors="backslashreplace")
     for number in _SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)

@@ -30,36 +30,58 @@ target_option = repeated("--target", "targets", metavar="TAG", help="Platform: w
 python_option = repeated(
     "--python", "pythons", metavar="VERSION", help="3.10 to 3.14, 3.13t or 3.14t. Default: 3.12."
 )
-format_option = click.option(
-    "--format",
-    "format_",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    help="Report format.",
+interpreter_option = click.option(
+    "--python", metavar="PYTHON", help="An interpreter's path or version. Default: the active one."
 )
 cwd_option = click.option("--cwd", default=".", metavar="DIR", help="Folder to run the command in.")
-common_options = _together(
+out_option = click.option(
+    "-o", "--out", default="wheelhouse", metavar="DIR", help="Default: wheelhouse."
+)
+timeout_option = click.option(
+    "--timeout", metavar="SECONDS", help="Stop a command after this long."
+)
+_vc_redist_option = click.option(
+    "--vc-redist",
+    is_flag=True,
+    default=None,
+    help="Take the Visual C++ Redistributable to be installed.",
+)
+verdict_options = _together(
+    click.option("--config", metavar="FILE", help="Settings file, in place of this folder's."),
+    repeated("--ignore", metavar="CODE", help="Leave out the audit's findings of this code."),
     repeated(
-        "--with", "test_requires", metavar="REQ_OR_WHEEL", help="Also install this on the target."
+        "--external", "external_dlls", metavar="NAME", help="A library that something else brings."
     ),
-    repeated("--env", "environment", metavar="NAME=VALUE", help="Set a variable on the target."),
-    click.option(
-        "--vc-redist",
-        is_flag=True,
-        default=None,
-        help="Run as if the Visual C++ Redistributable were installed.",
-    ),
-    click.option(
-        "--timeout", metavar="SECONDS", help="Stop a command on the target after this long."
-    ),
+)
+audit_options = _together(verdict_options, _vc_redist_option)
+index_options = _together(
     click.option("-i", "--index-url", metavar="URL", help="Package index, as for pip."),
     repeated("--extra-index-url", metavar="URL", help="A further index, as for pip."),
     repeated("-f", "--find-links", metavar="PLACE", help="A folder or page of files, as for pip."),
     click.option("--no-index", is_flag=True, help="Use only --find-links."),
     click.option("--offline", is_flag=True, help="Use only what is in the cache."),
-    format_option,
+)
+noise_options = _together(
     click.option("-v", "--verbose", is_flag=True, help="Show the log as it is written."),
     click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
+)
+
+
+def format_option(*others: str) -> Decorator:
+    choice = click.Choice(["text", "json", *others])
+    return click.option("--format", "format_", type=choice, default="text", help="Report format.")
+
+
+common_options = _together(
+    repeated(
+        "--with", "test_requires", metavar="REQ_OR_WHEEL", help="Also install this on the target."
+    ),
+    repeated("--env", "environment", metavar="NAME=VALUE", help="Set a variable on the target."),
+    _vc_redist_option,
+    timeout_option,
+    index_options,
+    format_option(),
+    noise_options,
 )
 
 

@@ -17,12 +17,16 @@ if TYPE_CHECKING:
 
 
 def show(report: Report, format_: str, *, to_stderr: bool = False) -> NoReturn:
-    """Print a report and exit with its code. JSON always goes to standard output."""
+    """Print a report and exit with its code. All but text always goes to standard output."""
     from portwright.render.as_json import render_json
     from portwright.render.terminal import render_text
 
     if format_ == "json":
         click.echo(render_json(report))
+    elif format_ != "text":
+        from portwright.render.annotations import render_github, render_sarif
+
+        click.echo((render_sarif if format_ == "sarif" else render_github)(report))
     elif text := render_text(report):
         click.echo(text, err=to_stderr)
     sys.exit(report.exit_code)

@@ -6,12 +6,12 @@ import lzma
 import os
 import re
 import shutil
+import struct
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from gzip import BadGzipFile
 from pathlib import Path
 
 from portwright.model.findings import Failure
@@ -24,7 +24,7 @@ _CORRUPT = (
     zipfile.BadZipFile,
     zlib.error,
     lzma.LZMAError,
-    BadGzipFile,
+    UnicodeDecodeError,
     EOFError,
     NotImplementedError,
 )
@@ -39,20 +39,56 @@ def _unsafe(archive: Path, member: str) -> Failure:
     )
 
 
+def check_size(archive: Path, count: int, total: int) -> None:
+    if count > MAX_MEMBERS or total > MAX_BYTES:
+        raise Failure(
+            "too-large",
+            f"{archive.name} is past the limit of {MAX_MEMBERS:,} files or "
+            f"{MAX_BYTES // 2**30} GB unpacked.",
+            "If you trust it, unpack it yourself and give the folder.",
+        )
+
+
+def check_name(archive: Path, name: str) -> None:
+    if re.match(r"[\\/]|[A-Za-z]:", name) or ".." in re.split(r"[\\/]", name):
+        raise _unsafe(archive, name)
+
+
 def check_members(archive: Path, members: Iterable[tuple[str, int]]) -> None:
     """Refuse, from names and sizes alone, an archive that escapes or is too large."""
     total = 0
     for count, (name, size) in enumerate(members, 1):
-        if re.match(r"[\\/]|[A-Za-z]:", name) or ".." in re.split(r"[\\/]", name):
-            raise _unsafe(archive, name)
+        check_name(archive, name)
         total += size
-        if count > MAX_MEMBERS or total > MAX_BYTES:
-            raise Failure(
-                "too-large",
-                f"{archive.name} is past the limit of {MAX_MEMBERS:,} files or "
-                f"{MAX_BYTES // 2**30} GB unpacked.",
-                "If you trust it, unpack it yourself and build the folder.",
-            )
+        check_size(archive, count, total)
+
+
+def open_zip(archive: Path) -> zipfile.ZipFile:
+    """Open a zip file that is within the limits. Call it inside `reading`."""
+    # zipfile would first spend seconds and gigabytes on listing millions of members.
+    with archive.open("rb") as file:
+        file.seek(max(archive.stat().st_size - 2**17, 0))
+        tail = file.read()
+    if large := re.search(rb"PK\x06\x06.{28}(.{8}).{16}PK\x06\x07.{16}PK\x05\x06", tail, re.DOTALL):
+        check_size(archive, int.from_bytes(large[1], "little"), 0)
+    try:
+        zip_ = zipfile.ZipFile(archive)
+    except (ValueError, OSError, struct.error) as error:
+        raise zipfile.BadZipFile(error) from error
+    try:
+        check_members(archive, ((info.filename, info.file_size) for info in zip_.infolist()))
+        if locked := [info.filename for info in zip_.infolist() if info.flag_bits & 1]:
+            raise zipfile.BadZipFile(f"{locked[0]} is encrypted")
+    except BaseException:
+        zip_.close()
+        raise
+    return zip_
+
+
+def _is_damage(error: Exception) -> bool:
+    # gzip and bz2 raise an OSError with no number, and each zstd library has its own class.
+    unnumbered = isinstance(error, OSError) and error.errno is None
+    return unnumbered or isinstance(error, _CORRUPT) or type(error).__name__ == "ZstdError"
 
 
 @contextmanager
@@ -60,10 +96,13 @@ def reading(archive: Path) -> Iterator[None]:
     """Report damage that shows while an archive is read."""
     try:
         yield
-    except _CORRUPT as error:
+    except Exception as error:
+        if not _is_damage(error):
+            raise
+        cause = str(error).partition("\n")[0].rstrip(":") or "it ends too soon"
         raise Failure(
             "bad-archive",
-            f"{archive.name} is damaged or is not an archive ({str(error).splitlines()[0]}).",
+            f"{archive.name} is damaged or is not an archive ({cause}).",
             "Download or build it again.",
         ) from error
 
@@ -99,8 +138,7 @@ def extract_member(
 def unpack(archive: Path, folder: Path) -> None:
     with reading(archive):
         if archive.suffix.lower() in (".zip", ".whl"):
-            with zipfile.ZipFile(archive) as zip_:
-                check_members(archive, ((i.filename, i.file_size) for i in zip_.infolist()))
+            with open_zip(archive) as zip_:
                 zip_.extractall(folder)
         else:
             with tarfile.open(archive) as tar:

@@ -6,6 +6,7 @@ import base64
 import csv
 import hashlib
 import io
+import re
 import shutil
 import time
 import zipfile
@@ -18,11 +19,22 @@ from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, NormalizedName, parse_wheel_filename
 from packaging.version import Version
 
-from portwright.formats.archive import check_members, reading
+from portwright.formats.archive import open_zip, reading
 from portwright.model.findings import Failure
 
 ZIP_EPOCH = 315532800
 """1980-01-01, the earliest time that a zip file can hold."""
+
+
+def installed_path(member: str, *, on_windows: bool) -> str:
+    """Where a member lands, from site-packages."""
+    match = re.fullmatch(r"[^/]+\.data/(\w+)/(.*)", member, re.DOTALL)
+    if not match:
+        return member
+    prefix = "../../" if on_windows else "../../../"
+    scripts = "Scripts/" if on_windows else "bin/"
+    folders = {"purelib": "", "platlib": "", "data": prefix, "scripts": prefix + scripts}
+    return folders.get(match[1], f"{prefix}include/") + match[2]
 
 
 @dataclass(frozen=True)
@@ -38,14 +50,8 @@ class Wheel:
     @property
     def installed(self) -> list[str]:
         """The members that land in site-packages, by their paths there."""
-        paths = []
-        for member in self.members:
-            top, _, rest = member.partition("/")
-            if top.endswith(".data") and rest.startswith(("purelib/", "platlib/")):
-                paths.append(rest.partition("/")[2])
-            elif not top.endswith((".data", ".dist-info")):
-                paths.append(member)
-        return paths
+        paths = (installed_path(member, on_windows=True) for member in self.members)
+        return [path for path in paths if not re.match(r"\.\./|[^/]+\.dist-info/", path)]
 
     @property
     def top_level(self) -> list[str]:
@@ -65,26 +71,29 @@ def _bad(path: Path, cause: str) -> Failure:
     )
 
 
-def read_wheel(path: Path) -> Wheel:
-    if not path.is_file():
-        raise Failure("missing-file", f"There is no file {path}.", "Check the path.")
+def wheel_from_zip(path: Path, zip_: zipfile.ZipFile) -> Wheel:
     try:
         name, version, _, tags = parse_wheel_filename(path.name)
     except InvalidWheelFilename as error:
         raise _bad(path, "its name is not NAME-VERSION-PYTHON-ABI-PLATFORM.whl") from error
-    with reading(path), zipfile.ZipFile(path) as zip_:
-        check_members(path, ((info.filename, info.file_size) for info in zip_.infolist()))
-        members = tuple(member for member in zip_.namelist() if not member.endswith("/"))
-        found = [m for m in members if m.count("/") == 1 and m.endswith(".dist-info/METADATA")]
-        if len(found) != 1:
-            raise _bad(path, "it needs exactly one .dist-info/METADATA")
-        with zip_.open(found[0]) as file:
-            metadata = HeaderParser().parsestr(file.read(2**24).decode(errors="replace"))
+    members = tuple(member for member in zip_.namelist() if not member.endswith("/"))
+    found = [m for m in members if m.count("/") == 1 and m.endswith(".dist-info/METADATA")]
+    if len(found) != 1:
+        raise _bad(path, "it needs exactly one .dist-info/METADATA")
+    with zip_.open(found[0]) as file:
+        metadata = HeaderParser().parsestr(file.read(2**24).decode(errors="replace"))
     try:
         requires = tuple(map(Requirement, metadata.get_all("Requires-Dist", [])))
     except InvalidRequirement as error:
         raise _bad(path, f"a requirement is malformed ({str(error).splitlines()[0]})") from error
     return Wheel(path, name, version, tags, requires, metadata["Requires-Python"], members)
+
+
+def read_wheel(path: Path) -> Wheel:
+    if not path.is_file():
+        raise Failure("missing-file", f"There is no file {path}.", "Check the path.")
+    with reading(path), open_zip(path) as zip_:
+        return wheel_from_zip(path, zip_)
 
 
 def write_wheel(folder: Path, path: Path, epoch: int) -> None:

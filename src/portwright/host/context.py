@@ -8,11 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from portwright.host.cache import Cache
-from portwright.host.network import Network
 from portwright.model.events import Output, Progress, Step
 from portwright.model.findings import Failure
+
+if TYPE_CHECKING:
+    from portwright.host.cache import Cache
+    from portwright.host.network import Network
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,26 @@ class Network:
 
         return self._retry(url, attempt)
 
+    def get_range(self, url: str, start: int, size: int) -> tuple[bytes, int] | None:
+        """Part of a file, and the file's size. A negative `start` counts from the end.
+
+        None if the server doesn't serve parts.
+        """
+        wanted = f"bytes={start}" if start < 0 else f"bytes={start}-{start + size - 1}"
+        headers = {"Range": wanted, "Accept-Encoding": "identity"}
+
+        def attempt() -> tuple[bytes, int] | None:
+            with self.client.stream("GET", url, headers=headers) as response:
+                if response.status_code not in (405, 416, 501):
+                    response.raise_for_status()
+                total = response.headers.get("Content-Range", "").rpartition("/")[2]
+                partial = response.status_code == 206 and total.isdecimal()
+                return (response.read(), int(total)) if partial else None
+
+        if self.offline:
+            raise offline_failure(url.rpartition("/")[2])
+        return self._retry(url, attempt)
+
     def download(self, url: str, path: Path, sha256: str | None) -> None:
         """Save a file. Callers put it in a scratch folder, so a partial one harms nothing."""
         if self.offline and not url.startswith("file:"):

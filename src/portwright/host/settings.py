@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 
 from portwright.host.commandline import split_commands
 from portwright.host.textfile import read_toml
+from portwright.model.codes import look_up
 from portwright.model.findings import Failure
 from portwright.model.settings import WHEEL_PATH, Settings
 from portwright.model.target import Python, parse_platform
@@ -114,6 +115,7 @@ LISTS: dict[str, Callable[[object], object]] = {
     "patches": _texts,
     "external-dlls": _texts,
     "test-requires": _requirements,
+    "ignore": lambda value: tuple(look_up(code).code for code in _texts(value)),
 }
 TABLES: dict[str, Callable[[object], object]] = {
     "environment": _environment,

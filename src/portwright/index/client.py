@@ -6,7 +6,9 @@ import json
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
+from typing import BinaryIO
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
@@ -19,6 +21,7 @@ from portwright.formats.archive import SUFFIXES
 from portwright.host.cache import digest
 from portwright.host.context import Host
 from portwright.host.network import offline_failure, redact
+from portwright.index.ranged import RangedFile
 from portwright.model.findings import Failure
 
 FRESH_SECONDS = 600
@@ -117,6 +120,11 @@ class Index:
             self._host.network.download(file.url, folder / file.filename, file.sha256)
 
         return self._host.cache.ensure("packages", self._entry(file), fill) / file.filename
+
+    def open(self, file: File) -> BinaryIO:
+        """A file to read small parts of. It is downloaded whole only if the server insists."""
+        remote = None if self._at_hand(file) else RangedFile.open(self._host.network, file.url)
+        return BufferedReader(remote) if remote else self.fetch(file).open("rb")
 
     def fetch_url(self, url: str) -> Path:
         """Fetch a file that was named by its address, not found on an index."""

@@ -24,6 +24,10 @@ class Finding:
     """The few lines of a tool's output that show the cause."""
     log: Path | None = None
     job: str | None = None
+    subject: str | None = None
+    """The archive or folder that `path` is in."""
+    chain: tuple[str, ...] = ()
+    """The files that lead to a library, each needing the next."""
 
 
 @dataclass(frozen=True)

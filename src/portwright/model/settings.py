@@ -34,6 +34,7 @@ class Settings:
     test_command: str | None = None
     vc_redist: bool = False
     timeout: float | None = None
+    ignore: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

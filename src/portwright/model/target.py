@@ -9,6 +9,7 @@ from functools import cached_property
 from packaging.tags import Tag, compatible_tags, cpython_tags
 
 from portwright.model.findings import Failure
+from portwright.model.platform import Platform
 
 PLATFORMS = ("win_amd64",)
 
@@ -42,7 +43,7 @@ class Python:
 
     @property
     def abi(self) -> str:
-        return f"cp3{self.minor}{self.suffix}"
+        return f"cp3{self.minor}{'m' if self.minor < 8 else self.suffix}"
 
     @property
     def library(self) -> str:
@@ -80,9 +81,13 @@ class Target:
     python: Python
 
     @cached_property
+    def described(self) -> Platform:
+        return Platform.parse(self.platform)
+
+    @cached_property
     def tags(self) -> dict[Tag, int]:
         """The wheel tags that install here, each with its rank; 0 is the best."""
-        version, platforms = (3, self.python.minor), [self.platform]
+        version, platforms = (3, self.python.minor), self.described.tags
         ordered = [
             *cpython_tags(version, [self.python.abi], platforms),
             *compatible_tags(version, f"cp3{self.python.minor}", platforms),
@@ -97,15 +102,10 @@ class Target:
         return {
             "implementation_name": "cpython",
             "implementation_version": full_version,
-            "os_name": "nt",
-            "platform_machine": "AMD64",
             "platform_python_implementation": "CPython",
-            "platform_release": "10",
-            "platform_system": "Windows",
-            "platform_version": "10.0.19041",
             "python_full_version": full_version,
             "python_version": self.python.version,
-            "sys_platform": "win32",
+            **self.described.markers,
         }
 
     def __str__(self) -> str:

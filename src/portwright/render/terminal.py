@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from itertools import groupby
-from typing import Any, cast
+from collections.abc import Iterator
 
 from click import style
 
 from portwright.model.findings import Artifact, Finding, Report, Trial
-from portwright.render.plain import plain, size
+from portwright.render.plain import one_line, plain
+from portwright.render.sections import SECTIONS
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _NAMES_SHOWN = 4
 
 
-def _finding(finding: Finding) -> Iterator[str]:
+def _finding(finding: Finding, *, several: bool) -> Iterator[str]:
     label = style(f"{finding.severity}[{finding.code}]", fg=_COLOURS[finding.severity], bold=True)
-    yield f"{label} {plain(finding.message)}".replace("\n", "\n  ")
+    yield f"{label} {one_line(finding.message)}"
     if finding.job:
-        yield f"  job:  {plain(finding.job)}"
+        yield f"  job:  {one_line(finding.job)}"
+    if finding.subject and several:
+        yield f"  in:   {one_line(finding.subject)}"
     if finding.path:
-        yield f"  at:   {plain(finding.path)}" + (f":{finding.line}" if finding.line else "")
+        yield f"  at:   {one_line(finding.path)}" + (f":{finding.line}" if finding.line else "")
+    if finding.chain[2:]:
+        yield f"  via:  {one_line(' -> '.join(finding.chain))}"
     for line in plain(finding.excerpt or "").splitlines():
         yield f"  {style('|', dim=True)} {line}"
-    yield f"  hint: {plain(finding.hint)}"
+    yield f"  hint: {one_line(finding.hint)}"
     if finding.log:
-        yield f"  log:  {plain(finding.log)}"
+        yield f"  log:  {one_line(finding.log)}"
     yield ""
 
 
@@ -34,36 +37,29 @@ def _trial(trial: Trial) -> Iterator[str]:
     yield f"  {'passed' if trial.passed else 'failed'} on {trial.ran_on}"
     if trial.loaded:
         more = len(trial.loaded) - _NAMES_SHOWN
-        names = plain(", ".join(trial.loaded[:_NAMES_SHOWN]))
+        names = one_line(", ".join(trial.loaded[:_NAMES_SHOWN]))
         yield f"    loaded {names}" + (f" and {more} more" if more > 0 else "")
     if trial.command and trial.passed:
-        yield f"    ran {plain(trial.command)}"
+        yield f"    ran {one_line(trial.command)}"
 
 
 def _artifact(artifact: Artifact) -> Iterator[str]:
     colour = "green" if artifact.tested else "red" if artifact.trials else None
-    yield style(plain(artifact.path), fg=colour, bold=True)
+    yield style(one_line(artifact.path), fg=colour, bold=True)
     for trial in artifact.trials:
         yield from _trial(trial)
 
 
-def _cache(listing: Mapping[str, Any], verb: str) -> Iterator[str]:
-    entries = listing["entries"]
-    for kind, group in groupby(entries, lambda entry: entry["kind"]):
-        rows = [(entry["name"], entry["bytes"]) for entry in group]
-        if kind in ("packages", "index", "logs"):
-            rows = [(f"{len(rows)} entries", sum(count for _, count in rows))]
-        for name, count in rows:
-            yield f"{kind:<9}{size(count):>9}  {plain(name)}"
-    yield f"{size(sum(entry['bytes'] for entry in entries))} {verb} {plain(listing['folder'])}"
-
-
 def render_text(report: Report) -> str:
     """The text has colour codes, which click.echo drops where they would not show."""
-    lines = [line for finding in report.findings for line in _finding(finding)]
-    lines += [f"skipped: {plain(item.what)}. {plain(item.reason)}" for item in report.skipped]
-    lines += [line for artifact in report.artifacts for line in _artifact(artifact)]
-    for key, verb in (("cache", "in"), ("cleared", "removed from")):
+    several = (
+        len({f.subject for f in report.findings} | {str(a.path) for a in report.artifacts}) > 1
+    )
+    lines = [line for finding in report.findings for line in _finding(finding, several=several)]
+    lines += [f"skipped: {one_line(item.what)}. {one_line(item.reason)}" for item in report.skipped]
+    if "needs" not in report.details:
+        lines += [line for artifact in report.artifacts for line in _artifact(artifact)]
+    for key, section in SECTIONS.items():
         if key in report.details:
-            lines += _cache(cast("Mapping[str, Any]", report.details[key]), verb)
-    return "\n".join(lines).rstrip("\n")
+            lines += section(report.details[key])
+    return "\n".join(lines).strip("\n").replace("\n\n\n", "\n\n")

@@ -11,7 +11,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -146,7 +146,10 @@ def fetch_template(host: Host, wine: Wine) -> Path:
 
 
 @contextmanager
-def private_prefix(host: Host, wine: Wine, cpu: int | None, overrides: str) -> Iterator[Path]:
+def private_prefix(
+    host: Host, wine: Wine, cpu: int | None, overrides: str, hidden: Collection[str]
+) -> Iterator[Path]:
+    """`hidden` are the files of system32 to leave out."""
     template = fetch_template(host, wine)
     with host.cache.scratch() as scratch:
         prefix = scratch / "prefix"
@@ -159,9 +162,11 @@ def private_prefix(host: Host, wine: Wine, cpu: int | None, overrides: str) -> I
             shutil.copytree(template / "drive_c" / name, prefix / "drive_c" / name, symlinks=True)
         for name in ("Program Files", "Program Files (x86)", "temp", "windows", "windows/temp"):
             (prefix / "drive_c" / name).mkdir()
-        for path in (template / "drive_c/windows").iterdir():
-            if path.name != "temp":
-                (prefix / "drive_c/windows" / path.name).symlink_to(path)
+        (prefix / SYSTEM32).mkdir()
+        for folder, left_out in ((SYSTEM32.parent, ("temp", SYSTEM32.name)), (SYSTEM32, hidden)):
+            for path in (template / folder).iterdir():
+                if path.name not in left_out:
+                    (prefix / folder / path.name).symlink_to(path)
         with _serving(wine, prefix, cpu):
             with starting_on(cpu):  # any program will do: the first one boots Wine
                 _wine(wine, prefix, *wine.command, "hostname", WINEDLLOVERRIDES=overrides)

@@ -15,10 +15,16 @@ from pathlib import Path
 from portwright.host.context import Host
 from portwright.host.process import Sink, relay, spawn
 from portwright.host.winpaths import Drives, match_case
+from portwright.loader.clean_windows import absent_group
 from portwright.model.findings import Failure, Finding
 from portwright.runners.affinity import claim_cpu, starting_on
-from portwright.runners.prefix import OVERRIDES, SYSTEM32, private_prefix, wine_variables
-from portwright.runners.windows import absent_group
+from portwright.runners.prefix import (
+    OVERRIDES,
+    SYSTEM32,
+    fetch_template,
+    private_prefix,
+    wine_variables,
+)
 from portwright.runners.wine_install import Wine, find_wine
 from portwright.toolchain.mingw import compile_helper
 
@@ -177,12 +183,14 @@ def open_wine(host: Host, *, vc_redist: bool, services: bool) -> Iterator[WineRu
     wine = find_wine(host)
     source = Path(__file__).parent / "on_target/launch.c"
     launcher = compile_helper(host, source, "launch.exe", "-municode")
-    groups = ("other",) if vc_redist else ("other", "vc-redist")
+    kept = (None, "unhideable", "vc-redist" if vc_redist else None)
     overrides = OVERRIDES if services else f"services.exe=;{OVERRIDES}"
-    with claim_cpu(host.cache) as cpu, private_prefix(host, wine, cpu, overrides) as prefix:
+    dlls = (fetch_template(host, wine) / SYSTEM32).glob("*.dll")
+    hidden = [dll.name for dll in dlls if absent_group(dll.name) not in kept]
+    with claim_cpu(host.cache) as cpu, private_prefix(host, wine, cpu, overrides, hidden) as prefix:
         (prefix / "drive_c/portwright").mkdir()
         shutil.copy(launcher, prefix / "drive_c/portwright")
-        dlls = (prefix / SYSTEM32).glob("*.dll")
-        hidden = [dll.stem for dll in dlls if absent_group(dll.name) in groups]
+        # Wine would still find its own copies of what is hidden, but for an override.
+        names = ",".join(name.removesuffix(".dll") for name in hidden)
         # Microsoft's UCRT lies beside python.exe; Wine's lacks parts that NumPy calls.
-        yield WineRunner(wine, prefix, f"{overrides};ucrtbase=n,b;{','.join(hidden)}=n", cpu)
+        yield WineRunner(wine, prefix, f"{overrides};ucrtbase=n,b;{names}=n", cpu)

@@ -10,10 +10,10 @@ from portwright.formats.wheel import Wheel
 from portwright.host.commandline import split_commands
 from portwright.host.context import Log
 from portwright.host.process import last_lines
+from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Finding
 from portwright.model.settings import Job
 from portwright.runners.environment import Environment
-from portwright.runners.windows import describe_exit
 from portwright.runners.wine import Launch, Outcome
 
 

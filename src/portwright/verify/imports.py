@@ -10,14 +10,15 @@ from typing import Any, Literal
 
 from packaging.utils import canonicalize_name
 
-from portwright.formats.pe import AMD64, Binary, read_binary
+from portwright.formats.binary import Binary
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Log
 from portwright.host.process import last_lines
+from portwright.loader.clean_windows import describe_exit
+from portwright.loader.files import OnDisk
 from portwright.model.findings import Finding, Skipped
 from portwright.model.settings import Settings
 from portwright.runners.environment import Environment
-from portwright.runners.windows import describe_exit
 from portwright.runners.wine import Launch, Outcome
 from portwright.verify.linkage import check_linkage, missing_dll
 
@@ -68,7 +69,7 @@ def _step_for(member: str, binary: Binary | None) -> _Step:
     # One that can't be read should fail as a module.
     is_module = not binary or (
         any(name.startswith(("PyInit", "PyModExport")) for name in binary.exports)
-        and any(dll.startswith("python") for dll in binary.imports)
+        and any(need.name.lower().startswith("python") for need in binary.needs)
     )
     if path.suffix.lower() == ".pyd" and is_module and all(map(str.isidentifier, parts)):
         return _Step("module", ".".join(parts), member)
@@ -77,12 +78,15 @@ def _step_for(member: str, binary: Binary | None) -> _Step:
 
 def _plan(env: Environment, wheel: Wheel, check: ImportCheck) -> list[_Step]:
     loadable = [path for path in wheel.installed if path.lower().endswith((".pyd", ".dll"))]
-    binaries = {path: b for path in loadable if (b := read_binary(env.site_packages / path))}
-    check.findings += check_linkage(env, binaries)
+    disk, machine = OnDisk(env.site_packages), env.target.described.machine
+    files = {path: file for path in loadable if (file := disk.find(path, any_case=False))}
+    binaries = {path: file.binary for path, file in files.items() if file.binary}
+    fitting = [files[path] for path, binary in binaries.items() if binary.machine == machine]
+    check.findings += check_linkage(env, disk, fitting)
     steps = []
     for member in loadable:
         binary = binaries.get(member)
-        if binary and binary.machine != AMD64 and member.lower().endswith(".dll"):
+        if binary and binary.machine != machine and member.lower().endswith(".dll"):
             check.skipped.append(Skipped(member, "It is for another architecture."))
         else:
             steps.append(_step_for(member, binary))

@@ -1,10 +1,9 @@
-"""`build`: every source for every target, each wheel tested before it is delivered."""
+"""`build`: every source for every target, each wheel audited and tested before it is delivered."""
 
 from __future__ import annotations
 
 import shutil
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -12,12 +11,15 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from portwright.audit.examine import examine
+from portwright.audit.intake import read_subject
 from portwright.build.source import Source, fetch_source
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Host, Log, file_errors
 from portwright.host.network import redact
 from portwright.host.settings import SettingsFile, SettingsStack
 from portwright.index.client import Index, allows_python
+from portwright.index.providers import find_providers
 from portwright.model.events import Progress
 from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, Trial
 from portwright.model.settings import Job, Settings
@@ -27,7 +29,13 @@ from portwright.runners.environment import open_environment
 from portwright.verify.commands import run_test_command
 from portwright.verify.imports import check_imports
 from portwright.workflows.options import Access, open_host
+from portwright.workflows.repairing import deliver
 from portwright.workflows.wheels import Made, WheelMaker
+
+_BUNDLING = (
+    "Name the conda-forge package that has it in the `libraries` setting. If something else "
+    "brings it, list it in `external-dlls`."
+)
 
 
 def _targets(settings: Settings, requires_python: str | None) -> tuple[list[Target], list[Target]]:
@@ -106,7 +114,11 @@ class _Run:
                         job for job in jobs if allows_python(requires, full_version(job.target))
                     ]
                 if jobs and jobs[0].target == pending[0]:
-                    self._add([*made.findings, *self._unused_table(source, made)], label, log)
+                    found = [*made.findings, *self._unused_table(source, made)]
+                    kept = [
+                        f for f in found if f.severity == "error" or f.code not in settings.ignore
+                    ]
+                    self._add(kept, label, log)
                     if made.wheel:
                         served = _served(made, jobs)
                         done.update(job.target for job in served)
@@ -146,19 +158,27 @@ class _Run:
             return Trial(python, env.description, check.passed, tuple(check.loaded), command)
         return None
 
+    def _passes_audit(self, job: Job, wheel: Wheel, log: Log) -> bool:
+        def find(wheel: Wheel, _: Target, wanted: Collection[str]) -> Mapping[str, str]:
+            return find_providers(self.maker.index, wheel.requires, job.target, wanted)
+
+        audit = examine(read_subject(wheel.path), job.settings, find)
+        for finding in audit.verdict.findings:
+            if finding.severity != "note":
+                hint = _BUNDLING if "--add-path" in finding.hint else finding.hint
+                self._add([replace(finding, hint=hint, subject=None)], str(job), log)
+        return not audit.errors
+
     def _deliver(self, wheel: Wheel, jobs: list[Job], log: Log) -> None:
-        trials = [self._trial(job, wheel, log) for job in jobs if self.test]
+        sound = self._passes_audit(jobs[0], wheel, log)
+        trials = [self._trial(job, wheel, log) for job in jobs if self.test and sound]
         if not self.test:
             self.skipped.append(Skipped(f"Testing {wheel.path.name}", "Tests were turned off."))
-        if not all(trial and trial.passed for trial in trials):
+        if not sound or not all(trial and trial.passed for trial in trials):
             kept = shutil.move(wheel.path, log.path.parent)
             self.skipped.append(Skipped(f"Delivering {wheel.path.name}", f"It failed. See {kept}"))
             return
-        with file_errors(self.out):
-            self.out.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".portwright-", dir=self.out) as staging:
-                Path(shutil.copy(wheel.path, staging)).replace(self.out / wheel.path.name)
-        path = self.out / wheel.path.name
+        path = deliver(wheel.path, self.out)
         earlier = self.artifacts[path].trials if path in self.artifacts else ()
         self.artifacts[path] = Artifact(path, (*earlier, *filter(None, trials)))
 

@@ -9,10 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
-from portwright.host.cache import Cache
 from portwright.host.context import Host, file_errors
-from portwright.host.installer_config import read_installer_config
-from portwright.host.network import Network
 from portwright.model.events import Progress
 from portwright.model.findings import Failure
 
@@ -29,8 +26,15 @@ class Access:
 
 
 @contextmanager
-def open_host(access: Access | None, progress: Progress | None = None) -> Iterator[Host]:
-    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+def open_host(
+    access: Access | None, progress: Progress | None = None, *, builds: bool = True
+) -> Iterator[Host]:
+    # Imported here because an audit seldom needs them, and they would double its time.
+    from portwright.host.cache import Cache
+    from portwright.host.installer_config import read_installer_config
+    from portwright.host.network import Network
+
+    if builds and (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise Failure(
             "unsupported-host",
             f"Portwright can't build or run on {sys.platform} {platform.machine()}.",

@@ -6,6 +6,8 @@ import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from portwright.audit.intake import read_subject
+from portwright.audit.loading import Loading
 from portwright.build.builder import building
 from portwright.build.project import Project
 from portwright.build.source import fetch_source
@@ -18,8 +20,9 @@ from portwright.index.client import Index
 from portwright.model.findings import Failure, Finding
 from portwright.model.settings import Dialect, Job
 from portwright.model.target import Target
-from portwright.repair.bundle import finish_wheel
+from portwright.repair.bundle import bundle
 from portwright.runners.environment import Supply
+from portwright.workflows.repairing import plan_for
 
 _SECOND_DIALECT = Finding(
     "msvc-dialect",
@@ -72,14 +75,14 @@ class WheelMaker:
         with building(self.host, job, project, self.supply, dialect, log) as built:
             if not built.wheel or any(f.severity == "error" for f in built.findings):
                 return Made(None, built.findings, built.refused_through_cl, built.compiled)
-            wheel, findings = finish_wheel(
-                self.host,
+            loading = Loading(read_subject(built.wheel.path), job.settings)
+            wheel, findings = bundle(
                 built.wheel,
+                plan_for(loading, built.dll_folders, ambient=False),
                 self.new_folder(),
-                dll_folders=built.dll_folders,
-                external=job.settings.external_dlls,
                 epoch=source_date(job),
-                log=log,
+                log=log.write,
+                private=self.host.cache.root,
             )
             return Made(
                 wheel, [*built.findings, *findings], built.refused_through_cl, built.compiled

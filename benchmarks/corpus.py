@@ -21,5 +21,9 @@ def fetch(name, sha256):
     raise SystemExit(f"The index has no file of {name} with SHA-256 {sha256}.")
 
 
+def fetch_wheel(filename, sha256):
+    return fetch(filename.partition("-")[0], sha256)
+
+
 def fetch_sdist(requirement):
     return fetch(Requirement(requirement).name, HASHES[requirement])

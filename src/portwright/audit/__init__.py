@@ -1,0 +1,1 @@
+"""Whether a package will load on a clean machine, judged without running it."""

@@ -1,0 +1,106 @@
+"""What a package needs of CUDA, the driver and the GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from portwright.audit.loading import Loading
+from portwright.audit.verdict import Verdict
+from portwright.cuda.toolkits import (
+    CudaLibrary,
+    Toolkit,
+    cuda_library,
+    is_driver,
+    numbers,
+    oldest_driver,
+    toolkit_of_ptx,
+)
+from portwright.formats.binary import GpuCode
+from portwright.loader.clean_linux import dotted
+from portwright.loader.faults import listing
+from portwright.loader.files import File
+
+
+def _toolkits(libraries: Iterable[CudaLibrary]) -> tuple[list[Toolkit], bool]:
+    """The toolkits that the names point to, and whether one would serve for all of them."""
+    choices = [library.toolkits for library in libraries if library.toolkits]
+    every = sorted({toolkit for choice in choices for toolkit in choice})
+    majors = [{toolkit[0] for toolkit in choice} for choice in choices]
+    common = [toolkit for toolkit in every if all(toolkit[0] in own for own in majors)]
+    exact = [toolkit for toolkit in common if len(toolkit) > 1]
+    certain = sorted({choice[0] for choice in choices if len(choice) == 1})
+    return exact or common or certain or every, bool(common or not choices)
+
+
+def _architectures(codes: Iterable[GpuCode], prefix: str) -> list[str]:
+    kinds = sorted({(code.capability, code.suffix) for code in codes})
+    return [f"{prefix}_{capability}{suffix}" for capability, suffix in kinds]
+
+
+def _check_run_time(loading: Loading, named: dict[str, File], verdict: Verdict) -> list[str]:
+    own = {file.name.lower() for file in loading.subject.files} | loading.providers.keys()
+    names = [n for n in sorted(named) if n.lower() not in own and cuda_library(n)]
+    if names:
+        products = sorted({library.product for n in names if (library := cuda_library(n))})
+        verdict.add(
+            "cuda-at-run-time",
+            "note",
+            f"It may load {', '.join(names[:12])} by name while it runs, from "
+            f"{' and '.join(products)}.",
+            "No import table shows this, so it fails only when the GPU is first used. Tell users, "
+            "or require NVIDIA's wheels.",
+            named[names[0]].path,
+        )
+    return names
+
+
+def check_gpu(loading: Loading, verdict: Verdict) -> None:
+    files = {file: None for graph in loading.graphs for file in graph.files if file.binary}
+    binaries = [(file, file.binary) for file in files if file.binary]
+    named = {name: file for file, binary in reversed(binaries) for name in binary.names_in_text}
+    linked = {link.need.name for link in loading.links} | {file.name for file in files}
+    codes = {code for _, binary in binaries for code in binary.gpu_code}
+    certain = {name: library for name in linked if (library := cuda_library(name))}
+    libraries = certain | {name: library for name in named if (library := cuda_library(name))}
+    if not (libraries or codes or any(map(is_driver, linked))):
+        return
+    # Strings often list several versions to try, so they count only where nothing is linked.
+    toolkits, agree = _toolkits(certain.values())
+    if not agree:
+        message = f"It links libraries of different CUDA toolkits: {listing(sorted(certain))}."
+        verdict.add("mixed-cuda", "warning", message, "Build every part with the same toolkit.")
+    ptx = [code for code in codes if code.ptx]
+    reader = toolkit_of_ptx(max(code.ptx for code in ptx if code.ptx)) if ptx else None
+    toolkits = toolkits or _toolkits(libraries.values())[0] or ([reader] if reader else [])
+    windows = any(binary.format == "PE" for _, binary in binaries)
+    driver = oldest_driver(toolkits[0], windows=windows) if toolkits else None
+    ptx_driver = oldest_driver(reader, windows=windows, for_ptx=True) if reader else None
+    compiled = _architectures((code for code in codes if not code.ptx), "sm")
+    if ptx_driver and not compiled:
+        driver = max(ptx_driver, driver or ptx_driver, key=numbers)
+    # A library that no module or program needs is loaded later, if at all.
+    first = [graph for graph in loading.graphs if loading.is_entry(graph.root)] or loading.graphs
+    starts = not any(is_driver(k.need.name) and not k.delayed for g in first for k in g.links)
+    cudnn = sorted({library.cudnn for library in libraries.values() if library.cudnn})
+    cuda = {
+        "toolkits": list(map(dotted, toolkits)),
+        "cudnn": cudnn,
+        "architectures": compiled,
+        "ptx": _architectures(ptx, "compute"),
+        "oldest_driver": driver,
+        "oldest_driver_for_ptx": ptx_driver,
+        "loaded_by_name": _check_run_time(loading, named, verdict),
+        "starts_without_gpu": starts,
+    }
+    parts = [f"CUDA {' or '.join(map(dotted, toolkits)) or 'of a version that it does not show'}"]
+    parts += [f"cuDNN {' or '.join(map(str, cudnn))}"] * bool(cudnn)
+    parts += [f"NVIDIA driver {driver} or later"] * bool(driver)
+    lines = [f"to use the GPU: {', '.join(parts)}"]
+    if compiled:
+        lines.append(f"a GPU that runs {', '.join(compiled)}")
+    if ptx:
+        newer = f"with driver {ptx_driver} or later" if ptx_driver else "with a recent driver"
+        oldest = _architectures(ptx, "compute")[0]
+        lines.append(f"{'or ' * bool(compiled)}any GPU from {oldest} on through PTX, {newer}")
+    lines.append("no GPU to start" if starts else "NVIDIA's driver even to start")
+    verdict.need("cuda", cuda, *lines)

@@ -1,0 +1,132 @@
+"""Reading a wheel, archive, folder or binary in one pass."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import mmap
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+
+from portwright.audit.dll_setup import is_about_loading
+from portwright.audit.subject import Kind, Subject
+from portwright.formats import members
+from portwright.formats.binary import Data
+from portwright.formats.native import mapped, may_be_binary
+from portwright.formats.wheel import read_wheel
+from portwright.formats.x86 import read_cpu_use
+from portwright.loader.files import File, OnDisk
+from portwright.model.findings import Failure
+
+LIBRARY_NAME = re.compile(r"\.(pyd|dll|exe|so(\.\d+)*)$", re.IGNORECASE)
+ARCHIVE_NAME = re.compile(r"\.(whl|conda|zip|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
+_IN_MEMORY = 2**24
+_SOURCE_BYTES, _MAX_SOURCES = 2**20, 200
+_RECORD_BYTES = 2**26
+
+
+@contextmanager
+def _whole(chunks: Iterable[bytes], size: int) -> Iterator[Data]:
+    if size <= _IN_MEMORY:
+        yield b"".join(chunks)
+        return
+    with tempfile.TemporaryFile() as file:
+        file.writelines(chunks)
+        file.flush()
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            yield data
+
+
+def _add_binary(subject: Subject, path: str, data: Data, *, cpu: bool) -> None:
+    file = File.read(path, data, contents=True)
+    if not file.binary and not file.damage:
+        # A linker script or a flattened link is short text, and harms nothing until it is needed.
+        is_text = re.fullmatch(rb"[\t\n\r -~]{1,4096}", data[:4097])
+        harmless = data[:4] == b"\x7fELF" or (is_text and re.search(r"(^|/)lib[^/]*\.so", path))
+        if not LIBRARY_NAME.search(path) and subject.kind != "binary":
+            return
+        if not harmless:
+            file = File(path, None, "it has no header" if len(data) else "it is empty")
+    subject.files.append(file)
+    if cpu and file.binary and (use := read_cpu_use(data, file.binary)):
+        subject.cpu_use[path] = use
+
+
+def _take(subject: Subject, member: members.Member, *, cpu: bool) -> None:
+    name, size, digest = member.name, member.size, hashlib.sha256()
+
+    def hashed() -> Iterator[bytes]:
+        for chunk in member.chunks:
+            digest.update(chunk)
+            yield chunk
+
+    rest = hashed() if subject.wheel else iter(member.chunks)
+    first = next(rest, b"")
+    chunks = chain([first], rest)
+    if may_be_binary(first[:8]) or LIBRARY_NAME.search(name):
+        with _whole(chunks, size) as data:
+            _add_binary(subject, subject.place(name), data, cpu=cpu)
+    elif name.endswith((".py", ".pth")) and size <= _SOURCE_BYTES:
+        text = b"".join(chunks)
+        if len(subject.sources) < _MAX_SOURCES and is_about_loading(name, text):
+            subject.sources[subject.place(name)] = text
+    elif re.fullmatch(r"[^/]+\.dist-info/RECORD", name) and size <= _RECORD_BYTES:
+        subject.record = b"".join(chunks)
+    elif name == "info/index.json" and subject.kind != "wheel" and size <= _SOURCE_BYTES:
+        with suppress(ValueError, TypeError, RecursionError):
+            subject.conda_index = dict(json.loads(b"".join(chunks)))
+    if subject.kind != "folder":
+        for _ in rest:  # so that damage shows
+            pass
+    if subject.wheel:
+        subject.digests[name] = digest.digest(), size
+
+
+def _open(path: Path) -> tuple[Kind, Iterator[members.Member]] | None:
+    if path.is_dir():
+        return "folder", members.folder_members(path)
+    with path.open("rb") as file:
+        start = file.read(262)
+    name = path.name.lower()
+    if name.endswith(".whl"):
+        return "wheel", members.zip_members(path, links=False)
+    if name.endswith(".conda"):
+        return "conda package", members.conda_members(path)
+    if may_be_binary(start[:8]) or LIBRARY_NAME.search(name):
+        return None
+    if name.endswith(".zip") or start.startswith(b"PK\3\4"):
+        return "archive", members.zip_members(path, links=True)
+    if ARCHIVE_NAME.search(name) or start.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")):
+        return "archive", members.tar_members(path)
+    raise Failure(
+        "unknown-file",
+        f"{path.name} is not a kind of file that can be audited.",
+        "Give a wheel, an sdist, a conda package, a zip or tar archive, a folder or a binary.",
+    )
+
+
+def read_subject(path: Path, *, cpu: bool = False) -> Subject:
+    if not (path.is_file() or path.is_dir()):
+        raise Failure("missing-file", f"There is no file or folder {path}.", "Check the path.")
+    if not (opened := _open(path)):
+        subject = Subject(path, "binary", surroundings=OnDisk(path.parent, contents=True))
+        with mapped(path) as data:
+            _add_binary(subject, path.name, data, cpu=cpu)
+        return subject
+    kind, listed = opened
+    subject = Subject(path, kind, read_wheel(path) if kind == "wheel" else None)
+    for member in listed if kind == "folder" else members.checked(path, listed):
+        subject.names.append(member.name)
+        if member.link is None:
+            _take(subject, member, cpu=cpu)
+        else:
+            subject.links[member.name] = member.link
+    if kind == "archive" and any(re.fullmatch(r"[^/]+/PKG-INFO", n) for n in subject.names):
+        subject.kind = "sdist"
+    elif subject.conda_index:
+        subject.kind = "conda package"
+    return subject

@@ -1,0 +1,106 @@
+"""What is being audited, as the checks see it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from portwright.formats.binary import Binary
+from portwright.formats.wheel import Wheel, installed_path
+from portwright.formats.x86 import CpuUse
+from portwright.loader.clean_linux import libc_of
+from portwright.loader.files import File, Files, Listed
+from portwright.model.platform import Platform
+from portwright.model.target import Python
+
+Kind = Literal["wheel", "sdist", "conda package", "archive", "folder", "binary"]
+FORMATS = {"Windows": "PE", "Linux": "ELF", "macOS": "Mach-O"}
+SYSTEMS = {format_: system for system, format_ in FORMATS.items()}
+
+
+def is_module(file: File) -> bool:
+    binary = file.binary
+    if not binary or binary.is_program:
+        return False
+    if not file.name.lower().endswith(".pyd" if binary.format == "PE" else ".so"):
+        return False
+    stem = file.name.partition(".")[0]
+    stem = file.folder.rpartition("/")[2] if stem == "__init__" else stem
+    return any(f"{start}{stem}" in binary.exports for start in ("PyInit_", "PyModExport_", "init"))
+
+
+@dataclass
+class Subject:
+    path: Path
+    kind: Kind
+    wheel: Wheel | None = None
+    names: list[str] = field(default_factory=list)
+    """Every member, in order, as often as it occurs."""
+    files: list[File] = field(default_factory=list)
+    """The binaries, and whatever else is named like one, by where they will lie."""
+    links: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, bytes] = field(default_factory=dict)
+    """The Python files that may have to do with loading libraries."""
+    digests: dict[str, tuple[bytes, int]] = field(default_factory=dict)
+    """In a wheel: each member's SHA-256 and size."""
+    record: bytes | None = None
+    conda_index: dict[str, object] = field(default_factory=dict)
+    cpu_use: dict[str, CpuUse] = field(default_factory=dict)
+    surroundings: Files | None = None
+    """The files beside a single binary."""
+
+    def place(self, member: str) -> str:
+        if not self.wheel:
+            return member
+        return installed_path(member, on_windows="-win" in self.path.name)
+
+    @cached_property
+    def view(self) -> Files:
+        return self.surroundings or Listed(self.files, self.links)
+
+    @property
+    def platforms(self) -> list[Platform]:
+        """Those that it claims to be for."""
+        tags = {tag.platform for tag in self.wheel.tags} if self.wheel else set()
+        subdir = str(self.conda_index.get("subdir"))
+        spelt = {"win-64": "win_amd64", "win-32": "win32", "linux-64": "linux_x86_64"}
+        tags.add(spelt.get(subdir) or subdir.replace("-", "_"))
+        return sorted(filter(None, map(Platform.of_tag, tags)), key=lambda p: p.version or (99, 0))
+
+    @property
+    def claims_any(self) -> bool:
+        tags = self.wheel.tags if self.wheel else ()
+        return any(t.platform == "any" for t in tags) or self.conda_index.get("subdir") == "noarch"
+
+    @property
+    def pythons(self) -> list[Python]:
+        """The CPythons that its tags name."""
+        tags = self.wheel.tags if self.wheel else ()
+        named = ((re.fullmatch(r"cp3(\d+)", tag.interpreter), tag.abi) for tag in tags)
+        return sorted({Python(int(m[1]), abi.endswith("t")) for m, abi in named if m})
+
+    @property
+    def is_abi3(self) -> bool:
+        return bool(self.wheel and any(tag.abi.startswith("abi3") for tag in self.wheel.tags))
+
+    def fits(self, binary: Binary) -> bool:
+        """Whether it is for a platform that the subject claims, if that claims any."""
+        return not self.platforms or any(
+            FORMATS[platform.system] == binary.format
+            and (platform.machine == binary.machine or binary.format == "Mach-O")
+            and (not platform.version or libc_of(binary) in (None, platform.libc))
+            for platform in self.platforms
+        )
+
+    def binaries(self, format_: str | None = None) -> Iterator[tuple[File, Binary]]:
+        """Those with machine code."""
+        for file in self.files:
+            if file.binary and not file.binary.portable and format_ in (None, file.binary.format):
+                yield file, file.binary
+
+    def fitting(self, format_: str | None = None) -> Iterator[tuple[File, Binary]]:
+        return ((file, binary) for file, binary in self.binaries(format_) if self.fits(binary))

@@ -1,0 +1,21 @@
+"""`portwright explain`."""
+
+from __future__ import annotations
+
+import click
+
+from portwright.cli import options as shared
+from portwright.cli.output import show
+
+
+@click.command(
+    short_help="Say what a finding's code means.",
+    context_settings={"ignore_unknown_options": True},  # a status may be negative
+)
+@click.argument("code", required=False)
+@shared.format_option()
+def explain(code: str | None, format_: str) -> None:
+    """Explain CODE, such as missing-dll or 0xc0000135. Given none, list the codes."""
+    from portwright.workflows.explaining import explain_code
+
+    show(explain_code(code), format_)

@@ -1,0 +1,39 @@
+"""`portwright repair`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from portwright.cli import options as shared
+from portwright.cli.output import progress_display, show
+
+
+@click.command(short_help="Bundle the libraries that a wheel lacks.")
+@click.argument("wheel")
+@shared.out_option
+@shared.repeated("--add-path", "add_paths", metavar="DIR", help="Look for libraries here first.")
+@shared.audit_options
+@shared.index_options
+@shared.format_option()
+@shared.noise_options
+def repair(wheel: str, **options: Any) -> None:
+    """Write a copy of WHEEL with the libraries that it needs, under names of their own.
+
+    The copy is audited, and delivered only if it has no error. The GPU driver, the system's
+    libraries and debug runtimes are never bundled.
+    """
+    from portwright.workflows.repairing import repair_wheel
+
+    with progress_display(options) as progress:
+        report = repair_wheel(
+            wheel,
+            out=options["out"],
+            add_paths=options["add_paths"],
+            settings=shared.settings_from(options),
+            config=options["config"],
+            access=shared.access_from(options),
+            progress=progress,
+        )
+    show(report, options["format_"])

@@ -1,0 +1,1 @@
+"""What CUDA's libraries, drivers and GPUs need of one another."""

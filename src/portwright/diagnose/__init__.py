@@ -1,0 +1,1 @@
+"""Why something fails on this machine."""

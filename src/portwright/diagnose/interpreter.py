@@ -1,0 +1,95 @@
+"""Finding the Python that the user means, and asking it about itself."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from portwright.diagnose.child import start
+from portwright.host.process import last_lines
+from portwright.model.findings import Failure
+
+SCRIPTS = Path(__file__).with_name("on_target")
+VERSION = re.compile(r"(?:3\.|cp3)(\d{1,2})(?:\.(\d+))?(t?)")
+_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: str
+    base_executable: str
+    prefix: str
+    version: tuple[int, ...]
+    implementation: str
+    free_threaded: bool
+    bits: int
+    platform: str
+    machine: str
+    glibc: str | None
+    macos: str
+    installed: Mapping[str, str]
+
+    @property
+    def short_version(self) -> str:
+        return f"{self.version[0]}.{self.version[1]}{'t' * self.free_threaded}"
+
+    def __str__(self) -> str:
+        name = {"cpython": "Python", "pypy": "PyPy"}.get(self.implementation, self.implementation)
+        kind = "free-threaded " * self.free_threaded + "32-bit " * (self.bits == 32)
+        return f"{kind}{name} {'.'.join(map(str, self.version))}"
+
+
+def _within(folder: Path) -> str | None:
+    inside = (folder / name for name in ("bin/python", "Scripts/python.exe", "python.exe"))
+    return next((str(path) for path in inside if path.is_file()), None)
+
+
+def _active() -> str:
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if (folder := os.environ.get(variable)) and (found := _within(Path(folder))):
+            return found
+    # Nobody means the environment that pipx or uv made for Portwright alone.
+    if any(Path(sys.prefix, name).exists() for name in ("pipx_metadata.json", "uv-receipt.toml")):
+        local = _within(Path(".venv"))
+        return local or shutil.which("python") or shutil.which("python3") or sys.executable
+    return sys.executable
+
+
+def _commands(text: str | None) -> Iterator[list[str]]:
+    if text is None:
+        yield [_active()]
+    elif version := VERSION.fullmatch(text):
+        name = f"3.{version[1]}{version[3]}"
+        yield from ([_active()], [f"python{name}"], ["py", f"-{name}"])
+    else:
+        yield [
+            _within(Path(text)) or (str(Path(text).absolute()) if Path(text).is_file() else text)
+        ]
+
+
+def find_interpreter(text: str | None) -> Interpreter:
+    """`text` is a path, an environment's folder, a command or a version. None is the active one."""
+    version, output = VERSION.fullmatch(text or ""), ""
+    for command in _commands(text):
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            output = start([*command, str(SCRIPTS / "facts.py")], _SECONDS).output
+            facts = json.loads(output[output.rindex('\n{"') :].splitlines()[1])
+            facts["installed"] = {canonicalize_name(k): v for k, v in facts["installed"].items()}
+            found = Interpreter(**{**facts, "version": tuple(facts["version"])})
+            if not version or found.short_version == f"3.{version[1]}{version[3]}":
+                return found
+    raise Failure(
+        "unknown-python",
+        f"{text or _active()!r} is not a Python 3.6 or later that starts on this machine.",
+        "Give --python the path of an interpreter.",
+        excerpt=None if version else last_lines(output, 3) or None,
+    )

@@ -1,0 +1,67 @@
+"""This machine's facts, for a bug report."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+import sys
+from contextlib import suppress
+from importlib.metadata import version
+
+from portwright.cuda.detect import detect_nvidia
+from portwright.diagnose.interpreter import Interpreter
+from portwright.host.cpu import cpu_sets
+from portwright.loader.clean_linux import dotted
+from portwright.loader.files import OnDisk
+from portwright.loader.this_machine import windows_folders
+
+_VARIABLES = ("CUDA_PATH", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "PYTHONPATH", "LD_PRELOAD")
+
+
+def wine_version() -> str | None:
+    if sys.platform == "win32":
+        with suppress(AttributeError):
+            ask = ctypes.CDLL("ntdll").wine_get_version
+            ask.restype = ctypes.c_char_p
+            return str(ask().decode())
+    return None
+
+
+def _system() -> str:
+    name = platform.platform()
+    with suppress(OSError, KeyError):
+        name = f"{platform.freedesktop_os_release()['PRETTY_NAME']}, Linux {platform.release()}"
+    return f"{name}, under Wine {wine}" if (wine := wine_version()) else name
+
+
+def _runtime(python: Interpreter) -> dict[str, object]:
+    if sys.platform != "win32":
+        return {"c_library": python.glibc or ("musl" if sys.platform == "linux" else None)}
+    folder = windows_folders("x86" if python.bits == 32 else "x86_64")[0]
+    file = OnDisk().find(f"{folder}/msvcp140.dll", any_case=True)
+    found = file and file.binary and (dotted(file.binary.file_version) or "of no known version")
+    return {"vc_redistributable": found}
+
+
+def machine_facts(python: Interpreter) -> dict[str, object]:
+    nvidia, sets = detect_nvidia(), cpu_sets()
+    search = "PATH" if sys.platform == "win32" else "LD_LIBRARY_PATH"
+    return {
+        "portwright": version("portwright"),
+        "system": _system(),
+        "architecture": platform.machine(),
+        **_runtime(python),
+        "cpu": "not known" if sets is None else " ".join(sets),
+        "python": f"{python} for {python.platform}",
+        "executable": python.executable,
+        "pip": python.installed.get("pip"),
+        "numpy": python.installed.get("numpy"),
+        "nvidia_driver": nvidia and nvidia.driver,
+        "gpus": [
+            gpu.name + (f", compute capability {dotted(gpu.capability)}" if gpu.capability else "")
+            for gpu in (nvidia.gpus if nvidia else ())
+        ],
+        "variables": [f"{name}={os.environ[name]}" for name in _VARIABLES if name in os.environ],
+        "search_path": list(filter(None, os.environ.get(search, "").split(os.pathsep))),
+    }

@@ -1,0 +1,123 @@
+"""Import a module or load a library, writing down each step so that a crash leaves a trail.
+
+This runs on Python 3.6 and later. It imports nothing native that the attempt might not.
+"""
+
+import importlib
+import importlib.machinery
+import os
+import sys
+import traceback
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+KIND, NAME, TRAIL = sys.argv[1:]
+trail = open(TRAIL, "w")  # noqa: PTH123, SIM115
+failures: "list[tuple[str, BaseException]]" = []
+
+
+def note(event: str, **values: object) -> None:
+    trail.write(ascii(dict(values, event=event)) + "\n")
+    trail.flush()
+
+
+def mapped() -> "list[str]":
+    """The libraries that the process has."""
+    try:
+        if sys.platform == "win32":
+            import ctypes
+
+            kernel, size = ctypes.WinDLL("kernel32"), ctypes.c_ulong()
+            handles, text = (ctypes.c_void_p * 4096)(), ctypes.create_unicode_buffer(32768)
+            process = ctypes.c_void_p(-1)
+            kernel.K32EnumProcessModules(
+                process, handles, ctypes.sizeof(handles), ctypes.byref(size)
+            )
+            named = (
+                h
+                for h in handles
+                if h and kernel.GetModuleFileNameW(ctypes.c_void_p(h), text, 32768)
+            )
+            return [text.value for _ in named]
+        with open("/proc/self/maps", errors="surrogateescape") as maps:  # noqa: PTH123
+            rows = [line.rstrip("\n").split(None, 5) for line in maps]
+        return list(dict.fromkeys(row[5] for row in rows if row[5:] and "x" in row[1]))
+    except (OSError, ImportError):
+        return []
+
+
+def state() -> "dict[str, object]":
+    return {"mapped": mapped(), "search": os.environ.get("PATH", "")}
+
+
+def watched(step: "Any") -> "Any":
+    def watching(loader: "Any", argument: object) -> object:
+        note("loading", path=loader.path)
+        try:
+            return step(loader, argument)
+        except BaseException as error:
+            failures.append((loader.path, error))
+            note("failed", path=loader.path, step=step.__name__, error=str(error), **state())
+            raise
+        finally:
+            note("left", path=loader.path)
+
+    return watching
+
+
+def hook(event: str, arguments: "tuple[Any, ...]") -> None:
+    if event == "os.add_dll_directory":
+        note("added", path=str(arguments[0]))
+    elif event == "ctypes.dlopen" and arguments[0]:
+        note("opening", path=os.fsdecode(arguments[0]))
+
+
+def describe(error: BaseException) -> None:
+    chain: list[BaseException] = [error]
+    while len(chain) < 50 and (chain[-1].__cause__ or chain[-1].__context__):
+        chain.append(chain[-1].__cause__ or chain[-1].__context__ or error)
+    frames = [f for link in chain for f, _ in traceback.walk_tb(link.__traceback__)]
+    opened = [f.f_locals.get("name") for f in frames if f.f_globals.get("__name__") == "ctypes"]
+    places = [
+        f for f in traceback.extract_tb(error.__traceback__)[1:] if "importlib" not in f.filename
+    ]
+    note(
+        "raised",
+        error=type(error).__name__ + ": " + str(error),
+        texts=[str(link) for link in chain],
+        absent=error.name if isinstance(error, ModuleNotFoundError) else None,
+        blamed=[path for path, e in failures if e in chain or (str(e) and str(e) in str(error))],
+        opened=[str(name) for name in opened if name],
+        place=[places[-1].filename, places[-1].lineno] if places else None,
+        sys_path=[str(entry) for entry in sys.path],
+        numpy=str(getattr(sys.modules.get("numpy"), "__version__", "")),
+        **state(),
+    )
+
+
+def main() -> None:
+    for name in ("create_module", "exec_module"):
+        loader = importlib.machinery.ExtensionFileLoader
+        setattr(loader, name, watched(getattr(loader, name)))
+    if hasattr(sys, "addaudithook"):
+        sys.addaudithook(hook)
+    del sys.argv[1:]
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path[0] = ""  # as `python -c` has it
+    try:
+        if KIND == "module":
+            module = importlib.import_module(NAME)
+            folders = list(getattr(module, "__path__", []))
+            note("done", path=getattr(module, "__file__", None), folders=folders)
+        else:
+            importlib.import_module("ctypes").CDLL(NAME)
+            note("done", path=NAME, folders=[])
+    except BaseException as error:
+        describe(error)
+    sys.stderr.flush()
+    os._exit(0)  # a thread that the package started must not keep us waiting
+
+
+main()

@@ -1,0 +1,96 @@
+"""Import failures that are Python's, not the loader's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from portwright.diagnose.interpreter import Interpreter
+from portwright.loader.faults import listing
+from portwright.model.findings import Finding
+
+_NUMPY_ABI = re.compile(
+    r"compiled using NumPy 1\.x|_ARRAY_API not found|numpy\.(dtype|ndarray|ufunc) size changed"
+    r"|numpy\._?core\.\w+ failed to import|compiled against (NumPy )?(C-)?(ABI|API) version"
+)
+_POSIX_ONLY = {
+    "fcntl",
+    "grp",
+    "pwd",
+    "resource",
+    "termios",
+    "syslog",
+    "posix",
+    "readline",
+    "_curses",
+}
+_WINDOWS_ONLY = {"msvcrt", "winreg", "winsound", "_winapi", "nt"}
+
+
+def owner(path: str) -> str | None:
+    """The distribution that installed a file."""
+    for site in Path(path).parents:
+        entry = Path(path).relative_to(site).as_posix().encode(errors="replace") + b","
+        for record in site.glob("*.dist-info/RECORD"):
+            with suppress(OSError):
+                if entry in record.read_bytes():
+                    return record.parent.name.partition("-")[0].replace("_", "-")
+    return None
+
+
+def numpy_mismatch(text: str, numpy: str, path: str | None) -> Finding | None:
+    if not numpy[:1].isdecimal() or not _NUMPY_ABI.search(text):
+        return None
+    name = Path(path).name if path else "An extension module"
+    package = (path and owner(path)) or "the package"
+    newer = re.search(r"API version|Expected (9[6-9]|\d{3}) from C header, got 8\d\b", text)
+    old = re.search(r"NumPy 1\.x|_ARRAY_API|dtype size changed|ABI version 0x1", text)
+    if not numpy.startswith("1.") and (old or not newer):
+        message = f"{name} was built against NumPy 1, and can't run with NumPy {numpy}."
+        hint = f'Upgrade {package}, or go back with `pip install "numpy<2"`.'
+    else:
+        message = f"{name} was built against a newer NumPy than {numpy}."
+        hint = f"Run `pip install --upgrade numpy`, or use an older release of {package}."
+    return Finding("numpy-abi", "error", message, hint, path)
+
+
+def _files_for(name: str, folders: Sequence[str]) -> Iterator[Path]:
+    *packages, last = name.split(".")
+    for folder in folders:
+        with suppress(OSError, ValueError):
+            beside = Path(folder, *packages).absolute().iterdir()
+            yield from sorted(
+                p for p in beside if re.fullmatch(rf"{re.escape(last)}\.(.*\.)?(so|pyd)", p.name)
+            )
+
+
+def not_found(
+    name: str, folders: Sequence[str], python: Interpreter, place: tuple[str, int] | None
+) -> Finding:
+    path, line = place or (None, None)
+    here = Path(name.partition(".")[0])
+    if files := list(_files_for(name, folders)):
+        if "." in name and here.is_dir() and not files[0].is_relative_to(here.absolute()):
+            message = (
+                f"The folder {here} here was imported in place of the package that has {name}."
+            )
+            return Finding(
+                "source-shadows-wheel", "error", message, "Run it from another folder.", path, line
+            )
+        message = (
+            f"{name} is there only as {listing([file.name for file in files])}, which {python} "
+            f"for {python.platform} does not import."
+        )
+        package = owner(str(files[0])) or "the package"
+        hint = f"It was installed for another Python. Install {package} again with this one's pip."
+        return Finding("wrong-python", "error", message, hint, files[0].as_posix())
+    message = f"{python} at {python.executable} has no module {name}."
+    hint = "Install the package that has it, or give --python the interpreter that you meant."
+    if name in (_POSIX_ONLY if python.platform.startswith("win") else _WINDOWS_ONLY):
+        message = f"Python has no module {name} on this system."
+        hint = "The package that imports it doesn't support this system. Tell its makers."
+    elif "." in name:
+        hint = "Its package is there but incomplete, or of another version. Install that again."
+    return Finding("missing-module", "error", message, hint, path, line)

@@ -1,0 +1,40 @@
+"""The containers in which CUDA keeps GPU code. Only their headers are read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from portwright.formats.binary import Corrupt, Data, GpuCode, Reader, Span, release
+
+_MAGIC = b"\x50\xed\x55\xba"
+_PTX, _COMPILED = 1, 2
+_SUFFIXES = {0x100000: "a", 0x200000: "f"}
+_ENTRY_BYTES = 48
+_WHAT = "GPU code"
+
+
+def _entries(reader: Reader, offset: int, end: int) -> Iterator[GpuCode]:
+    while offset < end:
+        kind, header, size, minor, major, capability, flags = reader.unpack(
+            "H2xIQ8xHHI8xQ", offset, _WHAT
+        )
+        offset += header + size
+        if header < _ENTRY_BYTES or offset > end:
+            raise Corrupt("an entry of its GPU code has an impossible size")
+        if kind in (_PTX, _COMPILED):
+            suffix = next((letter for bit, letter in _SUFFIXES.items() if flags & bit), "")
+            yield GpuCode(capability, suffix, (major, minor) if kind == _PTX else None)
+
+
+def read_fatbins(data: Data, span: Span) -> Iterator[GpuCode]:
+    """A section holds one container for each source file, with padding between them."""
+    reader, (offset, size) = Reader(data), span
+    reader.require(offset, size, _WHAT)
+    end = offset + size
+    while (offset := data.find(_MAGIC, offset, min(offset + 2**16, end))) >= 0:
+        header, length = reader.unpack("6xHQ", offset, _WHAT)
+        if header < 16 or offset + header + length > end:
+            raise Corrupt("a container of its GPU code has an impossible size")
+        yield from _entries(reader, offset + header, offset + header + length)
+        offset += header + length
+        release(data)

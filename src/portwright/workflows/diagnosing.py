@@ -1,0 +1,79 @@
+"""`doctor`: why a module, a library or a program fails on this machine."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from portwright.diagnose.imports import diagnose_import
+from portwright.diagnose.interpreter import find_interpreter
+from portwright.diagnose.machine import machine_facts
+from portwright.diagnose.process import NATIVE_FORMAT
+from portwright.diagnose.programs import diagnose_program
+from portwright.host.context import file_errors
+from portwright.host.settings import SettingsStack
+from portwright.loader.files import OnDisk
+from portwright.model.findings import Failure, Finding, Report, Skipped
+from portwright.workflows.auditing import audit_files
+from portwright.workflows.explaining import error_number, explain_code
+
+IMPORT_SECONDS, PROGRAM_SECONDS = 300, 5
+_FILE_NAME = re.compile(r"\.(exe|dll|pyd|whl|so(\.\d+)*)$", re.IGNORECASE)
+
+
+def _file(
+    path: Path, arguments: Sequence[str], python: str | None, timeout: float | None
+) -> Report:
+    if not (file := OnDisk().find(path.absolute().as_posix(), any_case=False)):
+        raise Failure("missing-file", f"There is no file {path}.", "Check the path.")
+    if not file.binary:
+        if file.damage or re.search(r"(?i)\.(exe|dll|pyd|so)$", path.name):
+            message = (
+                f"{path.name} is damaged, or is not a binary: {file.damage or 'it has no header'}."
+            )
+            return Report(
+                (Finding("bad-binary", "error", message, "Download it again.", file.path),)
+            )
+        hint = "Give a module's name, a library or a program. `portwright audit` takes packages."
+        raise Failure("unknown-file", f"{path.name} is not a program or a library.", hint)
+    if file.binary.format != NATIVE_FORMAT:
+        audit = audit_files(path)
+        reason = "It is for another system, so it was audited as for a clean machine of that kind."
+        return replace(audit, skipped=(Skipped(f"Trying {path.name}", reason), *audit.skipped))
+    if file.binary.is_program:
+        return diagnose_program(path.resolve(), arguments, timeout or PROGRAM_SECONDS)
+    interpreter = find_interpreter(python)
+    return diagnose_import("library", str(path.absolute()), interpreter, timeout or IMPORT_SECONDS)
+
+
+def diagnose_load(
+    subject: str | PathLike[str] | None = None,
+    arguments: Sequence[str] = (),
+    *,
+    python: str | PathLike[str] | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> Report:
+    """Import a module, load a library or start a program in a child process, and explain a failure.
+
+    With no subject, the report's `details` have this machine's facts, as `machine`.
+    """
+    chosen, timeout = python and str(python), SettingsStack(settings, None).resolve().timeout
+    if subject is None:
+        return Report(details={"machine": machine_facts(find_interpreter(chosen or None))})
+    text = str(subject)
+    if error_number(text) is not None and not Path(text).is_file():
+        return explain_code(text)
+    is_name = all(map(str.isidentifier, text.split("."))) and not _FILE_NAME.search(text)
+    with file_errors(Path(text)):
+        if is_name and not Path(text).is_file() and isinstance(subject, str):
+            interpreter = find_interpreter(chosen or None)
+            return diagnose_import("module", text, interpreter, timeout or IMPORT_SECONDS)
+        path = Path(text if Path(text).exists() else shutil.which(text) or text)
+        if not path.exists() and re.fullmatch(r"[\w-]+", text):
+            hint = f"Give the name that you import, such as {text.replace('-', '_')}, or a file."
+            raise Failure("missing-file", f"{text} is neither a module's name nor a file.", hint)
+        return _file(path, arguments, chosen or None, timeout)

@@ -1,0 +1,92 @@
+"""`repair`: a copy of a wheel with its libraries, audited before it is delivered."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from portwright.audit.examine import examine
+from portwright.audit.intake import read_subject
+from portwright.audit.loading import Loading
+from portwright.formats.wheel import ZIP_EPOCH, read_wheel
+from portwright.host.context import file_errors
+from portwright.model.events import Output, Progress, Step
+from portwright.model.findings import Artifact, Failure, Report, Skipped
+from portwright.repair.bundle import bundle
+from portwright.repair.plan import Plan, plan_repair
+from portwright.workflows.auditing import caller_settings, provider_search
+from portwright.workflows.options import Access
+
+# A new RECORD would hide that files were changed.
+_BEYOND_REPAIR = ("bad-binary", "bad-record")
+
+
+def plan_for(loading: Loading, folders: Sequence[Path], *, ambient: bool) -> Plan:
+    if not loading.subject.platforms:
+        return Plan()
+    return plan_repair(loading.links, loading.is_provided, folders, ambient=ambient)
+
+
+def deliver(wheel: Path, out: Path) -> Path:
+    """Put a wheel into a folder whole, or not at all."""
+    with file_errors(out):
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".portwright-", dir=out) as staging:
+            return Path(shutil.copy(wheel, staging)).replace(out / wheel.name)
+
+
+def _check_folders(wheel: Path, out: Path, folders: Sequence[Path]) -> None:
+    for folder in folders:
+        if not folder.is_dir():
+            raise Failure("missing-file", f"There is no folder {folder}.", "Check --add-path.")
+    if out.exists() and not out.is_dir():
+        raise Failure("file-error", f"{out} is not a folder.", "Give --out a folder.")
+    if out.resolve() in (wheel.parent.resolve(), wheel.resolve().parent):
+        message = f"The copy would take the place of {wheel} itself."
+        raise Failure("file-error", message, "Give --out another folder.")
+
+
+def repair_wheel(
+    wheel: str | PathLike[str],
+    *,
+    out: str | PathLike[str] = "wheelhouse",
+    add_paths: Sequence[str | PathLike[str]] = (),
+    settings: Mapping[str, object] | None = None,
+    config: str | PathLike[str] | None = None,
+    access: Access | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Bundle what a Windows or Linux wheel lacks into a copy. `details` has `bundled`."""
+    path, folders, tell = Path(wheel), list(map(Path, add_paths)), progress or (lambda event: None)
+    with file_errors(path), tempfile.TemporaryDirectory(prefix="portwright-") as scratch:
+        original, find = read_wheel(path), provider_search(access, progress)
+        _check_folders(path, Path(out), folders)
+        chosen = caller_settings(settings, config).resolve(original.name)
+        tell(Step(f"Repairing {path}"))
+        before = examine(read_subject(path), chosen, find)
+        if any(platform.system == "macOS" for platform in before.loading.subject.platforms):
+            raise Failure("wrong-wheel", "A wheel for macOS can't be repaired.", "Use delocate.")
+        if broken := [finding for finding in before.errors if finding.code in _BEYOND_REPAIR]:
+            return Report(tuple(broken), details={"bundled": []})
+        plan = plan_for(before.loading, folders, ambient=True)
+        epoch = os.environ.get("SOURCE_DATE_EPOCH", "")
+        copy, findings = bundle(
+            original,
+            plan,
+            Path(scratch),
+            epoch=int(epoch) if epoch.isdecimal() else ZIP_EPOCH,
+            log=lambda data: tell(Output(data.decode(errors="replace"))),
+        )
+        after = examine(read_subject(copy.path), chosen, find)
+        findings += [replace(finding, subject=None) for finding in after.verdict.findings]
+        if after.errors:
+            skipped = Skipped(f"Delivering {copy.path.name}", "It still has errors.")
+            return Report(tuple(findings), (), (skipped,), {"bundled": []})
+        artifact = Artifact(deliver(copy.path, Path(out)))
+    details = {"bundled": [str(file) for file in plan.bundle.values()]}
+    return Report(tuple(findings), (artifact,), tuple(after.verdict.skipped), details)

@@ -1,0 +1,112 @@
+import re
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from driving import report
+from forging import contents
+from making import make_wheel, make_zip, members, write_files
+
+from portwright import Failure, repair_wheel, verify_wheel
+
+pytestmark = pytest.mark.compiled
+WINDOWS = "cp312-cp312-win_amd64"
+
+
+def libraries(result):
+    names = (
+        name.rpartition("/")[2]
+        for name in members(result.artifacts[0].path)
+        if re.search(r"-[0-9a-f]{8,}\.", name)
+    )
+    return sorted(re.sub(r"-[0-9a-f]{8,}", "-HASH", name) for name in names)
+
+
+@pytest.mark.wine
+def test_a_windows_wheel_gets_its_dlls_under_new_names_and_then_imports(windows, tmp_path):
+    b = windows.library("b.dll", ["g"])
+    a = windows.library("a.dll", ["e"], b, calls=["g"])
+    own = windows.library("own.dll", ["f"], a, calls=["e"])
+    files = {
+        "demo/__init__.py": "",
+        "demo/own.dll": own,
+        "demo/m.pyd": windows.module(own, calls=["f"]),
+    }
+    wheel = make_wheel(tmp_path, tag=WINDOWS, files=contents(files))
+    before = wheel.read_bytes()
+    write_files(tmp_path / "arm", {"a.dll": windows.library("a.dll", ["e"], arch="aarch64").bytes})
+    write_files(tmp_path / "x:64", {"A.dll": a.bytes, "b.dll": b.bytes})
+    result = repair_wheel(wheel, add_paths=["arm", "x:64"])
+    assert (result.findings, libraries(result)) == ((), ["a-HASH.dll", "b-HASH.dll"])
+    assert wheel.read_bytes() == before
+    # Only the wheel's own DLL needs them, so they are found wherever that is.
+    assert not [
+        name for name in members(result.artifacts[0].path) if ".libs/" in name and ".dll" in name
+    ]
+    assert verify_wheel(result.artifacts[0].path).artifacts[0].tested
+    again = repair_wheel(wheel, add_paths=["x:64"], out="again")
+    assert again.artifacts[0].path.read_bytes() == result.artifacts[0].path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "codes", "exit_code"),
+    [
+        ("nvcuda.dll", ["needs-gpu-driver"], 0),
+        ("user32.dll", [], 0),
+        ("ucrtbased.dll", ["debug-runtime"], 1),
+    ],
+)
+def test_drivers_and_system_and_debug_libraries_are_never_bundled(
+    windows, tmp_path, name, codes, exit_code
+):
+    forbidden = windows.library(name, ["g"])
+    a = windows.library("a.dll", ["f"], forbidden, calls=["g"])
+    files = {"demo/__init__.py": "", "demo/m.pyd": windows.module(a, calls=["f"]).bytes}
+    write_files(tmp_path / "libs", {"a.dll": a.bytes, name: forbidden.bytes})
+    answer = report("repair", make_wheel(tmp_path, tag=WINDOWS, files=files), "--add-path", "libs")
+    assert (answer["codes"], answer["exit"]) == (codes, exit_code)
+    delivered = [member for wheel in tmp_path.glob("wheelhouse/*") for member in members(wheel)]
+    assert len([member for member in delivered if member.endswith(".dll")]) == (not exit_code)
+
+
+def test_a_linux_wheel_gets_its_libraries_and_a_manylinux_tag(linux, tmp_path):
+    b = linux.library("libb.so.1", ["g"], linux.libc, calls=["getpid"])
+    a = linux.library("liba.so.1", ["f"], b, calls=["g"])
+    driver = linux.library("libcuda.so.1", ["h"])
+    files = {
+        "demo/__init__.py": "",
+        "demo/m.so": linux.module(a, linux.libc, calls=["f", "getpid"]),
+        "demo/gpu.so": linux.module(driver, name="gpu", calls=["h"]),
+    }
+    write_files(
+        tmp_path / "libs", contents({"liba.so.1": a, "libb.so.1": b, "libcuda.so.1": driver})
+    )
+    result = repair_wheel(
+        make_wheel(tmp_path, tag="cp311-abi3-linux_x86_64", files=contents(files)),
+        add_paths=["libs"],
+    )
+    assert [finding.code for finding in result.findings] == ["needs-gpu-driver"]
+    assert libraries(result) == ["liba-HASH.so.1", "libb-HASH.so.1"]
+    assert "manylinux" in result.artifacts[0].path.name
+    with zipfile.ZipFile(result.artifacts[0].path) as zip_:
+        zip_.extractall("site")
+    subprocess.check_call([sys.executable, "-c", "import demo.m"], cwd="site")
+
+
+def test_what_cannot_be_found_is_all_named_and_nothing_is_delivered(windows, tmp_path):
+    module = windows.module(
+        windows.library("a.dll", ["f"]), windows.library("b.dll", ["g"]), calls=["f", "g"]
+    )
+    result = repair_wheel(make_wheel(tmp_path, tag=WINDOWS, files={"m.pyd": module.bytes}))
+    assert [finding.chain[-1] for finding in result.findings] == ["a.dll", "b.dll"]
+    assert (result.exit_code, result.artifacts) == (1, ())
+    assert not (tmp_path / "wheelhouse").exists()
+
+
+def test_the_original_is_never_replaced_nor_its_changes_hidden(tmp_path):
+    wheel = make_wheel(tmp_path / "wheelhouse")
+    with pytest.raises(Failure, match="take the place of"):
+        repair_wheel(wheel)
+    make_zip(wheel, {**members(wheel), "demo.py": "changed"})
+    assert [finding.code for finding in repair_wheel(wheel, out="out").findings] == ["bad-record"]
