@@ -23,6 +23,18 @@ def only_finding(*args):
     return finding
 
 
+@pytest.mark.parametrize("options", [[], ["--no-test"]])
+def test_a_wheel_that_fails_the_audit_is_not_delivered(tmp_path, options):
+    c_project(
+        tmp_path / "p",
+        extension="libraries=['d3dx9_43']",
+        top="void D3DXCheckVersion();",
+        on_import="D3DXCheckVersion()",
+    )
+    finding = only_finding("p", *options)
+    assert (finding["code"], finding["chain"][-1]) == ("missing-dll", "d3dx9_43.dll")
+
+
 def test_the_first_error_is_shown_and_other_jobs_go_on(tmp_path, monkeypatch):
     monkeypatch.delenv("PORTWRIGHT_DIALECT")
     c_project(tmp_path / "bad", "bad", top="#warning noise\nint first = ;\nint second = ;")
