@@ -10,14 +10,17 @@ from portwright.model.events import Event, Output, Step, Transfer
 from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, Trial
 
 if TYPE_CHECKING:
+    from portwright.workflows.advising import explain_install
     from portwright.workflows.auditing import audit_files
     from portwright.workflows.building import build_wheels
     from portwright.workflows.caching import clear_cache, list_cache
     from portwright.workflows.diagnosing import diagnose_load
     from portwright.workflows.explaining import explain_code
+    from portwright.workflows.installing import install_packages
     from portwright.workflows.options import Access
     from portwright.workflows.repairing import repair_wheel
     from portwright.workflows.running import Streams, run_command, verify_wheel
+    from portwright.workflows.supporting import support_grid
 
 __all__ = [
     "Access",
@@ -37,9 +40,12 @@ __all__ = [
     "clear_cache",
     "diagnose_load",
     "explain_code",
+    "explain_install",
+    "install_packages",
     "list_cache",
     "repair_wheel",
     "run_command",
+    "support_grid",
     "verify_wheel",
 ]
 
@@ -51,9 +57,12 @@ _WORKFLOWS = {
     "clear_cache": "caching",
     "diagnose_load": "diagnosing",
     "explain_code": "explaining",
+    "explain_install": "advising",
+    "install_packages": "installing",
     "list_cache": "caching",
     "repair_wheel": "repairing",
     "run_command": "running",
+    "support_grid": "supporting",
     "verify_wheel": "running",
 }
 

@@ -117,6 +117,37 @@ def test_abi3(audit, windows, options, mention):
     assert all(mention in finding.message for finding in result.findings)
 
 
+def test_a_module_that_python_would_not_import(audit, windows, linux):
+    assert found(audit({"m.pyd": windows.module(python="python27.dll")})) == [
+        ("wrong-python", "error")
+    ]
+    for name in ("m.cp312-win_arm64.pyd", "m.so"):
+        assert found(audit({name: windows.module()})) == [("wrong-python", "error")]
+    foreign = {"m.cpython-312-aarch64-linux-gnu.so": linux.module()}
+    assert found(audit(foreign, LINUX)) == [("wrong-python", "error")]
+    assert found(audit({"n.cp312-win_amd64.pyd": windows.module()})) == [
+        ("no-entry-point", "warning")
+    ]
+
+
+def test_look_alikes_are_no_faults(audit, windows, linux):
+    musl = linux.module(linux.library("libc.musl-x86_64.so.1", ["atexit"]), calls=["atexit"])
+    assert not found(audit({"m.so": musl}, "cp312-cp312-musllinux_1_2_x86_64"))
+    other = windows.library("other.dll", ["PyOwn_Thing"])
+    module = windows.module(
+        other, python="python3.dll", on_import="void PyOwn_Thing(); PyOwn_Thing()"
+    )
+    assert not found(
+        audit({"m.pyd": module}, "cp310-abi3-win_amd64", settings={"external-dlls": "other.dll"})
+    )
+
+
+def test_a_plain_library_whose_own_is_off_the_path(audit, linux):
+    inner = linux.library("libb.so", ["g"])
+    files = {"p/liba.so": linux.library("liba.so", ["f"], inner, calls=["g"]), "p/libb.so": inner}
+    assert found(audit(files, LINUX)) == [("off-search-path", "warning")]
+
+
 def test_runtimes_editions_and_versions_of_windows(audit, windows):
     assert found(audit({"m.pyd": needing(windows, "msvcrt.dll")})) == [
         ("mixed-runtimes", "warning")

@@ -127,8 +127,12 @@ def test_limits_are_refused_from_headers_alone(tmp_path):
     assert found(tmp_path / "a.tar") == found(tmp_path / "a.zip") == [("too-large", "error")]
 
 
-def test_a_member_that_inflates_past_its_stated_size_is_damage(tmp_path):
-    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as zip_:
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_member_that_inflates_past_its_stated_size_is_damage(tmp_path, method):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as zip_:
+        zip_.writestr("whole.txt", bytes(2**22))
+    assert not found(tmp_path / "a.zip")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as zip_:
         zip_.writestr("a.dll", bytes(2**25))
         zip_.infolist()[0].file_size = 10
     assert found(tmp_path / "a.zip") == [("bad-archive", "error")]

@@ -137,6 +137,17 @@ def test_a_failure_that_the_package_hides_or_swallows(linux, tmp_path):
 
 
 @pytest.mark.compiled
+def test_a_library_that_is_cut_off_or_asked_for_by_name(linux, tmp_path, monkeypatch):
+    inner = linux.library("libb.so", ["g"], top="char filler[99999] = {1};")
+    write_files(tmp_path, {"liba.so": linux.library("liba.so", ["f"], inner, calls=["g"]).bytes})
+    write_files(tmp_path, {"demo.py": "import ctypes; ctypes.CDLL('liba.so')"})
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert "liba.so needs libb.so" in only(doctor("demo"), "missing-library")
+    write_files(tmp_path, {"libb.so": inner.bytes[:1000]})
+    assert "libb.so" in only(doctor("demo"), "bad-binary")
+
+
+@pytest.mark.compiled
 def test_an_instruction_that_this_cpu_lacks(linux, tmp_path):
     # No CPU has both.
     name, code = (

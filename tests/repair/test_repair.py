@@ -94,6 +94,32 @@ def test_a_linux_wheel_gets_its_libraries_and_a_manylinux_tag(linux, tmp_path):
     subprocess.check_call([sys.executable, "-c", "import demo.m"], cwd="site")
 
 
+def test_a_tag_that_no_longer_holds_is_dropped(linux, tmp_path):
+    libc = linux.library("libc.so.6", ["getpid"], version="GLIBC_2.28")
+    old, new = (linux.library("liba.so.1", [name], libc, calls=["getpid"]) for name in ("e", "f"))
+    write_files(tmp_path, {"old/liba.so.1": old.bytes, "new/liba.so.1": new.bytes})
+    files = {"m.so": linux.module(new, libc, calls=["f", "getpid"]).bytes}
+    wheel = make_wheel(tmp_path, tag="cp311-abi3-manylinux_2_17_x86_64", files=files)
+    result = repair_wheel(wheel, add_paths=["old", "new"])
+    assert [finding.code for finding in result.findings] == ["retagged"]
+    assert result.artifacts[0].path.name == "demo-1.0-cp311-abi3-manylinux_2_28_x86_64.whl"
+    assert result.details["bundled"] == [str(tmp_path / "new/liba.so.1")]
+
+
+def test_a_spare_binary_for_another_machine_does_not_stop_it(windows, tmp_path):
+    a, spare = windows.library("a.dll", ["f"]), windows.library("x.dll", ["f"], arch="i686")
+    files = {
+        "demo/__init__.py": "",
+        "demo/m.pyd": windows.module(a, calls=["f"]),
+        "demo/x.dll": spare,
+    }
+    result = repair_wheel(
+        make_wheel(tmp_path, tag=WINDOWS, files=contents(files)), add_paths=[a.path.parent]
+    )
+    assert libraries(result) == ["a-HASH.dll"]
+    assert members(result.artifacts[0].path)["demo/x.dll"] == spare.bytes
+
+
 def test_what_cannot_be_found_is_all_named_and_nothing_is_delivered(windows, tmp_path):
     module = windows.module(
         windows.library("a.dll", ["f"]), windows.library("b.dll", ["g"]), calls=["f", "g"]

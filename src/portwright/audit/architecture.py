@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from portwright.audit.loading import Loading
 from portwright.audit.subject import SYSTEMS, Subject, is_module
 from portwright.audit.verdict import Verdict
@@ -10,6 +12,7 @@ from portwright.loader.clean_linux import libc_of
 from portwright.loader.faults import listing
 from portwright.loader.files import File
 from portwright.model.findings import Skipped
+from portwright.model.platform import Platform
 
 
 def _platform(binary: Binary) -> str:
@@ -49,7 +52,9 @@ def _check_claim(loading: Loading, verdict: Verdict) -> None:
     for platform, files in _by_platform(foreign).items():
         modules = [f for f in files if is_module(f) and f.path.partition(".")[0] not in fitting]
         # An extra copy for another platform is never loaded. A module, or the only one, will be.
-        harmless = fitting and not modules
+        launchers = subject.kind != "wheel" and all(f.binary and f.binary.is_program for f in files)
+        own_system = subject.platforms[0].system in platform
+        harmless = (fitting and not modules) or (launchers and not own_system)
         verdict.add(
             "wrong-architecture",
             "warning" if harmless else "error",
@@ -86,6 +91,13 @@ def check_architecture(loading: Loading, verdict: Verdict) -> None:
     else:
         _check_mixture(subject, verdict)
     platforms = list(_by_platform(list(subject.fitting())))
+    platforms = [name for name in platforms if f"{name} with musl" not in platforms]
+    for tag in {tag.platform for tag in subject.wheel.tags} - {"any"} if subject.wheel else ():
+        if not re.fullmatch(r"\w+", tag):
+            message = f"No installer knows the platform {tag!r} in the wheel's name."
+            verdict.add("bad-wheel", "error", message, "Give the file its own name back.")
+        elif not Platform.of_tag(tag):
+            verdict.skipped.append(Skipped(f"The tag {tag}", "Its platform is not modelled."))
     verdict.need("platforms", platforms, *([" or ".join(platforms)] if platforms else []))
     if apple := [file for file, _ in subject.binaries("Mach-O")]:
         verdict.skipped.append(Skipped(_names(apple), "The loader of macOS is not modelled."))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from portwright.audit.loading import PYTHON, Loading
@@ -18,7 +19,7 @@ from portwright.model.findings import Finding, Skipped
 _ON_EVERY_MACHINE = (None, PYTHON, windows.SYSTEM, linux.SYSTEM)
 
 
-def _weighed(loading: Loading, link: Link, finding: Finding) -> Finding:
+def _weighed(loading: Loading, link: Link, finding: Finding, has_entries: bool) -> Finding:
     """Some libraries are absent from a clean machine through no fault of the package."""
     origin = origin_of(link.need.name) if link.missing else None
     if origin and origin.kind == "driver":
@@ -32,18 +33,30 @@ def _weighed(loading: Loading, link: Link, finding: Finding) -> Finding:
         if root and root.is_program:
             message = f"{finding.message} Python's copy serves only if its folder is on PATH."
             return replace(finding, severity="warning", message=message)
+    if not loading.subject.wheel and "portwright repair" in finding.hint:
+        hint = re.sub(r"Bundle it with `[^`]+`", "Ship it where the loader looks", finding.hint)
+        finding = replace(finding, hint=hint.replace(", or require the wheel that has it", ""))
+    if has_entries and not loading.is_entry(link.chain[0]) and finding.severity == "error":
+        # Such a library is a plug-in or a spare, and the rest works without it.
+        message = f"{finding.message} No module or program needs {link.chain[0].name} to load."
+        return replace(finding, message=message)
     return finding
 
 
 def _check_faults(loading: Loading, verdict: Verdict) -> None:
+    has_entries = any(loading.is_entry(graph.root) for graph in loading.graphs)
     for link, others in distinct(loading.graphs):
         if finding := link_fault(link, here=False):
-            finding = _weighed(loading, link, finding)
+            finding = _weighed(loading, link, finding, has_entries)
             also = f" {others} more {'file needs' if others == 1 else 'files need'} it."
             verdict.findings.append(replace(finding, message=finding.message + also * bool(others)))
     for chain, symbols in undefined(loading.graphs):
         finding = symbol_fault(chain, symbols)
-        if not loading.is_entry(chain[0]):
+        if not loading.is_entry(chain[0]) or not (
+            loading.subject.wheel
+            or is_module(chain[0])
+            or (chain[0].binary and chain[0].binary.is_program)
+        ):
             message = f"{finding.message} It loads only into a program that does."
             finding = replace(finding, severity="warning", message=message)
         verdict.findings.append(finding)
@@ -69,29 +82,39 @@ def _off_path(loading: Loading, link: Link, library: File, first: File | None) -
     )
 
 
-def _excuse(loading: Loading, link: Link, library: File) -> str | None:
+def _excuse(loading: Loading, link: Link, library: File, hosted: bool) -> str | None:
+    """`hosted` says that some module or program of the package loads the library."""
     root, setup = link.chain[0], loading.setup
-    if not loading.is_entry(root):
-        return "That is up to whatever loads the library that needs them."
-    legacy = (loading.oldest_python or 8) < 8 and root.binary and root.binary.format == "PE"
+    is_entry, is_windows = loading.is_entry(root), root.binary and root.binary.format == "PE"
+    if hosted and not is_entry:
+        return "Only plug-ins miss them, and their host has loaded them by then."
+    legacy = is_windows and ((loading.oldest_python or 8) < 8 or loading.subject.is_for_python_2)
     source = None if root.binary and root.binary.is_program else setup.may_reach(library)
-    source = source or (None if is_module(root) else setup.sets_path)
-    source = source or (setup.sets_path if legacy else None)
-    return source and f"{source} seems to see to it, by a path that only running it would tell."
+    source = source or (setup.sets_path if legacy or not is_module(root) else None)
+    if source and (is_entry or is_windows):
+        return f"{source} seems to see to it, by a path that only running it would tell."
+    return None
 
 
 def _check_search(loading: Loading, verdict: Verdict) -> None:
-    direct = [g for g in loading.graphs if not any(link.off_path for link in g.links)]
-    brought_by = {file: g.root for g in reversed(direct) if is_module(g.root) for file in g.files}
-    excused, reported = dict[str, dict[str, None]](), set[File]()
+    entries = [graph for graph in loading.graphs if loading.is_entry(graph.root)]
+    direct = [g for g in entries if is_module(g.root) and not any(k.off_path for k in g.links)]
+    brought_by = {file: graph.root for graph in reversed(direct) for file in graph.files}
+    hosted = {file for graph in entries for file in graph.files}
+    excused, reported, loose = dict[str, dict[str, None]](), set[File](), list[Finding]()
     for link in loading.links:
         if link.off_path and (library := link.file):
-            if excuse := _excuse(loading, link, library):
+            if excuse := _excuse(loading, link, library, library in hosted):
                 excused.setdefault(excuse, {})[library.name] = None
             elif library not in reported:
                 reported.add(library)
                 first = brought_by.get(library) if is_module(link.chain[0]) else None
-                verdict.findings.append(_off_path(loading, link, library, first))
+                finding = _off_path(loading, link, library, first)
+                (verdict.findings if loading.is_entry(link.chain[0]) else loose).append(finding)
+    for finding in loose[:1]:
+        more = f" The same goes for {len(loose) - 1} more libraries." * (len(loose) > 1)
+        message = f"{finding.message} Whatever loads it must load that first.{more}"
+        verdict.findings.append(replace(finding, severity="warning", message=message))
     for excuse, names in excused.items():
         verdict.skipped.append(Skipped(f"Whether {listing(list(names))} will be found", excuse))
 

@@ -46,7 +46,9 @@ def _add_binary(subject: Subject, path: str, data: Data, *, cpu: bool) -> None:
     if not file.binary and not file.damage:
         # A linker script or a flattened link is short text, and harms nothing until it is needed.
         is_text = re.fullmatch(rb"[\t\n\r -~]{1,4096}", data[:4097])
-        harmless = data[:4] == b"\x7fELF" or (is_text and re.search(r"(^|/)lib[^/]*\.so", path))
+        harmless = data[:4] in (b"\x7fELF", b"\0asm") or (
+            is_text and re.search(r"(^|/)lib[^/]*\.so", path)
+        )
         if not LIBRARY_NAME.search(path) and subject.kind != "binary":
             return
         if not harmless:

@@ -55,7 +55,8 @@ class Loading:
     def is_entry(self, file: File) -> bool:
         """Whether it is loaded by itself: a module, a program, or a library for ctypes."""
         program = file.binary and file.binary.is_program
-        return bool(program) or is_module(file) or file.path in self.setup.preloaded
+        named = file.path in self.setup.preloaded or self.subject.kind == "binary"
+        return bool(program) or is_module(file) or named
 
     def _load_all(self) -> Iterator[LoadGraph]:
         """Modules and programs first, and then the libraries that none of them needs."""
@@ -76,6 +77,8 @@ class Loading:
     def _elsewhere(self, name: str, parent: File) -> File | None:
         kind = parent.binary and (parent.binary.format, parent.binary.machine)
         named = self._by_name.get(name.lower(), [])
+        if self.subject.surroundings:
+            named = [*filter(None, [self.subject.view.find(name, any_case=False)])]
         if parent.binary and parent.binary.format == "ELF":
             named = [f for f in named if f.binary and name in (f.name, f.binary.soname)]
         return next(
@@ -87,6 +90,8 @@ class Loading:
             python = PYTHON_DLL.fullmatch(name)
             if in_python and (python or comes_with_python(name, self.oldest_python)):
                 return None if python and python[4] else PYTHON
+            if in_python and self.subject.is_for_python_2 and name.lower() == "msvcr90.dll":
+                return PYTHON
             if name.lower() in self._by_name:
                 return None
             if self.settings.vc_redist and absent_group(name) == "vc-redist":

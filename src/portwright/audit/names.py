@@ -70,11 +70,15 @@ def _check_length(subject: Subject, verdict: Verdict) -> None:
 
 def check_names(subject: Subject, verdict: Verdict) -> None:
     systems = {platform.system for platform in subject.platforms}
-    formats = {binary.format for _, binary in subject.binaries()}
+    libraries = {binary.format for _, binary in subject.binaries() if not binary.is_program}
+    formats = libraries or {binary.format for _, binary in subject.binaries()}
     released = subject.kind in ("archive", "folder") and formats and "PE" not in formats
+    folders = _folders(subject.names)
+    if both := sorted(folders.intersection(subject.names) - subject.links.keys()):
+        message = f"{listing(both)} is both a file and a folder, so it can't be unpacked anywhere."
+        verdict.add("illegal-name", "error", message, _RENAME, both[0])
     if released or (systems and "Windows" not in systems):
         return
-    folders = _folders(subject.names)
     everything = sorted({*subject.names, *folders})
     for name in everything:
         if _RESERVED.fullmatch(last := posixpath.basename(name)):

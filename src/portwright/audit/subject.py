@@ -23,14 +23,13 @@ SYSTEMS = {format_: system for system, format_ in FORMATS.items()}
 
 
 def is_module(file: File) -> bool:
-    binary = file.binary
-    if not binary or binary.is_program:
-        return False
-    if not file.name.lower().endswith(".pyd" if binary.format == "PE" else ".so"):
+    """Whether it has the function by which Python would import a file of its name."""
+    if not file.binary or file.binary.is_program or not file.name.lower().endswith((".pyd", ".so")):
         return False
     stem = file.name.partition(".")[0]
     stem = file.folder.rpartition("/")[2] if stem == "__init__" else stem
-    return any(f"{start}{stem}" in binary.exports for start in ("PyInit_", "PyModExport_", "init"))
+    starts = ("PyInit_", "PyModExport_", "init")
+    return any(f"{start}{stem}" in file.binary.exports for start in starts)
 
 
 @dataclass
@@ -84,6 +83,10 @@ class Subject:
         return sorted({Python(int(m[1]), abi.endswith("t")) for m, abi in named if m})
 
     @property
+    def is_for_python_2(self) -> bool:
+        return bool(self.wheel and any(t.interpreter.startswith("cp2") for t in self.wheel.tags))
+
+    @property
     def is_abi3(self) -> bool:
         return bool(self.wheel and any(tag.abi.startswith("abi3") for tag in self.wheel.tags))
 
@@ -91,7 +94,11 @@ class Subject:
         """Whether it is for a platform that the subject claims, if that claims any."""
         return not self.platforms or any(
             FORMATS[platform.system] == binary.format
-            and (platform.machine == binary.machine or binary.format == "Mach-O")
+            and (
+                platform.machine == binary.machine
+                or "universal" in (platform.arch[:9], binary.machine)
+                or platform.arch in ("intel", "fat64")
+            )
             and (not platform.version or libc_of(binary) in (None, platform.libc))
             for platform in self.platforms
         )

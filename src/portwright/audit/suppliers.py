@@ -34,7 +34,10 @@ def _nvidia_wheel(name: str, requires: Iterable[Requirement]) -> str | None:
     stem = f"nvidia-{library.component}"
     wheels = {f"{stem}-cu{major}" for major in majors} | ({stem} if 13 in majors else set())
     for requirement in requires:
-        if canonicalize_name(requirement.name) in wheels:
+        own = canonicalize_name(requirement.name)
+        # NVIDIA's toolkit package has an extra for each library.
+        as_extra = own == "cuda-toolkit" and library.extra in requirement.extras
+        if own in wheels or as_extra:
             extra = re.search(r'extra == "([\w.-]+)"', str(requirement.marker))
             return f"{requirement.name}, which " + (
                 f"[{extra[1]}] adds" if extra else "it requires"

@@ -31,24 +31,25 @@ def _runtime(dll: str) -> str | None:
 
 
 def _check_mixture(loading: Loading, verdict: Verdict) -> None:
-    reported = set()
+    pythons = "msvcr90.dll" if loading.subject.is_for_python_2 else _UNIVERSAL
+    mixtures: dict[frozenset[str], tuple[dict[str, str], str]] = {}
     for graph in loading.graphs:
-        users = {_UNIVERSAL: "Python"} if is_module(graph.root) else {}
-        links = [link for link in graph.links if _runtime(link.need.name)]
-        for link in links:
-            users.setdefault(_runtime(link.need.name) or "", link.parent.name)
-        odd = next((link for link in links if _runtime(link.need.name) != _UNIVERSAL), None)
-        if odd and len(users) > 1 and odd.parent not in reported:
-            reported.add(odd.parent)
-            uses = ", and ".join(f"{user} uses {runtime}" for runtime, user in users.items())
-            verdict.add(
-                "mixed-runtimes",
-                "warning",
-                f"One process will have several C runtimes: {uses}.",
-                "Build all for the Universal C Runtime, or pass no memory, FILE or file descriptor "
-                "from one to the other.",
-                odd.parent.path,
-            )
+        users = {pythons: "Python"} if is_module(graph.root) else {}
+        links = [(link, own) for link in graph.links if (own := _runtime(link.need.name))]
+        for link, runtime in links:
+            users.setdefault(runtime, link.parent.name)
+        if len(users) > 1:
+            odd = next(link for link, runtime in links if runtime != pythons)
+            mixtures.setdefault(frozenset(users), (users, odd.parent.path))
+    for users, path in mixtures.values():
+        uses = ", and ".join(f"{user} uses {runtime}" for runtime, user in users.items())
+        verdict.add(
+            "mixed-runtimes",
+            "warning",
+            f"One process will have several C runtimes: {uses}.",
+            "Build all for the same one, or pass no memory, FILE or file descriptor between them.",
+            path,
+        )
 
 
 def _check_msvcp(loading: Loading, verdict: Verdict) -> None:

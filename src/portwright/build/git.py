@@ -9,7 +9,8 @@ from urllib.parse import parse_qs, urlsplit
 
 from portwright.host.cache import digest, remove_tree
 from portwright.host.context import Host
-from portwright.host.network import offline_failure, redact
+from portwright.host.credentials import redact
+from portwright.host.network import offline_failure
 from portwright.host.process import Completed, capture, last_lines
 from portwright.model.findings import Failure
 

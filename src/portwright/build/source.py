@@ -15,8 +15,9 @@ from portwright.build.project import Project, read_project
 from portwright.build.tree import copy_project
 from portwright.formats.archive import SUFFIXES, unpack
 from portwright.host.context import Host
-from portwright.host.network import redact
-from portwright.index.client import Index, allows_python
+from portwright.host.credentials import redact
+from portwright.index.client import Index
+from portwright.index.pages import allows_python
 from portwright.index.resolve import matching
 from portwright.model.findings import Failure
 
@@ -56,7 +57,7 @@ def _unpack_sdist(sdist: Path, tree: Path) -> None:
 
 
 def _find_sdist(index: Index, requirement: Requirement, pythons: Sequence[str]) -> Path:
-    files = index.files(requirement.name)
+    files = index.obtainable(requirement.name)
     if not files:
         raise Failure(
             "no-project",
@@ -73,7 +74,7 @@ def _find_sdist(index: Index, requirement: Requirement, pythons: Sequence[str]) 
             if others
             else "It publishes only wheels. Build from its repository, with git+URL@REF.",
         )
-    fitting = (f for f in found if any(allows_python(f.requires_python, p) for p in pythons))
+    fitting = (f for f in found if any(allows_python(f.link.requires_python, p) for p in pythons))
     return index.fetch(next(fitting, found[0]))
 
 

@@ -18,6 +18,7 @@ from portwright.cli.output import show
 @click.argument("arguments", nargs=-1, metavar="[-- ARGUMENT...]")
 @shared.interpreter_option
 @shared.timeout_option
+@shared.index_options
 @shared.format_option()
 def doctor(subject: str | None, arguments: tuple[str, ...], **options: Any) -> None:
     """Import a module, load a library or start a program, and explain a failure.
@@ -36,5 +37,6 @@ def doctor(subject: str | None, arguments: tuple[str, ...], **options: Any) -> N
         arguments,
         python=options["python"],
         settings={"timeout": timeout} if timeout else None,
+        access=shared.access_from(options),
     )
     show(report, options["format_"])

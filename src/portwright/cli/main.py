@@ -16,24 +16,27 @@ from portwright.cli.build import build
 from portwright.cli.cache import cache
 from portwright.cli.doctor import doctor
 from portwright.cli.explain import explain
+from portwright.cli.install import install
 from portwright.cli.output import show
 from portwright.cli.repair import repair
 from portwright.cli.run import run
+from portwright.cli.support import support
 from portwright.cli.test import test
+from portwright.cli.why import why
 from portwright.model.findings import Failure, Report
 
 INTERRUPTED = 130
-_FOR_MACHINES = ("json", "sarif", "github")
+_FOR_MACHINES = ("json", "sarif", "github", "markdown", "html")
 _SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 @click.group(
-    commands=[build, test, run, audit, repair, doctor, explain, cache],
+    commands=[build, test, run, audit, repair, why, support, doctor, install, explain, cache],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="portwright", message="portwright %(version)s")
 def portwright() -> None:
-    """Build Windows wheels on a Linux machine, and say why native code fails to load."""
+    """Build Windows wheels on a Linux machine, and say why native code fails to install or load."""
 
 
 def _fail(failure: Failure) -> NoReturn:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -61,6 +62,27 @@ index_options = _together(
     click.option("--no-index", is_flag=True, help="Use only --find-links."),
     click.option("--offline", is_flag=True, help="Use only what is in the cache."),
 )
+files_option = repeated(
+    "-r", "--requirement", "files", metavar="FILE", help="A requirements or lock file."
+)
+variant_index_option = repeated(
+    "--variant-index",
+    metavar="NAME=URL",
+    help="An index or page of builds, for these packages only.",
+)
+requirement_options = _together(
+    files_option,
+    repeated("-c", "--constraint", "constraints", metavar="FILE", help="A file of constraints."),
+    click.option("--pre", is_flag=True, help="Allow pre-releases."),
+    variant_index_option,
+)
+gpu_options = _together(
+    click.option(
+        "--cuda", metavar="VERSION", help="Only builds for this CUDA, or none for the CPU."
+    ),
+    click.option("--driver", metavar="VERSION", help="NVIDIA's driver. Default: as detected."),
+    repeated("--gpu", "gpus", metavar="CC", help="A compute capability, such as 8.6."),
+)
 noise_options = _together(
     click.option("-v", "--verbose", is_flag=True, help="Show the log as it is written."),
     click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
@@ -88,7 +110,14 @@ common_options = _together(
 def access_from(options: dict[str, Any]) -> Access:
     from portwright.workflows.options import Access
 
+    variants: dict[str, list[str]] = {}
+    for pair in options.get("variant_index", ()):
+        if not (match := re.fullmatch(r"([\w.*, -]+)=(.+)", pair)):
+            raise click.UsageError("--variant-index takes NAME=URL, with the packages it is for.")
+        variants.setdefault(match[1], []).append(match[2])
     return Access(
+        variant_indexes=variants,
+        other_indexes=options.get("other_indexes", ()),
         index_url=options["index_url"],
         extra_index_urls=options["extra_index_url"],
         find_links=options["find_links"],

@@ -43,6 +43,12 @@ class CudaLibrary:
         return "CUDA " + " or ".join(".".join(map(str, toolkit)) for toolkit in self.toolkits)
 
     @property
+    def extra(self) -> str:
+        return (
+            "cudart" if self.component == "cuda-runtime" else self.component.removeprefix("cuda-")
+        )
+
+    @property
     def wheel(self) -> str | None:
         major = self.toolkits[-1][0] if self.toolkits else 12
         suffix = f"-cu{major}" if major < 13 else ""
@@ -84,3 +90,14 @@ def oldest_driver(toolkit: Toolkit, *, windows: bool, for_ptx: bool = False) -> 
         return str(floor[windows])
     rows = ((numbers(name), row) for name, row in _facts()["toolkits"].items())
     return next((row[windows] for v, row in rows if v[0] == toolkit[0] and v >= toolkit), None)
+
+
+def known_majors() -> list[int]:
+    return sorted({numbers(name)[0] for name in _facts()["toolkits"]})
+
+
+def capability_range(capability: tuple[int, int]) -> tuple[Toolkit | None, int]:
+    """The first toolkit whose code runs on a GPU, and the last major that supports it, or 0."""
+    rows = ((numbers(name), row) for name, row in _facts()["capabilities"].items())
+    own = [row for since, row in rows if since[0] == capability[0] and since <= capability]
+    return (numbers(own[-1][0]), own[-1][1]) if own else (None, 0)

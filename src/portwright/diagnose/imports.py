@@ -26,6 +26,11 @@ from portwright.model.findings import Finding, Report
 _Event = dict[str, Any]
 _FILE_IN_TEXT = re.compile(r"""(?:[A-Za-z]:[\\/]|(?<![\w.])/)[^"':\n]+?\.(?:dll|pyd|so[.\d]*)\b""")
 _NOT_OPENED = re.compile(r"Could not find module '(.+?)'|^(\S+): cannot open shared object file")
+_ADVICE = {
+    "executable stack": "glibc 2.41 refuses such libraries. Run `patchelf --clear-execstack` on it.",
+    "static TLS block": "Import it before other libraries, or put the library in LD_PRELOAD.",
+    "module export function": "The file's name and its PyInit function differ. Was it renamed?",
+}
 
 
 @dataclass
@@ -88,9 +93,10 @@ def _crashed(attempt: _Attempt) -> list[Finding]:
         hint = "If it only needs longer, raise --timeout."
         return [Finding("timeout", "error", message, hint, inner[0] if inner else None)]
     process = attempt.process({})
-    # Wine lets a missing function pass until it is called.
+    # glibc crashes on a library that is cut off, and Wine on a call of a missing function.
     earlier = {"mapped": [path for path in history if path not in inner]}
-    if wine_version() and inner and (faults := attempt.faults(earlier, inner[0])):
+    faults = attempt.faults(earlier, process.locate(inner[0]) or "") if inner else []
+    if faults := [fault for fault in faults if wine_version() or fault.code == "bad-binary"]:
         return faults
     own = [path for path in reversed(history) if "lib-dynload" not in path and "DLLs" not in path]
     suspects = dict.fromkeys(file for path in [*inner, *own] for file in process.files(path))
@@ -105,7 +111,8 @@ def _from_loader(attempt: _Attempt, raised: _Event) -> list[Finding]:
         *(p for text in raised["texts"] for p in _FILE_IN_TEXT.findall(text)),
     ]
     tried = [(event, event["path"]) for event in refused if event["step"] == "create_module"]
-    for event, path in [*tried, *((raised, path) for path in named if Path(path).is_absolute())]:
+    located = filter(None, map(attempt.process(raised).locate, named))
+    for event, path in [*tried, *((raised, path) for path in located)]:
         if faults := attempt.faults(event, path):
             return faults
     for match in filter(None, map(_NOT_OPENED.search, raised["texts"])):
@@ -127,8 +134,8 @@ def _unexplained(attempt: _Attempt, raised: _Event) -> list[Finding]:
         hint = f"WinError {code} stands for {decoded[0]}. {decoded[1]}"
         culprits = [*raised["blamed"], *raised["opened"], *_FILE_IN_TEXT.findall(text)]
         files = attempt.process(raised).files(culprits[0]) if culprits else []
-    elif "executable stack" in text:
-        hint = "glibc 2.41 refuses such libraries. Run `patchelf --clear-execstack` on it."
+    elif known := next((advice for words, advice in _ADVICE.items() if words in text), None):
+        hint = known
     elif raised["blamed"] or raised["opened"]:
         hint = "The tables of its libraries show no fault. Report it to the package's makers."
     message = (

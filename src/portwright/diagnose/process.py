@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from portwright.diagnose.machine import wine_version
-from portwright.formats.binary import Binary
+from portwright.formats.binary import Binary, Need
 from portwright.loader.clean_linux import is_libc, libc_of
 from portwright.loader.faults import distinct, link_fault, symbol_fault
 from portwright.loader.files import File, OnDisk, join
@@ -164,8 +164,8 @@ class Process:
         binary, own = file.binary, program and program.binary
         if own and (binary.format, binary.machine) != (own.format, own.machine):
             message = (
-                f"{file.name} is a {binary.format} file for {binary.machine}, but the process is "
-                f"{own.format} for {own.machine}."
+                f"{file.name} is for {binary.machine} ({binary.format}), but the process is for "
+                f"{own.machine} ({own.format})."
             )
             hint = "Install the build for this Python, or use a Python of that architecture."
             return [Finding("wrong-architecture", "error", message, hint, file.path)]
@@ -174,6 +174,14 @@ class Process:
         loader = self.loader(binary)
         graph = loader.load(file)
         return [*self._link_findings(loader, graph), *self._symbol_findings(loader, graph)]
+
+    def locate(self, name: str) -> str | None:
+        """Where the program finds a library that it asks for by name alone."""
+        program = self.read(os.path.realpath(self.program))
+        if Path(name).name != name or not program or not program.binary:
+            return name
+        link = self.loader(program.binary).locate(Link((program,), Need(name)))
+        return file.path if (file := link.file or link.unusable) else None
 
     def files(self, path: str) -> list[File]:
         """A file and the libraries that it brings, without the system's own."""

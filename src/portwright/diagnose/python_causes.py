@@ -7,7 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from portwright.diagnose.interpreter import Interpreter
+from portwright.formats.metadata import parse_metadata
 from portwright.loader.faults import listing
 from portwright.model.findings import Finding
 
@@ -29,14 +32,30 @@ _POSIX_ONLY = {
 _WINDOWS_ONLY = {"msvcrt", "winreg", "winsound", "_winapi", "nt"}
 
 
-def owner(path: str) -> str | None:
-    """The distribution that installed a file."""
+def _dist_info(path: str) -> Path | None:
     for site in Path(path).parents:
         entry = Path(path).relative_to(site).as_posix().encode(errors="replace") + b","
         for record in site.glob("*.dist-info/RECORD"):
             with suppress(OSError):
                 if entry in record.read_bytes():
-                    return record.parent.name.partition("-")[0].replace("_", "-")
+                    return record.parent
+    return None
+
+
+def owner(path: str) -> str | None:
+    """The distribution that installed a file."""
+    folder = _dist_info(path)
+    return folder.name.partition("-")[0].replace("_", "-") if folder else None
+
+
+def declared_requirement(path: str | None, module: str) -> str | None:
+    """What the distribution of a file requires by the name of a module, under any extra."""
+    with suppress(OSError):
+        if path and (folder := _dist_info(path)):
+            requires = parse_metadata((folder / "METADATA").read_bytes()).requires
+            for requirement in sorted(requires, key=lambda r: bool(r.marker)):
+                if canonicalize_name(requirement.name) == canonicalize_name(module):
+                    return f"{requirement.name}{requirement.specifier}"
     return None
 
 

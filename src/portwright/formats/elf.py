@@ -23,6 +23,8 @@ _MACHINES = {
     243: "riscv64",
     258: "loongarch64",
 }
+_NOT_CPUS = (0, 164, 190, 205, 224, 247)
+"""Hexagon, the GPUs of NVIDIA, Intel and AMD, and BPF."""
 _PROGRAM, _SHARED = 2, 3
 _LOAD, _DYNAMIC, _INTERPRETER, _STACK = 1, 2, 3, 0x6474E551
 _NEEDED, _HASH, _STRINGS, _SYMBOLS, _SONAME, _RPATH, _RUNPATH = 1, 4, 5, 6, 14, 15, 29
@@ -162,7 +164,7 @@ class _Image(Reader):
 def read_elf(data: Data) -> Binary | None:
     """None for what no loader takes: object files, GPU code and separate debug information."""
     image = _Image(data)
-    if image.kind not in (_PROGRAM, _SHARED) or image.machine not in _MACHINES:
+    if image.kind not in (_PROGRAM, _SHARED) or image.machine in _NOT_CPUS:
         return None
     image.read_segments()
     sections = image.sections()
@@ -185,7 +187,7 @@ def read_elf(data: Data) -> Binary | None:
     def paths(tag: int) -> tuple[str, ...]:
         return tuple(path for text in image.texts(tag) if text for path in text.split(":"))
 
-    machine = _MACHINES[image.machine]
+    machine = _MACHINES.get(image.machine, f"machine {image.machine}")
     interpreter = next((image.name(s.offset) for s in image.of_kind(_INTERPRETER)), None)
     soname = next(iter(image.texts(_SONAME)), None)
     is_pie = image.dynamic.get(_FLAGS_1, [0])[0] & _IS_PIE or (interpreter and not soname)

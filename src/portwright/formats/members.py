@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bz2
 import os
 import posixpath
 import stat
@@ -12,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from portwright.formats.archive import check_name, check_size, open_zip, reading
 from portwright.model.findings import Failure
@@ -51,9 +52,12 @@ def _inflate(file: IO[bytes], info: zipfile.ZipInfo) -> Iterator[bytes]:
     if signature != b"PK\3\4":
         raise zipfile.BadZipFile("its header is absent")
     file.seek(sum(lengths), os.SEEK_CUR)
-    inflater, left, size, crc = zlib.decompressobj(-15), info.compress_size, 0, 0
+    deflated = info.compress_type == zipfile.ZIP_DEFLATED
+    inflater: Any = zlib.decompressobj(-15) if deflated else bz2.BZ2Decompressor()
+    left, size, crc = info.compress_size, 0, 0
     while not inflater.eof and size <= info.file_size:
-        if not (packed := inflater.unconsumed_tail):
+        packed = inflater.unconsumed_tail if deflated else b""
+        if not packed and (deflated or inflater.needs_input):
             packed = file.read(min(left, _CHUNK // 4))
             left -= len(packed)
         if not (chunk := inflater.decompress(packed, _CHUNK)) and not packed:
@@ -67,11 +71,13 @@ def _inflate(file: IO[bytes], info: zipfile.ZipInfo) -> Iterator[bytes]:
 
 def _zipped(zip_: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
     try:
-        if info.compress_type == zipfile.ZIP_DEFLATED and zip_.fp:
+        # zipfile puts no bound on what one read of other methods may unpack to.
+        if info.compress_type in (zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2) and zip_.fp:
             yield from _inflate(zip_.fp, info)
         else:
             with zip_.open(info) as file:
-                yield from _read(file)
+                stored = info.compress_type == zipfile.ZIP_STORED
+                yield from iter(partial(file.read, _CHUNK if stored else 4096), b"")
     except (zipfile.BadZipFile, struct.error, OSError, ValueError, EOFError, *_INFLATING) as error:
         raise zipfile.BadZipFile(f"{info.filename}: {error}") from error
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from portwright.formats import elf
-from portwright.formats.binary import Binary, Data, release, windows
+from portwright.formats.binary import Binary, Data, Reader, release, windows
 from portwright.formats.fatbin import read_fatbins
 from portwright.formats.pe import is_pe, read_pe
 
@@ -57,6 +57,23 @@ def _names_in_text(data: Data, binary: Binary) -> frozenset[str]:
     return frozenset(name for name in map(bytes.decode, found) if name.lower() not in linked)
 
 
+def _read_mach_o(data: Data) -> Binary:
+    """Only its machine, and that it is whole."""
+    if data[:4] not in _MACH_O:
+        reader = Reader(data, ">")
+        for offset, size in reader.table("8xII4x", 8, data[7], "header"):
+            reader.require(offset, size, "last architecture")
+        return Binary("Mach-O", "universal")
+    reader, at = Reader(data), 32 if data[0] == 0xCF else 28
+    for _ in range(min(reader.unpack("I", 16, "header")[0], 4096)):
+        kind, size = reader.unpack("II", at, "list of segments")
+        if kind == 0x19:
+            offset, length = reader.unpack("QQ", at + 40, "list of segments")
+            reader.require(offset, length, "last segment")
+        at += size
+    return Binary("Mach-O", _MACH_O_MACHINES.get(data[4:8], "of another machine"))
+
+
 def read_binary(data: Data, *, contents: bool = False) -> Binary | None:
     """Read a file's tables, or return None if it is no binary. Raises Corrupt.
 
@@ -67,7 +84,7 @@ def read_binary(data: Data, *, contents: bool = False) -> Binary | None:
     elif data[:4] == elf.MAGIC:
         binary = elf.read_elf(data)
     elif data[:2] != b"MZ" and may_be_binary(data[:8]):
-        return Binary("Mach-O", _MACH_O_MACHINES.get(data[4:8], "universal"))
+        return _read_mach_o(data)
     else:
         return None
     release(data)

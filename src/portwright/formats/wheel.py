@@ -71,17 +71,26 @@ def _bad(path: Path, cause: str) -> Failure:
     )
 
 
-def wheel_from_zip(path: Path, zip_: zipfile.ZipFile) -> Wheel:
+def _parse_name(path: Path) -> tuple[NormalizedName, Version, frozenset[Tag]]:
     try:
         name, version, _, tags = parse_wheel_filename(path.name)
     except InvalidWheelFilename as error:
         raise _bad(path, "its name is not NAME-VERSION-PYTHON-ABI-PLATFORM.whl") from error
-    members = tuple(member for member in zip_.namelist() if not member.endswith("/"))
-    found = [m for m in members if m.count("/") == 1 and m.endswith(".dist-info/METADATA")]
+    return name, version, tags
+
+
+def metadata_of(path: Path, zip_: zipfile.ZipFile) -> bytes:
+    found = [m for m in zip_.namelist() if m.count("/") == 1 and m.endswith(".dist-info/METADATA")]
     if len(found) != 1:
         raise _bad(path, "it needs exactly one .dist-info/METADATA")
     with zip_.open(found[0]) as file:
-        metadata = HeaderParser().parsestr(file.read(2**24).decode(errors="replace"))
+        return file.read(2**24)
+
+
+def wheel_from_zip(path: Path, zip_: zipfile.ZipFile) -> Wheel:
+    name, version, tags = _parse_name(path)
+    members = tuple(member for member in zip_.namelist() if not member.endswith("/"))
+    metadata = HeaderParser().parsestr(metadata_of(path, zip_).decode(errors="replace"))
     try:
         requires = tuple(map(Requirement, metadata.get_all("Requires-Dist", [])))
     except InvalidRequirement as error:
@@ -92,6 +101,7 @@ def wheel_from_zip(path: Path, zip_: zipfile.ZipFile) -> Wheel:
 def read_wheel(path: Path) -> Wheel:
     if not path.is_file():
         raise Failure("missing-file", f"There is no file {path}.", "Check the path.")
+    _parse_name(path)
     with reading(path), open_zip(path) as zip_:
         return wheel_from_zip(path, zip_)
 

@@ -80,9 +80,10 @@ class Cache:
 
     def write(self, kind: str, name: str, content: bytes) -> None:
         """Replace a single file in one step."""
-        with self.scratch() as scratch:
-            (scratch / name).write_bytes(content)
-            (scratch / name).replace(self.path(kind, name))
+        with tempfile.NamedTemporaryFile(dir=self._folder(kind), prefix=".", delete=False) as file:
+            file.write(content)
+        with suppress(PermissionError):  # on Windows, while another call reads the same
+            Path(file.name).replace(self.path(kind, name))
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

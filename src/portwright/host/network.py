@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-import re
 import ssl
+import threading
 import time
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +14,7 @@ import httpx2
 from unearth.auth import MultiDomainBasicAuth
 from unearth.fetchers import PyPIClient
 
+from portwright.host.credentials import redact
 from portwright.host.installer_config import InstallerConfig
 from portwright.model.events import Progress, Transfer
 from portwright.model.findings import Failure
@@ -23,9 +23,8 @@ ATTEMPTS = 3
 T = TypeVar("T")
 
 
-def redact(text: str) -> str:
-    """Hide the credentials of every URL in a text, conda's /t/TOKEN/ included."""
-    return re.sub(r"(://[^/\s]+/t/)[^/\s]+", r"\1****", re.sub(r"://[^/\s]+@", "://****@", text))
+class Refused(Failure):
+    """The server answered 403."""
 
 
 def offline_failure(what: str) -> Failure:
@@ -40,10 +39,19 @@ class Network:
     def __init__(self, config: InstallerConfig, progress: Progress, *, offline: bool) -> None:
         self.config = config
         self.offline = offline
+        self.other_urls: list[str] = []
+        """Further places whose credentials count for their files too. Add them before any use."""
         self._progress = progress
+        self._client: PyPIClient | None = None
+        self._lock = threading.Lock()
 
-    @cached_property
+    @property
     def client(self) -> PyPIClient:
+        with self._lock:
+            self._client = self._client or self._connect()
+            return self._client
+
+    def _connect(self) -> PyPIClient:
         config = self.config
         try:
             verify = ssl.create_default_context(cafile=config.cert) if config.cert else True
@@ -61,22 +69,39 @@ class Network:
                 redact(f"The certificate or proxy settings can't be used: {error}."),
                 "Check cert and proxy in `pip config list`, and the *_PROXY variables.",
             ) from error
-        urls = [config.index_url or "", *config.extra_index_urls, *config.find_links]
+        urls = [
+            config.index_url or "",
+            *config.extra_index_urls,
+            *config.find_links,
+            *self.other_urls,
+        ]
         client.auth = MultiDomainBasicAuth(prompting=False, index_urls=filter(None, urls))
         return client
 
     def close(self) -> None:
-        if "client" in self.__dict__:
-            self.client.close()
+        if self._client:
+            self._client.close()
 
-    def get(self, url: str, accept: str) -> httpx2.Response | None:
+    def get(self, url: str, headers: Mapping[str, str]) -> httpx2.Response | None:
         """Fetch a page, or return None if the server says that there is none."""
 
         def attempt() -> httpx2.Response | None:
-            response = self.client.get(url, headers={"Accept": accept})
-            return None if response.status_code == 404 else response.raise_for_status()
+            response = self.client.get(url, headers=dict(headers))
+            if response.status_code in (404, 410):
+                return None
+            return response if response.status_code == 304 else response.raise_for_status()
 
         return self._retry(url, attempt)
+
+    def stream(self, url: str, headers: Mapping[str, str]) -> Iterator[bytes]:
+        """A page that is too large to hold. It is not tried again."""
+        if self.offline:
+            raise offline_failure(redact(url))
+        try:
+            with self.client.stream("GET", url, headers=dict(headers)) as response:
+                yield from response.raise_for_status().iter_bytes(2**20)
+        except httpx2.HTTPError as error:
+            raise Failure("unreachable", redact(f"Could not fetch {url}."), "Try again.") from error
 
     def get_range(self, url: str, start: int, size: int) -> tuple[bytes, int] | None:
         """Part of a file, and the file's size. A negative `start` counts from the end.
@@ -129,6 +154,7 @@ class Network:
 
     def _retry(self, url: str, attempt: Callable[[], T]) -> T:
         hint = "Check the network, the proxy and the address. --offline uses only the cache."
+        status = 0
         for number in range(ATTEMPTS):
             time.sleep(number * 0.5)
             try:
@@ -144,4 +170,5 @@ class Network:
                     break
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
                 cause = str(error).rstrip(".") or type(error).__name__
-        raise Failure("unreachable", redact(f"Could not fetch {url}: {cause}."), hint)
+        kind = Refused if status == 403 else Failure
+        raise kind("unreachable", redact(f"Could not fetch {url}: {cause}."), hint)

@@ -14,6 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from portwright.host.commandline import split_commands
+from portwright.host.credentials import redact
 from portwright.host.textfile import read_toml
 from portwright.model.codes import look_up
 from portwright.model.findings import Failure
@@ -120,6 +121,7 @@ LISTS: dict[str, Callable[[object], object]] = {
 TABLES: dict[str, Callable[[object], object]] = {
     "environment": _environment,
     "config-settings": _config_settings,
+    "variant-indexes": lambda value: {name: _texts(urls) for name, urls in _table(value).items()},
 }
 READERS: dict[str, Callable[[object], object]] = {
     **LISTS,
@@ -155,7 +157,9 @@ def read_layer(table: Mapping[str, object], origin: str, folder: Path) -> Layer:
             layer[key] = READERS[key](value)
         except ValueError as error:
             raise Failure(
-                "bad-setting", f"In {origin}, {key} {error}.", f"Change {key}: it is {value!r}."
+                "bad-setting",
+                f"In {origin}, {key} {error}.",
+                redact(f"Change {key}: it is {value!r}."),
             ) from error
     if "patches" in layer:
         layer["patches"] = tuple(folder / name for name in layer["patches"])
@@ -241,7 +245,7 @@ def _variables() -> Layer:
                 except ValueError as error:
                     raise Failure("bad-setting", f"{name}: {error}.", "Mend its quotes.") from error
                 if key in TABLES:
-                    value = parse_pairs(words, repeatable=key == "config-settings")
+                    value = parse_pairs(words, repeatable=key != "environment")
             layer |= read_layer({key: value}, name, Path.cwd())
     return layer
 

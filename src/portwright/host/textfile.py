@@ -12,18 +12,26 @@ from portwright.model.findings import Failure
 MAX_BYTES = 8 * 2**20
 
 
-def read_text(path: Path) -> str:
-    """Decode UTF-8, with or without a BOM, or UTF-16 as PowerShell writes it."""
-    if path.stat().st_size > MAX_BYTES:
-        raise Failure(
-            "too-large",
-            f"{path.name} is larger than the limit of {MAX_BYTES // 2**20} MB.",
-            "Check that this is the file you meant.",
-        )
-    data = path.read_bytes()
+def too_large(name: str) -> Failure:
+    message = f"{name} is larger than the limit of {MAX_BYTES // 2**20} MB."
+    return Failure("too-large", message, "Check that this is the file you meant.")
+
+
+def decode(data: bytes, *, legacy: bool = False) -> str:
+    """UTF-8, with or without a BOM, or UTF-16 as PowerShell writes it.
+
+    With `legacy`, other bytes are let through, as they may stand in a comment.
+    """
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if utf16 else "utf-8-sig", "replace" if legacy else "strict")
+
+
+def read_text(path: Path, *, legacy: bool = False) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise too_large(path.name)
+    data = path.read_bytes()
     try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig")
+        return decode(data, legacy=legacy)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Failure(

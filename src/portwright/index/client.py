@@ -4,196 +4,229 @@ from __future__ import annotations
 
 import json
 import time
+import zipfile
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import urlsplit, urlunsplit
+from urllib.request import url2pathname
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.tags import Tag
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name
 from packaging.version import Version
-from unearth import Link, PackageFinder
-from unearth.collector import IndexPage, parse_html_page, parse_json_response
+from unearth import PackageFinder
 
-from portwright.formats.archive import SUFFIXES
+from portwright.formats.archive import reading
+from portwright.formats.wheel import metadata_of
+from portwright.host.background import Memo
 from portwright.host.cache import digest
 from portwright.host.context import Host
-from portwright.host.network import offline_failure, redact
+from portwright.host.credentials import redact
+from portwright.host.network import Refused, offline_failure
+from portwright.index.pages import File, Link, file_of, parse_page
 from portwright.index.ranged import RangedFile
-from portwright.model.findings import Failure
+from portwright.model.findings import Failure, Finding
 
 FRESH_SECONDS = 600
-_ACCEPT = "application/vnd.pypi.simple.v1+json, text/html; q=0.1"
+ACCEPT = "application/vnd.pypi.simple.v1+json, text/html; q=0.1"
+_VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 
 
-def allows_python(requires_python: str | None, version: str) -> bool:
-    try:
-        return SpecifierSet(requires_python or "").contains(version, prereleases=True)
-    except InvalidSpecifier:
-        return True  # as pip does
+def as_url(location: str) -> str:
+    if "://" not in location and not location.startswith("file:"):
+        return Path(location).expanduser().absolute().as_uri()
+    with suppress(ValueError):
+        parts = urlsplit(location)
+        if parts.hostname in (None, "localhost") if parts.scheme == "file" else parts.hostname:
+            return location
+    message = redact(f"{location} is not an address that can be used.")
+    raise Failure("bad-address", message, "Check its host.")
 
 
-@dataclass(frozen=True)
-class File:
-    """A wheel or an sdist. Only a wheel has tags."""
-
-    filename: str
-    url: str
-    version: Version
-    tags: frozenset[Tag]
-    sha256: str | None = None
-    requires_python: str | None = None
-    yanked: bool = False
+def local_path(url: str) -> Path | None:
+    return Path(url2pathname(urlsplit(url).path)) if url.startswith("file:") else None
 
 
-def _file(link: Link, project: str) -> File | None:
-    filename = link.filename
-    tags: frozenset[Tag] = frozenset()
-    try:
-        if link.is_wheel:
-            name, version, _, tags = parse_wheel_filename(filename)
-        else:
-            stem = next((filename[: -len(s)] for s in SUFFIXES if filename.endswith(s)), "")
-            text, _, number = stem.rpartition("-")
-            name, version = canonicalize_name(text), Version(number)
-    except ValueError:
-        return None
-    if name != project:
-        return None
-    sha256 = (link.hashes or {}).get("sha256") or (link.hash_name == "sha256" and link.hash) or None
-    url, yanked = link.url_without_fragment, link.yank_reason is not None
-    return File(filename, url, version, tags, sha256, link.requires_python, yanked)
-
-
-def _link(url: str) -> Link:
-    try:
-        link = Link(url)
-        if link.is_file:
-            _ = link.file_path
-    except ValueError as error:
-        raise Failure(
-            "bad-address", redact(f"{url} is not an address that can be used."), "Check its host."
-        ) from error
-    return link
-
-
-def _as_url(location: str) -> str:
-    if "://" in location:
-        return _link(location).url
-    return Path(location).expanduser().absolute().as_uri()
+def _local_files(path: Path) -> list[File] | None:
+    page = path / "index.html" if path.is_dir() else path
+    links = [Link(child.as_uri()) for child in sorted(path.glob("*")) or [path]]
+    files = list(filter(None, map(file_of, links)))
+    if page.suffix in (".html", ".htm") and page.is_file():
+        files += parse_page(page.read_bytes(), "text/html", page.as_uri()) or ()
+    return files if path.exists() else None
 
 
 class Index:
     """All the configured places together, as pip sees them."""
 
-    def __init__(self, host: Host, *folders: Path) -> None:
-        self._host = host
-        config = host.network.config
-        self._flat = [_as_url(str(place)) for place in (*folders, *config.find_links)]
-        self._indexes: list[str] = []
+    def __init__(
+        self,
+        host: Host,
+        *folders: Path,
+        reserved: Mapping[str, Sequence[str]] | None = None,
+        also: str | None = None,
+    ) -> None:
+        """`reserved` has further places, each only for the projects that its pattern matches."""
+        self.host, config = host, host.network.config
+        self._flat = [as_url(str(place)) for place in (*folders, *config.find_links)]
+        self.urls: list[str] = []
         if not config.no_index:
             main = config.index_url or PackageFinder().sources[0]["url"]
-            self._indexes = [_as_url(url).rstrip("/") for url in (main, *config.extra_index_urls)]
+            self.urls = [as_url(url).rstrip("/") for url in (main, *config.extra_index_urls)]
+        self.urls += [as_url(also).rstrip("/")] if also else []
+        self._reserved = {
+            canonicalize_name(pattern.strip()): list(map(as_url, places))
+            for patterns, places in (reserved or {}).items()
+            for pattern in patterns.split(",")
+        }
+        host.network.other_urls += (url for urls in self._reserved.values() for url in urls)
+        host.network.other_urls += self.urls
+        self._pages = Memo(self._remote_files)
+        self.refusals: dict[str, Finding] = {}
+        """Of the places that refused to list a project which another one had."""
 
     def __str__(self) -> str:
-        return redact(", ".join(self._indexes or self._flat)) or "no index"
+        return redact(", ".join(self.urls or self._flat)) or "no index"
+
+    def reserved_for(self, project: str) -> list[str]:
+        matching = (v for pattern, v in self._reserved.items() if fnmatchcase(project, pattern))
+        return [place for places in matching for place in places]
 
     def files(self, name: str) -> list[File]:
         project = canonicalize_name(name)
-        pages = [*self._flat, *(f"{url}/{project}/" for url in self._indexes)]
-        listed = [self._links(url) for url in pages]
-        found = [file for links in listed for link in links or () if (file := _file(link, project))]
-        if not found and None in listed:
+        listed: list[list[File] | None] = []
+        refused: dict[str, Refused] = {}
+        for place in [*self._flat, *self.urls]:
+            try:
+                listed.append(self._listed(place if place in self._flat else f"{place}/{project}/"))
+            except Refused as refusal:
+                refused[place] = refusal
+        listed += [self._reserved_files(place, project) for place in self.reserved_for(project)]
+        found = [file for files in listed for file in files or () if file.name == project]
+        # Indexes on object stores refuse, in place of saying that they lack a project.
+        for place, failure in refused.items():
+            if not found:
+                raise failure
+            self.refusals.setdefault(place, failure.finding)
+        if not found and None in listed and self.host.network.offline:
             raise offline_failure(name)
-        if self._host.network.offline:
-            # Prefer to resolve among what can be had; else let `fetch` name the missing file.
-            return [file for file in found if self._at_hand(file)] or found
         return found
 
+    def absent_places(self) -> list[str]:
+        """The find-links locations, and the indexes in folders, that aren't there."""
+        folders = [url for url in self.urls if local_path(url)]
+        return [redact(url) for url in (*self._flat, *folders) if self._listed(url) is None]
+
+    def obtainable(self, name: str) -> list[File]:
+        """Offline, prefer what can be had. With none of that, `fetch` names the missing file."""
+        files = self.files(name)
+        return [f for f in files if not self.host.network.offline or self._at_hand(f)] or files
+
+    def _reserved_files(self, place: str, project: str) -> list[File] | None:
+        """Such a place may be an index or a flat page."""
+        with suppress(Failure):
+            if files := self._listed(f"{place.rstrip('/')}/{project}/"):
+                return files
+        files = self._listed(place)
+        if files is None and not self.host.network.offline:
+            message = f"There is nothing at {redact(place)}."
+            raise Failure("bad-index", message, f"Check the address given for {project}.")
+        return files
+
     def fetch(self, file: File) -> Path:
-        if file.url.startswith("file:"):
-            return Link(file.url).file_path
-
         def fill(folder: Path) -> None:
-            self._host.network.download(file.url, folder / file.filename, file.sha256)
+            self.host.network.download(file.link.url, folder / file.filename, file.sha256)
 
-        return self._host.cache.ensure("packages", self._entry(file), fill) / file.filename
+        return local_path(file.link.url) or (
+            self.host.cache.ensure("packages", self._entry(file), fill) / file.filename
+        )
 
     def open(self, file: File) -> BinaryIO:
         """A file to read small parts of. It is downloaded whole only if the server insists."""
-        remote = None if self._at_hand(file) else RangedFile.open(self._host.network, file.url)
+        remote = None if self._at_hand(file) else RangedFile.open(self.host.network, file.link.url)
         return BufferedReader(remote) if remote else self.fetch(file).open("rb")
+
+    def size(self, file: File) -> int | None:
+        if file.link.size is not None or self._at_hand(file):
+            return file.link.size
+        answer = self.host.network.get_range(file.link.url, 0, 1)
+        return answer[1] if answer else None
+
+    def metadata(self, wheel: File) -> bytes:
+        saved = self.host.cache.path("index", f"metadata-{digest(self._entry(wheel))}")
+        keep = not local_path(wheel.link.url)
+        with suppress(OSError):
+            if keep and (wheel.sha256 or self._is_fresh(saved)):
+                return saved.read_bytes()
+        content = None
+        if keep and wheel.link.has_metadata and not self.host.network.offline:
+            parts = urlsplit(wheel.link.url)
+            url = urlunsplit(parts._replace(path=f"{parts.path}.metadata"))
+            response = self.host.network.get(url, {})
+            content = response.content if response and b"Name:" in response.content else None
+        if content is None:
+            path = Path(wheel.filename)
+            with reading(path), self.open(wheel) as stream, zipfile.ZipFile(stream) as zip_:
+                content = metadata_of(path, zip_)
+        if keep:
+            self.host.cache.write("index", saved.name, content)
+        return content
 
     def fetch_url(self, url: str) -> Path:
         """Fetch a file that was named by its address, not found on an index."""
-        link = _link(url)
-        sha256 = link.hash if link.hash_name == "sha256" else None
-        name = link.filename or "download"
-        file = File(name, link.url_without_fragment, Version("0"), frozenset(), sha256)
-        if (
-            not sha256
-            and not self._host.network.offline
-            and self._at_hand(file)
-            and not link.is_file
-        ):
+        file = File("", Version("0"), frozenset(), Link.of(as_url(url)))
+        if file.filename in ("", ".", ".."):
+            raise Failure("bad-address", f"{redact(url)} names no file.", "Check the address.")
+        remote = not local_path(url) and not self.host.network.offline
+        if remote and not file.sha256 and self._at_hand(file):
             # With no hash, the address may stand for other bytes by now.
-            with self._host.cache.scratch() as scratch:
-                self._host.network.download(file.url, scratch / name, None)
-                (scratch / name).replace(self.fetch(file))
+            with self.host.cache.scratch() as scratch:
+                self.host.network.download(file.link.url, scratch / file.filename, None)
+                (scratch / file.filename).replace(self.fetch(file))
         return self.fetch(file)
 
     @staticmethod
     def _entry(file: File) -> str:
-        return f"{file.filename[:150]}-{digest(file.sha256 or file.url)}"
+        return f"{file.filename[:150]}-{digest(file.sha256 or file.link.url)}"
 
     def _at_hand(self, file: File) -> bool:
-        cached = self._host.cache.path("packages", self._entry(file))
-        return file.url.startswith("file:") or cached.exists()
+        cached = self.host.cache.path("packages", self._entry(file))
+        return bool(local_path(file.link.url)) or cached.exists()
 
-    def _links(self, url: str) -> list[Link] | None:
-        """The links at a location, or None if they can't be known offline."""
-        if url.startswith("file:"):
-            return self._local_links(Link(url).file_path)
-        cache, network = self._host.cache, self._host.network
-        saved = cache.path("index", digest(url))
-        with suppress(OSError, ValueError, TypeError):
-            if network.offline or time.time() - saved.stat().st_mtime < FRESH_SECONDS:
-                return [Link(**fields) for fields in json.loads(saved.read_bytes())]
-        if network.offline:
+    def _is_fresh(self, saved: Path) -> bool:
+        return self.host.network.offline or time.time() - saved.stat().st_mtime < FRESH_SECONDS
+
+    def _listed(self, url: str) -> list[File] | None:
+        """None if there is no such page, or it can't be known offline."""
+        return _local_files(path) if (path := local_path(url)) else self._pages(url)
+
+    def _remote_files(self, url: str) -> list[File] | None:
+        saved, head, content = self.host.cache.path("index", f"page-{digest(url)}"), {}, b""
+        with suppress(OSError, ValueError, KeyError):
+            first, _, content = saved.read_bytes().partition(b"\n")
+            head = json.loads(first)
+            if self._is_fresh(saved):
+                return parse_page(content, head["type"], head["url"])
+        if self.host.network.offline:
             return None
-        links = self._remote_links(url)
-        kept = ("url", "yank_reason", "requires_python", "hashes")
-        if links:
-            rows = [{key: getattr(link, key) for key in kept} for link in links]
-            cache.write("index", saved.name, json.dumps(rows).encode())
-        return links
-
-    @staticmethod
-    def _local_links(path: Path) -> list[Link]:
-        page = path / "index.html" if path.is_dir() else path
-        links = [Link.from_path(child) for child in sorted(path.glob("*"))]
-        if page.suffix == ".html" and page.is_file():
-            html = IndexPage(Link.from_path(page), page.read_bytes(), "latin-1", "text/html")
-            return [*links, *parse_html_page(html)]
-        return links or [Link.from_path(path)]
-
-    def _remote_links(self, url: str) -> list[Link]:
-        response = self._host.network.get(url, _ACCEPT)
-        if response is None:
-            return []
-        kind = response.headers.get("Content-Type", "")
-        # The client keeps an index's credentials, so the saved links need none.
-        base = Link(str(response.url.copy_with(userinfo=b"")))
-        page = IndexPage(base, response.content, response.encoding, kind)
-        with suppress(ValueError, AttributeError, TypeError, LookupError):
-            if "json" in kind:
-                return list(parse_json_response(page))
-            if "html" in kind:
-                return list(parse_html_page(page))
-        raise Failure(
-            "bad-index",
-            f"{redact(url)} answered with something that is not a package index.",
-            "Check the address; that of an index usually ends in /simple.",
-        )
+        asking = {ask: head[name] for name, ask in _VALIDATORS.items() if name in head}
+        if not (response := self.host.network.get(url, {"Accept": ACCEPT, **asking})):
+            return None
+        if response.status_code != 304 or not asking:
+            head = {
+                name: response.headers[name] for name in _VALIDATORS if name in response.headers
+            }
+            # The client keeps an index's credentials, so the saved links need none.
+            head["url"] = str(response.url.copy_with(userinfo=b""))
+            head["type"], content = response.headers.get("Content-Type", ""), response.content
+        if (files := parse_page(content, head["type"], head["url"])) is None:
+            raise Failure(
+                "bad-index",
+                f"{redact(url)} answered with something that is not a list of packages.",
+                "Check the address, and that no proxy or login page stands in for it. That of an "
+                "index usually ends in /simple.",
+            )
+        self.host.cache.write("index", saved.name, json.dumps(head).encode() + b"\n" + content)
+        return files

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from portwright.host.cache import digest
 from portwright.host.context import Host
-from portwright.host.network import offline_failure, redact
+from portwright.host.credentials import redact
+from portwright.host.network import offline_failure
 from portwright.host.process import Completed, capture, last_lines
 from portwright.host.textfile import read_text
 from portwright.model.findings import Failure

@@ -15,7 +15,8 @@ from packaging.utils import canonicalize_name
 
 from portwright.formats.archive import reading
 from portwright.formats.wheel import Wheel, wheel_from_zip
-from portwright.index.client import Index, allows_python
+from portwright.index.client import Index
+from portwright.index.pages import allows_python
 from portwright.index.resolve import matching
 from portwright.model.target import Target
 
@@ -25,7 +26,9 @@ _LIBRARY = re.compile(r".*\.(dll|pyd|so(\.\d+)*)", re.IGNORECASE)
 
 def _newest(index: Index, requirement: Requirement, target: Target) -> Wheel | None:
     files = (file for file in index.files(requirement.name) if target.accepts(file.tags))
-    usable = (file for file in files if allows_python(file.requires_python, target.python.version))
+    usable = (
+        file for file in files if allows_python(file.link.requires_python, target.python.version)
+    )
     for file in matching(usable, requirement.specifier)[:1]:
         path = Path(file.filename)
         with reading(path), index.open(file) as stream, zipfile.ZipFile(stream) as zip_:

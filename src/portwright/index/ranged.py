@@ -5,7 +5,8 @@ from __future__ import annotations
 import io
 from typing import TYPE_CHECKING
 
-from portwright.host.network import Network, redact
+from portwright.host.credentials import redact
+from portwright.host.network import Network
 from portwright.model.findings import Failure
 
 if TYPE_CHECKING:

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import resolvelib
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from portwright.formats.requirements import parse_requirement
 from portwright.formats.wheel import Wheel, read_wheel
-from portwright.index.client import File, Index, allows_python
+from portwright.host.background import Memo
+from portwright.index.client import Index
+from portwright.index.pages import File, Link, allows_python
 from portwright.model.findings import Failure
 from portwright.model.settings import WHEEL_PATH
 from portwright.model.target import Target
@@ -38,31 +39,17 @@ class _Candidate:
 def matching(files: Iterable[File], specifier: SpecifierSet) -> list[File]:
     """The files that a specifier allows, newest first. Yanked ones need an exact pin."""
     pinned = any(s.operator in ("==", "===") and "*" not in s.version for s in specifier)
-    usable = [file for file in files if pinned or not file.yanked]
+    usable = [file for file in files if not file.label and (pinned or file.link.yanked is None)]
     versions = set(specifier.filter({file.version for file in usable}))
     allowed = [file for file in usable if file.version in versions]
     return sorted(allowed, key=lambda file: file.version, reverse=True)
-
-
-def _in_background(index: Index, name: str) -> Future[list[File]]:
-    """List a project on a daemon thread: a pool would make Ctrl-C wait for a stalled index."""
-    listing: Future[list[File]] = Future()
-
-    def work() -> None:
-        try:
-            listing.set_result(index.files(name))
-        except Exception as error:
-            listing.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return listing
 
 
 class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, _Key]):
     def __init__(self, index: Index, target: Target, version: str, build: BuildWheel) -> None:
         self._index, self._target, self._version, self._build = index, target, version, build
         self._markers = target.markers(version)
-        self._listings: dict[str, Future[list[File]]] = {}
+        self._listings = Memo(index.obtainable)
         self._given: dict[str, File] = {}
         self._wheels: dict[File, Wheel] = {}
 
@@ -75,7 +62,7 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, _Key]):
                 f"{path.name} does not install on {self._target}.",
                 "Choose the --python that its name shows, or another wheel.",
             )
-        file = File(path.name, path.absolute().as_uri(), wheel.version, wheel.tags)
+        file = File(wheel.name, wheel.version, wheel.tags, Link(path.absolute().as_uri()))
         self._given[wheel.name], self._wheels[file] = file, wheel
         return wheel.name
 
@@ -101,8 +88,8 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, _Key]):
                 is_wheel = url.partition("#")[0].endswith(".whl")
                 path = self._index.fetch_url(url) if is_wheel else self._build(url, self._target)
                 self.give(path)
-            if name not in self._listings and name not in self._given:
-                self._listings[name] = _in_background(self._index, name)
+            if name not in self._given:
+                self._listings.start(name)
         return wanted
 
     def wheel(self, file: File) -> Wheel:
@@ -139,8 +126,8 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, _Key]):
         specifier = SpecifierSet()
         for requirement in requirements[identifier]:
             specifier &= requirement.specifier
-        files = [self._given[name]] if name in self._given else self._listings[name].result()
-        files = [file for file in files if allows_python(file.requires_python, self._version)]
+        files = [self._given[name]] if name in self._given else self._listings(name)
+        files = [file for file in files if allows_python(file.link.requires_python, self._version)]
         wheels = [file for file in files if self._target.accepts(file.tags)]
         wheels.sort(key=lambda f: min(self._target.tags.get(tag, 10**6) for tag in f.tags))
         best: dict[object, File] = {}
@@ -161,17 +148,6 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, _Key]):
         return needs
 
 
-def _requirement(text: str) -> Requirement:
-    try:
-        return Requirement(text)
-    except InvalidRequirement as error:
-        raise Failure(
-            "bad-requirement",
-            f"{text!r} is neither a requirement nor a wheel.",
-            "Write it as for pip, such as 'numpy>=2', or give the path of a .whl file.",
-        ) from error
-
-
 def resolve(
     index: Index, wanted: Sequence[str], target: Target, version: str, build: BuildWheel
 ) -> list[Wheel]:
@@ -183,7 +159,7 @@ def resolve(
         else text
         for text in wanted
     ]
-    roots = provider.wanted(map(_requirement, texts), [""])
+    roots = provider.wanted(map(parse_requirement, texts), [""])
     resolver = resolvelib.Resolver(provider, resolvelib.BaseReporter())
     try:
         chosen = resolver.resolve(roots, max_rounds=2000).mapping.values()

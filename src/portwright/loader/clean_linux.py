@@ -41,10 +41,11 @@ def is_part_of_linux(name: str, libc: Libc) -> bool:
     return is_libc(name, libc) or name in _others(libc)
 
 
-def may_define(libraries: Iterable[str], symbol: str) -> bool:
+def may_define(libraries: Iterable[str], symbol: str, libc: Libc) -> bool:
     """Whether libc, or one of these libraries of the system, may have a symbol."""
-    # musl has a few names that glibc lacks, for 64-bit time on 32-bit machines and from BSD.
-    if symbol in names("glibc_symbols") or re.search(r"time64$|^strlc(py|at)$|^_ZGV[a-e]", symbol):
+    if symbol in names("glibc_symbols") or re.match(r"_ZGV[a-e]", symbol):  # or a vector function
+        return True
+    if libc == "musl" and any(fnmatchcase(symbol, p) for p in facts("linux")["musl-symbols"]):
         return True
     patterns = _others("glibc")
     return any(re.match(patterns[name], symbol) for name in libraries if name in patterns)

@@ -77,7 +77,9 @@ def link_fault(link: Link, *, here: bool) -> Finding | None:
 
 def symbol_fault(chain: Sequence[File], symbols: Sequence[str]) -> Finding:
     hint = "Link the library that defines it, in the version that the headers came from."
-    if any(symbol.startswith(("_ZTVN10__cxxabiv1", "__gxx_personality")) for symbol in symbols):
+    if all(symbol.startswith(("Py", "_Py")) for symbol in symbols):
+        hint = "It was built for another Python. Install it again with this one's pip."
+    elif any(symbol.startswith(("_ZTVN10__cxxabiv1", "__gxx_personality")) for symbol in symbols):
         hint = "It is C++ that was linked as C. Link it with g++, or add -lstdc++."
     elif any("B5cxx11" in symbol or "__cxx11" in symbol or "Ss" in symbol for symbol in symbols):
         hint += " Both must agree on _GLIBCXX_USE_CXX11_ABI."

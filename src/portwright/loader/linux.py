@@ -109,7 +109,9 @@ class LinuxLoader:
                 left = left - binary.exports
             on_trust = self.system is None
             left = {
-                s for s in left if not (self.in_process(s) or (on_trust and may_define(system, s)))
+                s
+                for s in left
+                if not (self.in_process(s) or (on_trust and may_define(system, s, self.libc)))
             }
             if left:
                 yield chain, tuple(sorted(left))

@@ -73,7 +73,9 @@ def origin_of(name: str) -> Origin | None:
     if origin := _visual_studio(name) or _nvidia(name):
         return origin
     if PYTHON_DLL.fullmatch(name) or re.match(r"libpython\d", name):
-        ship = "Ship Python with a program. On Linux, don't link an extension module to libpython."
+        ship = (
+            "Ship Python with the program." if name.endswith(".dll") else "Don't link to libpython."
+        )
         return Origin("python", "Python", ship, "Use the Python that it was built for.")
     if api_set_family(name):
         ship = "Link against the desktop SDK, for the oldest Windows that you support."
@@ -86,6 +88,6 @@ def origin_of(name: str) -> Origin | None:
         source = "the DirectX End-User Runtime"
         return Origin("other", source, "Use the DirectX that Windows has.", f"Install {source}.")
     if _GCC_RUNTIME.match(name):
-        ship = "Bundle it with `portwright repair`, or link with -static-libgcc -static-libstdc++."
+        ship = "Bundle it with `portwright repair --add-path DIR`, or link it statically."
         return Origin("other", "GCC's runtime", ship, "Install it, or ask for a build that has it.")
     return None

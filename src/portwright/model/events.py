@@ -11,6 +11,8 @@ class Step:
     """A new stage of the work has begun."""
 
     text: str
+    detail: bool = False
+    """It is a line that another program printed along the way."""
 
 
 @dataclass(frozen=True)

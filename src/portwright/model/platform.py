@@ -17,7 +17,7 @@ _LINUX = {"i686": "x86", "aarch64": "arm64", "armv7l": "arm", "armv6l": "arm"} |
 }
 LEGACY_MANYLINUX = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
 # What a platform with no version stands for: newer than any wheel asks.
-_RECENT = {"glibc": (2, 42), "musl": (1, 2), None: (26, 0)}
+RECENT = {"glibc": (2, 42), "musl": (1, 2), None: (26, 0)}
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Platform:
         """The platform tags that install here, best first."""
         if self.system == "Windows":
             return [self.arch]
-        major, minor = self.version or _RECENT[self.libc]
+        major, minor = self.version or RECENT[self.libc]
         if self.system == "macOS":
             return list(mac_platforms((major, minor), self.arch))
         if self.libc == "musl":
@@ -90,7 +90,7 @@ class Platform:
         elif self.system == "Linux":
             values = ("posix", "linux", "Linux", self.arch, "6.1.0", "")
         else:
-            major, minor = self.version or _RECENT[None]
+            major, minor = self.version or RECENT[None]
             darwin = minor + 4 if major == 10 else major + 9 if major < 26 else major - 1
             values = ("posix", "darwin", "Darwin", self.arch, f"{darwin}.0.0", "")
         names = ("platform_system", "platform_machine", "platform_release", "platform_version")

@@ -34,6 +34,7 @@ class Settings:
     test_command: str | None = None
     vc_redist: bool = False
     timeout: float | None = None
+    variant_indexes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     ignore: tuple[str, ...] = ()
 
 

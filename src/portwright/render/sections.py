@@ -9,10 +9,11 @@ from typing import Any
 
 from click import style
 
+from portwright.render.grid import terminal_grid
 from portwright.render.plain import one_line, size
 
 _Entry = Mapping[str, Any]
-_WIDTH = 96
+_WIDTH, _VERSIONS_SHOWN = 96, 5
 
 
 def _cache(listing: _Entry, verb: str) -> Iterator[str]:
@@ -66,6 +67,33 @@ def _trees(subjects: Sequence[_Entry]) -> Iterator[str]:
         yield from _branches(root["needs"], "  ")
 
 
+def _variants(rows: Sequence[_Entry]) -> Iterator[str]:
+    if rows:
+        yield from ("", style("Builds", bold=True))
+    for row in rows:
+        verdict = {None: "", True: " runs here", False: f" {row['reason']}"}[row["runs"]]
+        colour = "green" if row["runs"] else "red"
+        yield one_line(f"  {row['package']} for {row['built_for']}") + style(verdict, fg=colour)
+        versions = row["versions"] if len(rows) == 1 else row["versions"][:_VERSIONS_SHOWN]
+        more = len(row["versions"]) - len(versions)
+        listed = ", ".join(versions) + f" and {more} more, back to {row['versions'][-1]}" * bool(
+            more
+        )
+        yield textwrap.fill(listed, _WIDTH, initial_indent="    ", subsequent_indent="    ")
+
+
+def _remedies(remedies: Sequence[_Entry]) -> Iterator[str]:
+    if remedies:
+        yield from ("", style("What would work", bold=True))
+    for remedy in remedies:
+        gets = ", ".join(
+            f"{name} {version}" for name, version in list(remedy["installs"].items())[:4]
+        )
+        note = f" (gets {gets})" if remedy["verified"] else " (untried)"
+        yield one_line(f"  {remedy['change']}{note}:")
+        yield from (f"    {style(one_line(command), fg='green')}" for command in remedy["commands"])
+
+
 def _machine(facts: _Entry) -> Iterator[str]:
     width = max(map(len, facts)) + 2
     for name, value in facts.items():
@@ -93,7 +121,10 @@ SECTIONS: dict[str, Callable[[Any], Iterator[str]]] = {
     "trees": _trees,
     "needs": _needs,
     "bundled": lambda names: (f"  bundled {one_line(name)}" for name in names),
-    "outcome": lambda text: iter([one_line(text)]),
+    "variants": _variants,
+    "outcome": lambda text: iter(["", one_line(text)]),
+    "remedies": _remedies,
+    "support": terminal_grid,
     "machine": _machine,
     "explanations": _explanations,
 }

@@ -15,8 +15,9 @@ from portwright.host.process import Sink
 from portwright.loader.clean_windows import absent_group
 from portwright.loader.files import File
 from portwright.model.findings import Finding
+from portwright.model.platform import Platform
 from portwright.repair.plan import Plan
-from portwright.repair.tools import auditwheel, delvewheel
+from portwright.repair.tools import ASIDE, auditwheel, delvewheel
 
 
 def _needed(path: Path, bundled: Mapping[str, Path], found: set[Path]) -> set[Path]:
@@ -64,33 +65,54 @@ def _local_paths(folder: Path, private: Path) -> Iterator[Finding]:
             yield Finding("local-path", "warning", message, hint, member)
 
 
-def _licences(plan: Plan, wheel: Wheel) -> Iterator[Finding]:
-    for name in filter(lambda name: absent_group(name) == "vc-redist", plan.bundle):
-        message = f"{name}, a part of Microsoft's C++ runtime, was bundled."
-        hint = "Check that Microsoft's terms let you ship it, or name it in --external."
-        stem = re.escape(name.rpartition(".")[0])
-        copies = (m for m in wheel.members if re.search(rf"(?i)(^|/){stem}(-\w+)?\.dll$", m))
-        yield Finding("microsoft-runtime", "warning", message, hint, next(copies, None))
+def copies_in(copy: Wheel, original: Wheel, plan: Plan) -> dict[str, str]:
+    """The member that each planned library became. The tools pass over some."""
+    added = sorted(set(copy.members) - set(original.members))
+    by_stem = {re.sub(r"-[0-9a-f]{8,}", "", m.rpartition("/")[2]).lower(): m for m in added}
+    return {name: by_stem[name.lower()] for name in plan.bundle if name.lower() in by_stem}
+
+
+def _licences(copies: Mapping[str, str]) -> Iterator[Finding]:
+    for name, member in copies.items():
+        if absent_group(name) == "vc-redist":
+            message = f"{name}, a part of Microsoft's C++ runtime, was bundled."
+            hint = "Check that Microsoft's terms let you ship it, or name it in --external."
+            yield Finding("microsoft-runtime", "warning", message, hint, member)
+
+
+def _oldest(wheel: Wheel) -> Platform:
+    platforms = filter(None, (Platform.of_tag(tag.platform) for tag in wheel.tags))
+    return min(platforms, key=lambda platform: platform.version or (99, 0))
+
+
+def _for_linux(wheel: Wheel, plan: Plan, scratch: Path, log: Sink) -> tuple[Wheel, list[Finding]]:
+    if not plan.bundle and not plan.retag:
+        return wheel, []
+    before = _oldest(wheel)
+    after = read_wheel(auditwheel(wheel, f"linux_{before.arch}", plan, scratch, log))
+    if before.version and (_oldest(after).version or ()) > before.version:
+        message = f"It was tagged {before}, and the copy is for {_oldest(after)}."
+        hint = "To keep the tag, build and repair it on a system as old as that."
+        return after, [Finding("retagged", "warning", message, hint)]
+    return after, []
 
 
 def bundle(
     wheel: Wheel, plan: Plan, scratch: Path, *, epoch: int, log: Sink, private: Path | None = None
 ) -> tuple[Wheel, list[Finding]]:
-    """Write the copy into `scratch`. `private` is a folder that it should not mention."""
-    platforms, out = {tag.platform for tag in wheel.tags}, scratch / "out"
-    out.mkdir()
-    if any("linux" in platform for platform in platforms):
-        # Only auditwheel can tell which manylinux tag a plain linux wheel has earned.
-        untagged = plan.is_native and all(platform.startswith("linux") for platform in platforms)
-        path = auditwheel(wheel, plan, scratch, log) if plan.bundle or untagged else wheel.path
-        return read_wheel(Path(shutil.copyfile(path, out / path.name))), []
-    path = delvewheel(wheel, plan, scratch, log) if plan.bundle else wheel.path
-    unpack(path, folder := scratch / "unpacked")
+    """The result may lie in `scratch`. `private` is a folder that it should not mention."""
+    if any("linux" in tag.platform for tag in wheel.tags):
+        return _for_linux(wheel, plan, scratch, log)
+    folder = scratch / "unpacked"
+    unpack(delvewheel(wheel, plan, scratch, log) if plan.bundle else wheel.path, folder)
     if plan.bundle:
+        for member in plan.foreign:
+            (folder / f"{member}{ASIDE}").rename(folder / member)
         _put_beside_users(folder, wheel)
     for record in folder.glob("*.dist-info/DELVEWHEEL"):
         # Its second line is the command, with this machine's paths.
         record.write_bytes(b"".join(record.read_bytes().splitlines(keepends=True)[:1]))
-    write_wheel(folder, out / path.name, epoch)
-    written = read_wheel(out / path.name)
-    return written, [*(_local_paths(folder, private) if private else ()), *_licences(plan, written)]
+    write_wheel(folder, scratch / wheel.path.name, epoch)
+    written = read_wheel(scratch / wheel.path.name)
+    paths = _local_paths(folder, private) if private else ()
+    return written, [*paths, *_licences(copies_in(written, wheel, plan))]

@@ -25,7 +25,10 @@ class Plan:
     """By the name under which each is asked for."""
     leave: set[str] = field(default_factory=set)
     """The other libraries that are asked for, but for those that auditwheel must see."""
-    is_native: bool = False
+    foreign: set[str] = field(default_factory=set)
+    """The members for another platform, at which delvewheel would stop."""
+    retag: bool = False
+    """Whether a Linux wheel needs a new tag even with nothing to bundle."""
 
 
 def _folders(
@@ -42,18 +45,15 @@ def _folders(
 
 
 def _find(chain: tuple[File, ...], need: Need, given: Sequence[Path], ambient: bool) -> File | None:
-    parent = chain[-1].binary
+    """The first copy for the right machine, or a later one if that has more of what is asked."""
+    parent, copies = chain[-1].binary, []
     assert parent
     for folder in _folders(chain, parent, given, ambient):
-        disk, name = (
-            (OnDisk(Path(folder)), need.name)
-            if parent.format == "PE"
-            else (OnDisk(), join(folder, need.name))
-        )
-        file = disk.find(name, any_case=True)
+        file = OnDisk(Path(folder)).find(need.name, any_case=parent.format == "PE")
         if file and (b := file.binary) and (b.format, b.machine) == (parent.format, parent.machine):
-            return File(join(folder, file.path), b)
-    return None
+            has = len(parent.imported & b.exports) + len(need.versions & b.versions)
+            copies.append((has, File(join(folder, file.path), b)))
+    return max(copies, key=lambda copy: copy[0])[1] if copies else None
 
 
 def _is_the_systems(name: str, parent: Binary) -> bool:
@@ -74,10 +74,9 @@ def plan_repair(
     """
     plan, pending, seen = Plan(), deque[tuple[tuple[File, ...], Need]](), set[str]()
     for link in links:
-        plan.is_native = True
         if link.missing:
             pending.append((link.chain, link.need))
-        elif link.supplier not in (None, linux.SYSTEM):
+        elif link.off_path or link.supplier not in (None, linux.SYSTEM):
             plan.leave.add(link.need.name)
     while pending:
         chain, need = pending.popleft()

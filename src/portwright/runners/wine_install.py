@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from portwright.host.context import Host, disk_full
-from portwright.host.network import offline_failure, redact
+from portwright.host.credentials import redact
+from portwright.host.network import offline_failure
 from portwright.host.process import Completed, capture, last_lines, spawn
 from portwright.model.events import Transfer
 from portwright.model.findings import Failure

@@ -35,7 +35,7 @@ def fetch_cmake(host: Host) -> Path:
                     f"This project needs {filename}, which is not on {index}.",
                     "Add an index or a --find-links folder that has it.",
                 )
-            host.network.download(file.url, folder.with_name(filename), sha256)
+            host.network.download(file.link.url, folder.with_name(filename), sha256)
             unpack(folder.with_name(filename), unpacked)
         (folder / "cmake").mkdir()
         for part in ("bin", "share"):

@@ -65,12 +65,15 @@ class _Run:
 
     def _inner(self, subject: Subject) -> Iterator[Path]:
         """The packages in a folder are audited too. Deeper in, a zip file is likely data."""
+        unopened = []
         for name in filter(ARCHIVE_NAME.search, subject.names):
             package = name.lower().endswith((".whl", ".conda"))
             if subject.kind == "folder" and (package or "/" not in name):
                 yield subject.path / name
-            elif package:
-                self.skipped.append(Skipped(name, "An archive inside an archive is not opened."))
+            else:
+                unopened.append(name)
+        if unopened:
+            self.skipped.append(Skipped(listing(unopened), "Archives inside were not opened."))
 
     def audit(self, path: Path) -> None:
         self.progress(Step(f"Auditing {path}"))
@@ -114,6 +117,8 @@ def audit_files(
     if cpu and not run.cpu:
         reason = "That takes the iced-x86 package. Install it into Portwright's environment."
         run.skipped.append(Skipped("Decoding instructions", reason))
+    if "" in paths:
+        raise Failure("missing-file", "An empty path was given.", "Check the shell's variables.")
     for path in dict.fromkeys(map(Path, paths)):
         run.audit(path)
     details: dict[str, object] = {"needs": run.needs, **({"trees": run.trees} if tree else {})}

@@ -16,9 +16,10 @@ from portwright.audit.intake import read_subject
 from portwright.build.source import Source, fetch_source
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Host, Log, file_errors
-from portwright.host.network import redact
+from portwright.host.credentials import redact
 from portwright.host.settings import SettingsFile, SettingsStack
-from portwright.index.client import Index, allows_python
+from portwright.index.client import Index
+from portwright.index.pages import allows_python
 from portwright.index.providers import find_providers
 from portwright.model.events import Progress
 from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, Trial

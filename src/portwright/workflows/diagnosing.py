@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import re
 import shutil
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from portwright.diagnose.imports import diagnose_import
-from portwright.diagnose.interpreter import find_interpreter
+from portwright.diagnose.interpreter import Interpreter, find_interpreter
 from portwright.diagnose.machine import machine_facts
 from portwright.diagnose.process import NATIVE_FORMAT
 from portwright.diagnose.programs import diagnose_program
+from portwright.diagnose.python_causes import declared_requirement
+from portwright.formats.requirements import quoted
 from portwright.host.context import file_errors
 from portwright.host.settings import SettingsStack
 from portwright.loader.files import OnDisk
 from portwright.model.findings import Failure, Finding, Report, Skipped
 from portwright.workflows.auditing import audit_files
 from portwright.workflows.explaining import error_number, explain_code
+from portwright.workflows.options import Access
 
 IMPORT_SECONDS, PROGRAM_SECONDS = 300, 5
 _FILE_NAME = re.compile(r"\.(exe|dll|pyd|whl|so(\.\d+)*)$", re.IGNORECASE)
@@ -50,12 +54,37 @@ def _file(
     return diagnose_import("library", str(path.absolute()), interpreter, timeout or IMPORT_SECONDS)
 
 
+def _with_availability(report: Report, python: Interpreter, access: Access | None) -> Report:
+    """Of a package that is missing altogether, say whether it could be installed."""
+    module = str(report.details.get("missing_module") or ".")
+    finding = next((f for f in report.findings if f.code == "missing-module"), None)
+    if "." in module or not finding or module in sys.stdlib_module_names:
+        return report
+    from portwright.workflows.advising import explain_install
+
+    declared = declared_requirement(finding.path, module)
+    try:
+        answer = explain_install(declared or module, python=python.executable, access=access)
+    except Failure as failure:
+        skipped = Skipped(f"Whether {module} can be installed", failure.finding.message)
+        return replace(report, skipped=(*report.skipped, skipped))
+    if not declared and any(f.code == "unknown-package" for f in answer.findings):
+        return report  # modules are often named unlike their packages
+    if not answer.exit_code:
+        hint = f"Install it with `{quoted(python.executable)} -m pip install {quoted(declared or module)}`"
+        caution = ", if the package of that name is the one that has this module"
+        finding = replace(finding, hint=f"{hint}{caution * (not declared)}.")
+    details = {**report.details, "remedies": answer.details["remedies"]}
+    return Report((finding, *answer.findings), (), answer.skipped, details)
+
+
 def diagnose_load(
     subject: str | PathLike[str] | None = None,
     arguments: Sequence[str] = (),
     *,
     python: str | PathLike[str] | None = None,
     settings: Mapping[str, object] | None = None,
+    access: Access | None = None,
 ) -> Report:
     """Import a module, load a library or start a program in a child process, and explain a failure.
 
@@ -71,7 +100,8 @@ def diagnose_load(
     with file_errors(Path(text)):
         if is_name and not Path(text).is_file() and isinstance(subject, str):
             interpreter = find_interpreter(chosen or None)
-            return diagnose_import("module", text, interpreter, timeout or IMPORT_SECONDS)
+            report = diagnose_import("module", text, interpreter, timeout or IMPORT_SECONDS)
+            return _with_availability(report, interpreter, access)
         path = Path(text if Path(text).exists() else shutil.which(text) or text)
         if not path.exists() and re.fullmatch(r"[\w-]+", text):
             hint = f"Give the name that you import, such as {text.replace('-', '_')}, or a file."

@@ -12,6 +12,14 @@ from portwright.model.findings import Failure, Report
 _NUMBER = re.compile(
     r"\[?(?:winerror\s*)?(?:(-?\d{1,10})|(?:0x)?([0-9a-f]{8})|0x([0-9a-f]{1,7}))\]?"
 )
+# A shell adds 128 to a signal's number, and Python puts a minus before it.
+_SIGNALS = {
+    4: "an illegal instruction",
+    6: "an abort",
+    7: "a bus error, as a library that is cut off causes",
+    9: "a kill, often for want of memory",
+    11: "a segmentation fault",
+}
 _NEXT = "`portwright doctor` with the module or program names the file at fault."
 
 
@@ -23,6 +31,8 @@ def error_number(text: str) -> int | None:
 
 
 def _status(number: int) -> Explanation:
+    if signal := _SIGNALS.get(number - 128) or _SIGNALS.get(-number):
+        return Explanation(str(number), "Linux", f"It stands for {signal}.", _NEXT)
     code = f"WinError {number}" if 0 <= number < 2**16 else f"{number % 2**32:#010x}"
     if not (decoded := decode_status(number)):
         raise Failure("unknown-code", f"{code} is not a number that Portwright knows.", _NEXT)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import platform
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from portwright.host.context import Host, file_errors
 from portwright.model.events import Progress
@@ -23,6 +23,10 @@ class Access:
     find_links: Sequence[str] = ()
     no_index: bool = False
     offline: bool = False
+    variant_indexes: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    """Indexes or flat pages, each used only for the packages that its key names."""
+    other_indexes: Sequence[str] = ()
+    """Indexes that `explain_install` may suggest."""
 
 
 @contextmanager

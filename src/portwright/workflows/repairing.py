@@ -15,9 +15,10 @@ from portwright.audit.intake import read_subject
 from portwright.audit.loading import Loading
 from portwright.formats.wheel import ZIP_EPOCH, read_wheel
 from portwright.host.context import file_errors
+from portwright.loader.clean_windows import comes_with_python
 from portwright.model.events import Output, Progress, Step
-from portwright.model.findings import Artifact, Failure, Report, Skipped
-from portwright.repair.bundle import bundle
+from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped
+from portwright.repair.bundle import bundle, copies_in
 from portwright.repair.plan import Plan, plan_repair
 from portwright.workflows.auditing import caller_settings, provider_search
 from portwright.workflows.options import Access
@@ -29,7 +30,24 @@ _BEYOND_REPAIR = ("bad-binary", "bad-record")
 def plan_for(loading: Loading, folders: Sequence[Path], *, ambient: bool) -> Plan:
     if not loading.subject.platforms:
         return Plan()
-    return plan_repair(loading.links, loading.is_provided, folders, ambient=ambient)
+    subject = loading.subject
+    plan = plan_repair(loading.links, loading.is_provided, folders, ambient=ambient)
+    native = {file.path for file, _ in subject.fitting()}
+    others = {file.path for file in subject.files} - native
+    plan.foreign = {name for name in subject.names if subject.place(name) in others}
+    plan.retag = bool(native) and not any(platform.version for platform in subject.platforms)
+    return plan
+
+
+def _after_trying(finding: Finding, plan: Plan, folders: Sequence[Path]) -> Finding:
+    """The audit would advise the very command that was just run."""
+    if "portwright repair" in finding.hint and finding.chain:
+        looked = " or ".join([*map(str, folders), "this machine's search path"])
+        hint = f"No copy that fits is in {looked}. Give its folder with --add-path."
+        if finding.chain[-1] in plan.bundle or comes_with_python(finding.chain[-1], None):
+            hint = f"delvewheel passes over this file. Put a copy beside {finding.chain[-2]}."
+        finding = replace(finding, hint=hint)
+    return replace(finding, subject=None)
 
 
 def deliver(wheel: Path, out: Path) -> Path:
@@ -74,6 +92,7 @@ def repair_wheel(
         if broken := [finding for finding in before.errors if finding.code in _BEYOND_REPAIR]:
             return Report(tuple(broken), details={"bundled": []})
         plan = plan_for(before.loading, folders, ambient=True)
+        plan.retag |= any(finding.code == "too-new-for-tag" for finding in before.errors)
         epoch = os.environ.get("SOURCE_DATE_EPOCH", "")
         copy, findings = bundle(
             original,
@@ -83,10 +102,10 @@ def repair_wheel(
             log=lambda data: tell(Output(data.decode(errors="replace"))),
         )
         after = examine(read_subject(copy.path), chosen, find)
-        findings += [replace(finding, subject=None) for finding in after.verdict.findings]
+        audited = [_after_trying(finding, plan, folders) for finding in after.verdict.findings]
         if after.errors:
             skipped = Skipped(f"Delivering {copy.path.name}", "It still has errors.")
-            return Report(tuple(findings), (), (skipped,), {"bundled": []})
+            return Report(tuple(audited), (), (skipped,), {"bundled": []})
         artifact = Artifact(deliver(copy.path, Path(out)))
-    details = {"bundled": [str(file) for file in plan.bundle.values()]}
-    return Report(tuple(findings), (artifact,), tuple(after.verdict.skipped), details)
+    details = {"bundled": [str(plan.bundle[name]) for name in copies_in(copy, original, plan)]}
+    return Report((*findings, *audited), (artifact,), tuple(after.verdict.skipped), details)

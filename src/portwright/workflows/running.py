@@ -13,7 +13,8 @@ from portwright.formats.wheel import Wheel, read_wheel
 from portwright.host.context import Host, Log
 from portwright.host.process import Sink
 from portwright.host.settings import SettingsStack
-from portwright.index.client import Index, allows_python
+from portwright.index.client import Index
+from portwright.index.pages import allows_python
 from portwright.model.events import Progress
 from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, Trial
 from portwright.model.settings import Settings

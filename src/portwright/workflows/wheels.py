@@ -14,7 +14,7 @@ from portwright.build.source import fetch_source
 from portwright.build.workshop import source_date
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Host, Log
-from portwright.host.network import redact
+from portwright.host.credentials import redact
 from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
 from portwright.model.findings import Failure, Finding

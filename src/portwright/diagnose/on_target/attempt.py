@@ -80,14 +80,18 @@ def describe(error: BaseException) -> None:
         chain.append(chain[-1].__cause__ or chain[-1].__context__ or error)
     frames = [f for link in chain for f, _ in traceback.walk_tb(link.__traceback__)]
     opened = [f.f_locals.get("name") for f in frames if f.f_globals.get("__name__") == "ctypes"]
-    places = [
-        f for f in traceback.extract_tb(error.__traceback__)[1:] if "importlib" not in f.filename
-    ]
+    own = (__file__, os.path.join("ctypes", "__init__.py"))  # noqa: PTH118
+    trace = traceback.extract_tb(error.__traceback__)
+    places = [f for f in trace if "importlib" not in f.filename and not f.filename.endswith(own)]
+    # A package may put its own words in place of the error that names the module.
+    lost = [e.name for e in chain if isinstance(e, ModuleNotFoundError) and e.name]
     note(
         "raised",
         error=type(error).__name__ + ": " + str(error),
         texts=[str(link) for link in chain],
-        absent=error.name if isinstance(error, ModuleNotFoundError) else None,
+        absent=lost[0]
+        if lost and (isinstance(error, ImportError) or lost[0] in str(error))
+        else None,
         blamed=[path for path, e in failures if e in chain or (str(e) and str(e) in str(error))],
         opened=[str(name) for name in opened if name],
         place=[places[-1].filename, places[-1].lineno] if places else None,

@@ -1,0 +1,1 @@
+"""Why a requirement can't be installed somewhere, and what would work."""

@@ -1,0 +1,296 @@
+"""The answer to why: the cause first, then what would work."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from portwright.advise.builds import Build, best_build, for_toolkit, list_builds
+from portwright.advise.catalogue import Release, by_name
+from portwright.advise.causes import explain_blocker, explain_compiling, explain_passing_over
+from portwright.advise.remedies import (
+    Question,
+    Remedy,
+    clean,
+    exact,
+    find_remedies,
+    remedy,
+    root_of,
+)
+from portwright.advise.solver import Blocker, Solution, Solver, extras_of, restated
+from portwright.advise.wheel_causes import series, yanked
+from portwright.cuda.toolkits import Toolkit
+from portwright.cuda.variants import CPU, Hardware, agree, describe, toolkit_in
+from portwright.model.findings import Finding, Report, Skipped
+
+_MAX_CAUSES = 8
+
+
+@dataclass
+class Answer:
+    question: Question
+    solution: Solution | None = None
+    findings: list[Finding] = field(default_factory=list)
+    remedies: list[Remedy] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    variants: list[dict[str, object]] = field(default_factory=list)
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+    def report(self) -> Report:
+        site, pins = self.question.site, self.solution or {}
+        roots = [name for name in by_name(self.question.roots) if name in pins]
+        got = series(str(pins[name].choice.release) for name in roots[:5])
+        more = len(pins) - len(roots[:5])
+        outcome = f"It installs on {site}: {got}" + (f", with {more} more." if more else ".")
+        details: dict[str, object] = {
+            "target": {
+                "platform": str(site.platform),
+                "python": str(site.python),
+                "pip": site.pip and ".".join(map(str, site.pip)),
+            },
+            "variants": self.variants,
+            "remedies": list(map(asdict, self.remedies)),
+            "packages": [
+                {
+                    "name": name,
+                    "version": str(pin.version),
+                    "file": pin.choice.file.filename,
+                    "uploaded": pin.choice.file.link.uploaded,
+                }
+                for name, pin in pins.items()
+            ],
+            "outcome": f"It does not install as it is on {site}." if self.errors else outcome,
+        }
+        refusals = (
+            replace(f, severity="warning") for f in self.question.catalogue.index.refusals.values()
+        )
+        return Report((*self.findings, *refusals), (), tuple(self.skipped), details)
+
+
+def newest_allowed(solver: Solver, requirement: Requirement) -> Release | None:
+    specifier, pre = solver.constrained(requirement), solver.rules.pre
+    releases = solver.catalogue.releases(requirement.name)
+    listed = (r for r in releases if any(file.link.yanked is None for file in r.files))
+    return next((r for r in listed if specifier.contains(r.version, prereleases=pre)), None)
+
+
+def _is_older(version: Version, newest: Release) -> bool:
+    return Version(version.public) < Version(newest.version.public)
+
+
+def fallbacks(
+    solver: Solver, solution: Solution, *, only_roots: bool = False
+) -> Iterator[tuple[Finding, Finding | None]]:
+    """A warning for each package that gets an older release than it might, with its cause."""
+    roots = by_name(solver.roots)
+    for name, pin in solution.items():
+        if only_roots and name not in roots:
+            continue
+        requirement = restated(
+            roots[name][0] if name in roots else Requirement(name), pin.specifier
+        )
+        newest = newest_allowed(solver, requirement)
+        kept = name not in roots and solver.rules.installed.get(name) == str(pin.version)
+        if kept or not newest or not _is_older(pin.version, newest):
+            continue
+        cause = explain_passing_over(solver, requirement, newest)
+        # That a dependency has moved on to newer Pythons is the ordinary course of things.
+        if name in roots or (cause and cause.code != "requires-python" and len(cause.chain) == 1):
+            date = f" of {uploaded}" if (uploaded := pin.choice.file.link.uploaded) else ""
+            message = f"An installer falls back to {name} {pin.version}{date}, though {newest.version} is out: "
+            message += cause.message if cause else "the other requirements hold it back."
+            hint = f'Ask for "{name}>={newest.version.public}" to make that an error.'
+            chain = cause.chain if cause and name in roots else (*pin.chain, name)
+            yield Finding("old-release", "warning", message, hint, chain=chain), cause
+
+
+def _oddities(solver: Solver, solution: Solution) -> Iterator[Finding]:
+    for root in (root for root in solver.roots if canonicalize_name(root.name) in solution):
+        pin = solution[canonicalize_name(root.name)]
+        release, metadata = pin.choice.release, solver.catalogue.metadata(pin.choice)
+        for extra in sorted(extras_of(root) - metadata.extras) if metadata.complete else ():
+            close = difflib.get_close_matches(extra, metadata.extras, n=1)
+            hint = (
+                f"Did you mean {close[0]}?"
+                if close
+                else f"It has {series(sorted(metadata.extras))}."
+            )
+            message = f"{release} has no extra {extra}, so an installer drops it with a warning."
+            yield Finding("unknown-extra", "warning", message, hint)
+        if pin.version.is_prerelease and not (solver.rules.pre or pin.specifier.prereleases):
+            message = f"Only a pre-release of {release.name} suits {solver.site}: {pin.version}."
+            yield Finding(
+                "pre-release-only", "warning", message, "Pin it, or add --pre for uv's sake."
+            )
+    for pin in solution.values():
+        if pin.choice.file.link.yanked is not None:
+            cause = yanked([pin.choice.file])
+            yield Finding(cause.code, "warning", f"{pin.choice.release} {cause.words}.", cause.hint)
+
+
+def _unread(solver: Solver, solution: Solution) -> Iterator[Skipped]:
+    reason = "Only a build would tell them."
+    for name in solver.unread:
+        yield Skipped(f"The requirements of {name}", reason)
+    for pin in solution.values():
+        if not pin.choice.is_wheel and not solver.catalogue.metadata(pin.choice).complete:
+            yield Skipped(f"The requirements of {pin.choice.release}", reason)
+        elif not pin.choice.is_wheel and not pin.compiles:
+            yield Skipped(
+                f"Building {pin.choice.release}", "It has no wheel, but seems to be pure Python."
+            )
+
+
+def _dropped_extras(question: Question) -> Iterator[Finding]:
+    """What pip and uv do instead of failing."""
+    if not any(root.extras for root in question.roots):
+        return
+    solver = question.solver(keep_extras=False)
+    if isinstance(solution := solver.solve(), Blocker):
+        return
+    for root in (root for root in solver.roots if canonicalize_name(root.name) in solution):
+        choice = solution[canonicalize_name(root.name)].choice
+        if lost := sorted(extras_of(root) - solver.catalogue.metadata(choice).extras):
+            others = series(name for name in solution if name != choice.release.name)
+            date = f" of {choice.file.link.uploaded}" if choice.file.link.uploaded else ""
+            message = (
+                f"pip and uv report success all the same: they fall back to {choice.release}{date}, "
+                f"which has no extra {lost[0]}, and install it with only {others}."
+            )
+            newest = newest_allowed(solver, root) or choice.release
+            hint = (
+                f'Ask for "{restated(root, f">={newest.version.public}")}" to make that an error.'
+            )
+            yield Finding("extra-dropped", "warning", message, hint)
+
+
+def _wheels_only(question: Question, solution: Solution) -> Iterator[Finding]:
+    wheels = clean(question, sources=False) or {}
+    for name in (name for name in by_name(question.roots) if name in wheels):
+        if not solution[name].compiles and wheels[name].version < solution[name].version:
+            date = f" of {uploaded}" if (uploaded := wheels[name].choice.file.link.uploaded) else ""
+            message = f"With --only-binary, an installer falls back to {name} {wheels[name].version}{date}."
+            yield Finding("old-release", "warning", message, "That is seldom what is wanted.")
+
+
+def _without_extras(question: Question) -> Iterator[Remedy | None]:
+    for root in (root for root in question.roots if root.extras):
+        change = f"Do without [{','.join(sorted(root.extras))}]"
+        yield remedy(change, question.having(restated(root, extras=())))
+
+
+def examine(question: Question, *, guess: bool = True, remedies: bool = True) -> Answer:
+    solver, answer = question.solver(), Answer(question)
+    cause, stricter = None, question
+    if isinstance(found := solver.solve(), Blocker):
+        blockers = [
+            found,
+            *filter(None, map(solver.blocker, (r for r in solver.roots if not r.url))),
+        ]
+        distinct = {blocker.requirement.name: blocker for blocker in reversed(blockers)}
+        shown = [blocker for blocker in blockers if distinct[blocker.requirement.name] is blocker]
+        answer.findings += dict.fromkeys(
+            explain_blocker(solver, b, guess=guess) for b in shown[:_MAX_CAUSES]
+        )
+        answer.findings += _dropped_extras(question)
+    else:
+        answer.solution = found
+        answer.findings += (
+            explain_compiling(solver, pin) for pin in found.values() if pin.compiles
+        )
+        answer.findings += _wheels_only(question, found) if answer.findings else ()
+        for warning, reason in fallbacks(solver, found):
+            answer.findings.append(warning)
+            own = by_name(solver.roots).get(root_of(warning))
+            if own and reason and not cause and (newest := newest_allowed(solver, own[0])):
+                cause, stricter = (
+                    reason,
+                    question.having(restated(own[0], f">={newest.version.public}")),
+                )
+        answer.findings += _oddities(solver, found)
+        answer.skipped += _unread(solver, found)
+    if remedies and answer.errors:
+        answer.remedies = find_remedies(question, answer.errors[0])
+        answer.remedies += filter(
+            None, _without_extras(question) if answer.errors[0].chain[1:] else ()
+        )
+        answer.remedies.sort(key=lambda found: not found.verified)
+    elif remedies and cause:
+        answer.remedies = find_remedies(stricter, cause, versions=False)
+    return answer
+
+
+def toolkits_of(question: Question, solution: Solution) -> dict[str, Toolkit]:
+    """The packages of a solution that are built for a GPU."""
+    solver, roots = question.solver(), by_name(question.roots)
+    found = {}
+    for name, pin in solution.items():
+        extras = (toolkit_in(extra) for root in roots.get(name, ()) for extra in root.extras)
+        own = solver.toolkit_of(pin.choice) if name in roots else pin.choice.release.toolkit
+        if toolkit := own or next(filter(None, extras), None):
+            found[name] = toolkit
+    return found
+
+
+def _rows(
+    builds: Sequence[Build], wanted: Toolkit | None, hardware: Hardware | None
+) -> Iterator[dict[str, object]]:
+    fitting = [build for build in builds if wanted is None or agree(build.toolkit, wanted)]
+    for build in fitting or builds:
+        obstacle = hardware.obstacle(build.toolkit) if hardware else None
+        yield {
+            "package": str(restated(build.requirement, "")),
+            "built_for": describe(build.toolkit),
+            "versions": list(map(str, build.versions)),
+            "runs": not obstacle if hardware else None,
+            "reason": obstacle and obstacle[1],
+        }
+
+
+def examine_with_gpu(question: Question, hardware: Hardware | None, *, asked: bool) -> Answer:
+    """`asked` is for when the user gave the toolkit or the hardware, and it wasn't just detected."""
+    wanted = question.site.cuda
+    builds = list_builds(question, siblings=asked) if asked or hardware else []
+    if wanted is not None:
+        question = for_toolkit(question, builds, wanted)
+    answer = examine(question)
+    answer.variants = list(_rows(builds, wanted, hardware))
+    if wanted is not None and builds:
+        answer.remedies = _selecting(answer)
+    elif asked and not builds and not answer.errors:
+        message = "No build for CUDA shows in these packages' versions, names, extras or needs."
+        hint = "If their makers keep such builds on an index of their own, add it with --variant-index."
+        answer.findings.append(Finding("no-cuda-build", "note", message, hint))
+    for name, toolkit in toolkits_of(question, answer.solution or {}).items():
+        if hardware and answer.solution and (obstacle := hardware.obstacle(toolkit)):
+            message = f"pip takes {answer.solution[name].choice.release}, for {describe(toolkit)}, which {obstacle[1]}."
+            hint = "Use another build" + (
+                ", or update the driver." if "driver" in obstacle[0] else "."
+            )
+            answer.findings.insert(0, Finding(obstacle[0], "error", message, hint))
+            free = replace(question, site=replace(question.site, cuda=None))
+            if best := best_build(free, builds, hardware):
+                answer.remedies += filter(
+                    None, [remedy(f"Use the build for {describe(best[0])}", exact(*best[1:]))]
+                )
+            break
+    if hardware and hardware.capabilities and any(build.toolkit != CPU for build in builds):
+        reason = "Wheels may drop a GPU before the toolkit does; `portwright audit` reads theirs."
+        answer.skipped.append(Skipped("Each wheel's own list of GPUs", reason))
+    return answer
+
+
+def _selecting(answer: Answer) -> list[Remedy]:
+    """pip has no --cuda, so even what installs needs a command that selects it."""
+    if answer.errors or not answer.solution:
+        return answer.remedies
+    change = f"To get the build for {describe(answer.question.site.cuda or CPU)}"
+    return [*filter(None, [remedy(change, answer.question)]), *answer.remedies]

@@ -1,0 +1,172 @@
+"""What the indexes hold, fetched once and ahead of need, and what of it suits a site."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from portwright.advise.site import READS_REQUIRES_PYTHON, Site
+from portwright.cuda.toolkits import Toolkit
+from portwright.cuda.variants import toolkit_in
+from portwright.formats.metadata import Metadata, inspect_sdist, parse_metadata
+from portwright.host.background import Memo
+from portwright.index.client import Index, as_url
+from portwright.index.pages import File, Link, allows_python, file_of
+from portwright.model.findings import Failure
+
+MAX_SDIST_BYTES = 8 * 10**6
+_SDISTS_READ = 3
+"""For each project. They are downloaded whole."""
+
+
+@dataclass(frozen=True, eq=False)
+class Release:
+    name: str
+    version: Version
+    files: tuple[File, ...]
+
+    @cached_property
+    def wheels(self) -> tuple[File, ...]:
+        return tuple(file for file in self.files if file.tags)
+
+    @cached_property
+    def toolkit(self) -> Toolkit | None:
+        return toolkit_in(self.version.local) if self.version.local else None
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+class Choice(NamedTuple):
+    """The file of a release that an installer would take."""
+
+    release: Release
+    file: File
+
+    @property
+    def is_wheel(self) -> bool:
+        return bool(self.file.tags)
+
+
+def usable(file: File, site: Site) -> bool:
+    if file.label or (file.tags and site.rank(file.tags) is None):
+        return False
+    python = file.link.requires_python
+    return (
+        not python or allows_python(python, site.version) or not site.has_pip(READS_REQUIRES_PYTHON)
+    )
+
+
+def best_file(release: Release, site: Site, *, yanked: bool = False) -> File | None:
+    """In pip's order: not yanked, a wheel, the best tag, the last build, the first listed."""
+    files = [f for f in release.files if usable(f, site) and (yanked or f.link.yanked is None)]
+    return min(
+        files,
+        key=lambda f: (f.link.yanked is not None, not f.tags, site.rank(f.tags) or 0, -f.build),
+        default=None,
+    )
+
+
+class Catalogue:
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self._listings = Memo(self._list)
+        self._wheels = Memo[File, Metadata](lambda file: parse_metadata(index.metadata(file)))
+        self._sdists = Memo(self._inspect)
+        self._budget, self._lock = dict[str, int](), threading.Lock()
+        self._given: dict[str, list[Release]] = {}
+
+    def give(self, requirement: Requirement) -> bool:
+        """Let a requirement's own address be its project's only file, if it is a wheel's."""
+        file = (
+            file_of(Link.of(as_url(requirement.url or "")))
+            if ".whl" in (requirement.url or "")
+            else None
+        )
+        if file and file.tags:
+            name = canonicalize_name(requirement.name)
+            self._given.setdefault(name, [Release(name, file.version, (file,))])
+        return bool(file and file.tags)
+
+    def is_given(self, name: str) -> bool:
+        return name in self._given
+
+    def exactly(self, release: Release) -> str:
+        """The specifier for a release and no other: ==1.0 would match 1.0+cu130 too."""
+        labelled = (r.version for r in self.releases(release.name) if r.version.local)
+        shadowed = any(version.public == str(release.version) for version in labelled)
+        return f"{'===' if shadowed else '=='}{release.version}"
+
+    def _list(self, name: str) -> list[Release]:
+        grouped: dict[Version, list[File]] = {}
+        for file in self.index.files(name):
+            grouped.setdefault(file.version, []).append(file)
+        return [Release(name, v, tuple(grouped[v])) for v in sorted(grouped, reverse=True)]
+
+    def releases(self, name: str) -> list[Release]:
+        """Newest first."""
+        name = canonicalize_name(name)
+        return self._given.get(name) or self._listings(name)
+
+    def look_ahead(self, names: Iterable[str]) -> None:
+        for name in map(canonicalize_name, names):
+            if name not in self._given:
+                self._listings.start(name)
+
+    def read_ahead(self, choices: Iterable[Choice]) -> None:
+        for choice in choices:
+            if choice.is_wheel:
+                self._wheels.start(choice.file)
+
+    def _inspect(self, file: File) -> tuple[Metadata, bool | None]:
+        with self._lock:
+            self._budget[file.name] = used = self._budget.get(file.name, 0) + 1
+        if used > _SDISTS_READ or (self.index.size(file) or 0) > MAX_SDIST_BYTES:
+            return Metadata(complete=False), None
+        try:
+            return inspect_sdist(self.index.fetch(file))
+        except Failure as failure:
+            if failure.finding.code not in ("bad-archive", "unsafe-archive", "too-large"):
+                raise
+            return Metadata(complete=False), None
+
+    def metadata(self, choice: Choice) -> Metadata:
+        if choice.is_wheel:
+            return self._wheels(choice.file)
+        if siblings := choice.release.wheels:
+            return replace(self._wheels(siblings[0]), malformed=())
+        return Metadata(complete=False) if self.compiles(choice) else self._sdists(choice.file)[0]
+
+    def compiles(self, choice: Choice) -> bool:
+        """Whether installing it takes a compiler, as its project's nearest wheels show."""
+        if choice.is_wheel:
+            return False
+        releases = self.releases(choice.release.name)
+        at = releases.index(choice.release)
+        nearest = sorted(range(len(releases)), key=lambda number: abs(number - at))
+        if wheels := next((releases[n].wheels for n in nearest if releases[n].wheels), None):
+            if all(tag.platform != "any" for wheel in wheels for tag in wheel.tags):
+                return True
+            if choice.release.wheels:
+                return False
+        native = self._sdists(choice.file)[1]
+        return not wheels if native is None else native
+
+    def with_wheels(self, name: str, site: Site) -> list[Release]:
+        """The final releases that have a wheel for a site, newest first."""
+        finals = (r for r in self.releases(name) if not r.version.is_prerelease)
+        return [r for r in finals if (file := best_file(r, site)) and file.tags]
+
+
+def by_name(requirements: Iterable[Requirement]) -> Mapping[str, list[Requirement]]:
+    grouped: dict[str, list[Requirement]] = {}
+    for requirement in requirements:
+        grouped.setdefault(canonicalize_name(requirement.name), []).append(requirement)
+    return grouped

@@ -1,0 +1,310 @@
+"""The smallest changes that would work. Each is proved by resolving again."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from portwright.advise.catalogue import Catalogue, by_name
+from portwright.advise.causes import likely_meant, versions_named
+from portwright.advise.site import REFUSES_MALFORMED, Site
+from portwright.advise.solver import Blocker, Rules, Solution, Solver, restated
+from portwright.formats.requirements import quoted
+from portwright.host.credentials import redact
+from portwright.model.findings import Finding
+from portwright.model.platform import Platform
+from portwright.model.target import PLATFORMS, PYTHONS, Python
+
+_VERSIONS_TRIED = 10
+_MINORS = range(8, 20)
+_BUILDS_HELP = (
+    "no-wheel-for-os",
+    "no-wheel-for-arch",
+    "no-wheel-for-abi",
+    "python-too-new",
+    "python-too-old",
+    "source-only",
+)
+
+
+@dataclass(frozen=True)
+class Question:
+    catalogue: Catalogue
+    site: Site
+    roots: tuple[Requirement, ...]
+    rules: Rules
+    python: str = "python"
+    """How the user starts it."""
+    options: tuple[str, ...] = ()
+    """What pip must be told, to look in the same places."""
+    other_indexes: Mapping[str, Catalogue] = field(default_factory=dict)
+
+    def solver(self, **rules: bool) -> Solver:
+        return Solver(self.catalogue, self.site, self.roots, replace(self.rules, **rules))  # type: ignore[arg-type]
+
+    def having(self, requirement: Requirement, *, instead: str | None = None) -> Question:
+        """With a requirement in place of those for its project, or else added."""
+        name = canonicalize_name(instead or requirement.name)
+        roots = [requirement if canonicalize_name(r.name) == name else r for r in self.roots]
+        return replace(self, roots=tuple(dict.fromkeys([*roots, requirement])))
+
+    def command(self) -> str:
+        roots = [root for root in self.roots if self.site.applies(root)]
+        words = [f"{r.name} @ {r.url}" if r.url else str(restated(r)) for r in roots]
+        reserved = (p for name in by_name(roots) for p in self.catalogue.index.reserved_for(name))
+        words += [*["--pre"] * self.rules.pre, *self.options]
+        start = f"{self.python} -m pip install"
+        if places := list(dict.fromkeys(reserved)):  # pip can't keep an index to some packages
+            start = f"portwright install --python {self.python}"
+            patterns = ",".join(n for n in by_name(roots) if self.catalogue.index.reserved_for(n))
+            words += [
+                word for place in places for word in ("--variant-index", f"{patterns}={place}")
+            ]
+        return " ".join([start, *(quoted(redact(word)) for word in words)])
+
+
+@dataclass(frozen=True)
+class Remedy:
+    change: str
+    commands: tuple[str, ...]
+    installs: Mapping[str, str]
+    """The versions that the packages asked for would get."""
+    verified: bool = True
+
+
+def root_of(cause: Finding) -> str:
+    """The package that was asked for, at the start of a finding's chain."""
+    return canonicalize_name(re.split(r"[ \[]", cause.chain[0])[0]) if cause.chain else ""
+
+
+def clean(question: Question, **rules: bool) -> Solution | None:
+    """A solution with nothing to compile."""
+    found = question.solver(**rules).solve()
+    return None if isinstance(found, Blocker) or any(p.compiles for p in found.values()) else found
+
+
+def pinned(question: Question) -> tuple[Question, Solution] | None:
+    """The question with the pins that make pip take wheels, where it would compile without."""
+    wheels = None
+    for _ in range(_VERSIONS_TRIED):
+        found = question.solver().solve()
+        if isinstance(found, Blocker):
+            return None
+        if not (compiled := [name for name, pin in found.items() if pin.compiles]):
+            return question, found
+        if not (wheels := wheels or clean(question, sources=False)):
+            return None
+        roots = by_name(question.roots)
+        older = [n for n in roots if n in found and wheels[n].version != found[n].version]
+        if not (names := [name for name in (older or compiled) if name in wheels]):
+            return None
+        for name in names:
+            own = roots[name][0] if name in roots else Requirement(name)
+            question = question.having(restated(own, f"=={wheels[name].version}"))
+    return None
+
+
+def exact(question: Question, solution: Solution) -> Question:
+    """The question as pip must be asked it, since pip knows nothing of toolkits."""
+    asked, roots = question, by_name(question.roots)
+    for name, pin in solution.items():
+        releases = question.catalogue.releases(name)
+        if name in roots or any(release.toolkit for release in releases):
+            own = roots[name][0] if name in roots else Requirement(name)
+            if not own.url:
+                asked = asked.having(restated(own, question.catalogue.exactly(pin.choice.release)))
+    return replace(asked, site=replace(asked.site, cuda=None))
+
+
+def remedy(change: str, question: Question, *first: str, pins: bool = False) -> Remedy | None:
+    """`first` are commands to run before the installation."""
+    found = pinned(question) if pins else (solution := clean(question)) and (question, solution)
+    if not found:
+        return None
+    asked = by_name(found[0].roots)
+    installs = {name: str(pin.version) for name, pin in found[1].items() if name in asked}
+    final = found[0] if question.site.cuda is None else exact(*found)
+    return Remedy(change, (*first, final.command()), installs)
+
+
+def _newer_pip(question: Question, cause: Finding) -> Iterator[Remedy | None]:
+    site, start = question.site, f"{question.python} -m pip install"
+    if cause.code == "pip-too-old":
+        newer = replace(question, site=replace(site, pip=None))
+        yield remedy("Upgrade pip", newer, f"{start} --upgrade pip", pins=True)
+    if cause.code == "bad-metadata" and site.has_pip(REFUSES_MALFORMED):
+        older = replace(question, site=replace(site, pip=(24, 0)))
+        yield remedy("Use a pip from before it checked this", older, f'{start} "pip<24.1"')
+    if not question.rules.pre and cause.code == "pre-release-only":
+        yield remedy(
+            "Allow pre-releases", replace(question, rules=replace(question.rules, pre=True))
+        )
+
+
+def _other_name(question: Question, cause: Finding) -> Iterator[Remedy | None]:
+    if (
+        cause.code == "unknown-package"
+        and cause.hint.startswith("Did you")
+        and len(cause.chain) == 1
+    ):
+        (root, *_), solver = (
+            by_name(question.roots)[canonicalize_name(cause.chain[0])],
+            question.solver(),
+        )
+        for name in (likely_meant(solver, root.name) or [])[:1]:
+            meant = restated(Requirement(name), root.specifier, root.extras)
+            yield remedy(f"If you meant {name}", question.having(meant, instead=root.name))
+
+
+def _nearest_versions(question: Question, root: Requirement) -> Iterator[Remedy | None]:
+    """The closest release that works on each side of those that were asked for."""
+    solver = question.solver(sources=False)
+    releases = solver.catalogue.releases(root.name)
+    inside = [r.version for r in releases if root.specifier.contains(r.version, prereleases=True)]
+    options = [
+        c
+        for c in solver.options(root.name, Requirement(root.name).specifier)
+        if c.release.version not in inside
+    ]
+    pivot = max(inside or versions_named(root.specifier), default=None)
+    above = [c for c in reversed(options) if pivot and c.release.version > pivot]
+    for side in (above, [c for c in options if c not in above]):
+        solver.catalogue.read_ahead(side[:2])
+        tries = (
+            restated(root, f"=={choice.release.version}")
+            for choice in islice(side, _VERSIONS_TRIED)
+        )
+        change = "Use another version"
+        yield next(
+            filter(None, (remedy(change, question.having(t), pins=True) for t in tries)), None
+        )
+
+
+def _other_versions(question: Question, cause: Finding) -> Iterator[Remedy | None]:
+    if not clean(question) and (
+        found := remedy("Use releases that have wheels", question, pins=True)
+    ):
+        yield found
+        return
+    named = [root for root in question.roots if root.specifier and not root.url]
+    if cause.code == "version-conflict":
+        for root in named[:_VERSIONS_TRIED]:
+            loose = question.having(restated(root, ""))
+            if settled := pinned(loose):
+                version = settled[1][canonicalize_name(root.name)].version
+                yield remedy(
+                    f"Use another {root.name}", settled[0].having(restated(root, f"=={version}"))
+                )
+        return
+    for root in by_name(named).get(root_of(cause), [])[:1]:
+        yield from _nearest_versions(question, root)
+
+
+def _could_help(question: Question, site: Site, cause: Finding) -> bool:
+    """A cheap test that spares resolving for sites on which the blocker has nothing either."""
+    name = cause.chain[-1] if cause.chain else None
+    sdists = cause.code in ("requires-python", "version-conflict")
+    return not name or sdists or bool(question.catalogue.with_wheels(name, site))
+
+
+def _other_python(question: Question, cause: Finding) -> Iterator[Remedy | None]:
+    site, own = question.site, question.site.python.minor
+    releases = question.catalogue.releases(cause.chain[-1]) if cause.chain else []
+    tagged = {
+        tag.interpreter for release in releases[:5] for file in release.wheels for tag in file.tags
+    }
+    known = [m for m in _MINORS if m <= max(PYTHONS).minor or f"cp3{m}" in tagged]
+    same = [own] if site.python.free_threaded or site.pypy_abi else []
+    for minors in (
+        [*same, *(m for m in known if m > own)],
+        [m for m in reversed(known) if m < own],
+    ):
+        for minor in minors:
+            other = replace(site, python=Python(minor), patch=99, pip=None, pypy_abi=None)
+            launcher = f"py -3.{minor}" if site.platform.system == "Windows" else f"python3.{minor}"
+            asked = replace(question, site=other, python=launcher)
+            if _could_help(question, other, cause) and (
+                found := remedy(f"Use Python 3.{minor}", asked)
+            ):
+                yield found
+                return
+
+
+def _neighbours(platform: Platform) -> Iterator[tuple[str, Platform]]:
+    """The other platforms that the same machine can run."""
+    if platform.arch == "win32":
+        yield "Use 64-bit Python", Platform.parse("win_amd64")
+    if platform.arch == "win_arm64":
+        yield "Use x64 Python, which Windows emulates", Platform.parse("win_amd64")
+    if platform.system == "Windows":
+        arch = "aarch64" if platform.machine == "arm64" else "x86_64"
+        yield "Use Linux, in WSL", Platform.parse(f"linux_{arch}")
+    elif platform.system == "Linux":
+        arch = {"i686": "x86_64", "armv7l": "aarch64"}.get(platform.arch, platform.arch)
+        change = "Use a recent 64-bit Linux with glibc, such as a Debian container"
+        yield change, Platform.parse(f"linux_{arch}")
+    else:
+        yield "Use a newer macOS", replace(platform, version=None)
+        if platform.arch == "arm64":
+            yield "Use an Intel Python, under Rosetta", replace(platform, arch="x86_64")
+
+
+def _other_platform(question: Question, cause: Finding) -> Iterator[Remedy | None]:
+    for change, platform in _neighbours(question.site.platform):
+        other = replace(question.site, platform=platform, pip=None)
+        differs = platform != question.site.platform and _could_help(question, other, cause)
+        if differs and (found := remedy(change, replace(question, site=other, python="python"))):
+            yield found
+            return
+
+
+def _other_index(question: Question, cause: Finding) -> Iterator[Remedy | None]:
+    for url, catalogue in question.other_indexes.items():
+        options = (*question.options, "--extra-index-url", url)
+        yield remedy(
+            "Add another index", replace(question, catalogue=catalogue, options=options), pins=True
+        )
+
+
+def _building(question: Question, cause: Finding) -> Iterator[Remedy | None]:
+    site, found = question.site, question.solver().solve()
+    if (
+        cause.code not in _BUILDS_HELP
+        or str(site.platform) not in PLATFORMS
+        or site.python not in PYTHONS
+    ):
+        return
+    if not isinstance(found, Blocker) and (compiled := [p for p in found.values() if p.compiles]):
+        sources = [quoted(f"{pin.choice.release.name}=={pin.version}") for pin in compiled]
+        build = (
+            f"portwright build {' '.join(sources)} --target {site.platform} --python {site.python}"
+        )
+        install = replace(question, options=(*question.options, "-f", "wheelhouse")).command()
+        yield Remedy("Build it on a Linux machine", (build, install), {}, verified=False)
+
+
+_SITE_IS_NOT_IT = (
+    "unknown-package",
+    "no-such-release",
+    "yanked",
+    "bad-metadata",
+    "pre-release-only",
+    "source-only",
+    "unknown-extra",
+)
+
+
+def find_remedies(question: Question, cause: Finding, *, versions: bool = True) -> list[Remedy]:
+    searches = [_newer_pip, _other_name, _other_index, *[_other_versions] * versions]
+    found = [r for search in searches for r in search(question, cause) if r]
+    if cause.code not in _SITE_IS_NOT_IT and not (
+        found and cause.code in ("pip-too-old", "version-conflict")
+    ):
+        pythons = list(filter(None, _other_python(question, cause)))
+        found += pythons or filter(None, _other_platform(question, cause))
+    return [*found, *filter(None, _building(question, cause))]

@@ -1,0 +1,128 @@
+"""What `install` picks for a machine, and why."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+
+from portwright.advise.answer import Answer, examine, examine_with_gpu, toolkits_of
+from portwright.advise.builds import Build, best_build, for_toolkit, list_builds
+from portwright.advise.catalogue import by_name
+from portwright.advise.causes import explain_blocker
+from portwright.advise.remedies import Question, pinned
+from portwright.advise.solver import Blocker, Solution
+from portwright.advise.wheel_causes import series
+from portwright.cuda.toolkits import Toolkit
+from portwright.cuda.variants import CPU, OTHER, Hardware, describe, implied_toolkit, toolkit_in
+from portwright.model.findings import Finding
+
+
+def _passed_over(
+    question: Question, builds: Sequence[Build], hardware: Hardware, chosen: Toolkit
+) -> Iterator[str]:
+    for toolkit in dict.fromkeys(
+        b.toolkit for b in builds if b.toolkit > chosen and b.toolkit != OTHER
+    ):
+        if obstacle := hardware.obstacle(toolkit):
+            yield f"That for {describe(toolkit)} {obstacle[1]}."
+            continue
+        solver = for_toolkit(question, builds, toolkit).solver(sources=False)
+        if isinstance(found := solver.solve(), Blocker):
+            yield f"For {describe(toolkit)}, {explain_blocker(solver, found, guess=False).message}"
+        else:
+            yield f"That for {describe(toolkit)} is of an older release."
+
+
+def _choice(
+    question: Question, builds: Sequence[Build], hardware: Hardware | None, chosen: Toolkit
+) -> Finding:
+    if not hardware:
+        message = "No NVIDIA driver answers on this machine, so no GPU will be used."
+        hint = "If it has a GPU, install the driver, or describe it with --driver and --gpu."
+        return Finding("cpu-build", "warning", f"{message} The build for the CPU is taken.", hint)
+    reasons = "".join(
+        f" {reason}" for reason in list(_passed_over(question, builds, hardware, chosen))[:6]
+    )
+    if chosen == CPU:
+        message = f"No CUDA build runs with {hardware}, so the GPU will not be used.{reasons}"
+        return Finding(
+            "cpu-build", "warning", message, "`portwright why --driver` lists the builds."
+        )
+    message = f"The build for {describe(chosen)} is the best that runs with {hardware}.{reasons}"
+    return Finding("variant-chosen", "note", message, "--cuda chooses another.")
+
+
+def _cuda_elsewhere(question: Question, solution: Solution) -> Iterator[Finding]:
+    """Such as a package that brings CUDA on Linux, and is built for the CPU everywhere else."""
+    for name in (name for name in by_name(question.roots) if name in solution):
+        requires = question.catalogue.metadata(solution[name].choice).requires
+        if implied_toolkit(r for r in requires if "extra" not in str(r.marker)):
+            message = (
+                f"{solution[name].choice.release} brings CUDA only on other platforms, so this "
+                f"build likely can't use the GPU."
+            )
+            hint = f"If its makers have an index of CUDA builds, add --variant-index {name}=URL."
+            yield Finding("cpu-build", "warning", message, hint)
+
+
+def _settled(question: Question) -> Answer:
+    """Older releases with wheels are taken in place of compiling, and named as old."""
+    answer = examine(question)
+    settled = pinned(question) if answer.errors and answer.solution else None
+    if not settled or not answer.solution:
+        return answer
+    before, roots = answer.solution, by_name(question.roots)
+    if any(
+        settled[1][n].version != before[n].version and not before[n].compiles
+        for n in roots
+        if n in before
+    ):
+        return answer  # going back in one package to spare another's compiling is the user's call
+    result = examine(settled[0], remedies=False)
+    for cause in answer.errors:
+        if pin := settled[1].get(Requirement(cause.chain[-1]).name):
+            message = f"{pin.choice.release} is taken, though it is not the newest: {cause.message}"
+            result.findings.append(
+                Finding("old-release", "warning", message, "Pin a version to refuse that.")
+            )
+    return result
+
+
+def select(question: Question, hardware: Hardware | None) -> Answer:
+    named = any(
+        toolkit_in(text)
+        for root in question.roots
+        for text in (root.name, *root.extras, str(root.specifier).partition("+")[2])
+    )
+    if question.site.cuda is not None or named:
+        answer = examine_with_gpu(question, hardware, asked=False)
+        if (
+            not hardware
+            and answer.solution
+            and (own := toolkits_of(answer.question, answer.solution))
+        ):
+            message = f"{series(own)} is built for a GPU, and no NVIDIA driver answers here."
+            answer.findings.append(
+                Finding("needs-gpu-driver", "warning", message, "Install the driver.")
+            )
+        return answer if answer.errors else replace(answer, remedies=[], variants=[])
+    builds = list_builds(question, siblings=False)
+    if not any(build.toolkit for build in builds):
+        answer = _settled(question)
+        if hardware and answer.solution and not answer.errors:
+            answer.findings += _cuda_elsewhere(question, answer.solution)
+        return answer
+    if not (best := best_build(question, builds, hardware)):
+        answer = examine_with_gpu(question, hardware, asked=True)
+        return answer if answer.errors else examine(for_toolkit(question, builds, CPU))
+    answer = _settled(best[1])
+    finding = _choice(question, builds, hardware, best[0])
+    if best[0] == CPU and (unused := toolkits_of(best[1], best[2])):
+        message = finding.message.removesuffix(" The build for the CPU is taken.")
+        finding = replace(
+            finding, message=f"{message} {series(unused)} brings CUDA's libraries all the same."
+        )
+    answer.findings.insert(0, finding)
+    return answer

@@ -1,0 +1,120 @@
+"""The place where something is to be installed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from packaging.requirements import Requirement
+from packaging.tags import Tag, compatible_tags, generic_tags
+
+from portwright.cuda.toolkits import Toolkit
+from portwright.model.platform import Platform
+from portwright.model.target import Python, Target
+
+Pip = tuple[int, ...]
+# The first pip to know each kind of tag, and the kind's name. From pip's changelog.
+_PLATFORM_TAGS = (
+    (r"manylinux1_", (8, 1), "manylinux1"),
+    (r"manylinux2010_", (19, 0), "manylinux2010"),
+    (r"manylinux2014_", (19, 3), "manylinux2014"),
+    (r"manylinux_", (20, 3), "manylinux_x_y"),
+    (r"musllinux_", (21, 2), "musllinux"),
+    (r"macosx_(1[1-9]|[2-9]\d)_|macosx_.*_(arm64|universal2)", (20, 3), "macOS 11"),
+)
+READS_REQUIRES_PYTHON, READS_YANKED, CHECKS_METADATA = (9, 0), (19, 2), (20, 3)
+REFUSES_MALFORMED, TAKES_LONE_PRERELEASE = (24, 1), (26, 0)
+_SYSTEMS = {"win32": "32-bit Windows", "win_amd64": "Windows x64", "win_arm64": "Windows ARM64"}
+
+
+def first_pip(tag: Tag, python: Python) -> tuple[Pip, str]:
+    """The oldest pip that takes a tag, and what the ones before it don't know."""
+    needs = [
+        (pip, name) for pattern, pip, name in _PLATFORM_TAGS if re.match(pattern, tag.platform)
+    ]
+    if tag.abi.endswith("t"):
+        needs.append(((24, 1), "free-threaded"))
+    if tag.abi == "abi3" and tag.interpreter != f"cp3{python.minor}":
+        needs.append(((10, 0), "older Pythons' abi3"))
+    return max(needs, default=((0,), ""))
+
+
+@dataclass(frozen=True)
+class Site:
+    platform: Platform
+    python: Python
+    patch: int = 99
+    """A described Python is taken to be up to date."""
+    pip: Pip | None = None
+    """None for a current installer."""
+    cuda: Toolkit | None = None
+    """Of a project with variants, only this one counts."""
+    pypy_abi: str | None = None
+    _ranks: dict[frozenset[Tag], int | None] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
+    _truths: dict[tuple[int, frozenset[str]], tuple[bool, object]] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
+
+    def has_pip(self, version: Pip) -> bool:
+        return self.pip is None or self.pip >= version
+
+    @property
+    def version(self) -> str:
+        return f"{self.python.version}.{self.patch}"
+
+    @cached_property
+    def tags(self) -> Mapping[Tag, int]:
+        ranks = Target(str(self.platform), self.python).tags
+        tags: Iterable[Tag] = sorted(ranks, key=ranks.__getitem__)
+        if self.pypy_abi:
+            name, platforms = f"pp3{self.python.minor}", self.platform.tags
+            portable = compatible_tags((3, self.python.minor), "pp3", platforms)
+            tags = dict.fromkeys([*generic_tags(name, [self.pypy_abi], platforms), *portable])
+        known = (
+            tag for tag in tags if not self.pip or self.has_pip(first_pip(tag, self.python)[0])
+        )
+        return {tag: rank for rank, tag in enumerate(known)}
+
+    def rank(self, tags: frozenset[Tag]) -> int | None:
+        """How well a wheel fits, where 0 is best, or None if it doesn't."""
+        if tags not in self._ranks:
+            self._ranks[tags] = min((self.tags[t] for t in tags if t in self.tags), default=None)
+        return self._ranks[tags]
+
+    @cached_property
+    def _markers(self) -> dict[str, str]:
+        markers = Target(str(self.platform), self.python).markers(self.version)
+        pypy = {"implementation_name": "pypy", "platform_python_implementation": "PyPy"}
+        return markers | pypy if self.pypy_abi else markers
+
+    def applies(self, requirement: Requirement, extras: frozenset[str] = frozenset()) -> bool:
+        """Releases share their parsed requirements, so each marker is worked out once."""
+        if not (marker := requirement.marker):
+            return True
+        if (key := (id(marker), extras)) not in self._truths:
+            try:
+                true = any(marker.evaluate({**self._markers, "extra": e}) for e in ("", *extras))
+            except (ValueError, KeyError):
+                true = False
+            self._truths[key] = true, marker  # it must live on for its id to stay its own
+        return self._truths[key][0]
+
+    @property
+    def system(self) -> str:
+        platform = self.platform
+        version = "{}.{}".format(*platform.version) if platform.version else ""
+        if platform.system == "Linux":
+            libc = (
+                f" with {platform.libc} {version}".rstrip()
+                if version or platform.libc == "musl"
+                else ""
+            )
+            return f"Linux {platform.arch}{libc}"
+        return _SYSTEMS.get(platform.arch) or f"macOS {version} {platform.arch}".replace("  ", " ")
+
+    def __str__(self) -> str:
+        return f"{'PyPy' if self.pypy_abi else 'Python'} {self.python} on {self.system}"

@@ -1,0 +1,48 @@
+"""`portwright install`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from portwright.cli import options as shared
+from portwright.cli.output import progress_display, show
+
+
+@click.command(short_help="Install the build that fits this machine.")
+@click.argument("requirements", nargs=-1, metavar="REQ...")
+@shared.requirement_options
+@shared.interpreter_option
+@shared.gpu_options
+@click.option("--installer", type=click.Choice(["pip", "uv"]), help="Default: pip if it is there.")
+@click.option("--dry-run", is_flag=True, help="Only say what would be installed, and why.")
+@shared.index_options
+@shared.format_option()
+@shared.noise_options
+def install(requirements: tuple[str, ...], **options: Any) -> None:
+    """Pick the best builds that this machine's driver and GPU can run, and hand them to pip or uv.
+
+    It says so whenever that is the CPU's build, or not the newest release.
+    """
+    from portwright.workflows.installing import install_packages
+
+    keys = (
+        "files",
+        "constraints",
+        "python",
+        "cuda",
+        "driver",
+        "gpus",
+        "pre",
+        "installer",
+        "dry_run",
+    )
+    with progress_display(options) as progress:
+        report = install_packages(
+            *requirements,
+            access=shared.access_from(options),
+            progress=progress,
+            **{key: options[key] for key in keys},
+        )
+    show(report, options["format_"])

@@ -1,0 +1,56 @@
+"""`portwright why`."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, BinaryIO
+
+import click
+
+from portwright.cli import options as shared
+from portwright.cli.output import progress_display, show
+
+
+def _text(log: BinaryIO) -> str:
+    from portwright.host.textfile import MAX_BYTES, decode, too_large
+
+    if len(data := log.read(MAX_BYTES + 1)) > MAX_BYTES:
+        raise too_large("The log")
+    return decode(data, legacy=True)
+
+
+@click.command(short_help="Say why a package can't be installed, and what would work.")
+@click.argument("requirements", nargs=-1, metavar="[REQ]...")
+@shared.requirement_options
+@click.option("--log", type=click.File("rb"), help="Output of pip or uv; - for standard input.")
+@click.option("--target", metavar="TAG", help="A platform, such as win_amd64. Default: this one.")
+@shared.interpreter_option
+@click.option("--pip", metavar="VERSION", help="The version of pip there.")
+@shared.gpu_options
+@shared.repeated(
+    "--try-index", "other_indexes", metavar="URL", help="See if this index would help."
+)
+@shared.index_options
+@shared.format_option()
+@shared.noise_options
+def why(requirements: tuple[str, ...], log: BinaryIO | None, **options: Any) -> None:
+    """Say whether REQ installs on this machine or a described one, and if not, why.
+
+    Every command that it suggests was checked by resolving again. Nothing is built or run.
+    """
+    from portwright.workflows.advising import explain_install
+
+    if requirements == ("-",) or not (
+        requirements or options["files"] or log or sys.stdin.isatty()
+    ):
+        requirements, log = (), sys.stdin.buffer
+    keys = ("files", "constraints", "target", "python", "pip", "cuda", "driver", "gpus", "pre")
+    with progress_display(options) as progress:
+        report = explain_install(
+            *requirements,
+            log=_text(log) if log else None,
+            access=shared.access_from(options),
+            progress=progress,
+            **{key: options[key] for key in keys},
+        )
+    show(report, options["format_"])

@@ -1,0 +1,181 @@
+"""The requirements of a project or a lock file, read without running anything."""
+
+from __future__ import annotations
+
+import configparser
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from portwright.formats.requirements import Wanted, parse_requirement
+from portwright.host.textfile import read_text, read_toml
+from portwright.model.findings import Failure, Skipped
+
+_Table = Mapping[str, Any]
+
+
+def _declared(folder: Path, wanted: Wanted) -> tuple[str, list[str], Mapping[str, list[str]]]:
+    """A project's name, its requirements, and those of its extras."""
+    document = read_toml(folder / "pyproject.toml") if (folder / "pyproject.toml").is_file() else {}
+    if project := document.get("project"):
+        wanted.requires_python = wanted.requires_python or project.get("requires-python")
+        name, extras = project.get("name", ""), project.get("optional-dependencies", {})
+        if "dependencies" not in project.get("dynamic", ()):
+            return name, list(project.get("dependencies", ())), extras
+        dynamic = document.get("tool", {}).get("setuptools", {}).get("dynamic", {})
+        if files := dynamic.get("dependencies", {}).get("file"):
+            for file in [files] if isinstance(files, str) else files:
+                wanted.read(folder / file)
+            return name, [], extras
+    config = configparser.RawConfigParser(strict=False)
+    if (folder / "setup.cfg").is_file():
+        config.read_string(read_text(folder / "setup.cfg"))
+    if config.has_option("options", "install_requires"):
+        section = "options.extras_require"
+        listed = config.items(section) if config.has_section(section) else ()
+        extras = {extra: text.strip().splitlines() for extra, text in listed}
+        return "", config["options"]["install_requires"].strip().splitlines(), extras
+    raise Failure(
+        "no-project",
+        f"{folder} declares no requirements that can be read without running its code.",
+        "Give its lock file, a requirements file, or a wheel of it.",
+    )
+
+
+def _project(folder: Path, extras: set[str], wanted: Wanted) -> None:
+    name, texts, optional = _declared(folder, wanted)
+    known: dict[str, list[str]] = {canonicalize_name(k): v for k, v in optional.items()}
+    pending, seen = sorted(map(canonicalize_name, extras)), set[str]()
+    while texts or pending:
+        if not texts:
+            if (extra := pending.pop()) not in known:
+                hint = f"It has {', '.join(known) or 'none'}."
+                raise Failure("unknown-extra", f"{folder} has no extra {extra}.", hint)
+            texts = [] if extra in seen else list(known[extra])
+            seen.add(extra)
+            continue
+        requirement = parse_requirement(texts.pop(0).partition(" #")[0])
+        if canonicalize_name(requirement.name) == canonicalize_name(name):
+            pending += map(canonicalize_name, requirement.extras)
+        else:
+            wanted.requirements.append(requirement)
+
+
+def _text(name: str, version: str | None, marker: object, extras: Iterable[str] = ()) -> str:
+    pin, listed = f"=={version}" if version else "", ",".join(extras)
+    return f"{name}[{listed}]{pin}" + (f"; {marker}" if marker else "")
+
+
+def _lock(wanted: Wanted, pins: Iterable[tuple[str, str, object]]) -> None:
+    rows = list(pins)
+    counts = Counter(name for name, _, _ in rows)
+    # Of several versions of one package, only markers tell which is for where.
+    usable = (row for row in rows if counts[row[0]] == 1 or row[2])
+    wanted.constraints += (parse_requirement(_text(*row)) for row in usable)
+
+
+def _uv(document: _Table, wanted: Wanted) -> None:
+    packages = document.get("package", [])
+    listed = [p for p in packages if "registry" in p["source"]]
+    others = {p["name"] for p in packages} - {p["name"] for p in listed}
+    markers = (" or ".join(f"({m})" for m in p.get("resolution-markers", ())) for p in listed)
+    _lock(wanted, ((p["name"], p["version"], m) for p, m in zip(listed, markers, strict=True)))
+    for package in (p for p in packages if p["name"] in others):
+        for needed in (d for d in package.get("dependencies", ()) if d["name"] not in others):
+            text = _text(
+                needed["name"], needed.get("version"), needed.get("marker"), needed.get("extra", ())
+            )
+            wanted.requirements.append(parse_requirement(text))
+
+
+def _poetry(document: _Table, wanted: Wanted) -> None:
+    """PDM's are alike. Old ones have no markers, so only what nothing depends on is asked for."""
+    packages = [p for p in document.get("package", []) if not p.get("optional")]
+    packages = [
+        p
+        for p in packages
+        if {"main", "default"} & set(p.get("groups", [p.get("category", "main")]))
+    ]
+    depended = {
+        canonicalize_name(parse_requirement(text).name)
+        for package in packages
+        for text in package.get("dependencies", ())
+    }
+    rows = []
+    for package in packages:
+        marker = package.get("markers") or package.get("marker")
+        rows.append(
+            (
+                package["name"],
+                package["version"],
+                marker.get("main") if isinstance(marker, dict) else marker,
+            )
+        )
+        if rows[-1][2] or canonicalize_name(package["name"]) not in depended:
+            wanted.requirements.append(parse_requirement(_text(*rows[-1])))
+    _lock(wanted, dict.fromkeys(rows))
+
+
+def _standard(document: _Table, wanted: Wanted) -> None:
+    """PEP 751."""
+    for package in document["packages"]:
+        if "version" in package and not {"directory", "vcs", "archive"} & package.keys():
+            text = _text(package["name"], package["version"], package.get("marker"))
+            wanted.requirements.append(parse_requirement(text))
+        else:
+            wanted.skipped.append(Skipped(package["name"], "It does not come from an index."))
+
+
+def _pipenv(document: _Table, wanted: Wanted) -> None:
+    for name, entry in document["default"].items():
+        if "version" in entry:
+            text = _text(
+                name, entry["version"].lstrip("="), entry.get("markers"), entry.get("extras", ())
+            )
+            wanted.requirements.append(parse_requirement(text))
+        else:
+            wanted.skipped.append(Skipped(name, "It does not come from an index."))
+
+
+def _read(path: Path, wanted: Wanted) -> None:
+    if path.name == "Pipfile.lock":
+        _pipenv(json.loads(read_text(path)), wanted)
+    elif path.name in ("pyproject.toml", "setup.cfg", "setup.py"):
+        wanted.projects.append((path.parent, set()))
+    elif path.suffix in (".toml", ".lock") and "[[package" in read_text(path):
+        document = read_toml(path)
+        wanted.requires_python = document.get("requires-python")
+        reader = _standard if "packages" in document else _poetry if "metadata" in document else _uv
+        reader(document, wanted)
+    else:
+        wanted.read(path)
+
+
+def gather(texts: Iterable[str], files: Iterable[Path]) -> Wanted:
+    """Each text is a requirement, or the path of a wheel, a project, a lock or requirements file."""
+    wanted, paths, path = Wanted(), list(files), Path()
+    for text in texts:
+        if text.endswith((".txt", ".in", ".lock", ".toml", "setup.cfg", "setup.py")) and (
+            Path(text).is_file() or text.endswith(".txt")
+        ):
+            paths.append(Path(text))
+        else:
+            wanted.add(text)
+    try:
+        for path in paths:
+            if not path.is_file():
+                raise Failure("missing-file", f"There is no file {path}.", "Check the path.")
+            _read(path, wanted)
+        read = set[tuple[Path, frozenset[str]]]()
+        for path, extras in wanted.projects:  # reading one may add another
+            if (key := (path.resolve(), frozenset(extras))) not in read:
+                read.add(key)
+                _project(path, extras, wanted)
+    except (KeyError, TypeError, AttributeError, ValueError, configparser.Error) as error:
+        message = f"{path} is not laid out as such a file should be."
+        raise Failure("bad-requirement", message, "Write it again with its own tool.") from error
+    return wanted

@@ -1,0 +1,96 @@
+"""`why`: the cause of an install's failure, and what would work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from portwright.advise.answer import examine_with_gpu
+from portwright.advise.catalogue import Release
+from portwright.advise.logs import Reading, read_log
+from portwright.advise.site import Site
+from portwright.advise.wheel_causes import why_no_wheel
+from portwright.cuda.variants import parse_toolkit
+from portwright.index.pages import Link, file_of
+from portwright.model.events import Progress
+from portwright.model.findings import Failure, Finding, Report, Skipped
+from portwright.workflows.asking import Place, find_hardware, find_site, open_question, read_wanted
+from portwright.workflows.options import Access
+
+
+def _refused_wheels(reading: Reading, site: Site) -> Iterator[Finding]:
+    """Its project's release of the same version is then looked at too."""
+    for file in filter(None, (file_of(Link(name)) for name in reading.wheels)):
+        reading.requirements.append(f"{file.name}=={file.version.public}")
+        if cause := why_no_wheel([Release(file.name, file.version, (file,))], site):
+            message = f"{file.filename} is not for {site}: the file {cause.words}."
+            yield Finding(
+                cause.code, "error", message, "Let pip choose the file, by the name alone."
+            )
+
+
+def _assumptions(
+    reading: Reading, site: Site, target: str | None, python: Place | None
+) -> Iterator[Skipped]:
+    unknown = {
+        "--target": not (target or reading.platform),
+        "--python": not (python or reading.python),
+    }
+    if options := [option for option, lacking in unknown.items() if lacking]:
+        reason = f"The log doesn't tell, so {site} was taken. Give {' and '.join(options)} if that is wrong."
+        yield Skipped("Telling the machine from the log", reason)
+
+
+def explain_install(
+    *requirements: Place,
+    files: Sequence[Place] = (),
+    constraints: Sequence[Place] = (),
+    log: str | None = None,
+    target: str | None = None,
+    python: Place | None = None,
+    pip: str | None = None,
+    cuda: str | None = None,
+    driver: str | None = None,
+    gpus: Sequence[str] = (),
+    pre: bool = False,
+    access: Access | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Say whether requirements install on a machine, why not, and what would work.
+
+    `log` is the text that pip or uv printed. Nothing is built or run. The report's `details` have
+    `target`, `remedies`, `packages`, `variants` and `outcome`.
+    """
+    reading = read_log(log) if log is not None else Reading()
+    site, command = find_site(
+        target or reading.platform, python or reading.python, pip or reading.pip
+    )
+    site = replace(site, cuda=parse_toolkit(cuda)) if cuda else site
+    hardware = find_hardware(site, driver, gpus, detect=not target and log is None)
+    first = (*reading.findings, *_refused_wheels(reading, site))
+    if log is not None and not (requirements or files or reading.requirements):
+        if first:
+            return Report(first)
+        hint = "Paste all that pip or uv printed, or name the requirement as well."
+        raise Failure("bad-requirement", "The log names no package that failed.", hint)
+    wanted = read_wanted(
+        requirements or (reading.requirements if not files else ()), files, constraints
+    )
+    try:
+        with open_question(wanted, site, access, progress, pre=pre or reading.pre) as question:
+            asked = bool(cuda or driver or gpus)
+            report = examine_with_gpu(
+                replace(question, python=command), hardware, asked=asked
+            ).report()
+    except Failure as failure:
+        if not first:
+            raise
+        return Report(first, skipped=(Skipped("Looking at the index", failure.finding.message),))
+    assumed = _assumptions(reading, site, target, python) if log is not None else ()
+    skipped = (*assumed, *reading.skipped, *wanted.skipped, *report.skipped)
+    details = dict(report.details)
+    if log is not None and not report.exit_code:
+        details["outcome"] = (
+            f"As far as the index goes, {str(details['outcome']).replace('It', 'it', 1)}"
+        )
+    return Report((*first, *report.findings), (), skipped, details)

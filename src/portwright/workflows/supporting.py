@@ -1,0 +1,98 @@
+"""`support`: the platforms and Pythons on which some requirements install."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from portwright.advise.causes import explain_blocker
+from portwright.advise.grid import Cell, cells
+from portwright.advise.remedies import Question
+from portwright.advise.site import Site
+from portwright.advise.solver import Blocker, restated
+from portwright.advise.wheel_causes import series
+from portwright.host.credentials import redact
+from portwright.model.events import Progress
+from portwright.model.findings import Failure, Finding, Report
+from portwright.model.platform import Platform
+from portwright.workflows.asking import Place, described_python, open_question, read_wanted
+from portwright.workflows.options import Access
+
+PLATFORMS = (
+    "win_amd64",
+    "win_arm64",
+    "win32",
+    "linux_x86_64",
+    "linux_aarch64",
+    "musllinux_x86_64",
+    "macosx_arm64",
+    "macosx_x86_64",
+)
+PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15")
+_PYTHONS_REQUIRED = ("3.10", "3.11", "3.12", "3.13", "3.14")
+
+
+def _absent(question: Question) -> Iterator[Finding]:
+    solver = question.solver()
+    question.catalogue.look_ahead(root.name for root in question.roots if not root.url)
+    for root in question.roots:
+        if not root.url and not question.catalogue.releases(root.name):
+            yield explain_blocker(solver, Blocker("no-file", restated(root)))
+
+
+def _gate(grid: Sequence[Cell], platform: str, pythons: Sequence[str]) -> Iterator[Finding]:
+    row = [cell for cell in grid if cell.platform == platform and cell.python in pythons]
+    groups: dict[tuple[str, bool], list[Cell]] = {}
+    for cell in (cell for cell in row if cell.obstacles):
+        groups.setdefault((cell.obstacles[0].package, cell.status == "wheel"), []).append(cell)
+    for (_, installs), same in groups.items():
+        obstacle, where = (
+            same[-1].obstacles[0],
+            f"{platform} with Python {series(c.python for c in same)}",
+        )
+        hint = (
+            f"`portwright why --target {platform} --python {same[-1].python}` says what would work."
+        )
+        if installs:
+            message = f"Only an older release installs on {where}. {obstacle.message}"
+            yield Finding("old-release", "warning", message, hint, chain=obstacle.chain)
+        else:
+            message = f"There are not wheels enough for {where}. {obstacle.message}"
+            yield Finding("unsupported-target", "error", message, hint, chain=obstacle.chain)
+
+
+def support_grid(
+    *requirements: Place,
+    files: Sequence[Place] = (),
+    targets: Sequence[str] = (),
+    pythons: Sequence[str] = (),
+    require: Sequence[str] = (),
+    access: Access | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Resolve for each platform and Python. The report's `details` have `support`.
+
+    A platform in `require` gives an error unless everything has wheels there.
+    """
+    required = [Platform.parse(text) for text in require]
+    platforms = dict.fromkeys([*map(Platform.parse, targets or PLATFORMS), *required])
+    versions = dict.fromkeys(map(described_python, pythons or PYTHONS))
+    sites = [Site(platform, *version) for platform in platforms for version in versions]
+    wanted = read_wanted(requirements or (() if files else (".",)), files)
+    with open_question(wanted, sites[0], access, progress) as question:
+        findings = list(_absent(question))
+        grid = list(cells(question, sites, wanted.requires_python))
+    if not grid:
+        message = f"The project requires Python {wanted.requires_python}."
+        raise Failure("unsupported-python", message, "Choose a --python in that range.")
+    gated = [str(python) for python, _ in versions] if pythons else _PYTHONS_REQUIRED
+    gated = gated if any(cell.python in gated for cell in grid) else [cell.python for cell in grid]
+    findings += (finding for platform in required for finding in _gate(grid, str(platform), gated))
+    title = [str(text) for text in (*requirements, *files)] or ["."]
+    support = {
+        "requirements": [redact(text) for text in title],
+        "platforms": list(map(str, platforms)),
+        "pythons": list(dict.fromkeys(cell.python for cell in grid)),
+        "cells": list(map(asdict, grid)),
+    }
+    return Report(tuple(findings), (), tuple(wanted.skipped), {"support": support})
