@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from forging import LinuxForge, WindowsForge
 from hypothesis import settings
+from indexes import Releases
 from making import unpack_release
 
 from portwright import Access
@@ -50,6 +51,13 @@ class Handler(SimpleHTTPRequestHandler):
             self.wfile.write(b"only the start")
         elif fault:
             self.send_error(fault)
+        elif self.path in self.server.pages:
+            kind, body = self.server.pages[self.path]
+            self.send_response(200)
+            self.send_header("Content-Type", kind)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body.encode())
         elif self.server.ranges and (wanted := self.headers.get("Range")):
             self.send_part(Path(self.translate_path(self.path)).read_bytes(), wanted)
         else:
@@ -65,6 +73,11 @@ class Handler(SimpleHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(part)
 
+    def send_head(self):
+        if "If-Modified-Since" in self.headers and not self.server.revalidates:
+            del self.headers["If-Modified-Since"]  # tests change a page within its second
+        return super().send_head()
+
     def log_message(self, *args):
         pass
 
@@ -72,10 +85,12 @@ class Handler(SimpleHTTPRequestHandler):
 class Server(ThreadingHTTPServer):
     """A folder over HTTP. Each entry of `faults` spoils one answer."""
 
+    request_queue_size = 64
+
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), functools.partial(Handler, directory=folder))
         self.folder, self.requests, self.faults = folder, [], []
-        self.ranges = True
+        self.ranges, self.revalidates, self.pages = True, False, {}
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def publish(self, path, attributes=""):
@@ -98,6 +113,19 @@ def server(tmp_path):
 
 
 @pytest.fixture
+def releases(server, tmp_path, monkeypatch):
+    """What is added here is on the only index that Portwright, pip and uv see."""
+    monkeypatch.setenv("PIP_INDEX_URL", server.url)
+    monkeypatch.setenv("UV_DEFAULT_INDEX", server.url)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for name in ("PIP_FIND_LINKS", "PIP_EXTRA_INDEX_URL", "VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("portwright.index.client.FRESH_SECONDS", 0)
+    monkeypatch.setattr("portwright.workflows.asking.detect_nvidia", lambda: None)
+    return Releases(server, tmp_path / "made")
+
+
+@pytest.fixture
 def host(server):
     with open_host(Access(index_url=server.url)) as opened:
         yield opened
@@ -111,13 +139,15 @@ def toolchain():
 
 @pytest.fixture(scope="session")
 def old_python(tmp_path_factory):
-    """A real Python 3.6 with pip 9.0.1."""
+    """A real Python 3.6 with pip 9.0.1. Its last pip, 21.3.1, lies in new-pip."""
     folder = tmp_path_factory.mktemp("old-python")
     with open_host(None) as opened:
         base = conda_environment(opened, ["python=3.6"], "linux-64", None)
     subprocess.check_call([base / "bin/python", "-m", "venv", "--without-pip", folder])
     sha256 = "690b762c0a8460c303c089d5d0be034fb15a5ea2b75bdf565f40421f542fefb0"
     unpack_release("pip", sha256, folder / "lib/python3.6/site-packages")
+    sha256 = "deaf32dcd9ab821e359cd8330786bcd077604b5c5730c0b096eda46f95c24a2d"
+    unpack_release("pip", sha256, folder / "new-pip")
     return folder / "bin/python"
 
 

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import re
 import subprocess
 import tarfile
 import textwrap
@@ -63,9 +64,13 @@ def make_zip(path, files):
     return path
 
 
-def make_wheel(folder, name="demo", version="1.0", tag="py3-none-any", requires=(), files=None):
+def make_wheel(
+    folder, name="demo", version="1.0", tag="py3-none-any", requires=(), files=None, metadata=None
+):
     info = f"{name}-{version}.dist-info"
-    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    extras = {extra for text in requires for extra in re.findall(r"extra == '(.+?)'", text)}
+    metadata = f"Metadata-Version: 2.1\n{metadata or f'Name: {name}{chr(10)}Version: {version}'}\n"
+    metadata += "".join(f"Provides-Extra: {extra}\n" for extra in sorted(extras))
     members = {
         **({f"{name}.py": ""} if files is None else files),
         f"{info}/METADATA": metadata + "".join(f"Requires-Dist: {r}\n" for r in requires),

@@ -6,9 +6,10 @@ import sys
 import pytest
 from driving import portwright, report
 from forging import contents, runpath
-from making import unpack_release, write_files
+from making import make_wheel, unpack_release, write_files
 
 from portwright import diagnose_load
+from portwright.formats.archive import unpack
 from portwright.host.cpu import cpu_sets
 from portwright.index.conda import conda_environment
 from portwright.workflows.options import open_host
@@ -30,11 +31,26 @@ def only(result, code):
     return f"{finding.message} {finding.hint}"
 
 
-def test_a_module_that_imports_and_one_that_is_absent():
+def test_a_module_that_imports_and_one_that_is_absent(releases):
     answer = report("doctor", "json", "--python", sys.prefix)
     assert (answer["exit"], answer["codes"]) == (0, [])
     assert answer["outcome"].startswith("json imports in Python 3.")
     assert "no module nothing_here" in only(doctor("nothing_here"), "missing-module")
+
+
+def test_a_missing_package_gets_the_answer_of_why(releases, tmp_path, monkeypatch):
+    source = "try:\n  import inner\nexcept ImportError:\n  raise ImportError('outer needs more')"
+    unpack(
+        make_wheel(tmp_path, "outer", requires=["inner>=2"], files={"outer.py": source}),
+        tmp_path / "packages",
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "packages"))
+    releases.wheel("inner", "1.0")
+    releases.wheel("inner", "2.0", "py3-none-win_amd64")
+    result = doctor("outer")
+    assert [finding.code for finding in result.findings] == ["missing-module", "no-wheel-for-os"]
+    releases.wheel("inner", "3.0")
+    assert 'pip install "inner>=2"' in only(doctor("outer"), "missing-module")
 
 
 @pytest.mark.parametrize(
@@ -138,7 +154,7 @@ def test_a_failure_that_the_package_hides_or_swallows(linux, tmp_path):
 
 @pytest.mark.compiled
 def test_a_library_that_is_cut_off_or_asked_for_by_name(linux, tmp_path, monkeypatch):
-    inner = linux.library("libb.so", ["g"], top="char filler[99999] = {1};")
+    inner = linux.library("libb.so", ["g"], top="const char filler[99999] = {1};")
     write_files(tmp_path, {"liba.so": linux.library("liba.so", ["f"], inner, calls=["g"]).bytes})
     write_files(tmp_path, {"demo.py": "import ctypes; ctypes.CDLL('liba.so')"})
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))

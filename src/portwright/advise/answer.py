@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from portwright.advise.builds import Build, best_build, for_toolkit, list_builds
 from portwright.advise.catalogue import Release, by_name
 from portwright.advise.causes import explain_blocker, explain_compiling, explain_passing_over
 from portwright.advise.remedies import (
+    GO_BACK,
     Question,
     Remedy,
     clean,
-    exact,
     find_remedies,
     remedy,
     root_of,
 )
 from portwright.advise.solver import Blocker, Solution, Solver, extras_of, restated
 from portwright.advise.wheel_causes import series, yanked
-from portwright.cuda.toolkits import Toolkit
-from portwright.cuda.variants import CPU, Hardware, agree, describe, toolkit_in
 from portwright.model.findings import Finding, Report, Skipped
 
 _MAX_CAUSES = 8
@@ -49,7 +46,7 @@ class Answer:
         roots = [name for name in by_name(self.question.roots) if name in pins]
         got = series(str(pins[name].choice.release) for name in roots[:5])
         more = len(pins) - len(roots[:5])
-        outcome = f"It installs on {site}: {got}" + (f", with {more} more." if more else ".")
+        outcome = f"It installs for {site}: {got}" + (f", with {more} more." if more else ".")
         details: dict[str, object] = {
             "target": {
                 "platform": str(site.platform),
@@ -67,7 +64,7 @@ class Answer:
                 }
                 for name, pin in pins.items()
             ],
-            "outcome": f"It does not install as it is on {site}." if self.errors else outcome,
+            "outcome": f"As it is, it does not install for {site}." if self.errors else outcome,
         }
         refusals = (
             replace(f, severity="warning") for f in self.question.catalogue.index.refusals.values()
@@ -222,75 +219,7 @@ def examine(question: Question, *, guess: bool = True, remedies: bool = True) ->
         answer.remedies += filter(
             None, _without_extras(question) if answer.errors[0].chain[1:] else ()
         )
-        answer.remedies.sort(key=lambda found: not found.verified)
+        answer.remedies.sort(key=lambda found: (not found.verified, found.change == GO_BACK))
     elif remedies and cause:
         answer.remedies = find_remedies(stricter, cause, versions=False)
     return answer
-
-
-def toolkits_of(question: Question, solution: Solution) -> dict[str, Toolkit]:
-    """The packages of a solution that are built for a GPU."""
-    solver, roots = question.solver(), by_name(question.roots)
-    found = {}
-    for name, pin in solution.items():
-        extras = (toolkit_in(extra) for root in roots.get(name, ()) for extra in root.extras)
-        own = solver.toolkit_of(pin.choice) if name in roots else pin.choice.release.toolkit
-        if toolkit := own or next(filter(None, extras), None):
-            found[name] = toolkit
-    return found
-
-
-def _rows(
-    builds: Sequence[Build], wanted: Toolkit | None, hardware: Hardware | None
-) -> Iterator[dict[str, object]]:
-    fitting = [build for build in builds if wanted is None or agree(build.toolkit, wanted)]
-    for build in fitting or builds:
-        obstacle = hardware.obstacle(build.toolkit) if hardware else None
-        yield {
-            "package": str(restated(build.requirement, "")),
-            "built_for": describe(build.toolkit),
-            "versions": list(map(str, build.versions)),
-            "runs": not obstacle if hardware else None,
-            "reason": obstacle and obstacle[1],
-        }
-
-
-def examine_with_gpu(question: Question, hardware: Hardware | None, *, asked: bool) -> Answer:
-    """`asked` is for when the user gave the toolkit or the hardware, and it wasn't just detected."""
-    wanted = question.site.cuda
-    builds = list_builds(question, siblings=asked) if asked or hardware else []
-    if wanted is not None:
-        question = for_toolkit(question, builds, wanted)
-    answer = examine(question)
-    answer.variants = list(_rows(builds, wanted, hardware))
-    if wanted is not None and builds:
-        answer.remedies = _selecting(answer)
-    elif asked and not builds and not answer.errors:
-        message = "No build for CUDA shows in these packages' versions, names, extras or needs."
-        hint = "If their makers keep such builds on an index of their own, add it with --variant-index."
-        answer.findings.append(Finding("no-cuda-build", "note", message, hint))
-    for name, toolkit in toolkits_of(question, answer.solution or {}).items():
-        if hardware and answer.solution and (obstacle := hardware.obstacle(toolkit)):
-            message = f"pip takes {answer.solution[name].choice.release}, for {describe(toolkit)}, which {obstacle[1]}."
-            hint = "Use another build" + (
-                ", or update the driver." if "driver" in obstacle[0] else "."
-            )
-            answer.findings.insert(0, Finding(obstacle[0], "error", message, hint))
-            free = replace(question, site=replace(question.site, cuda=None))
-            if best := best_build(free, builds, hardware):
-                answer.remedies += filter(
-                    None, [remedy(f"Use the build for {describe(best[0])}", exact(*best[1:]))]
-                )
-            break
-    if hardware and hardware.capabilities and any(build.toolkit != CPU for build in builds):
-        reason = "Wheels may drop a GPU before the toolkit does; `portwright audit` reads theirs."
-        answer.skipped.append(Skipped("Each wheel's own list of GPUs", reason))
-    return answer
-
-
-def _selecting(answer: Answer) -> list[Remedy]:
-    """pip has no --cuda, so even what installs needs a command that selects it."""
-    if answer.errors or not answer.solution:
-        return answer.remedies
-    change = f"To get the build for {describe(answer.question.site.cuda or CPU)}"
-    return [*filter(None, [remedy(change, answer.question)]), *answer.remedies]

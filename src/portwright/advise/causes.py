@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from portwright.advise.catalogue import Release
+from portwright.advise.site import KNOWS_EVERY_TAG
 from portwright.advise.solver import Blocker, Pin, Solver, restated
 from portwright.advise.wheel_causes import Cause, requires_python, series, why_no_wheel
 from portwright.cuda.variants import describe
@@ -79,7 +80,8 @@ def _availability(solver: Solver, name: str, matching: Sequence[Release]) -> str
     if not fitting:
         return ""
     first, last = fitting[-1].version, fitting[0].version
-    start = f" Wheels for {solver.site}"
+    old_pip = not solver.site.has_pip(KNOWS_EVERY_TAG)
+    start = " The wheels that this pip sees" if old_pip else f" Wheels for {solver.site}"
     if matching and matching[0].version < first:
         return f"{start} start at {first}."
     if matching and matching[-1].version > last:
@@ -177,10 +179,16 @@ def explain_passing_over(
     solver: Solver, requirement: Requirement, newest: Release
 ) -> Finding | None:
     """Why the newest release was not taken. None if it was only outvoted by other requirements."""
-    exact = restated(requirement, f"==={newest.version}")
+    public = newest.version.public
+    exact = restated(requirement, f"=={public}")
+    alike = [r for r in solver.catalogue.releases(newest.name) if r.version.public == public]
     if not (blocker := solver.blocker(exact)):
         return None
-    if blocker.kind == "no-file" and not blocker.chain:
-        cause = why_no_wheel([newest], solver.site)
-        return cause and _finding(str(newest), cause, "", (), newest.name)
-    return explain_blocker(solver, blocker, guess=False)
+    if blocker.chain or blocker.kind not in ("no-file", "cuda"):
+        return explain_blocker(solver, blocker, guess=False)
+    own = solver.in_variant(alike) if blocker.kind == "no-file" else ()
+    cause = why_no_wheel(own, solver.site) if own else None
+    cause = cause or Cause(
+        "no-cuda-build", f"has no build for {describe(solver.site.cuda or ())}", ""
+    )
+    return _finding(f"{newest.name} {public}", cause, "", (), newest.name)

@@ -27,7 +27,6 @@ class Obstacle:
     package: str
     code: str
     message: str
-    hint: str
     chain: tuple[str, ...]
     last_wheel: str | None
     """The newest version of the package that does have a wheel here."""
@@ -44,14 +43,14 @@ class Cell:
     old: bool = False
     """One of them gets an older release than its newest."""
     since: dict[str, str] | None = None
-    """For each of them, the version from which every release has had a wheel here."""
+    """For each that is native, the version from which every release has had a wheel here."""
 
 
 def _obstacle(solver: Solver, finding: Finding) -> Obstacle:
     name = canonicalize_name(finding.chain[-1]) if finding.chain else ""
     fitting = solver.catalogue.with_wheels(name, solver.site) if name else []
     last = str(fitting[0].version) if fitting else None
-    return Obstacle(name, finding.code, finding.message, finding.hint, finding.chain, last)
+    return Obstacle(name, finding.code, finding.message, finding.chain, last)
 
 
 def _since(solver: Solver, name: str, version: Version) -> str | None:
@@ -79,7 +78,9 @@ def _cell(question: Question) -> Cell:
     if compiled := [explain_compiling(solver, pin) for pin in found.values() if pin.compiles]:
         return Cell(*place, "source", tuple(_obstacle(solver, c) for c in compiled), versions)
     held = [cause for warning, cause in fallbacks(solver, found, only_roots=True) if cause]
-    since = {name: first for name in roots if (first := _since(solver, name, found[name].version))}
+    # A pure wheel has always fitted, whatever its dependencies did.
+    native = [n for n in roots if any(tag.platform != "any" for tag in found[n].choice.file.tags)]
+    since = {name: first for name in native if (first := _since(solver, name, found[name].version))}
     return Cell(
         *place, "wheel", tuple(_obstacle(solver, c) for c in held), versions, bool(held), since
     )

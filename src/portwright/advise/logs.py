@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -16,11 +16,11 @@ from portwright.model.findings import Finding, Skipped
 from portwright.model.platform import Platform
 
 _REQUIREMENT = r"([A-Za-z0-9][\w.-]*(?:\[[\w,. -]*\])?(?:(?:[<>=!~]=|[<>]|===)[\w.*+!-]*[\w*],?)*)"
-# In order of preference: what the user asked for, and else what the installer stopped at.
+_SEVERAL = r"(?:you require|project depends on|Cannot install) (\S+(?:(?: and|(?<=,)) \S+){0,40})"
 _ASKED = (
-    rf"The user requested {_REQUIREMENT}|you require {_REQUIREMENT}|your project depends on {_REQUIREMENT}",
-    rf"(?m)^Collecting {_REQUIREMENT}(?: \(from -r .*\))?\s*$",
+    rf"(?m)^Collecting {_REQUIREMENT}(?: \(from -r .*\))?\s*$|The user requested {_REQUIREMENT}"
 )
+_PROSE = ("", "you", "your", "only", "all", "we", "And", "and", "hint:")
 _FAILED = (
     rf"No matching distribution found for {_REQUIREMENT}",
     rf"satisfies the requirement {_REQUIREMENT}",
@@ -107,7 +107,8 @@ def _commanded(text: str) -> Iterator[str]:
                 yield word
 
 
-def _valid(texts: list[str]) -> dict[str, str]:
+def _valid(texts: Iterable[str]) -> dict[str, str]:
+    """By name, the first of each."""
     found: dict[str, str] = {}
     for text in texts:
         with suppress(InvalidRequirement):
@@ -115,6 +116,17 @@ def _valid(texts: list[str]) -> dict[str, str]:
             if not requirement.url and not text.endswith(".whl"):
                 found.setdefault(canonicalize_name(requirement.name), str(requirement))
     return found
+
+
+def _requirements(text: str, joined: str) -> list[str]:
+    """What the user asked for, and what the installer stopped at unless that follows from it."""
+    premises = re.sub(r"we can conclude that .*?\.(?: |$)", "", joined)
+    lists = (re.split(r",? and |, ", listed) for listed in _matches(_SEVERAL, premises))
+    named = [word for words in lists for word in words if word not in _PROSE]
+    asked = _valid(_commanded(text)) or _valid([*_matches(_ASKED, text), *named])
+    of_another = r"satisfies the requirement \S+ \(from (?!versions|-r)|Failed |Because "
+    failed = {} if asked and re.search(of_another, joined) else _valid(_first(_FAILED, joined))
+    return list((failed | asked).values())
 
 
 def _platform(text: str) -> str | None:
@@ -132,26 +144,11 @@ def read_log(raw: str) -> Reading:
     text = re.sub(r"(?m)^(?:\d{4}-\d\d-\d\dT\S+ |#\d+ [\d.]+ |> )", "", text)
     text = "\n".join(line[:2000] for line in text.splitlines())
     joined = re.sub(r"\s*\n[\s│╰─▶]*", " ", text)  # uv and consoles wrap their sentences
-    asked = (
-        _valid(list(_commanded(text)))
-        or _valid(_first(_ASKED[:1], joined))
-        or _valid(_first(_ASKED[1:], text))
-    )
-    failed = _valid(_first(_FAILED, joined))
-    via = re.search(r"satisfies the requirement \S+ \(from (?!versions|-r)", joined)
+    minors = (minor for minor in _first(_PYTHON, text) if 5 < int(minor.rstrip("t")) < 40)
     reading = Reading(
-        list(
-            (
-                failed | asked
-                if not (asked and (via or "Failed" in joined or "Because" in joined))
-                else asked
-            ).values()
-        ),
+        _requirements(text, joined),
         re.findall(r"([\w.+!-]+\.whl) is not a supported wheel", joined),
-        next(
-            (f"3.{minor}" for minor in _first(_PYTHON, text) if 5 < int(minor.rstrip("t")) < 40),
-            None,
-        ),
+        next((f"3.{minor}" for minor in minors), None),
         _platform(joined),
         next(_matches(_PIP, text), None),
         bool(re.search(r"install .*--pre\b", text)),

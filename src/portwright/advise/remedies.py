@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -20,6 +19,7 @@ from portwright.model.findings import Finding
 from portwright.model.platform import Platform
 from portwright.model.target import PLATFORMS, PYTHONS, Python
 
+GO_BACK = "Go back to releases that have wheels"
 _VERSIONS_TRIED = 10
 _MINORS = range(8, 20)
 _BUILDS_HELP = (
@@ -173,22 +173,19 @@ def _nearest_versions(question: Question, root: Requirement) -> Iterator[Remedy 
     ]
     pivot = max(inside or versions_named(root.specifier), default=None)
     above = [c for c in reversed(options) if pivot and c.release.version > pivot]
-    for side in (above, [c for c in options if c not in above]):
-        solver.catalogue.read_ahead(side[:2])
-        tries = (
-            restated(root, f"=={choice.release.version}")
-            for choice in islice(side, _VERSIONS_TRIED)
-        )
-        change = "Use another version"
-        yield next(
-            filter(None, (remedy(change, question.having(t), pins=True) for t in tries)), None
-        )
+    below = [choice for choice in options if choice not in above]
+    same_but_for_label = below and pivot and below[0].release.version.public == pivot.public
+    for side in (below,) if same_but_for_label else (above, below):
+        solver.catalogue.read_ahead(side[:1])
+        for release in (choice.release for choice in side[:_VERSIONS_TRIED]):
+            asked = question.having(restated(root, solver.catalogue.exactly(release)))
+            if found := remedy(f"Use {release}", asked, pins=True):
+                yield found
+                break
 
 
 def _other_versions(question: Question, cause: Finding) -> Iterator[Remedy | None]:
-    if not clean(question) and (
-        found := remedy("Use releases that have wheels", question, pins=True)
-    ):
+    if not clean(question) and (found := remedy(GO_BACK, question, pins=True)):
         yield found
         return
     named = [root for root in question.roots if root.specifier and not root.url]

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 
-from portwright.advise.answer import Answer, examine, examine_with_gpu, toolkits_of
+from portwright.advise.answer import Answer, examine
 from portwright.advise.builds import Build, best_build, for_toolkit, list_builds
 from portwright.advise.catalogue import by_name
 from portwright.advise.causes import explain_blocker
+from portwright.advise.gpu_answer import examine_with_gpu, toolkits_of
 from portwright.advise.remedies import Question, pinned
 from portwright.advise.solver import Blocker, Solution
 from portwright.advise.wheel_causes import series
@@ -90,7 +91,7 @@ def _settled(question: Question) -> Answer:
     return result
 
 
-def select(question: Question, hardware: Hardware | None) -> Answer:
+def _select(question: Question, hardware: Hardware | None) -> Answer:
     named = any(
         toolkit_in(text)
         for root in question.roots
@@ -107,7 +108,7 @@ def select(question: Question, hardware: Hardware | None) -> Answer:
             answer.findings.append(
                 Finding("needs-gpu-driver", "warning", message, "Install the driver.")
             )
-        return answer if answer.errors else replace(answer, remedies=[], variants=[])
+        return answer
     builds = list_builds(question, siblings=False)
     if not any(build.toolkit for build in builds):
         answer = _settled(question)
@@ -126,3 +127,8 @@ def select(question: Question, hardware: Hardware | None) -> Answer:
         )
     answer.findings.insert(0, finding)
     return answer
+
+
+def select(question: Question, hardware: Hardware | None) -> Answer:
+    answer = _select(question, hardware)
+    return answer if answer.errors else replace(answer, remedies=[], variants=[])

@@ -26,6 +26,7 @@ _PLATFORM_TAGS = (
 )
 READS_REQUIRES_PYTHON, READS_YANKED, CHECKS_METADATA = (9, 0), (19, 2), (20, 3)
 REFUSES_MALFORMED, TAKES_LONE_PRERELEASE = (24, 1), (26, 0)
+KNOWS_EVERY_TAG = (21, 2)
 _SYSTEMS = {"win32": "32-bit Windows", "win_amd64": "Windows x64", "win_arm64": "Windows ARM64"}
 
 

@@ -82,7 +82,9 @@ class Network:
         if self._client:
             self._client.close()
 
-    def get(self, url: str, headers: Mapping[str, str]) -> httpx2.Response | None:
+    def get(
+        self, url: str, headers: Mapping[str, str], *, attempts: int = ATTEMPTS
+    ) -> httpx2.Response | None:
         """Fetch a page, or return None if the server says that there is none."""
 
         def attempt() -> httpx2.Response | None:
@@ -91,7 +93,7 @@ class Network:
                 return None
             return response if response.status_code == 304 else response.raise_for_status()
 
-        return self._retry(url, attempt)
+        return self._retry(url, attempt, attempts)
 
     def stream(self, url: str, headers: Mapping[str, str]) -> Iterator[bytes]:
         """A page that is too large to hold. It is not tried again."""
@@ -152,10 +154,10 @@ class Network:
                 self._progress(Transfer(path.name, done, total, finished=True))
         return digest.hexdigest()
 
-    def _retry(self, url: str, attempt: Callable[[], T]) -> T:
+    def _retry(self, url: str, attempt: Callable[[], T], attempts: int = ATTEMPTS) -> T:
         hint = "Check the network, the proxy and the address. --offline uses only the cache."
         status = 0
-        for number in range(ATTEMPTS):
+        for number in range(attempts):
             time.sleep(number * 0.5)
             try:
                 return attempt()

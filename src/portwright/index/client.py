@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import time
 import zipfile
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -83,6 +84,7 @@ class Index:
         }
         host.network.other_urls += (url for urls in self._reserved.values() for url in urls)
         host.network.other_urls += self.urls
+        self._credit = Counter[str]()
         self._pages = Memo(self._remote_files)
         self.refusals: dict[str, Finding] = {}
         """Of the places that refused to list a project which another one had."""
@@ -160,12 +162,7 @@ class Index:
         with suppress(OSError):
             if keep and (wheel.sha256 or self._is_fresh(saved)):
                 return saved.read_bytes()
-        content = None
-        if keep and wheel.link.has_metadata and not self.host.network.offline:
-            parts = urlsplit(wheel.link.url)
-            url = urlunsplit(parts._replace(path=f"{parts.path}.metadata"))
-            response = self.host.network.get(url, {})
-            content = response.content if response and b"Name:" in response.content else None
+        content = self._metadata_file(wheel.link) if keep else None
         if content is None:
             path = Path(wheel.filename)
             with reading(path), self.open(wheel) as stream, zipfile.ZipFile(stream) as zip_:
@@ -173,6 +170,19 @@ class Index:
         if keep:
             self.host.cache.write("index", saved.name, content)
         return content
+
+    def _metadata_file(self, link: Link) -> bytes | None:
+        """Mirrors often serve these without saying so, which spares three ranged reads."""
+        parts, response = urlsplit(link.url), None
+        if self.host.network.offline or not (link.has_metadata or self._credit[parts.netloc] > -2):
+            return None
+        with suppress(Failure):  # the wheel itself is tried next
+            url = urlunsplit(parts._replace(path=f"{parts.path}.metadata"))
+            response = self.host.network.get(url, {}, attempts=1)
+        content = response.content if response else b""
+        found = content.startswith(b"Metadata-Version") or b"\nMetadata-Version" in content[: 2**16]
+        self._credit[parts.netloc] += 1 if found else -1
+        return content if found else None
 
     def fetch_url(self, url: str) -> Path:
         """Fetch a file that was named by its address, not found on an index."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import re
+import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from html.parser import HTMLParser
+from sys import intern
 from typing import NamedTuple
 from urllib.parse import unquote, urljoin
 
@@ -25,6 +26,8 @@ _EMPTY_PAGE = re.compile(r"(?i)links for|repository-version|index of|directory l
 _version = lru_cache(4096)(Version)
 _name = lru_cache(4096)(canonicalize_name)
 _tags = lru_cache(4096)(parse_tag)
+# Parsing holds the interpreter's lock anyway, and one page at a time keeps the peak of memory low.
+_PARSING = threading.Lock()
 
 
 class Link(NamedTuple):
@@ -45,11 +48,11 @@ class Link(NamedTuple):
 
     @property
     def filename(self) -> str:
-        return unquote(self.url.partition("?")[0].rpartition("/")[2]).rpartition("/")[2]
+        name = self.url.partition("?")[0].rpartition("/")[2]
+        return re.split(r"[/\\]", unquote(name))[-1] if "%" in name else name
 
 
-@dataclass(frozen=True)
-class File:
+class File(NamedTuple):
     """A wheel or an sdist. Only a wheel has tags."""
 
     name: str
@@ -130,10 +133,10 @@ def _json_links(content: bytes, base: str) -> Iterator[Link]:
         yield Link(
             _absolute(base, entry["url"]).partition("#")[0],
             str(sha256) if sha256 else None,
-            str(python) if python else None,
+            intern(str(python)) if python else None,
             (yanked if isinstance(yanked, str) else "") if yanked else None,
             bool(entry.get("core-metadata") or entry.get("dist-info-metadata")),
-            str(entry.get("upload-time") or "")[:10] or None,
+            intern(str(entry.get("upload-time") or "")[:10]) or None,
             size if isinstance(size, int) else None,
         )
 
@@ -142,7 +145,8 @@ def parse_page(content: bytes, content_type: str, base: str) -> list[File] | Non
     """None if it is not a list of files at all, as a proxy's login page isn't."""
     try:
         if "json" in content_type:
-            return list(filter(None, map(file_of, _json_links(content, base))))
+            with _PARSING:
+                return list(filter(None, map(file_of, _json_links(content, base))))
         if "html" not in content_type:
             return None
         anchors = _Anchors(base)

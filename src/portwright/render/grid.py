@@ -15,9 +15,16 @@ from portwright.render.plain import one_line
 
 _Entry = Mapping[str, Any]
 _COLOURS = {"wheel": "green", "old": "cyan", "source": "yellow", "blocked": "red"}
+_THE_SAME_EVERYWHERE = (
+    "version-conflict",
+    "unknown-package",
+    "no-such-release",
+    "bad-metadata",
+    "yanked",
+)
 LEGEND = {
     "wheel": "everything has a wheel",
-    "old": "so has an older release only",
+    "old": "only an older release installs",
     "source": "something must be compiled",
     "blocked": "it can't be installed",
 }
@@ -31,34 +38,26 @@ class _Layout:
     notes: list[str] = field(default_factory=list)
 
 
-def _note(cell: _Entry, obstacle: _Entry) -> str:
+def _note(obstacle: _Entry) -> str:
     """In words that don't name the cell, so that cells with the same cause share them."""
     chain = [name.split()[0] for name in obstacle["chain"][:-1]]
     package = obstacle["package"] + (f" (needed by {' -> '.join(chain)})" if chain else "")
-    if obstacle["code"] in (
-        "version-conflict",
-        "unknown-package",
-        "no-such-release",
-        "bad-metadata",
-        "yanked",
-    ):
-        return str(obstacle["message"])
     last = obstacle["last_wheel"]
+    if obstacle["code"] in _THE_SAME_EVERYWHERE:
+        return str(obstacle["message"])
     if obstacle["code"] == "requires-python":
-        return (
-            f"{package} has left this Python behind" + (f" since {last}" if last else "")
-            if "newer" in obstacle["hint"]
-            else f"{package} doesn't allow this Python yet"
+        return f"{package} allows this Python " + (
+            f"only up to {last}" if last else "in no version"
         )
     if last:
-        return f"{package} has a wheel here up to {last}, but not in the version needed"
+        return f"{package} has a wheel here only up to {last}"
     return f"{package} has never had a wheel here"
 
 
 def _layout(support: _Entry) -> _Layout:
     layout = _Layout(one_line(", ".join(support["requirements"])), support["pythons"])
     for cell in support["cells"]:
-        notes = [one_line(_note(cell, obstacle)) for obstacle in cell["obstacles"]]
+        notes = [one_line(_note(obstacle)) for obstacle in cell["obstacles"]]
         layout.notes += (note for note in dict.fromkeys(notes) if note not in layout.notes)
         kind = "old" if cell["old"] else cell["status"]
         since = list((cell["since"] or {}).values()) if len(cell["versions"] or ()) == 1 else []

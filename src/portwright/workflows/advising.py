@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from portwright.advise.answer import examine_with_gpu
 from portwright.advise.catalogue import Release
+from portwright.advise.gpu_answer import examine_with_gpu
 from portwright.advise.logs import Reading, read_log
 from portwright.advise.site import Site
 from portwright.advise.wheel_causes import why_no_wheel

@@ -115,7 +115,7 @@ def install_packages(
             variables = installer_variables(config, _reserved_folders(answer, interpreter))
             host.step(shown)
             fault = _hand_over(host, command, variables) or _check_result(answer, interpreter)
-            done = str(report.details["outcome"]).replace("It installs on", "Installed for", 1)
+            done = str(report.details["outcome"]).replace("It installs", "Installed", 1)
             outcome = "It was not installed." if fault else done
     details = {"pins": list(map(redact, pins)), "command": shown, "outcome": outcome}
     findings = (*filter(None, [fault]), *report.findings)

@@ -57,7 +57,7 @@ def _gate(grid: Sequence[Cell], platform: str, pythons: Sequence[str]) -> Iterat
             message = f"Only an older release installs on {where}. {obstacle.message}"
             yield Finding("old-release", "warning", message, hint, chain=obstacle.chain)
         else:
-            message = f"There are not wheels enough for {where}. {obstacle.message}"
+            message = f"It does not install from wheels on {where}. {obstacle.message}"
             yield Finding("unsupported-target", "error", message, hint, chain=obstacle.chain)
 
 

@@ -1,0 +1,81 @@
+"""The answers of `why`, and their cost beside pip and uv: `python benchmarks/why_corpus.py`.
+
+Every run has an empty cache. Traffic is all that this machine receives meanwhile, so keep it quiet.
+"""
+
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from corpus import CORPUS
+
+REPEATS = 5
+JAX = "jax[cuda12]"
+PIP = "-m pip download -q --no-cache-dir --only-binary :all: --platform win_amd64 --python-version 3.12"
+UV = "-m uv pip compile -q --no-cache --python-platform windows --python-version 3.12 -"
+
+
+def received():
+    rows = (line.split() for line in Path("/proc/net/dev").read_text().splitlines()[2:])
+    return sum(int(row[1]) for row in rows if row[0] != "lo:")
+
+
+def run(args, stdin=""):
+    """Output, seconds, megabytes received, and peak megabytes of memory."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
+        env, before, start = (
+            {**os.environ, "PORTWRIGHT_CACHE": folder},
+            received(),
+            time.monotonic(),
+        )
+        process = subprocess.Popen(
+            [sys.executable, *args.split()],
+            cwd=folder,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            text=True,
+        )
+        with process.stdin:
+            process.stdin.write(stdin)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        seconds = time.monotonic() - start
+        output.seek(0)
+        return output.read(), seconds, (received() - before) / 10**6, usage.ru_maxrss / 1024
+
+
+def measure(args, stdin="", repeats=REPEATS):
+    outputs, *figures = zip(*(run(args, stdin) for _ in range(repeats)), strict=True)
+    return outputs[0], [statistics.median(column) for column in figures]
+
+
+def cells(figures):
+    return "{:.2f} | {:.1f} | {:.0f}".format(*figures)
+
+
+def main():
+    print("| why | True cause | Seconds | MB received | Peak MB |\n|---|---|--:|--:|--:|")
+    for case in CORPUS["why"]:
+        output, figures = measure(f"-m portwright why {case['args']}")
+        true = all(re.search(pattern, output, re.IGNORECASE) for pattern in case["mentions"])
+        print(f"| `{case['args']}` | {'yes' if true else 'NO'} | {cells(figures)} |", flush=True)
+    print(
+        f"\n| {JAX} for Windows | Seconds | MB received | Peak MB | Time, to why's |\n|---|--:|--:|--:|--:|"
+    )
+    ours = measure(f"-m portwright why {JAX} --target win_amd64 --python 3.12")[1]
+    peers = {
+        "uv pip compile": measure(UV, JAX)[1],
+        "pip download": measure(f"{PIP} {JAX}", repeats=1)[1],
+    }
+    for name, figures in {"portwright why": ours, **peers}.items():
+        print(f"| `{name}` | {cells(figures)} | {figures[0] / ours[0]:.1f} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""The answer to why, for someone with a GPU or a toolkit in mind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from portwright.advise.answer import Answer, examine
+from portwright.advise.builds import Build, best_build, for_toolkit, list_builds
+from portwright.advise.catalogue import by_name
+from portwright.advise.remedies import Question, Remedy, exact, remedy
+from portwright.advise.solver import Solution, restated
+from portwright.cuda.toolkits import Toolkit
+from portwright.cuda.variants import CPU, Hardware, agree, describe, toolkit_in
+from portwright.model.findings import Finding, Skipped
+
+
+def toolkits_of(question: Question, solution: Solution) -> dict[str, Toolkit]:
+    """The packages of a solution that are built for a GPU."""
+    solver, roots = question.solver(), by_name(question.roots)
+    found = {}
+    for name, pin in solution.items():
+        extras = (toolkit_in(extra) for root in roots.get(name, ()) for extra in root.extras)
+        own = solver.toolkit_of(pin.choice) if name in roots else pin.choice.release.toolkit
+        if toolkit := own or next(filter(None, extras), None):
+            found[name] = toolkit
+    return found
+
+
+def _rows(
+    builds: Sequence[Build], wanted: Toolkit | None, hardware: Hardware | None
+) -> Iterator[dict[str, object]]:
+    fitting = [build for build in builds if wanted is None or agree(build.toolkit, wanted)]
+    for build in fitting or builds:
+        obstacle = hardware.obstacle(build.toolkit) if hardware else None
+        yield {
+            "package": str(restated(build.requirement, "")),
+            "built_for": describe(build.toolkit),
+            "versions": list(map(str, build.versions)),
+            "runs": not obstacle if hardware else None,
+            "reason": obstacle and obstacle[1],
+        }
+
+
+def _cannot_run(answer: Answer, hardware: Hardware) -> Iterator[Finding]:
+    solution = answer.solution or {}
+    for name, toolkit in toolkits_of(answer.question, solution).items():
+        if obstacle := hardware.obstacle(toolkit):
+            code, words = obstacle
+            release = solution[name].choice.release
+            message = f"That gets {release}, built for {describe(toolkit)}, which {words}."
+            hint = "Use another build" + (", or update the driver." if "driver" in code else ".")
+            yield Finding(code, "error", message, hint)
+
+
+def _best(
+    question: Question, builds: Sequence[Build], hardware: Hardware, *, cpu: bool
+) -> Remedy | None:
+    best = best_build(replace(question, site=replace(question.site, cuda=None)), builds, hardware)
+    if not best or (best[0] == CPU and not cpu):
+        return None
+    return remedy(f"Use the build for {describe(best[0])}", exact(*best[1:]))
+
+
+def examine_with_gpu(question: Question, hardware: Hardware | None, *, asked: bool) -> Answer:
+    """`asked` is for when the user gave the toolkit or the hardware, and it wasn't just found."""
+    wanted = question.site.cuda
+    builds = list_builds(question, siblings=asked) if asked or hardware else []
+    answer = examine(question if wanted is None else for_toolkit(question, builds, wanted))
+    answer.variants = list(_rows(builds, wanted, hardware))
+    faults = list(_cannot_run(answer, hardware))[:1] if hardware else []
+    answer.findings[:0] = faults
+    first = None
+    if hardware and (
+        faults or (wanted is None and not toolkits_of(question, answer.solution or {}))
+    ):
+        first = (
+            _best(question, builds, hardware, cpu=bool(faults))
+            if any(b.toolkit for b in builds)
+            else None
+        )
+        answer.remedies = [] if faults else answer.remedies
+    elif wanted is not None and builds and not answer.errors:
+        # pip has no --cuda, so even what installs needs a command that selects it.
+        first = remedy(f"To get the build for {describe(wanted)}", answer.question)
+    answer.remedies[:0] = filter(None, [first])
+    if asked and not builds and not answer.errors:
+        message = "No build for CUDA shows in these packages' versions, names, extras or needs."
+        hint = "If their makers keep such builds on an index of their own, use --variant-index."
+        answer.findings.append(Finding("no-cuda-build", "note", message, hint))
+    if hardware and hardware.capabilities and any(build.toolkit for build in builds):
+        reason = "Wheels may drop a GPU before the toolkit does; `portwright audit` reads theirs."
+        answer.skipped.append(Skipped("Each wheel's own list of GPUs", reason))
+    return answer

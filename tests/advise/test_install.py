@@ -1,0 +1,179 @@
+"""`install`, with real pip and uv. Stand-ins play NVIDIA's tools, as their manuals describe them."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from driving import report
+from making import write_files
+
+from portwright import Access, install_packages
+from portwright.cuda.variants import Hardware, toolkit_in
+
+TAG = "py3-none-manylinux_2_17_x86_64"
+NVML = """
+static void copy(char *to, const char *from) { while ((*to++ = *from++)); }
+int nvmlInit_v2(void) { return 0; }
+int nvmlShutdown(void) { return 0; }
+int nvmlSystemGetDriverVersion(char *text, unsigned size) { copy(text, "580.82.07"); return 0; }
+int nvmlDeviceGetCount_v2(unsigned *count) { *count = 1; return 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **device) { *device = device; return 0; }
+int nvmlDeviceGetName(void *device, char *text, unsigned size) { copy(text, "GTX 1080"); return 0; }
+int nvmlDeviceGetCudaComputeCapability(void *device, int *a, int *b) { *a = 6; *b = 1; return 0; }
+"""
+OLD_SMI = """#!/bin/sh
+case "$1" in *compute_cap*) echo 'Field "compute_cap" is not a valid field to query.'; exit 2;; esac
+echo "470.82.01, Tesla T4"
+"""
+
+
+@pytest.fixture
+def page(releases):
+    releases.wheel("dep", "1.0")
+    versions = ("1.0+cu102", "2.0", "2.0+cu118", "2.0+cu126", "2.0+cu130")
+    return releases.page(
+        "builds.html", ("dep", "9.0", "py3-none-any"), *(("lib", v, TAG, "dep") for v in versions)
+    )
+
+
+@pytest.fixture
+def environment(tmp_path):
+    subprocess.check_call([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"])
+    return tmp_path / "env"
+
+
+def installed(environment):
+    return sorted(
+        path.name.removesuffix(".dist-info") for path in environment.glob("lib/*/*/*.dist-info")
+    )
+
+
+def codes(result):
+    return [finding.code for finding in result.findings]
+
+
+@pytest.mark.parametrize(
+    ("machine", "pin", "said"),
+    [
+        ({"driver": "580.82", "gpus": ["8.9"]}, "lib==2.0+cu130", ["variant-chosen"]),
+        ({"driver": "580.82", "gpus": ["6.1"]}, "lib==2.0+cu126", ["variant-chosen"]),
+        ({"driver": "580.82", "gpus": ["8.9", "6.1"]}, "lib==2.0+cu126", ["variant-chosen"]),
+        ({"driver": "535.104", "gpus": ["8.6"]}, "lib==2.0+cu126", ["variant-chosen"]),
+        ({"driver": "470.82", "gpus": ["3.7"]}, "lib==2.0+cu118", ["variant-chosen"]),
+        (
+            {"driver": "440.33", "gpus": ["7.5"]},
+            "lib==1.0+cu102",
+            ["variant-chosen", "old-release"],
+        ),
+        ({"driver": "570.86", "gpus": ["12.0"]}, "lib===2.0", ["cpu-build"]),
+        ({}, "lib===2.0", ["cpu-build"]),
+        ({"cuda": "none"}, "lib===2.0", []),
+        ({"cuda": "11.8"}, "lib==2.0+cu118", ["needs-gpu-driver"]),
+    ],
+)
+def test_the_best_variant_that_runs_is_chosen_and_a_fallback_is_said(page, machine, pin, said):
+    result = install_packages(
+        "lib", dry_run=True, access=Access(variant_indexes={"lib": page}), **machine
+    )
+    assert (result.details["pins"], codes(result)) == ([pin, "dep==1.0"], said)
+
+
+def test_a_build_that_cannot_run_is_refused(page):
+    access = Access(find_links=[page])
+    result = install_packages("lib==2.0+cu130", driver="550.54", access=access)
+    assert (codes(result), result.details["pins"]) == (["driver-too-old"], [])
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_the_installer_gets_those_builds_and_nothing_else_from_the_variant_index(
+    page, environment, installer
+):
+    options = {
+        "python": environment,
+        "installer": installer,
+        "access": Access(variant_indexes={"lib": page}),
+    }
+    assert not install_packages("lib", driver="560", **options).exit_code
+    assert installed(environment) == ["dep-1.0", "lib-2.0+cu126"]
+    assert not install_packages("lib", cuda="none", **options).exit_code
+    assert installed(environment) == ["dep-1.0", "lib-2.0"]
+
+
+def test_dependencies_that_are_there_stay(releases, environment):
+    releases.wheel("dep", "1.0")
+    install_packages("dep", python=environment)
+    releases.wheel("dep", "2.0")
+    releases.wheel("app", "1.0", requires=["dep"])
+    assert not install_packages("app", python=environment).findings
+    assert installed(environment) == ["app-1.0", "dep-1.0"]
+
+
+def test_an_extra_selects_the_variant_but_another_name_is_never_taken(releases):
+    releases.wheel("plugin", "1.0", TAG)
+    releases.wheel(
+        "app", "1.0", requires=["plugin; extra == 'cuda12'", "absent; extra == 'cuda13'"]
+    )
+    result = install_packages("app", driver="580", dry_run=True)
+    assert result.details["pins"] == ["app==1.0", "plugin==1.0"]
+    assert "absent" in result.findings[0].message
+    releases.wheel("dep", "1.0")
+    releases.wheel("dep_cuda12x", "1.0")
+    assert install_packages("dep", driver="580", dry_run=True).details["pins"] == ["dep==1.0"]
+
+
+def test_an_old_wheel_is_taken_in_place_of_compiling_and_that_is_said(releases):
+    releases.wheel("lib", "1.0", TAG)
+    releases.sdist("lib", "2.0", {"a.c": ""})
+    result = install_packages("lib", dry_run=True)
+    assert (result.details["pins"], codes(result)) == (["lib==1.0"], ["old-release"])
+    assert codes(install_packages("lib>1", dry_run=True)) == ["source-only"]
+
+
+def test_the_driver_is_read_from_nvidia_smi(page, tmp_path):
+    (write_files(tmp_path, {"nvidia-smi": OLD_SMI}) / "nvidia-smi").chmod(0o755)
+    write_files(
+        tmp_path,
+        {
+            "libnvidia-ml.so.1": "not a library",
+            "portwright.toml": f'variant-indexes.lib = "{page}"',
+        },
+    )
+    env = {**os.environ, "PATH": str(tmp_path), "LD_LIBRARY_PATH": str(tmp_path)}
+    assert report("install", "lib", "--dry-run", env=env)["pins"][0] == "lib==2.0+cu118"
+
+
+@pytest.mark.compiled
+def test_the_gpu_is_read_from_nvml(page, linux):
+    nvml = linux.library("libnvidia-ml.so.1", [], top=NVML)
+    env = {**os.environ, "LD_LIBRARY_PATH": str(nvml.path.parent)}
+    answer = report("install", "lib", "--dry-run", "--variant-index", f"lib={page}", env=env)
+    assert answer["pins"][0] == "lib==2.0+cu126"
+    assert (
+        "driver 580.82.07 and a GPU of compute capability 6.1" in answer["findings"][0]["message"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("label", "toolkit"),
+    [
+        ("cu128", (12, 8)),
+        ("cu92", (9, 2)),
+        ("cuda102", (10, 2)),
+        ("cuda12.cudnn89", (12,)),
+        ("pt20cu118", (11, 8)),
+        ("cu12torch2.4", (12,)),
+        ("cupy-cuda12x", (12,)),
+        ("cpu.cxx11.abi", ()),
+        ("rocm6.2", (0,)),
+        ("cudnn89", None),
+        ("vacuum12", None),
+    ],
+)
+def test_labels(label, toolkit):
+    assert toolkit_in(label) == toolkit
+
+
+def test_windows_has_its_own_driver_floor():
+    assert Hardware("527.00", (), windows=True).obstacle((12, 1))
+    assert not Hardware("527.00", (), windows=False).obstacle((12, 1))

@@ -1,0 +1,31 @@
+"""Releases on a local index, written as file names."""
+
+from making import make_tar, make_wheel
+
+WIN, LINUX = "cp312-cp312-win_amd64", "cp312-cp312-manylinux_2_17_x86_64"
+
+
+class Releases:
+    def __init__(self, server, folder):
+        self.server, self.folder = server, folder
+
+    def wheel(self, name, version, *tags, requires=(), python=None, yanked=None, **options):
+        attributes = f'data-requires-python="{python}"' * bool(python)
+        attributes += "" if yanked is None else f' data-yanked="{yanked}"'
+        for tag in tags or ["py3-none-any"]:
+            wheel = make_wheel(self.folder, name, version, tag, requires, **options)
+            self.server.publish(wheel, attributes)
+
+    def sdist(self, name, version, files):
+        files = {f"{name}-{version}/{path}": text for path, text in files.items()}
+        self.server.publish(make_tar(self.folder / f"{name}-{version}.tar.gz", files))
+
+    def page(self, name, *wheels):
+        """A flat page whose files lie in a folder for each variant. Returns its address."""
+        links = []
+        for project, version, tag, *requires in wheels:
+            folder = version.partition("+")[2] or "nocuda"
+            path = make_wheel(self.server.folder / folder, project, version, tag, requires)
+            links.append(f'<a href="{folder}/{path.name}">{folder}/{path.name}</a><br>')
+        (self.server.folder / name).write_text("".join(links))
+        return f"{self.server.url}/{name}"
