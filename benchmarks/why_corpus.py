@@ -15,8 +15,13 @@ from pathlib import Path
 from corpus import CORPUS
 
 REPEATS = 5
+SINGLE = [
+    {"args": f"{name} --target win_amd64 --python 3.12", "mentions": ["It installs"]}
+    for name in ("numpy", "pillow")
+]
 JAX = "jax[cuda12]"
-PIP = "-m pip download -q --no-cache-dir --only-binary :all: --platform win_amd64 --python-version 3.12"
+PIP = "-m pip download -q --no-cache-dir --only-binary :all: --platform win_amd64"
+PIP += " --python-version 3.12"
 UV = "-m uv pip compile -q --no-cache --python-platform windows --python-version 3.12 -"
 
 
@@ -61,13 +66,12 @@ def cells(figures):
 
 def main():
     print("| why | True cause | Seconds | MB received | Peak MB |\n|---|---|--:|--:|--:|")
-    for case in CORPUS["why"]:
+    for case in (*CORPUS["why"], *SINGLE):
         output, figures = measure(f"-m portwright why {case['args']}")
         true = all(re.search(pattern, output, re.IGNORECASE) for pattern in case["mentions"])
         print(f"| `{case['args']}` | {'yes' if true else 'NO'} | {cells(figures)} |", flush=True)
-    print(
-        f"\n| {JAX} for Windows | Seconds | MB received | Peak MB | Time, to why's |\n|---|--:|--:|--:|--:|"
-    )
+    print(f"\n| {JAX} for Windows | Seconds | MB received | Peak MB | Time, to why's |")
+    print("|---|--:|--:|--:|--:|")
     ours = measure(f"-m portwright why {JAX} --target win_amd64 --python 3.12")[1]
     peers = {
         "uv pip compile": measure(UV, JAX)[1],

@@ -1,4 +1,4 @@
-"""`install`, with real pip and uv. Stand-ins play NVIDIA's tools, as their manuals describe them."""
+"""`install`, with real pip and uv. Stand-ins play NVIDIA's tools, after their manuals."""
 
 import os
 import subprocess

@@ -45,7 +45,6 @@ def test_a_missing_package_gets_the_answer_of_why(releases, tmp_path, monkeypatc
         tmp_path / "packages",
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "packages"))
-    releases.wheel("inner", "1.0")
     releases.wheel("inner", "2.0", "py3-none-win_amd64")
     result = doctor("outer")
     assert [finding.code for finding in result.findings] == ["missing-module", "no-wheel-for-os"]
@@ -160,6 +159,7 @@ def test_a_library_that_is_cut_off_or_asked_for_by_name(linux, tmp_path, monkeyp
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     assert "liba.so needs libb.so" in only(doctor("demo"), "missing-library")
     write_files(tmp_path, {"libb.so": inner.bytes[:1000]})
+    inner.path.unlink()
     assert "libb.so" in only(doctor("demo"), "bad-binary")
 
 

@@ -102,7 +102,8 @@ def fallbacks(
         # That a dependency has moved on to newer Pythons is the ordinary course of things.
         if name in roots or (cause and cause.code != "requires-python" and len(cause.chain) == 1):
             date = f" of {uploaded}" if (uploaded := pin.choice.file.link.uploaded) else ""
-            message = f"An installer falls back to {name} {pin.version}{date}, though {newest.version} is out: "
+            message = f"An installer falls back to {pin.choice.release}{date}, "
+            message += f"though {newest.version.public} is out: "
             message += cause.message if cause else "the other requirements hold it back."
             hint = f'Ask for "{name}>={newest.version.public}" to make that an error.'
             chain = cause.chain if cause and name in roots else (*pin.chain, name)
@@ -159,7 +160,7 @@ def _dropped_extras(question: Question) -> Iterator[Finding]:
             others = series(name for name in solution if name != choice.release.name)
             date = f" of {choice.file.link.uploaded}" if choice.file.link.uploaded else ""
             message = (
-                f"pip and uv report success all the same: they fall back to {choice.release}{date}, "
+                f"pip and uv still report success: they fall back to {choice.release}{date}, "
                 f"which has no extra {lost[0]}, and install it with only {others}."
             )
             newest = newest_allowed(solver, root) or choice.release
@@ -174,7 +175,7 @@ def _wheels_only(question: Question, solution: Solution) -> Iterator[Finding]:
     for name in (name for name in by_name(question.roots) if name in wheels):
         if not solution[name].compiles and wheels[name].version < solution[name].version:
             date = f" of {uploaded}" if (uploaded := wheels[name].choice.file.link.uploaded) else ""
-            message = f"With --only-binary, an installer falls back to {name} {wheels[name].version}{date}."
+            message = f"With --only-binary, pip falls back to {wheels[name].choice.release}{date}."
             yield Finding("old-release", "warning", message, "That is seldom what is wanted.")
 
 

@@ -47,15 +47,19 @@ _GUESSES = (
     (r"\b[A-Za-z]:\\()|Microsoft Visual C\+\+()", "win_amd64"),
     (r"/opt/homebrew/()", "macosx_arm64"),
 )
-_PIP = r"You are using pip version (\d[\d.]*\d)|release of pip (?:is )?available: (\d[\d.]*\d)|(?m:^pip (\d[\d.]*\d) from)"
+_PIP = r"(?m)(?:You are using pip version|release of pip (?:is )?available:|^pip) (\d+\.[\d.]*\d)"
+_TYPED = (
+    r"(?m)^(?:[^\n]{0,200}?[$%>#!+] ?|RUN )?(?:\S*py\S* (?:-\S+ )?-m |uv )?"
+    r"(?:\S*pip[\d.]*(?:\.exe)? install|uv add) (.+)"
+)
 _OUTSIDE = (
     (
-        r"CERTIFICATE_VERIFY_FAILED|SSLError|SSLCertVerificationError|invalid peer certificate|ssl module in Python is not available",
+        r"CERTIFICATE_VERIFY_FAILED|SSLError|invalid peer certificate|ssl module in Python is not",
         "The log shows that TLS failed, so the installer never saw the index.",
         "Give pip your network's certificate with --cert, or uv --native-tls, and try again.",
     ),
     (
-        r"NewConnectionError|ProxyError|ConnectTimeoutError|ReadTimeoutError|dns error|error sending request|Could not fetch URL",
+        r"(NewConnection|Proxy|Timeout)Error|dns error|error sending request|Could not fetch URL",
         "The log shows that the index could not be reached, which pip reports as no versions.",
         "Check the network, the proxy and the index's address, and try again.",
     ),
@@ -94,9 +98,8 @@ def _first(patterns: tuple[str, ...], text: str) -> list[str]:
 
 def _commanded(text: str) -> Iterator[str]:
     """The words after the last `pip install` that the user typed, and not that pip suggested."""
-    typed = r"(?m)^(?:[^\n]{0,200}?[$%>#!+] ?|RUN )?(?:\S*(?:python|py)\S* (?:-\S+ )?-m |uv )?(?:\S*pip[\d.]*(?:\.exe)? install|uv add) (.+)"
     lines = [
-        line for line in _matches(typed, text) if not re.search(r"(--upgrade|-U) pip\W*$", line)
+        line for line in _matches(_TYPED, text) if not re.search(r"(--upgrade|-U) pip\W*$", line)
     ]
     with suppress(ValueError):
         words = shlex.split(lines[-1].replace("\\", "/")) if lines else []

@@ -107,7 +107,8 @@ def requires_python(site: Site, specifier: str) -> Cause:
 def _floor(site: Site, entries: Sequence[_Entry]) -> Cause:
     platform, oldest = site.platform, min(p.version or (0, 0) for p in _platforms(entries))
     name = platform.libc or "macOS"
-    words = f"needs {name} {_dotted(oldest)} or later, and the target has {_dotted(platform.version or RECENT[platform.libc])}"
+    own = platform.version or RECENT[platform.libc]
+    words = f"needs {name} {_dotted(oldest)} or later, and the target has {_dotted(own)}"
     hint = "Use a newer system or container, or an older release."
     return Cause(
         "system-too-old", words, hint + " glibc can't be upgraded alone." * (name == "glibc")

@@ -26,8 +26,9 @@ from portwright.model.findings import Finding, Report
 _Event = dict[str, Any]
 _FILE_IN_TEXT = re.compile(r"""(?:[A-Za-z]:[\\/]|(?<![\w.])/)[^"':\n]+?\.(?:dll|pyd|so[.\d]*)\b""")
 _NOT_OPENED = re.compile(r"Could not find module '(.+?)'|^(\S+): cannot open shared object file")
+_OF_DAMAGE = ("bad-binary", "shadowed-library")
 _ADVICE = {
-    "executable stack": "glibc 2.41 refuses such libraries. Run `patchelf --clear-execstack` on it.",
+    "executable stack": "glibc 2.41 refuses that. Run `patchelf --clear-execstack` on it.",
     "static TLS block": "Import it before other libraries, or put the library in LD_PRELOAD.",
     "module export function": "The file's name and its PyInit function differ. Was it renamed?",
 }
@@ -96,7 +97,7 @@ def _crashed(attempt: _Attempt) -> list[Finding]:
     # glibc crashes on a library that is cut off, and Wine on a call of a missing function.
     earlier = {"mapped": [path for path in history if path not in inner]}
     faults = attempt.faults(earlier, process.locate(inner[0]) or "") if inner else []
-    if faults := [fault for fault in faults if wine_version() or fault.code == "bad-binary"]:
+    if faults := [fault for fault in faults if wine_version() or fault.code in _OF_DAMAGE]:
         return faults
     own = [path for path in reversed(history) if "lib-dynload" not in path and "DLLs" not in path]
     suspects = dict.fromkeys(file for path in [*inner, *own] for file in process.files(path))

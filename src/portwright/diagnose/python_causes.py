@@ -34,10 +34,10 @@ _WINDOWS_ONLY = {"msvcrt", "winreg", "winsound", "_winapi", "nt"}
 
 def _dist_info(path: str) -> Path | None:
     for site in Path(path).parents:
-        entry = Path(path).relative_to(site).as_posix().encode(errors="replace") + b","
+        entry = Path(path).relative_to(site).as_posix().encode(errors="replace")
         for record in site.glob("*.dist-info/RECORD"):
             with suppress(OSError):
-                if entry in record.read_bytes():
+                if re.search(rb'(?m)^"?%s"?,' % re.escape(entry), record.read_bytes()):
                     return record.parent
     return None
 

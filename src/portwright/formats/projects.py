@@ -156,7 +156,7 @@ def _read(path: Path, wanted: Wanted) -> None:
 
 
 def gather(texts: Iterable[str], files: Iterable[Path]) -> Wanted:
-    """Each text is a requirement, or the path of a wheel, a project, a lock or requirements file."""
+    """A text is a requirement, or the path of a wheel, a project, or a file of requirements."""
     wanted, paths, path = Wanted(), list(files), Path()
     for text in texts:
         if text.endswith((".txt", ".in", ".lock", ".toml", "setup.cfg", "setup.py")) and (

@@ -82,9 +82,7 @@ class Network:
         if self._client:
             self._client.close()
 
-    def get(
-        self, url: str, headers: Mapping[str, str], *, attempts: int = ATTEMPTS
-    ) -> httpx2.Response | None:
+    def get(self, url: str, headers: Mapping[str, str]) -> httpx2.Response | None:
         """Fetch a page, or return None if the server says that there is none."""
 
         def attempt() -> httpx2.Response | None:
@@ -93,7 +91,7 @@ class Network:
                 return None
             return response if response.status_code == 304 else response.raise_for_status()
 
-        return self._retry(url, attempt, attempts)
+        return self._retry(url, attempt)
 
     def stream(self, url: str, headers: Mapping[str, str]) -> Iterator[bytes]:
         """A page that is too large to hold. It is not tried again."""
@@ -154,10 +152,10 @@ class Network:
                 self._progress(Transfer(path.name, done, total, finished=True))
         return digest.hexdigest()
 
-    def _retry(self, url: str, attempt: Callable[[], T], attempts: int = ATTEMPTS) -> T:
+    def _retry(self, url: str, attempt: Callable[[], T]) -> T:
         hint = "Check the network, the proxy and the address. --offline uses only the cache."
         status = 0
-        for number in range(attempts):
+        for number in range(ATTEMPTS):
             time.sleep(number * 0.5)
             try:
                 return attempt()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import time
 import zipfile
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -84,7 +83,6 @@ class Index:
         }
         host.network.other_urls += (url for urls in self._reserved.values() for url in urls)
         host.network.other_urls += self.urls
-        self._credit = Counter[str]()
         self._pages = Memo(self._remote_files)
         self.refusals: dict[str, Finding] = {}
         """Of the places that refused to list a project which another one had."""
@@ -172,17 +170,15 @@ class Index:
         return content
 
     def _metadata_file(self, link: Link) -> bytes | None:
-        """Mirrors often serve these without saying so, which spares three ranged reads."""
-        parts, response = urlsplit(link.url), None
-        if self.host.network.offline or not (link.has_metadata or self._credit[parts.netloc] > -2):
+        """The one of PEP 658. If it fails, the wheel itself is read."""
+        if self.host.network.offline or not link.has_metadata:
             return None
-        with suppress(Failure):  # the wheel itself is tried next
+        parts = urlsplit(link.url)
+        with suppress(Failure):
             url = urlunsplit(parts._replace(path=f"{parts.path}.metadata"))
-            response = self.host.network.get(url, {}, attempts=1)
-        content = response.content if response else b""
-        found = content.startswith(b"Metadata-Version") or b"\nMetadata-Version" in content[: 2**16]
-        self._credit[parts.netloc] += 1 if found else -1
-        return content if found else None
+            if (response := self.host.network.get(url, {})) and b"Name:" in response.content:
+                return response.content
+        return None
 
     def fetch_url(self, url: str) -> Path:
         """Fetch a file that was named by its address, not found on an index."""

@@ -36,17 +36,24 @@ class RangedFile(io.RawIOBase):
         self._position = max(offset + (0, self._position, self._size)[whence], 0)
         return self._position
 
+    def _held(self, at: int) -> memoryview | None:
+        parts = ((at - start, data) for start, data in self._parts)
+        return next((memoryview(data)[n:] for n, data in parts if 0 <= n < len(data)), None)
+
     def readinto(self, buffer: WriteableBuffer) -> int:
         view, at = memoryview(buffer), self._position
         if at >= self._size:
             return 0
-        held = (data[at - start :] for start, data in self._parts if 0 <= at - start < len(data))
-        if not (data := next(held, b"")):
-            size = min(max(len(view), _LEAST), self._size - at)
-            if not (answer := self._network.get_range(self._url, at, size)) or not answer[0]:
+        if not (data := self._held(at)):
+            following = min((start for start, _ in self._parts if start > at), default=self._size)
+            # What lies just before the list of members is usually the metadata, and is read next.
+            start = max(at - 2 * _LEAST, 0) if at + len(view) >= following else at
+            end = min(at + max(len(view), _LEAST), following)
+            if answer := self._network.get_range(self._url, start, end - start):
+                self._parts.append((start, answer[0]))
+            if not (data := self._held(at)):
                 message = f"{redact(self._url)} stopped serving parts of the file."
                 raise Failure("unreachable", message, "Try again.")
-            self._parts.append((at, data := answer[0]))
         count = min(len(data), len(view))
         view[:count] = data[:count]
         self._position += count

@@ -37,7 +37,7 @@ def _assumptions(
         "--python": not (python or reading.python),
     }
     if options := [option for option, lacking in unknown.items() if lacking]:
-        reason = f"The log doesn't tell, so {site} was taken. Give {' and '.join(options)} if that is wrong."
+        reason = f"{site} was taken. Give {' and '.join(options)} if that is wrong."
         yield Skipped("Telling the machine from the log", reason)
 
 

@@ -75,7 +75,7 @@ def site_of(python: Interpreter) -> Site:
 
 
 def find_site(target: str | None, python: Place | None, pip: str | None) -> tuple[Site, str]:
-    """The site, and how its user starts Python. What isn't given is as in the active environment."""
+    """The site, and how its user starts Python. The active environment fills the gaps."""
     text = None if python is None else str(python)
     version = described_python(text) if text and re.fullmatch(r"(cp)?[\d.]+t?", text) else None
     if target and version:

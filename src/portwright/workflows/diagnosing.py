@@ -71,9 +71,9 @@ def _with_availability(report: Report, python: Interpreter, access: Access | Non
     if not declared and any(f.code == "unknown-package" for f in answer.findings):
         return report  # modules are often named unlike their packages
     if not answer.exit_code:
-        hint = f"Install it with `{quoted(python.executable)} -m pip install {quoted(declared or module)}`"
+        command = f"{quoted(python.executable)} -m pip install {quoted(declared or module)}"
         caution = ", if the package of that name is the one that has this module"
-        finding = replace(finding, hint=f"{hint}{caution * (not declared)}.")
+        finding = replace(finding, hint=f"Install it with `{command}`{caution * (not declared)}.")
     details = {**report.details, "remedies": answer.details["remedies"]}
     return Report((finding, *answer.findings), (), answer.skipped, details)
 
