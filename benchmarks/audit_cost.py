@@ -3,18 +3,16 @@
 The floor is a process that only inflates the wheel's binaries, with the standard library.
 """
 
-import os
 import re
 import statistics
-import subprocess
-import sys
 import tempfile
 import zipfile
 from pathlib import Path
 
 from corpus import CORPUS, fetch_wheel
+from measuring import cost
 
-REPEATS = 5
+REPEATS = 7
 INFLATE = r"""
 import re, sys, zipfile
 with zipfile.ZipFile(sys.argv[1]) as wheel:
@@ -26,16 +24,11 @@ with zipfile.ZipFile(sys.argv[1]) as wheel:
 """
 
 
-def cost(*args):
-    """Seconds of CPU and peak megabytes, children included."""
-    with tempfile.TemporaryFile() as output:
-        process = subprocess.Popen([sys.executable, *args], stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        if b"Traceback" in (text := output.read()) or process.returncode > 1:
-            raise SystemExit(text.decode())
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+def checked_cost(*args):
+    run = cost(*args)
+    if "Traceback" in run.output or run.code > 1:
+        raise SystemExit(run.output)
+    return run.cpu_seconds, run.peak_mb
 
 
 def unrepaired(path, folder):
@@ -57,7 +50,7 @@ def unrepaired(path, folder):
 
 def row(label, path, peer):
     commands = [("-m", "portwright", "audit"), ("-m", peer, "show"), ("-c", INFLATE)]
-    rounds = [[cost(*command, path) for command in commands] for _ in range(REPEATS)]
+    rounds = [[checked_cost(*command, path) for command in commands] for _ in range(REPEATS)]
     ours, theirs, floor = (statistics.median(r[n][0] for r in rounds) for n in range(3))
     memory = (f"{max(r[n][1] for r in rounds):.0f}" for n in range(2))
     figures = (

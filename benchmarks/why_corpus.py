@@ -6,13 +6,11 @@ Every run has an empty cache. Traffic is all that this machine receives meanwhil
 import os
 import re
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 from corpus import CORPUS
+from measuring import cost
 
 REPEATS = 5
 SINGLE = [
@@ -32,27 +30,10 @@ def received():
 
 def run(args, stdin=""):
     """Output, seconds, megabytes received, and peak megabytes of memory."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
-        env, before, start = (
-            {**os.environ, "PORTWRIGHT_CACHE": folder},
-            received(),
-            time.monotonic(),
-        )
-        process = subprocess.Popen(
-            [sys.executable, *args.split()],
-            cwd=folder,
-            env=env,
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            text=True,
-        )
-        with process.stdin:
-            process.stdin.write(stdin)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        seconds = time.monotonic() - start
-        output.seek(0)
-        return output.read(), seconds, (received() - before) / 10**6, usage.ru_maxrss / 1024
+    with tempfile.TemporaryDirectory() as folder:
+        env, before = {**os.environ, "PORTWRIGHT_CACHE": folder}, received()
+        used = cost(*args.split(), stdin=stdin, cwd=folder, env=env)
+        return used.output, used.seconds, (received() - before) / 10**6, used.peak_mb
 
 
 def measure(args, stdin="", repeats=REPEATS):

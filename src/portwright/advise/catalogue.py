@@ -65,10 +65,10 @@ def usable(file: File, site: Site) -> bool:
 
 
 def best_file(release: Release, site: Site, *, yanked: bool = False) -> File | None:
-    """In pip's order: not yanked, a wheel, the best tag, the last build, the first listed."""
+    """In pip's order: not yanked, a wheel, the best tag, the last build, the last listed."""
     files = [f for f in release.files if usable(f, site) and (yanked or f.link.yanked is None)]
     return min(
-        files,
+        reversed(files),
         key=lambda f: (f.link.yanked is not None, not f.tags, site.rank(f.tags) or 0, -f.build),
         default=None,
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from packaging.requirements import Requirement
@@ -14,6 +14,7 @@ from portwright.advise.causes import likely_meant, versions_named
 from portwright.advise.site import REFUSES_MALFORMED, Site
 from portwright.advise.solver import Blocker, Rules, Solution, Solver, restated
 from portwright.formats.requirements import quoted
+from portwright.host.background import Memo
 from portwright.host.credentials import redact
 from portwright.model.findings import Finding
 from portwright.model.platform import Platform
@@ -285,6 +286,7 @@ def _building(question: Question, cause: Finding) -> Iterator[Remedy | None]:
         yield Remedy("Build it on a Linux machine", (build, install), {}, verified=False)
 
 
+_Search = Callable[[Question, Finding], Iterator[Remedy | None]]
 _SITE_IS_NOT_IT = (
     "unknown-package",
     "no-such-release",
@@ -297,11 +299,14 @@ _SITE_IS_NOT_IT = (
 
 
 def find_remedies(question: Question, cause: Finding, *, versions: bool = True) -> list[Remedy]:
-    searches = [_newer_pip, _other_name, _other_index, *[_other_versions] * versions]
-    found = [r for search in searches for r in search(question, cause) if r]
-    if cause.code not in _SITE_IS_NOT_IT and not (
-        found and cause.code in ("pip-too-old", "version-conflict")
-    ):
-        pythons = list(filter(None, _other_python(question, cause)))
-        found += pythons or filter(None, _other_platform(question, cause))
-    return [*found, *filter(None, _building(question, cause))]
+    """The searches spend their time waiting for the index, so they run side by side."""
+    search = Memo[_Search, list[Remedy]](lambda way: list(filter(None, way(question, cause))))
+    small = [_newer_pip, _other_name, _other_index, *[_other_versions] * versions]
+    moving = cause.code not in _SITE_IS_NOT_IT
+    last_resort = cause.code in ("pip-too-old", "version-conflict")
+    for way in (*small, *[_other_python] * (moving and not last_resort)):
+        search.start(way)
+    found = [remedy for way in small for remedy in search(way)]
+    if moving and not (found and last_resort):
+        found += search(_other_python) or search(_other_platform)
+    return [*found, *search(_building)]

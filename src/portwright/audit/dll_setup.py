@@ -14,6 +14,7 @@ from portwright.loader.files import File
 _ADDS = ("add_dll_directory", "AddDllDirectory", "SetDllDirectoryW", "SetDllDirectoryA")
 _LOADS = ("CDLL", "WinDLL", "PyDLL", "LoadLibrary", "LoadLibraryW", "LoadLibraryExW", "dlopen")
 _WORDS = (b"_dll_dir", b"DllDirectory", b"DLL(", b"LoadLibrary", b"dlopen", b'PATH"]', b"PATH']")
+_MEANS = (b"ctypes", b"environ", b"add_dll_directory", b".dlopen(")
 _SETS_PATH = re.compile(rb"""\[["'](LD_LIBRARY_)?PATH["']\]\s*\+?=[^=]""")
 _TESTS = re.compile(r"(^|/)(tests?|testing)/|(^|/)test_[^/]*$")
 _SAME_PATH = {"abspath", "realpath", "normpath", "resolve", "absolute", "str", "fspath", "as_posix"}
@@ -22,7 +23,9 @@ _MAX_PATH = 4096
 
 
 def is_about_loading(name: str, text: bytes) -> bool:
-    return any(word in text for word in _WORDS) and not _TESTS.search(name)
+    if _TESTS.search(name) or not any(word in text for word in _MEANS):
+        return False
+    return any(word in text for word in _WORDS)
 
 
 @dataclass
@@ -145,7 +148,8 @@ def read_setup(sources: Mapping[str, bytes]) -> DllSetup:
         setup.shares_symbols |= b"RTLD_GLOBAL" in text
         setup.sets_path = setup.sets_path or (path if _SETS_PATH.search(text) else None)
         try:
-            _read(setup, path, text)
+            if any(name.encode() in text for name in (*_ADDS, *_LOADS)):
+                _read(setup, path, text)
         except (SyntaxError, ValueError, RecursionError, MemoryError):  # a newer Python's, perhaps
             if any(name.encode() in text for name in _ADDS):
                 setup.adds_unknown = setup.adds_unknown or path

@@ -8,21 +8,23 @@ import mmap
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
 
 from portwright.audit.dll_setup import is_about_loading
-from portwright.audit.subject import Kind, Subject
+from portwright.audit.subject import Subject
 from portwright.formats import members
+from portwright.formats.archive import open_zip, reading
 from portwright.formats.binary import Data
 from portwright.formats.native import mapped, may_be_binary
-from portwright.formats.wheel import read_wheel
+from portwright.formats.wheel import wheel_from_zip
 from portwright.formats.x86 import read_cpu_use
 from portwright.loader.files import File, OnDisk
 from portwright.model.findings import Failure
 
 LIBRARY_NAME = re.compile(r"\.(pyd|dll|exe|so(\.\d+)*)$", re.IGNORECASE)
+_PLAIN_LIBRARY = re.compile(r"(?i)\.(dll|so[.\d]*)$")
 ARCHIVE_NAME = re.compile(r"\.(whl|conda|zip|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
 _IN_MEMORY = 2**24
 _SOURCE_BYTES, _MAX_SOURCES = 2**20, 200
@@ -30,7 +32,7 @@ _RECORD_BYTES = 2**26
 
 
 @contextmanager
-def _whole(chunks: Iterable[bytes], size: int) -> Iterator[Data]:
+def _whole(chunks: Iterable[members.Chunk], size: int) -> Iterator[Data]:
     if size <= _IN_MEMORY:
         yield b"".join(chunks)
         return
@@ -58,10 +60,10 @@ def _add_binary(subject: Subject, path: str, data: Data, *, cpu: bool) -> None:
         subject.cpu_use[path] = use
 
 
-def _take(subject: Subject, member: members.Member, *, cpu: bool) -> None:
+def _take(subject: Subject, member: members.Member, *, cpu: bool, sources: bool) -> None:
     name, size, digest = member.name, member.size, hashlib.sha256()
 
-    def hashed() -> Iterator[bytes]:
+    def hashed() -> Iterator[members.Chunk]:
         for chunk in member.chunks:
             digest.update(chunk)
             yield chunk
@@ -70,9 +72,9 @@ def _take(subject: Subject, member: members.Member, *, cpu: bool) -> None:
     first = next(rest, b"")
     chunks = chain([first], rest)
     if may_be_binary(first[:8]) or LIBRARY_NAME.search(name):
-        with _whole(chunks, size) as data:
+        with nullcontext(first) if len(first) == size else _whole(chunks, size) as data:
             _add_binary(subject, subject.place(name), data, cpu=cpu)
-    elif name.endswith((".py", ".pth")) and size <= _SOURCE_BYTES:
+    elif sources and name.endswith((".py", ".pth")) and size <= _SOURCE_BYTES:
         text = b"".join(chunks)
         if len(subject.sources) < _MAX_SOURCES and is_about_loading(name, text):
             subject.sources[subject.place(name)] = text
@@ -88,22 +90,25 @@ def _take(subject: Subject, member: members.Member, *, cpu: bool) -> None:
         subject.digests[name] = digest.digest(), size
 
 
-def _open(path: Path) -> tuple[Kind, Iterator[members.Member]] | None:
+def _open(path: Path, stack: ExitStack) -> tuple[Subject, Iterator[members.Member]] | None:
     if path.is_dir():
-        return "folder", members.folder_members(path)
+        return Subject(path, "folder"), members.folder_members(path)
     with path.open("rb") as file:
         start = file.read(262)
     name = path.name.lower()
     if name.endswith(".whl"):
-        return "wheel", members.zip_members(path, links=False)
+        with reading(path):
+            zip_ = stack.enter_context(open_zip(path))
+            subject = Subject(path, "wheel", wheel_from_zip(path, zip_))
+        return subject, members.zip_members(path, zip_, links=False)
     if name.endswith(".conda"):
-        return "conda package", members.conda_members(path)
+        return Subject(path, "conda package"), members.conda_members(path)
     if may_be_binary(start[:8]) or LIBRARY_NAME.search(name):
         return None
     if name.endswith(".zip") or start.startswith(b"PK\3\4"):
-        return "archive", members.zip_members(path, links=True)
+        return Subject(path, "archive"), members.zip_members(path, links=True)
     if ARCHIVE_NAME.search(name) or start.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")):
-        return "archive", members.tar_members(path)
+        return Subject(path, "archive"), members.tar_members(path)
     raise Failure(
         "unknown-file",
         f"{path.name} is not a kind of file that can be audited.",
@@ -114,20 +119,21 @@ def _open(path: Path) -> tuple[Kind, Iterator[members.Member]] | None:
 def read_subject(path: Path, *, cpu: bool = False) -> Subject:
     if not (path.is_file() or path.is_dir()):
         raise Failure("missing-file", f"There is no file or folder {path}.", "Check the path.")
-    if not (opened := _open(path)):
-        subject = Subject(path, "binary", surroundings=OnDisk(path.parent, contents=True))
-        with mapped(path) as data:
-            _add_binary(subject, path.name, data, cpu=cpu)
-        return subject
-    kind, listed = opened
-    subject = Subject(path, kind, read_wheel(path) if kind == "wheel" else None)
-    for member in listed if kind == "folder" else members.checked(path, listed):
-        subject.names.append(member.name)
-        if member.link is None:
-            _take(subject, member, cpu=cpu)
-        else:
-            subject.links[member.name] = member.link
-    if kind == "archive" and any(re.fullmatch(r"[^/]+/PKG-INFO", n) for n in subject.names):
+    with ExitStack() as stack:
+        if not (opened := _open(path, stack)):
+            subject = Subject(path, "binary", surroundings=OnDisk(path.parent, contents=True))
+            _add_binary(subject, path.name, stack.enter_context(mapped(path)), cpu=cpu)
+            return subject
+        subject, listed = opened
+        # Python code can set up the search only for libraries that are there.
+        sources = not subject.wheel or any(map(_PLAIN_LIBRARY.search, subject.wheel.members))
+        for member in listed if subject.kind == "folder" else members.checked(path, listed):
+            subject.names.append(member.name)
+            if member.link is None:
+                _take(subject, member, cpu=cpu, sources=sources)
+            else:
+                subject.links[member.name] = member.link
+    if subject.kind == "archive" and any(re.fullmatch(r"[^/]+/PKG-INFO", n) for n in subject.names):
         subject.kind = "sdist"
     elif subject.conda_index:
         subject.kind = "conda package"

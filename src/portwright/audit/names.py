@@ -28,7 +28,7 @@ def _length(text: str) -> int:
 def _folders(names: Iterable[str]) -> set[str]:
     found = set[str]()
     for name in names:
-        while (name := posixpath.dirname(name)).strip("/") and name not in found:
+        while (name := name.rpartition("/")[0]) and name not in found:
             found.add(name)
     return found
 
@@ -81,10 +81,10 @@ def check_names(subject: Subject, verdict: Verdict) -> None:
         return
     everything = sorted({*subject.names, *folders})
     for name in everything:
-        if _RESERVED.fullmatch(last := posixpath.basename(name)):
+        if _RESERVED.fullmatch(last := name.rpartition("/")[2]):
             message = f"{last} is the name of a device on Windows, so the file can't be made there."
             verdict.add("reserved-name", "error", message, _RENAME, name)
-    if illegal := [name for name in everything if _ILLEGAL.search(posixpath.basename(name))]:
+    if illegal := [name for name in everything if _ILLEGAL.search(name.rpartition("/")[2])]:
         message = f"Windows does not allow the name of {listing(illegal)}."
         hint = 'Use none of < > : " | ? * \\ in a name, and no dot or space at its end.'
         verdict.add("illegal-name", "error", message, hint, illegal[0])

@@ -53,7 +53,7 @@ class Subject:
     """The files beside a single binary."""
 
     def place(self, member: str) -> str:
-        if not self.wheel:
+        if not self.wheel or ".data/" not in member:
             return member
         return installed_path(member, on_windows="-win" in self.path.name)
 
@@ -61,7 +61,7 @@ class Subject:
     def view(self) -> Files:
         return self.surroundings or Listed(self.files, self.links)
 
-    @property
+    @cached_property
     def platforms(self) -> list[Platform]:
         """Those that it claims to be for."""
         tags = {tag.platform for tag in self.wheel.tags} if self.wheel else set()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TYPE_CHECKING
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from portwright.audit.loading import Loading
@@ -13,9 +13,12 @@ from portwright.audit.verdict import Verdict
 from portwright.cuda.toolkits import cuda_library
 from portwright.formats.wheel import Wheel
 from portwright.loader.faults import listing
-from portwright.loader.origins import origin_of
+from portwright.loader.origins import RENAMED, origin_of
 from portwright.model.findings import Failure, Skipped
 from portwright.model.target import DEFAULT_PYTHON, Target
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 FindProviders = Callable[[Wheel, Target, Collection[str]], Mapping[str, str]]
 """Looks in a wheel's requirements for libraries, by lower-case name."""
@@ -51,13 +54,15 @@ def consult_requirements(loading: Loading, find: FindProviders, verdict: Verdict
     if subject.conda_index.get("depends"):
         names = _missing(loading, "cuda", "other", "vc-redist", "python")
         return loading.with_providers(dict.fromkeys(names, CONDA))
-    if not wheel or not wheel.requires or not subject.platforms:
+    if not wheel or not subject.platforms:
         return loading
     named = {name.lower() for _, binary in subject.fitting() for name in binary.names_in_text}
-    wanted = {*named, *_missing(loading, "cuda")}
+    wanted = filter(cuda_library, {*named, *_missing(loading, "cuda")})
     nvidia = {name: found for name in wanted if (found := _nvidia_wheel(name, wheel.requires))}
     loading = loading.with_providers(nvidia)
-    if not (missing := _missing(loading, "cuda", "other")):
+    # A name that a repair tool made up belongs to this wheel alone.
+    missing = [name for name in _missing(loading, "cuda", "other") if not RENAMED.search(name)]
+    if not missing or not wheel.requires:
         return loading
     python = subject.pythons[-1] if subject.pythons else DEFAULT_PYTHON
     python = max(python, DEFAULT_PYTHON) if subject.is_abi3 else python

@@ -16,12 +16,11 @@ from portwright.loader.clean_windows import (
     optional_feature,
 )
 from portwright.loader.faults import listing
-from portwright.loader.origins import origin_of
+from portwright.loader.origins import RENAMED, origin_of
 from portwright.model.findings import Finding, Skipped
 
 _UNIVERSAL = "the Universal C Runtime"
 _RUNTIME = re.compile(r"(api-ms-win-crt-.*|ucrtbase)|(msvcr(?:t|\d+))(?:-\w+)?")
-_HASH = re.compile(r"-[0-9a-f]{8,32}(?=\.)")
 _STILL_SUPPORTED = 7
 
 
@@ -55,7 +54,7 @@ def _check_mixture(loading: Loading, verdict: Verdict) -> None:
 def _check_msvcp(loading: Loading, verdict: Verdict) -> None:
     hint = "Bundle version 14.40 or later under a name of its own, as `portwright repair` does."
     for file, binary in loading.subject.fitting("PE"):
-        if not is_old_msvcp(_HASH.sub("", file.name), binary):
+        if not is_old_msvcp(RENAMED.sub("", file.name), binary):
             continue
         start = f"It bundles msvcp140.dll {dotted(binary.file_version[:2])}"
         locking = (
@@ -80,7 +79,7 @@ def check_redistribution(loading: Loading, verdict: Verdict) -> None:
     if loading.subject.kind == "binary":
         return
     for file, binary in loading.subject.binaries():
-        name = _HASH.sub("", file.name)
+        name = RENAMED.sub("", file.name)
         origin = origin_of(name)
         if origin and (origin.kind == "debug" or origin.source == "NVIDIA's driver"):
             source, hint = origin.source, origin.to_ship

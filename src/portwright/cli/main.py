@@ -82,3 +82,5 @@ def main() -> None:
         message = f"Portwright did not expect this: {type(error).__name__}: {error}"
         hint = "Please report it, with the output under PORTWRIGHT_TRACEBACK=1."
         _fail(Failure("internal-error", message, hint))
+    finally:
+        gc.freeze()  # nothing is gained by collecting it all on the way out

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import mmap
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-Data = bytes | mmap.mmap
+Data = bytes | bytearray | mmap.mmap
 Span = tuple[int, int]
 """An offset in the file, and a size."""
 MAX_ENTRIES = 2**21
 """For any one table. The largest real libraries have a tenth as many symbols."""
-_MAX_NAME = 2**16
+_MAX_NAME, _BATCH = 2**16, 256
 _MAX_NAME_BYTES = 2**28
-_WINDOW = 2**22
+_WINDOW, _HELD = 2**18, 2**24
 
 
 class Corrupt(Exception):
@@ -88,7 +88,8 @@ class Reader:
 
     def __init__(self, data: Data, order: str = "<") -> None:
         self.data, self._order = data, order
-        self._name_bytes = 0
+        self._name_bytes = min(_MAX_NAME_BYTES, 16 * len(data))
+        """What is left. Tables that overlap could otherwise make names without end."""
 
     def require(self, offset: int, size: int, what: str) -> None:
         if offset < 0 or offset + size > len(self.data):
@@ -107,12 +108,23 @@ class Reader:
         self.require(offset, size, what)
         return struct.iter_unpack(layout, self.data[offset : offset + size])
 
+    def names(self, offsets: Sequence[int]) -> list[str]:
+        """Many at once, since reading them is most of the work on a binary."""
+        data, found = self.data, list[str]()
+        for first in range(0, len(offsets), _BATCH):
+            batch = offsets[first : first + _BATCH]
+            if not 0 <= min(batch) <= max(batch) < len(data):
+                raise Corrupt("a name in its tables lies outside it")
+            ends = [data.find(b"\0", at, at + _MAX_NAME) for at in batch]
+            self._name_bytes -= sum(ends) - sum(batch) + 64 * len(batch)
+            if -1 in ends or self._name_bytes < 0:
+                raise Corrupt("a name in its tables has no end")
+            joined = b"\0".join([data[at:end] for at, end in zip(batch, ends, strict=True)])
+            found += joined.decode("utf-8", "replace").split("\0")
+        return found
+
     def name(self, offset: int) -> str:
-        end = self.data.find(b"\0", offset, offset + _MAX_NAME) if offset < len(self.data) else -1
-        self._name_bytes += end - offset + 64
-        if end < 0 or self._name_bytes > min(_MAX_NAME_BYTES, 16 * len(self.data)):
-            raise Corrupt("a name in its tables has no end")
-        return self.data[offset:end].decode(errors="replace")
+        return self.names([offset])[0]
 
 
 def release(data: Data) -> None:
@@ -125,5 +137,7 @@ def windows(data: Data, span: Span, overlap: int = 0) -> Iterator[bytes]:
     """A span in pieces, so that a gigabyte of it costs a few megabytes of memory."""
     start, end = span[0], min(span[0] + span[1], len(data))
     for offset in range(start, end, _WINDOW):
-        yield data[offset : min(offset + _WINDOW + overlap, end)]
-        release(data)
+        yield bytes(data[offset : min(offset + _WINDOW + overlap, end)])
+        if (offset - start) % _HELD == _HELD - _WINDOW:
+            release(data)
+    release(data)

@@ -156,9 +156,10 @@ class _Image(Reader):
         versions = iter([(0,)] * length)
         if _SYMBOL_VERSIONS in self.dynamic:
             versions = self.table("H", self.offset(_SYMBOL_VERSIONS), length, "version table")
-        for (name, info, section), (version,) in zip(rows, versions, strict=True):
-            if info >> 4:
-                yield self.name(strings + name), info, bool(section), version & 0x7FFF
+        kept = [(*row, v) for row, (v,) in zip(rows, versions, strict=True) if row[1] >> 4]
+        names = self.names([strings + row[0] for row in kept])
+        for name, (_, info, section, version) in zip(names, kept, strict=True):
+            yield name, info, bool(section), version & 0x7FFF
 
 
 def read_elf(data: Data) -> Binary | None:

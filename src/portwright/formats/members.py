@@ -10,6 +10,7 @@ import struct
 import tarfile
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,19 +21,25 @@ from portwright.model.findings import Failure
 
 try:
     from isal import isal_zlib as zlib
-except ImportError:  # it is twice as fast, but has no wheel for some machines
+except ImportError:  # these are twice as fast, but have no wheel for some machines
     import zlib  # type: ignore[no-redef]
+try:
+    import deflate
+except ImportError:
+    deflate = None
 
+Chunk = bytes | bytearray
 _INFLATING = cast("tuple[type[Exception]]", (zlib.error,))
-_CHUNK = 2**20
-_MAX_LINK = 4096
+_CHUNK = 2**18
+"""Small enough to stay in the processor's cache from inflating to hashing."""
+_AT_ONCE, _MAX_LINK = 2**24, 4096
 
 
 @dataclass(frozen=True)
 class Member:
     name: str
     size: int = 0
-    chunks: Iterable[bytes] = ()
+    chunks: Iterable[Chunk] = ()
     """To be read, if at all, before the next member is asked for."""
     link: str | None = None
     """The member that it stands for."""
@@ -46,12 +53,28 @@ def _beside(name: str, target: str) -> str:
     return posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
 
 
-def _inflate(file: IO[bytes], info: zipfile.ZipInfo) -> Iterator[bytes]:
+def _seek_content(file: IO[bytes], info: zipfile.ZipInfo) -> None:
     file.seek(info.header_offset)
     signature, *lengths = struct.unpack("<4s22xHH", file.read(30))
     if signature != b"PK\3\4":
         raise zipfile.BadZipFile("its header is absent")
     file.seek(sum(lengths), os.SEEK_CUR)
+
+
+def _inflate_at_once(file: IO[bytes], info: zipfile.ZipInfo) -> bytearray | None:
+    """libdeflate is the fastest, but can't stream. None leaves the member to what can."""
+    if not deflate or not 0 < max(info.file_size, info.compress_size) <= _AT_ONCE:
+        return None
+    _seek_content(file, info)
+    with suppress(deflate.DeflateError, ValueError):
+        content = deflate.deflate_decompress(file.read(info.compress_size), info.file_size)
+        if (len(content), deflate.crc32(content)) == (info.file_size, info.CRC):
+            return cast("bytearray", content)
+    return None
+
+
+def _inflate(file: IO[bytes], info: zipfile.ZipInfo) -> Iterator[bytes]:
+    _seek_content(file, info)
     deflated = info.compress_type == zipfile.ZIP_DEFLATED
     inflater: Any = zlib.decompressobj(-15) if deflated else bz2.BZ2Decompressor()
     left, size, crc = info.compress_size, 0, 0
@@ -69,10 +92,13 @@ def _inflate(file: IO[bytes], info: zipfile.ZipInfo) -> Iterator[bytes]:
         raise zipfile.BadZipFile("its size or checksum is wrong")
 
 
-def _zipped(zip_: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
+def _zipped(zip_: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[Chunk]:
     try:
+        deflated = info.compress_type == zipfile.ZIP_DEFLATED
+        if deflated and zip_.fp and (whole := _inflate_at_once(zip_.fp, info)):
+            yield whole
         # zipfile puts no bound on what one read of other methods may unpack to.
-        if info.compress_type in (zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2) and zip_.fp:
+        elif info.compress_type in (zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2) and zip_.fp:
             yield from _inflate(zip_.fp, info)
         else:
             with zip_.open(info) as file:
@@ -82,9 +108,11 @@ def _zipped(zip_: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
         raise zipfile.BadZipFile(f"{info.filename}: {error}") from error
 
 
-def zip_members(path: Path, *, links: bool) -> Iterator[Member]:
+def zip_members(
+    path: Path, opened: zipfile.ZipFile | None = None, *, links: bool
+) -> Iterator[Member]:
     """Installers write a wheel's links as small files, so only other zip files have `links`."""
-    with open_zip(path) as zip_:
+    with opened or open_zip(path) as zip_:
         for info in zip_.infolist():
             name, chunks = info.filename, _zipped(zip_, info)
             if links and stat.S_ISLNK(info.external_attr >> 16) and info.file_size < _MAX_LINK:
@@ -125,7 +153,7 @@ def tar_members(path: Path) -> Iterator[Member]:
         yield from _tarred(path, ((tar, info) for info in tar))
         # The checksum of the compression comes after the padding.
         assert tar.fileobj
-        tar.fileobj.read(16 * _CHUNK)
+        tar.fileobj.read(64 * _CHUNK)
 
 
 def conda_members(path: Path) -> Iterator[Member]:
@@ -171,7 +199,7 @@ def folder_members(folder: Path) -> Iterator[Member]:
                 yield Member(name, path.stat().st_size, _on_disk(path))
 
 
-def _guarded(path: Path, items: Iterable[bytes]) -> Iterator[bytes]:
+def _guarded(path: Path, items: Iterable[Chunk]) -> Iterator[Chunk]:
     with reading(path):
         yield from items
 

@@ -25,7 +25,7 @@ _NAME_BYTES = 80
 _MAX_NAMES = 10_000
 
 
-def may_be_binary(start: bytes) -> bool:
+def may_be_binary(start: bytes | bytearray) -> bool:
     """Judge by the first 8 bytes."""
     # A Java class begins like a Mach-O file of several architectures, but goes on above 44.
     several = start[:7] == _MACH_O_SEVERAL and b"\0" < start[7:8] < b"\x10"
@@ -46,7 +46,7 @@ def _names_in_text(data: Data, binary: Binary) -> frozenset[str]:
     found: set[bytes] = set()
     for window in (w for span in binary.constants for w in windows(data, span, 4 * _NAME_BYTES)):
         for width, encoding in enumerate(encodings, 1):
-            at, anchor = -1, suffix.encode(encoding)
+            at, anchor = -1, suffix.encode(encoding).rstrip(b"\0")
             while len(found) < _MAX_NAMES and (at := window.find(anchor, at + 1)) >= 0:
                 start = at - min(_NAME_BYTES, at // width) * width
                 raw, middle = window[start : at + 16 * width], (at - start) // width
@@ -71,7 +71,7 @@ def _read_mach_o(data: Data) -> Binary:
             offset, length = reader.unpack("QQ", at + 40, "list of segments")
             reader.require(offset, length, "last segment")
         at += size
-    return Binary("Mach-O", _MACH_O_MACHINES.get(data[4:8], "of another machine"))
+    return Binary("Mach-O", _MACH_O_MACHINES.get(bytes(data[4:8]), "of another machine"))
 
 
 def read_binary(data: Data, *, contents: bool = False) -> Binary | None:

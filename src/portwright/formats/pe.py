@@ -6,17 +6,16 @@ the tables of a large wheel, and passes over damage with a warning.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import count
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from portwright.formats.binary import Binary, Corrupt, Data, Need, Reader, Span
+from portwright.formats.binary import MAX_ENTRIES, Binary, Corrupt, Data, Need, Reader, Span
 
 _MACHINES = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "arm64", 0x1C4: "arm"}
 _EXPORTS, _IMPORTS, _RESOURCES, _DELAY_IMPORTS, _DOTNET = 0, 1, 2, 13, 14
 _IS_DLL, _EXECUTES = 0x2000, 0x20000000
 _VERSION_RESOURCE, _VERSION_SIGNATURE = 16, b"\xbd\x04\xef\xfe"
-_MAX_DLLS = 4096
+_MAX_DLLS, _BATCH = 4096, 128
 
 
 class _Section(NamedTuple):
@@ -58,24 +57,36 @@ class _Image(Reader):
         for section in self.sections:
             if section.offset:
                 self.require(*section.span, f"section {section.name.decode('latin-1')}")
-        self._recent = self.sections[0]
+        self._low = self._high = self._shift = 0  # of the section that was last used
 
     def offset(self, address: int) -> int:
-        if not 0 <= address - self._recent.address < self._recent.size:
+        if not self._low <= address < self._high:
             holding = (s for s in self.sections if 0 <= address - s.address < s.size)
             if not (section := next(holding, None)):
                 raise Corrupt("one of its tables points outside its sections")
-            self._recent = section
-        return address - self._recent.address + self._recent.offset
+            self._low, self._high = section.address, section.address + section.size
+            self._shift = section.offset - section.address
+        return address + self._shift
 
-    def _symbols(self, address: int) -> Iterator[str]:
-        width = 8 if self.word == "Q" else 4
-        for offset in count(self.offset(address), width):
-            (entry,) = self.unpack(self.word, offset, "import table")
-            if not entry:
-                return
-            by_ordinal = entry >> (width * 8 - 1)
-            yield f"#{entry & 0xFFFF}" if by_ordinal else self.name(self.offset(entry) + 2)
+    def _offsets(self, addresses: Sequence[int], skip: int = 0) -> list[int]:
+        """Names nearly always share a section, which spares looking each one up."""
+        if addresses and self.offset(min(addresses)) >= 0 and max(addresses) < self._high:
+            shift = self._shift + skip
+            return [address + shift for address in addresses]
+        return [self.offset(address) + skip for address in addresses]
+
+    def _symbols(self, address: int) -> list[str]:
+        width, start, entries = 8 if self.word == "Q" else 4, self.offset(address), list[int]()
+        while not entries or entries[-1]:
+            at = start + len(entries) * width
+            fitting = max(min(_BATCH, (len(self.data) - at) // width), 1)
+            batch = self.unpack(f"{fitting}{self.word}", at, "import table")
+            entries += batch[: batch.index(0) + 1] if 0 in batch else batch
+            if len(entries) > MAX_ENTRIES:
+                raise Corrupt("its import table has no end")
+        by_ordinal = 1 << (width * 8 - 1)
+        named = self.names(self._offsets([e for e in entries if 0 < e < by_ordinal], 2))
+        return named + [f"#{entry & 0xFFFF}" for entry in entries if entry >= by_ordinal]
 
     def descriptors(self, *, delayed: bool) -> Iterator[tuple[int, int]]:
         """For each imported DLL, the offset of its name and the address of its symbols."""
@@ -117,10 +128,10 @@ class _Image(Reader):
         addresses = column("I", tables[0], total)
         exports = {f"#{base + index}": at for index, at in enumerate(addresses) if at}
         names, indexes = column("I", tables[1], named), column("H", tables[2], named)
-        for name, index in zip(names, indexes, strict=True):
+        for name, index in zip(self.names(self._offsets(names)), indexes, strict=True):
             if index >= total:
                 raise Corrupt("its export table names a function that it doesn't have")
-            exports[self.name(self.offset(name))] = addresses[index]
+            exports[name] = addresses[index]
         forwarded = ((name, at) for name, at in exports.items() if 0 <= at - start < size)
         return frozenset(exports), {name: self.name(self.offset(at)) for name, at in forwarded}
 

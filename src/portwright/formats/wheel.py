@@ -10,17 +10,22 @@ import re
 import shutil
 import time
 import zipfile
-from dataclasses import dataclass
-from email.parser import HeaderParser
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, NormalizedName, parse_wheel_filename
 from packaging.version import Version
 
 from portwright.formats.archive import open_zip, reading
 from portwright.model.findings import Failure
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
+
+    from portwright.formats.metadata import Metadata
 
 ZIP_EPOCH = 315532800
 """1980-01-01, the earliest time that a zip file can hold."""
@@ -43,9 +48,22 @@ class Wheel:
     name: NormalizedName
     version: Version
     tags: frozenset[Tag]
-    requires: tuple[Requirement, ...]
-    requires_python: str | None
     members: tuple[str, ...]
+    raw_metadata: bytes = field(repr=False)
+
+    @cached_property
+    def metadata(self) -> Metadata:
+        from portwright.formats.metadata import parse_metadata  # an audit seldom needs it
+
+        return parse_metadata(self.raw_metadata)
+
+    @property
+    def requires(self) -> tuple[Requirement, ...]:
+        return self.metadata.requires
+
+    @property
+    def requires_python(self) -> str | None:
+        return self.metadata.requires_python
 
     @property
     def installed(self) -> list[str]:
@@ -90,12 +108,7 @@ def metadata_of(path: Path, zip_: zipfile.ZipFile) -> bytes:
 def wheel_from_zip(path: Path, zip_: zipfile.ZipFile) -> Wheel:
     name, version, tags = _parse_name(path)
     members = tuple(member for member in zip_.namelist() if not member.endswith("/"))
-    metadata = HeaderParser().parsestr(metadata_of(path, zip_).decode(errors="replace"))
-    try:
-        requires = tuple(map(Requirement, metadata.get_all("Requires-Dist", [])))
-    except InvalidRequirement as error:
-        raise _bad(path, f"a requirement is malformed ({str(error).splitlines()[0]})") from error
-    return Wheel(path, name, version, tags, requires, metadata["Requires-Python"], members)
+    return Wheel(path, name, version, tags, members, metadata_of(path, zip_))
 
 
 def read_wheel(path: Path) -> Wheel:
@@ -103,7 +116,10 @@ def read_wheel(path: Path) -> Wheel:
         raise Failure("missing-file", f"There is no file {path}.", "Check the path.")
     _parse_name(path)
     with reading(path), open_zip(path) as zip_:
-        return wheel_from_zip(path, zip_)
+        wheel = wheel_from_zip(path, zip_)
+    if malformed := wheel.metadata.malformed:
+        raise _bad(path, f"the requirement {malformed[0]!r} is malformed")
+    return wheel
 
 
 def write_wheel(folder: Path, path: Path, epoch: int) -> None:

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from portwright.host.commandline import split_commands
@@ -39,6 +38,8 @@ def _texts(value: object) -> tuple[str, ...]:
 
 
 def _requirements(value: object) -> tuple[str, ...]:
+    from packaging.requirements import InvalidRequirement, Requirement  # slow, and seldom needed
+
     for text in _texts(value):
         try:
             if not WHEEL_PATH.fullmatch(text):

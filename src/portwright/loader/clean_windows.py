@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from fnmatch import translate
-from functools import cache
+from functools import cache, lru_cache
 
 from portwright.formats.binary import Binary
 from portwright.loader.tables import facts, names
@@ -17,13 +17,18 @@ _SUBSYSTEMS = {(6, 1): "7", (6, 2): "8", (6, 3): "8.1", (10, 0): "10"}
 
 
 @cache
-def _patterns(table: str) -> Mapping[str, re.Pattern[str]]:
+def _patterns(table: str) -> Mapping[str, tuple[frozenset[str], re.Pattern[str]]]:
+    """By group: the plain names, and one pattern for the others."""
     groups: Mapping[str, list[str]] = facts("windows")[table]
-    return {name: re.compile("|".join(map(translate, group))) for name, group in groups.items()}
+    wild = {name: [p for p in group if re.search(r"[*?[]", p)] for name, group in groups.items()}
+    joined = {name: "|".join(map(translate, own)) or "$" for name, own in wild.items()}
+    return {name: (frozenset(groups[name]), re.compile(joined[name])) for name in groups}
 
 
+@lru_cache(2**14)
 def _group(table: str, name: str) -> str | None:
-    return next((group for group, pattern in _patterns(table).items() if pattern.match(name)), None)
+    groups = _patterns(table).items()
+    return next((g for g, (plain, wild) in groups if name in plain or wild.match(name)), None)
 
 
 def absent_group(dll: str) -> str | None:
@@ -36,6 +41,7 @@ def optional_feature(dll: str) -> str | None:
     return _group("optional", dll.lower())
 
 
+@lru_cache(2**12)
 def api_set_family(dll: str) -> str | None:
     match = re.fullmatch(r"((?:api|ext)-ms-.+)-l\d+-\d+-\d+\.dll", dll.lower())
     return match[1] if match else None
@@ -63,11 +69,6 @@ def is_old_msvcp(dll: str, binary: Binary) -> bool:
     return dll.lower() == "msvcp140.dll" and () < binary.file_version < NEW_MUTEX
 
 
-@cache
-def _since(name: str) -> str | None:
-    return _group("since", name)
-
-
 def oldest_windows(binary: Binary) -> tuple[str, list[str]] | None:
     """The newest Windows that a binary shows a need for, and the imports that show it."""
     found: dict[str, list[str]] = {}
@@ -76,7 +77,7 @@ def oldest_windows(binary: Binary) -> tuple[str, list[str]] | None:
             runtime = need.name.lower().startswith("api-ms-win-crt")
             imports: Iterable[str] = () if runtime else sorted(need.symbols)
             for name in (*imports, need.name.lower()):
-                if version := _since(name):
+                if version := _group("since", name):
                     found.setdefault(version, []).append(name)
     if binary.is_program and (version := _SUBSYSTEMS.get(binary.subsystem_version)):
         found.setdefault(version, []).append("the version in its header")

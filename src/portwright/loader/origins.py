@@ -11,6 +11,8 @@ from portwright.loader.clean_linux import is_libc
 from portwright.loader.clean_windows import PYTHON_DLL, absent_group, api_set_family
 
 Kind = Literal["debug", "vc-redist", "driver", "cuda", "python", "system", "other"]
+RENAMED = re.compile(r"-[0-9a-f]{8,32}(?=\.)")
+"""What delvewheel and auditwheel add to the name of a library that they bundle."""
 _YEARS = {"7": "2003", "8": "2005", "9": "2008", "10": "2010", "11": "2012", "12": "2013"}
 _GCC_RUNTIME = re.compile(r"lib(gcc_s|stdc\+\+|winpthread|gomp|gfortran|quadmath|ssp|atomic)[-_.]")
 _NEVER_BUNDLED: tuple[Kind, ...] = ("debug", "driver", "python", "system")

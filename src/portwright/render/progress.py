@@ -2,65 +2,59 @@
 
 from __future__ import annotations
 
+import sys
 import threading
-from functools import cached_property
 from typing import TYPE_CHECKING
 
+import click
+
 from portwright.model.events import Event, Output, Step, Transfer
-from portwright.render.plain import plain, size
+from portwright.render.plain import one_line, plain, size
 
 if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.progress import Progress, TaskID
+    from rich.progress import Progress
 
 _WORTH_SHOWING = 10**6
+
+
+def _start_bar(event: Transfer) -> Progress:
+    # Most commands download nothing, and importing rich would be a tenth of their time.
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
+
+    columns = TextColumn("  {task.description}", markup=False), BarColumn(), DownloadColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    bar.add_task(one_line(event.name), total=event.total)
+    bar.start()
+    return bar
 
 
 class ProgressDisplay:
     def __init__(self, *, verbose: bool, quiet: bool) -> None:
         self._verbose, self._quiet = verbose, quiet
-        self._bars: Progress | None = None
-        self._task: TaskID
+        self._bar: Progress | None = None
         self._lock = threading.RLock()
 
-    @cached_property
-    def _console(self) -> Console:
-        """rich is imported only if there is something to show."""
-        from rich.console import Console
-
-        return Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=self._quiet)
-
     def __call__(self, event: Event) -> None:
-        match event:
-            case Step():
-                self._console.out(plain(event.text), style=None if event.detail else "bold")
-            case Output() if self._verbose:
-                self._console.out(plain(event.text), end="")
-            case Transfer() if (event.total or event.done) >= _WORTH_SHOWING:
+        match None if self._quiet else event:
+            case Step(text, detail):
+                click.secho(one_line(text), bold=not detail, err=True)
+            case Output(text) if self._verbose:
+                click.echo(plain(text), nl=False, err=True)
+            case Transfer() as transfer if (transfer.total or transfer.done) >= _WORTH_SHOWING:
                 with self._lock:
-                    self._transfer(event)
+                    self._transfer(transfer)
 
     def _transfer(self, event: Transfer) -> None:
         if event.finished:
             self.close()
-            self._console.out(f"  {plain(event.name)} ({size(event.done)})", style="dim")
-        elif self._bars:
-            self._bars.update(self._task, completed=event.done)
-        elif self._console.is_terminal:
-            from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
-
-            columns = (
-                TextColumn("  {task.description}", markup=False),
-                BarColumn(),
-                DownloadColumn(),
-            )
-            self._bars = Progress(
-                *columns, console=self._console, transient=True, redirect_stdout=False
-            )
-            self._task = self._bars.add_task(plain(event.name), total=event.total)
-            self._bars.start()
+            click.secho(f"  {one_line(event.name)} ({size(event.done)})", dim=True, err=True)
+        elif self._bar:
+            self._bar.update(self._bar.task_ids[0], completed=event.done)
+        elif sys.stderr.isatty():
+            self._bar = _start_bar(event)
 
     def close(self) -> None:
-        if self._bars:
-            self._bars.stop()
-            self._bars = None
+        if self._bar:
+            self._bar.stop()
+            self._bar = None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,6 +13,7 @@ from portwright.formats.wheel import Wheel, read_wheel, write_wheel
 from portwright.host.process import Sink
 from portwright.loader.clean_windows import absent_group
 from portwright.loader.files import File
+from portwright.loader.origins import RENAMED
 from portwright.model.findings import Finding
 from portwright.model.platform import Platform
 from portwright.repair.plan import Plan
@@ -68,7 +68,7 @@ def _local_paths(folder: Path, private: Path) -> Iterator[Finding]:
 def copies_in(copy: Wheel, original: Wheel, plan: Plan) -> dict[str, str]:
     """The member that each planned library became. The tools pass over some."""
     added = sorted(set(copy.members) - set(original.members))
-    by_stem = {re.sub(r"-[0-9a-f]{8,}", "", m.rpartition("/")[2]).lower(): m for m in added}
+    by_stem = {RENAMED.sub("", m.rpartition("/")[2]).lower(): m for m in added}
     return {name: by_stem[name.lower()] for name in plan.bundle if name.lower() in by_stem}
 
 
