@@ -12,7 +12,8 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from portwright.advise.catalogue import Catalogue
-from portwright.advise.solver import Rules, Solver
+from portwright.advise.solver import Solver
+from portwright.advise.terms import Rules
 from portwright.index.client import Index
 from portwright.workflows.asking import find_site
 from portwright.workflows.options import open_host

@@ -1,12 +1,13 @@
 """`install`, with real pip and uv. Stand-ins play NVIDIA's tools, after their manuals."""
 
+import hashlib
 import os
 import subprocess
 import sys
 
 import pytest
 from driving import report
-from making import write_files
+from making import make_wheel, write_files
 
 from portwright import Access, install_packages
 from portwright.cuda.variants import Hardware, toolkit_in
@@ -120,6 +121,71 @@ def test_an_extra_selects_the_variant_but_another_name_is_never_taken(releases):
     releases.wheel("dep", "1.0")
     releases.wheel("dep_cuda12x", "1.0")
     assert install_packages("dep", driver="580", dry_run=True).details["pins"] == ["dep==1.0"]
+
+
+def test_cuda_that_comes_through_a_dependency_or_an_unnumbered_extra(releases):
+    for version, runtime in (
+        ("1.0", "nvidia-cuda-runtime-cu12==12.8.1"),
+        ("2.0", "nvidia-cuda-runtime==13.0.1"),
+    ):
+        name, _, pinned = runtime.partition("==")
+        releases.wheel(name.replace("-", "_"), pinned, TAG)
+        releases.wheel("core", version, TAG, requires=[runtime])
+        releases.wheel("vision", version, requires=[f"core=={version}"])
+    releases.wheel("flow", "1.0", requires=["nvidia-cuda-runtime-cu12; extra == 'and-cuda'"])
+    result = install_packages("vision", driver="535", dry_run=True)
+    assert (result.details["pins"][:2], codes(result)) == (
+        ["vision==1.0", "core==1.0"],
+        ["variant-chosen", "old-release"],
+    )
+    assert (
+        "nvidia-cuda-runtime-cu12==12.8.1"
+        in install_packages("flow", driver="535", dry_run=True).details["pins"]
+    )
+    assert codes(install_packages("flow", cuda="11.8", dry_run=True)) == ["no-cuda-build"]
+
+
+def test_packages_that_share_no_toolkit_each_get_their_own(releases, page):
+    other = releases.page("other.html", ("old", "1.0+cu110", TAG), ("old", "1.0", TAG))
+    options = {
+        "driver": "550",
+        "dry_run": True,
+        "access": Access(variant_indexes={"lib": page, "old": other}),
+    }
+    for asked in ("old", "old==1.0+cu110"):
+        assert install_packages("lib", asked, **options).details["pins"][:2] == [
+            "lib==2.0+cu126",
+            "old==1.0+cu110",
+        ]
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_hashes_are_checked(releases, environment, tmp_path, installer):
+    good = hashlib.sha256(make_wheel(tmp_path / "links", "own").read_bytes()).hexdigest()
+    releases.wheel("listed", "1.0")
+    options = {
+        "files": ["r.txt"],
+        "python": environment,
+        "installer": installer,
+        "access": Access(find_links=["links"]),
+    }
+    for line, expected in (
+        (f"listed==1.0 --hash=sha256:{good}", ["hash-mismatch"]),
+        (f"own==1.0 --hash=sha256:{'0' * 64}", ["install-failed"]),
+        (f"own==1.0 --hash=sha256:{good}\nlisted", []),
+    ):
+        write_files(tmp_path, {"r.txt": line})
+        assert codes(install_packages(**options)) == expected
+    assert installed(environment) == ["listed-1.0", "own-1.0"]
+
+
+def test_a_lock_files_own_index_is_the_only_one_for_its_packages(releases, tmp_path):
+    releases.wheel("secret", "1.0", requires=["absent"])
+    make_wheel(tmp_path / "private/secret", "secret")
+    index = (tmp_path / "private").as_uri()
+    lock = f'[[packages]]\nname = "secret"\nversion = "1.0"\nindex = "{index}"'
+    write_files(tmp_path, {"pylock.toml": lock})
+    assert install_packages(files=["pylock.toml"], dry_run=True).details["pins"] == ["secret==1.0"]
 
 
 def test_an_old_wheel_is_taken_in_place_of_compiling_and_that_is_said(releases):

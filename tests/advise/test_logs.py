@@ -71,7 +71,9 @@ def test_a_log_from_powershell_tells_the_machine(releases, tmp_path):
     answer = report("why", "--log", "log.txt")
     assert answer["codes"] == ["needs-64-bit"]
     assert answer["target"] == {"platform": "win32", "python": "3.12", "pip": "23.2.1"}
-    assert not report("why", "--target", "win_amd64", input=log)["codes"]
+    (finding,) = report("why", "--target", "win_amd64", input=log)["findings"]
+    assert finding["code"] == "log-unexplained"
+    assert "Python 3.12 on 32-bit Windows" in finding["message"]
 
 
 def test_a_wheel_that_pip_refused(releases):

@@ -37,7 +37,7 @@ def test_require_is_a_gate():
     for target, exit_code in zip(TARGETS, (0, 0, 1, 1), strict=True):
         answer = report("support", "app", "core>=2", "--python", "3.12", "--require", target)
         assert (answer["exit"], answer["codes"]) == (exit_code, ["unsupported-target"] * exit_code)
-    assert report("support", "ap")["findings"][0]["hint"] == "Did you mean app?"
+    assert report("support", "pap")["findings"][0]["hint"] == "Did you mean app?"
 
 
 UV_LOCK = """
@@ -50,11 +50,11 @@ UV_LOCK = """
     [[package]]
     name = "app"
     version = "1.0"
-    source = { registry = "x" }
+    source = { registry = "INDEX" }
     [[package]]
     name = "core"
     version = "1.0"
-    source = { registry = "x" }
+    source = { registry = "INDEX" }
 """
 POETRY_LOCK = """
     [[package]]
@@ -86,8 +86,8 @@ PIN = "core==1.0; sys_platform != 'darwin'"
         ("setup.cfg", f"[options]\ninstall_requires =\n  {PIN}"),
     ],
 )
-def test_files_and_projects(tmp_path, name, text):
-    write_files(tmp_path, {name: text})
+def test_files_and_projects(tmp_path, server, name, text):
+    write_files(tmp_path, {name: text.replace("INDEX", server.url)})
     assert [cell["status"] for cell in row(name)] == ["blocked", "wheel", "wheel", "wheel"]
 
 

@@ -138,11 +138,9 @@ def test_yanked(releases, reason):
 def test_pre_releases(releases):
     releases.wheel("lib", "1.0", LINUX)
     releases.wheel("lib", "2.0rc1", WIN)
-    assert codes(result := why("lib>=1")) == [("pre-release-only", "error")]
+    assert codes(result := why("lib>=1", pip="25.3")) == [("pre-release-only", "error")]
     assert commands(result)[0] == 'python -m pip install "lib>=1" --pre'
-    assert (
-        codes(why("lib")) == codes(why("lib>=1", pip="26.0")) == [("pre-release-only", "warning")]
-    )
+    assert codes(why("lib")) == codes(why("lib>=1")) == [("pre-release-only", "warning")]
     assert not codes(why("lib>=1", pre=True))
 
 
@@ -175,6 +173,51 @@ def test_a_conflict_names_who_wants_what(releases):
     assert "a 2 needs base==2" in result.findings[0].message
     assert "b 1 needs base<2" in result.findings[0].message
     assert commands(result) == ["python -m pip install a==1 b"]
+
+
+def test_a_conflict_with_a_constraint_or_a_given_file(releases, tmp_path):
+    for version in ("1", "2"):
+        releases.wheel("base", version)
+    releases.wheel("app", "1", requires=["base>=2"])
+    write_files(tmp_path, {"c.txt": "base==1"})
+    (finding,) = why("app", constraints=["c.txt"]).findings
+    assert "app 1 needs base>=2, and a constraint says base==1" in finding.message
+    assert codes(why("app", tmp_path / "made/base-1-py3-none-any.whl")) == [
+        ("version-conflict", "error")
+    ]
+    assert commands(why("base==1", "base==2")) == ["python -m pip install base==2"]
+
+
+def test_a_long_way_back_is_no_conflict(tmp_path):
+    for number in range(1, 500):
+        make_wheel(
+            tmp_path / "many", "top", f"1.{number}", requires=[f"mid>=1.{number},<1.{number + 1}"]
+        )
+        make_wheel(tmp_path / "many", "mid", f"1.{number}", requires=["base>=2"] * (number > 5))
+    for version in ("1", "2"):
+        make_wheel(tmp_path / "many", "base", version)
+    result = why("top", "base<2", access=Access(no_index=True, find_links=["many"]))
+    assert versions(result) == {"top": "1.5", "base": "1", "mid": "1.5"}
+
+
+def test_a_short_or_standard_name_gets_no_strangers_package(releases):
+    for name in ("baml", "pyyaml", "cv", "tkinterx"):
+        releases.wheel(name, "1")
+    assert [commands(why(name)) for name in ("yaml", "cv2", "tkinter")] == [
+        ["python -m pip install pyyaml"],
+        [],
+        [],
+    ]
+
+
+def test_pips_own_constraints_and_only_binary_count(releases, tmp_path, monkeypatch):
+    releases.wheel("lib", "1.0")
+    releases.wheel("lib", "2.0")
+    releases.sdist("pure", "1.0", {"setup.py": ""})
+    monkeypatch.setenv("PIP_CONSTRAINT", str(write_files(tmp_path, {"c.txt": "lib<2"}) / "c.txt"))
+    monkeypatch.setenv("PIP_ONLY_BINARY", ":all:")
+    assert versions(why("lib")) == {"lib": "1.0"}
+    assert codes(why("pure")) == [("source-only", "error")]
 
 
 def test_an_sdist_needs_a_compiler_only_if_it_has_code_for_one(releases):
@@ -228,6 +271,8 @@ def test_falling_back_or_dropping_an_extra_is_said(releases):
     result = why("app[gpu]")
     assert codes(result) == [("no-wheel-for-os", "error"), ("extra-dropped", "warning")]
     assert "app 1.0" in result.findings[1].message
+    releases.wheel("user", "1.0", requires=["app[gpu]"])
+    assert codes(why("user")) == [("old-release", "warning"), ("extra-dropped", "warning")]
     releases.wheel("app", "3.0", requires=["plugin"])
     assert codes(result := why("app")) == [("old-release", "warning")]
     assert "app 2.0, though 3.0 is out: app 3.0 needs plugin" in result.findings[0].message
@@ -350,6 +395,8 @@ def test_pages_are_cached_and_revalidated(releases, server, monkeypatch):
         (("text/html", "<h1>Sign in</h1><a href='/help'>Help</a>"), "bad-index"),
         (("application/json", '{"error": 1}'), "bad-index"),
         (("text/plain", "junk"), "bad-index"),
+        (("text/html", ""), "bad-index"),
+        (("text/html", "<body><div id=app></div><script src=a.js></script>"), "bad-index"),
     ],
 )
 def test_an_index_that_fails_is_never_a_missing_package(releases, server, fault, code):
@@ -375,6 +422,8 @@ def test_credentials_are_used_and_never_shown(releases, server, tmp_path):
         ["lib==2", "-i", url],
         ["-r", "r.txt"],
         ["-r", "bad.txt"],
+        ["lib", "-i", url.replace("me:", "me:a/")],
+        ["lib", "-i", url.replace("@", "#a@")],
         ["lib", "-f", f"{server.url}/x?token=s3cret", "--no-index"],
     ):
         for format_ in ("text", "json"):

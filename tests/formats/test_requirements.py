@@ -48,7 +48,7 @@ def test_a_file_as_people_save_it(tmp_path, encoding, end):
         ["links"],
         True,
     )
-    assert [skipped.what for skipped in wanted.skipped] == ["git+https://example.org/d.git#egg=d"]
+    assert wanted.unread == ["git+https://example.org/d.git#egg=d"]
 
 
 def test_a_local_wheel_and_an_editable_project(tmp_path):

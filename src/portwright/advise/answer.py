@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from portwright.advise.catalogue import Release, by_name
+from portwright.advise.catalogue import Choice, Release, by_name
 from portwright.advise.causes import explain_blocker, explain_compiling, explain_passing_over
 from portwright.advise.remedies import (
     GO_BACK,
@@ -21,11 +21,14 @@ from portwright.advise.remedies import (
     remedy,
     root_of,
 )
-from portwright.advise.solver import Blocker, Solution, Solver, extras_of, restated
+from portwright.advise.solver import Solver
+from portwright.advise.terms import Blocker, Pin, Solution, extras_of, restated
 from portwright.advise.wheel_causes import series, yanked
 from portwright.model.findings import Finding, Report, Skipped
 
 _MAX_CAUSES = 8
+_ORDINARY = ("requires-python", "version-conflict", "no-cuda-build")
+"""Reasons for which a dependency is held back every day."""
 
 
 @dataclass
@@ -45,8 +48,13 @@ class Answer:
         site, pins = self.question.site, self.solution or {}
         roots = [name for name in by_name(self.question.roots) if name in pins]
         got = series(str(pins[name].choice.release) for name in roots[:5])
+        compiles = any(pin.compiles for pin in pins.values())
         more = len(pins) - len(roots[:5])
         outcome = f"It installs for {site}: {got}" + (f", with {more} more." if more else ".")
+        if self.errors:
+            outcome = f"As it is, it does not install{' from wheels' * compiles} for {site}."
+        if any(finding.code in ("driver-too-old", "gpu-unsupported") for finding in self.errors):
+            outcome = f"It installs for {site}, but can't use the GPU."
         details: dict[str, object] = {
             "target": {
                 "platform": str(site.platform),
@@ -64,7 +72,7 @@ class Answer:
                 }
                 for name, pin in pins.items()
             ],
-            "outcome": f"As it is, it does not install for {site}." if self.errors else outcome,
+            "outcome": outcome,
         }
         refusals = (
             replace(f, severity="warning") for f in self.question.catalogue.index.refusals.values()
@@ -83,55 +91,61 @@ def _is_older(version: Version, newest: Release) -> bool:
     return Version(version.public) < Version(newest.version.public)
 
 
-def fallbacks(
-    solver: Solver, solution: Solution, *, only_roots: bool = False
-) -> Iterator[tuple[Finding, Finding | None]]:
+def dated(choice: Choice) -> str:
+    uploaded = choice.file.link.uploaded
+    return f"{choice.release} of {uploaded}" if uploaded else str(choice.release)
+
+
+def fallbacks(solver: Solver, solution: Solution) -> Iterator[tuple[Finding, Finding | None]]:
     """A warning for each package that gets an older release than it might, with its cause."""
     roots = by_name(solver.roots)
     for name, pin in solution.items():
-        if only_roots and name not in roots:
-            continue
-        requirement = restated(
-            roots[name][0] if name in roots else Requirement(name), pin.specifier
-        )
+        requirement = restated(Requirement(name), pin.specifier, pin.extras)
         newest = newest_allowed(solver, requirement)
         kept = name not in roots and solver.rules.installed.get(name) == str(pin.version)
         if kept or not newest or not _is_older(pin.version, newest):
             continue
         cause = explain_passing_over(solver, requirement, newest)
-        # That a dependency has moved on to newer Pythons is the ordinary course of things.
-        if name in roots or (cause and cause.code != "requires-python" and len(cause.chain) == 1):
-            date = f" of {uploaded}" if (uploaded := pin.choice.file.link.uploaded) else ""
-            message = f"An installer falls back to {pin.choice.release}{date}, "
+        if name in roots or (cause and cause.code not in _ORDINARY):
+            message = f"An installer falls back to {dated(pin.choice)}, "
             message += f"though {newest.version.public} is out: "
             message += cause.message if cause else "the other requirements hold it back."
             hint = f'Ask for "{name}>={newest.version.public}" to make that an error.'
-            chain = cause.chain if cause and name in roots else (*pin.chain, name)
+            chain = (*pin.chain, *(cause.chain if cause else [name]))
             yield Finding("old-release", "warning", message, hint, chain=chain), cause
 
 
-def _oddities(solver: Solver, solution: Solution) -> Iterator[Finding]:
-    for root in (root for root in solver.roots if canonicalize_name(root.name) in solution):
-        pin = solution[canonicalize_name(root.name)]
-        release, metadata = pin.choice.release, solver.catalogue.metadata(pin.choice)
-        for extra in sorted(extras_of(root) - metadata.extras) if metadata.complete else ():
-            close = difflib.get_close_matches(extra, metadata.extras, n=1)
+def _lacking_extras(solver: Solver, pin: Pin) -> Iterator[Finding]:
+    release, metadata = pin.choice.release, solver.catalogue.metadata(pin.choice)
+    for extra in sorted(pin.extras - metadata.extras) if metadata.complete else ():
+        close = difflib.get_close_matches(extra, metadata.extras, n=1)
+        hint = (
+            f"Did you mean {close[0]}?" if close else f"It has {series(sorted(metadata.extras))}."
+        )
+        message = f"{release} has no extra {extra}, so an installer drops it with a warning."
+        newest = next(solver.options(release.name, pin.specifier))
+        if extra in solver.catalogue.metadata(newest).extras:
             hint = (
-                f"Did you mean {close[0]}?"
-                if close
-                else f"It has {series(sorted(metadata.extras))}."
+                f'Ask for "{release.name}>={newest.release.version.public}" to make that an error.'
             )
-            message = f"{release} has no extra {extra}, so an installer drops it with a warning."
+            yield Finding(
+                "extra-dropped", "warning", message, hint, chain=(*pin.chain, release.name)
+            )
+        elif not pin.chain:  # that a dependency has given up an extra is common, and harmless
             yield Finding("unknown-extra", "warning", message, hint)
+
+
+def _oddities(solver: Solver, solution: Solution) -> Iterator[Finding]:
+    for pin in solution.values():
+        release = pin.choice.release
+        yield from _lacking_extras(solver, pin)
         if pin.version.is_prerelease and not (solver.rules.pre or pin.specifier.prereleases):
             message = f"Only a pre-release of {release.name} suits {solver.site}: {pin.version}."
-            yield Finding(
-                "pre-release-only", "warning", message, "Pin it, or add --pre for uv's sake."
-            )
-    for pin in solution.values():
+            hint = "Pin it, or add --pre: before version 26, pip may refuse it."
+            yield Finding("pre-release-only", "warning", message, hint)
         if pin.choice.file.link.yanked is not None:
             cause = yanked([pin.choice.file])
-            yield Finding(cause.code, "warning", f"{pin.choice.release} {cause.words}.", cause.hint)
+            yield Finding(cause.code, "warning", f"{release} {cause.words}.", cause.hint)
 
 
 def _unread(solver: Solver, solution: Solution) -> Iterator[Skipped]:
@@ -158,9 +172,8 @@ def _dropped_extras(question: Question) -> Iterator[Finding]:
         choice = solution[canonicalize_name(root.name)].choice
         if lost := sorted(extras_of(root) - solver.catalogue.metadata(choice).extras):
             others = series(name for name in solution if name != choice.release.name)
-            date = f" of {choice.file.link.uploaded}" if choice.file.link.uploaded else ""
             message = (
-                f"pip and uv still report success: they fall back to {choice.release}{date}, "
+                f"pip and uv still report success: they fall back to {dated(choice)}, "
                 f"which has no extra {lost[0]}, and install it with only {others}."
             )
             newest = newest_allowed(solver, root) or choice.release
@@ -174,8 +187,7 @@ def _wheels_only(question: Question, solution: Solution) -> Iterator[Finding]:
     wheels = clean(question, sources=False) or {}
     for name in (name for name in by_name(question.roots) if name in wheels):
         if not solution[name].compiles and wheels[name].version < solution[name].version:
-            date = f" of {uploaded}" if (uploaded := wheels[name].choice.file.link.uploaded) else ""
-            message = f"With --only-binary, pip falls back to {wheels[name].choice.release}{date}."
+            message = f"With --only-binary, pip falls back to {dated(wheels[name].choice)}."
             yield Finding("old-release", "warning", message, "That is seldom what is wanted.")
 
 
@@ -207,8 +219,14 @@ def examine(question: Question, *, guess: bool = True, remedies: bool = True) ->
         answer.findings += _wheels_only(question, found) if answer.findings else ()
         for warning, reason in fallbacks(solver, found):
             answer.findings.append(warning)
-            own = by_name(solver.roots).get(root_of(warning))
-            if own and reason and not cause and (newest := newest_allowed(solver, own[0])):
+            own = by_name(solver.roots).get(root_of(reason)) if reason else None
+            if (
+                own
+                and reason
+                and reason.code != "version-conflict"
+                and not cause
+                and (newest := newest_allowed(solver, own[0]))
+            ):
                 cause, stricter = (
                     reason,
                     question.having(restated(own[0], f">={newest.version.public}")),
@@ -220,6 +238,7 @@ def examine(question: Question, *, guess: bool = True, remedies: bool = True) ->
         answer.remedies += filter(
             None, _without_extras(question) if answer.errors[0].chain[1:] else ()
         )
+        answer.remedies = list({found.commands: found for found in answer.remedies}.values())
         answer.remedies.sort(key=lambda found: (not found.verified, found.change == GO_BACK))
     elif remedies and cause:
         answer.remedies = find_remedies(stricter, cause, versions=False)

@@ -12,7 +12,8 @@ from packaging.version import Version
 
 from portwright.advise.catalogue import by_name
 from portwright.advise.remedies import Question, clean
-from portwright.advise.solver import Blocker, Solution, Solver, restated
+from portwright.advise.solver import Solver
+from portwright.advise.terms import Blocker, Solution, restated
 from portwright.cuda.toolkits import Toolkit, known_majors
 from portwright.cuda.variants import CPU, OTHER, Hardware, agree, toolkit_in
 
@@ -51,7 +52,11 @@ def _by_extra(solver: Solver, root: Requirement) -> Iterator[Build]:
         offered: dict[Toolkit, str] = {}
         # Of cuda12, cuda12-local and cuda12-pip, the plain one brings all that it needs.
         for extra in sorted(solver.catalogue.metadata(newest).extras, key=lambda e: (len(e), e)):
-            if (toolkit := toolkit_in(extra)) and toolkit != OTHER:
+            implied = "cuda" in extra or "gpu" in extra
+            toolkit = toolkit_in(extra) or (
+                implied and solver.toolkit_of(newest, frozenset([extra]))
+            )
+            if toolkit and toolkit not in (OTHER, solver.toolkit_of(newest)):
                 offered.setdefault(toolkit, extra)
         others = [extra for extra in root.extras if toolkit_in(extra) is None]
         for toolkit, extra in offered.items():
@@ -80,7 +85,7 @@ def _by_name(solver: Solver, root: Requirement, wanted: Toolkit | None) -> Itera
 
 
 def list_builds(question: Question, *, siblings: bool) -> list[Build]:
-    """Those of the packages asked for, and of dependencies whose versions name a toolkit."""
+    """Those of the packages asked for, and of dependencies that are themselves built for CUDA."""
     plain = replace(question, site=replace(question.site, cuda=None, pip=None))
     solver, builds = plain.solver(), list[Build]()
     for root in (root for root in solver.roots if not root.url):
@@ -90,8 +95,10 @@ def list_builds(question: Question, *, siblings: bool) -> list[Build]:
         builds += own
     if not isinstance(solution := solver.solve(), Blocker):
         for name in solution.keys() - by_name(solver.roots).keys():
-            if any(release.toolkit for release in solver.catalogue.releases(name)):
-                builds += _by_version(solver, restated(Requirement(name), solution[name].specifier))
+            own_toolkit = solver.toolkit_of(solution[name].choice)
+            # Whatever depends on it can go back with it, so all of its releases count.
+            if solver.catalogue.has_labels(name) or (own_toolkit and not toolkit_in(name)):
+                builds += _by_version(solver, Requirement(name))
     return sorted(builds, key=lambda build: (build.toolkit, build.requirement.name), reverse=True)
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import threading
-from collections.abc import Iterable, Mapping
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -22,8 +25,14 @@ from portwright.index.pages import File, Link, allows_python, file_of
 from portwright.model.findings import Failure
 
 MAX_SDIST_BYTES = 8 * 10**6
+_FEW = 30
 _SDISTS_READ = 3
 """For each project. They are downloaded whole."""
+
+
+def _descending(version: Version) -> tuple[int, ...]:
+    """Orders versions newest first, by their numbers alone."""
+    return tuple(-number for number in (version.epoch, *version.release, *[0] * 8)[:9])
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +44,10 @@ class Release:
     @cached_property
     def wheels(self) -> tuple[File, ...]:
         return tuple(file for file in self.files if file.tags)
+
+    @cached_property
+    def place(self) -> tuple[int, ...]:
+        return _descending(self.version)
 
     @cached_property
     def toolkit(self) -> Toolkit | None:
@@ -56,6 +69,8 @@ class Choice(NamedTuple):
 
 
 def usable(file: File, site: Site) -> bool:
+    if not file.tags and not site.only_binary.isdisjoint((":all:", file.name)):
+        return False
     if file.label or (file.tags and site.rank(file.tags) is None):
         return False
     python = file.link.requires_python
@@ -64,9 +79,12 @@ def usable(file: File, site: Site) -> bool:
     )
 
 
-def best_file(release: Release, site: Site, *, yanked: bool = False) -> File | None:
+def best_file(
+    release: Release, site: Site, *, yanked: bool = False, hashes: Collection[str] | None = None
+) -> File | None:
     """In pip's order: not yanked, a wheel, the best tag, the last build, the last listed."""
     files = [f for f in release.files if usable(f, site) and (yanked or f.link.yanked is None)]
+    files = [file for file in files if not hashes or not file.sha256 or file.sha256 in hashes]
     return min(
         reversed(files),
         key=lambda f: (f.link.yanked is not None, not f.tags, site.rank(f.tags) or 0, -f.build),
@@ -81,6 +99,8 @@ class Catalogue:
         self._wheels = Memo[File, Metadata](lambda file: parse_metadata(index.metadata(file)))
         self._sdists = Memo(self._inspect)
         self._budget, self._lock = dict[str, int](), threading.Lock()
+        self._labelled = Memo[str, bool](lambda name: any(r.toolkit for r in self.releases(name)))
+        self._announced = set[str]()
         self._given: dict[str, list[Release]] = {}
 
     def give(self, requirement: Requirement) -> bool:
@@ -114,6 +134,29 @@ class Catalogue:
         """Newest first."""
         name = canonicalize_name(name)
         return self._given.get(name) or self._listings(name)
+
+    def between(self, name: str, specifier: SpecifierSet) -> list[Release]:
+        """The releases near enough to a specifier's bounds to be worth testing against it."""
+        releases, start, stop = self.releases(name), 0, None
+        for clause in specifier if len(releases) > _FEW else ():
+            if bound := re.fullmatch(r"(\d+(?:\.\d+)*)(?:[a-z+].*|\.[a-z].*)?", clause.version):
+                place = _descending(Version(bound[1]))
+                if clause.operator in ("<", "<=", "=="):
+                    start = max(start, bisect_left(releases, place, key=lambda r: r.place))
+                if clause.operator in (">", ">=", "==", "~="):
+                    stop = bisect_right(
+                        releases, place, hi=stop or len(releases), key=lambda r: r.place
+                    )
+        return releases[start:stop]
+
+    def has_labels(self, name: str) -> bool:
+        """Whether any of a project's versions names a toolkit."""
+        return self._labelled(name)
+
+    def announce(self, name: str) -> None:
+        if name not in self._announced:
+            self._announced.add(name)
+            self.index.host.step(f"Going back through the releases of {name}")
 
     def look_ahead(self, names: Iterable[str]) -> None:
         for name in map(canonicalize_name, names):

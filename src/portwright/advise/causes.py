@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,13 +14,15 @@ from packaging.version import InvalidVersion, Version
 
 from portwright.advise.catalogue import Release
 from portwright.advise.site import KNOWS_EVERY_TAG
-from portwright.advise.solver import Blocker, Pin, Solver, restated
+from portwright.advise.solver import Solver
+from portwright.advise.terms import Blocker, Pin, restated
 from portwright.advise.wheel_causes import Cause, requires_python, series, why_no_wheel
 from portwright.cuda.variants import describe
 from portwright.index.names import similar_names
 from portwright.model.findings import Failure, Finding
 
-_SIMILAR_LOOKED_AT = 12
+_SIMILAR_LOOKED_AT, _LONG_ENOUGH = 24, 6
+_LOOSEN = "Loosen one of those requirements, or use separate environments."
 
 
 def versions_named(specifier: SpecifierSet) -> Iterator[Version]:
@@ -30,11 +33,21 @@ def versions_named(specifier: SpecifierSet) -> Iterator[Version]:
 
 def likely_meant(solver: Solver, name: str) -> list[str] | None:
     """The ones with the longest history first, since a squatter's look-alike has little."""
-    if (similar := similar_names(solver.catalogue.index, canonicalize_name(name))) is None:
+    name = canonicalize_name(name)
+    if (similar := similar_names(solver.catalogue.index, name)) is None:
         return None
+    similar.sort(key=lambda other: not is_strong_match(name, other))
     solver.catalogue.look_ahead(similar := similar[:_SIMILAR_LOOKED_AT])
     counts = {other: len(solver.catalogue.releases(other)) for other in similar}
-    return sorted(filter(counts.get, counts), key=lambda other: -counts[other])[:3]
+    ranked = sorted(filter(counts.get, counts), key=lambda other: -counts[other])
+    short = len(name) < _LONG_ENOUGH
+    return sorted(ranked, key=lambda other: short and not is_strong_match(name, other))[:3]
+
+
+def is_strong_match(name: str, other: str) -> bool:
+    """Every short word is one letter away from some project."""
+    affixed = abs(len(other) - len(name)) > 1
+    return len(name) >= _LONG_ENOUGH or affixed or sorted(name) == sorted(other)
 
 
 def _unknown(solver: Solver, name: str, *, guess: bool) -> Cause:
@@ -42,10 +55,14 @@ def _unknown(solver: Solver, name: str, *, guess: bool) -> Cause:
     if absent := index.absent_places():
         message = f"There is nothing at {absent[0]}, and no other place has {name}."
         raise Failure("bad-index", message, "Check the address.")
+    if name.lower() in sys.stdlib_module_names:
+        hint = "It is part of Python itself, so there is nothing for pip to install."
+        return Cause("unknown-package", f"is not on {index}", hint)
     hint = "Check the spelling. The name that you import is not always the one that you install."
     meant = likely_meant(solver, name) if guess and index.urls else []
     if meant:
-        hint = f"Did you mean {series(meant, 'or')}?"
+        sure = is_strong_match(canonicalize_name(name), meant[0])
+        hint = f"Did you mean {series(meant, 'or')}?" + f" {hint.partition('. ')[2]}" * (not sure)
     elif meant is None:
         hint = "The index has no list of projects either, so check its address as well as the name."
     return Cause("unknown-package", f"is not on {index}", hint)
@@ -110,6 +127,11 @@ def _no_file(solver: Solver, requirement: Requirement, *, guess: bool) -> tuple[
     pre = solver.rules.pre or specifier.prereleases
     finals = [release for release in matching if pre or not release.version.is_prerelease]
     cause = why_no_wheel(finals, solver.site) if finals else None
+    unhashed = Solver(solver.catalogue, solver.site, (), replace(solver.rules, hashes={}))
+    if solver.rules.hashes and (other := next(unhashed.options(name, specifier), None)):
+        words = f"has no file with a hash that was listed: {other.file.filename} has another"
+        hint = "List the hashes of all its files. If they were, the index serves other bytes."
+        return Cause("hash-mismatch", words, hint), ""
     any_pre = Solver(solver.catalogue, solver.site, (), replace(solver.rules, pre=True))
     if early := next(
         (c for c in any_pre.options(name, specifier) if c.release not in finals), None
@@ -144,16 +166,21 @@ def explain_blocker(solver: Solver, blocker: Blocker, *, guess: bool = True) -> 
         case "cuda":
             subject, cause = requirement.name, _no_variant(solver, requirement)
         case "too-deep":
-            message = "No set of versions was found after many thousands of tries."
+            message = f"The search for versions of {requirement.name} that work was given up."
             return Finding("version-conflict", "error", message, "Narrow the versions asked for.")
+        case "limited":
+            own = [f"{blocker.chain[-1]} needs {restated(requirement)}"] if blocker.chain else []
+            demands = ", and ".join([*own, blocker.detail])
+            message = f"The versions of {requirement.name} conflict: {demands}."
+            chain = (*blocker.chain, requirement.name)
+            return Finding("version-conflict", "error", message, _LOOSEN, chain=chain)
         case "conflict":
             message = f"The versions of {requirement.name} conflict: {blocker.detail}."
             releases = solver.catalogue.releases(requirement.name)
             allowed = [r for r in releases if requirement.specifier.contains(r.version)]
             if allowed and (lack := why_no_wheel(allowed, solver.site)):
                 message += f" What would suit all {lack.words}."
-            hint = "Loosen one of those requirements, or use separate environments."
-            return Finding("version-conflict", "error", message, hint, chain=(requirement.name,))
+            return Finding("version-conflict", "error", message, _LOOSEN, chain=(requirement.name,))
     return _finding(subject, cause, more, blocker.chain, requirement.name)
 
 

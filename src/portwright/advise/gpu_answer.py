@@ -7,22 +7,21 @@ from dataclasses import replace
 
 from portwright.advise.answer import Answer, examine
 from portwright.advise.builds import Build, best_build, for_toolkit, list_builds
-from portwright.advise.catalogue import by_name
 from portwright.advise.remedies import Question, Remedy, exact, remedy
-from portwright.advise.solver import Solution, restated
+from portwright.advise.terms import Solution, restated
 from portwright.cuda.toolkits import Toolkit
-from portwright.cuda.variants import CPU, Hardware, agree, describe, toolkit_in
+from portwright.cuda.variants import CPU, Hardware, agree, describe, is_runtime, toolkit_in
 from portwright.model.findings import Finding, Skipped
 
 
 def toolkits_of(question: Question, solution: Solution) -> dict[str, Toolkit]:
     """The packages of a solution that are built for a GPU."""
-    solver, roots = question.solver(), by_name(question.roots)
-    found = {}
+    solver, found = question.solver(), {}
     for name, pin in solution.items():
-        extras = (toolkit_in(extra) for root in roots.get(name, ()) for extra in root.extras)
-        own = solver.toolkit_of(pin.choice) if name in roots else pin.choice.release.toolkit
-        if toolkit := own or next(filter(None, extras), None):
+        named = next(filter(None, map(toolkit_in, pin.extras)), None)
+        toolkit = solver.toolkit_of(pin.choice, pin.extras) or named
+        # The CUDA libraries that a package brings along are not builds in their own right.
+        if toolkit and not (pin.chain and (toolkit_in(name) or is_runtime(name))):
             found[name] = toolkit
     return found
 
@@ -65,7 +64,7 @@ def _best(
 def examine_with_gpu(question: Question, hardware: Hardware | None, *, asked: bool) -> Answer:
     """`asked` is for when the user gave the toolkit or the hardware, and it wasn't just found."""
     wanted = question.site.cuda
-    builds = list_builds(question, siblings=asked) if asked or hardware else []
+    builds = list_builds(question, siblings=asked) if asked or hardware or wanted else []
     answer = examine(question if wanted is None else for_toolkit(question, builds, wanted))
     answer.variants = list(_rows(builds, wanted, hardware))
     faults = list(_cannot_run(answer, hardware))[:1] if hardware else []
@@ -84,10 +83,18 @@ def examine_with_gpu(question: Question, hardware: Hardware | None, *, asked: bo
         # pip has no --cuda, so even what installs needs a command that selects it.
         first = remedy(f"To get the build for {describe(wanted)}", answer.question)
     answer.remedies[:0] = filter(None, [first])
-    if asked and not builds and not answer.errors:
+    if wanted and builds and answer.solution and not toolkits_of(answer.question, answer.solution):
+        message = f"There is no build for {describe(wanted)}, so only the CPU would be used."
+        answer.findings.insert(
+            0, Finding("no-cuda-build", "error", message, "Choose another --cuda.")
+        )
+        answer.remedies = []
+    if (asked or wanted) and not builds and not answer.errors:
         message = "No build for CUDA shows in these packages' versions, names, extras or needs."
-        hint = "If their makers keep such builds on an index of their own, use --variant-index."
-        answer.findings.append(Finding("no-cuda-build", "note", message, hint))
+        hint = "Leave out --cuda, or name their makers' index of builds with --variant-index."
+        answer.findings.append(
+            Finding("no-cuda-build", "note" if asked else "error", message, hint)
+        )
     if hardware and hardware.capabilities and any(build.toolkit for build in builds):
         reason = "Wheels may drop a GPU before the toolkit does; `portwright audit` reads theirs."
         answer.skipped.append(Skipped("Each wheel's own list of GPUs", reason))

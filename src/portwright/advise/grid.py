@@ -13,9 +13,10 @@ from packaging.version import Version
 from portwright.advise.answer import fallbacks
 from portwright.advise.catalogue import by_name
 from portwright.advise.causes import explain_blocker, explain_compiling
-from portwright.advise.remedies import Question
+from portwright.advise.remedies import Question, root_of
 from portwright.advise.site import Site
-from portwright.advise.solver import Blocker, Solver
+from portwright.advise.solver import Solver
+from portwright.advise.terms import Blocker
 from portwright.index.pages import allows_python
 from portwright.model.findings import Finding
 
@@ -77,17 +78,19 @@ def _cell(question: Question) -> Cell:
     versions = {name: str(found[name].version) for name in roots}
     if compiled := [explain_compiling(solver, pin) for pin in found.values() if pin.compiles]:
         return Cell(*place, "source", tuple(_obstacle(solver, c) for c in compiled), versions)
-    held = [cause for warning, cause in fallbacks(solver, found, only_roots=True) if cause]
+    held = [(warning, cause) for warning, cause in fallbacks(solver, found) if cause]
+    old = any(root_of(cause) in roots for _, cause in held)
+    obstacles = tuple(_obstacle(solver, replace(c, chain=warning.chain)) for warning, c in held)
     # A pure wheel has always fitted, whatever its dependencies did.
     native = [n for n in roots if any(tag.platform != "any" for tag in found[n].choice.file.tags)]
     since = {name: first for name in native if (first := _since(solver, name, found[name].version))}
-    return Cell(
-        *place, "wheel", tuple(_obstacle(solver, c) for c in held), versions, bool(held), since
-    )
+    return Cell(*place, "wheel", obstacles, versions, old, since)
 
 
 def cells(question: Question, sites: Sequence[Site], requires_python: str | None) -> Iterator[Cell]:
     question.catalogue.look_ahead(root.name for root in question.roots if not root.url)
     for site in sites:
         if allows_python(requires_python, site.version):
-            yield _cell(replace(question, site=site))
+            yield _cell(
+                replace(question, site=replace(site, only_binary=question.site.only_binary))
+            )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import shutil
 import sys
@@ -10,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from portwright.advise.remedies import Question
-from portwright.advise.solver import Solution
+from portwright.advise.terms import Solution
 from portwright.host.installer_config import InstallerConfig
 from portwright.model.findings import Failure
 
@@ -27,6 +28,20 @@ def pins_of(question: Question, solution: Solution) -> list[str]:
             pins.append(f"{name}{question.catalogue.exactly(pin.choice.release)}")
     sources = (root for root in solver.roots if root.url and not question.catalogue.give(root))
     return [*pins, *(f"{r.name}[{','.join(r.extras)}] @ {r.url}" for r in sources)]
+
+
+def with_hashes(question: Question, solution: Solution, pins: Sequence[str]) -> str:
+    """The pins as a requirements file. Once one line has a hash, installers want one on each."""
+    lines = []
+    for (name, pin), text in zip(solution.items(), pins, strict=False):
+        file, hashes = pin.choice.file, question.rules.hashes.get(name)
+        if not hashes and not file.sha256:
+            with question.catalogue.index.fetch(file).open("rb") as content:
+                hashes = [hashlib.file_digest(content, "sha256").hexdigest()]
+        lines.append(
+            text + "".join(f" --hash=sha256:{h}" for h in sorted(hashes or [file.sha256 or ""]))
+        )
+    return "\n".join([*lines, *pins[len(lines) :]])
 
 
 def installer_command(choice: str | None, python: str, has_pip: bool) -> list[str]:

@@ -24,7 +24,8 @@ _PROSE = ("", "you", "your", "only", "all", "we", "And", "and", "hint:")
 _FAILED = (
     rf"No matching distribution found for {_REQUIREMENT}",
     rf"satisfies the requirement {_REQUIREMENT}",
-    rf"Failed building wheel for {_REQUIREMENT}|Failed to (?:download and )?build `?{_REQUIREMENT}",
+    r"Failed (?:building wheel for|to (?:download and )?build) [`']?(?!installable|one or)"
+    + _REQUIREMENT,
     rf"Distribution `{_REQUIREMENT} @|Package '{_REQUIREMENT}' requires a different Python",
     rf"Because {_REQUIREMENT} (?:was not found|has no)",
 )
@@ -83,6 +84,9 @@ class Reading:
     platform: str | None = None
     pip: str | None = None
     pre: bool = False
+    failed: bool = False
+    unbuilt: list[str] = field(default_factory=list)
+    """The projects whose builds failed."""
     findings: list[Finding] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
 
@@ -129,7 +133,10 @@ def _requirements(text: str, joined: str) -> list[str]:
     asked = _valid(_commanded(text)) or _valid([*_matches(_ASKED, text), *named])
     of_another = r"satisfies the requirement \S+ \(from (?!versions|-r)|Failed |Because "
     failed = {} if asked and re.search(of_another, joined) else _valid(_first(_FAILED, joined))
-    return list((failed | asked).values())
+    # In a conflict, one project may have been asked for twice.
+    stated = [*_matches(rf"The user requested {_REQUIREMENT}", text), *named]
+    contradicting = [value for word in stated for value in _valid([word]).values()]
+    return list(dict.fromkeys([*(failed | asked).values(), *contradicting]))
 
 
 def _platform(text: str) -> str | None:
@@ -155,6 +162,8 @@ def read_log(raw: str) -> Reading:
         _platform(joined),
         next(_matches(_PIP, text), None),
         bool(re.search(r"install .*--pre\b", text)),
+        bool(re.search(r"(?im)^\W*(error|x|\xd7)\b|No matching dist|ResolutionImpossible", text)),
+        list(_valid(_matches(_FAILED[2], joined))),
     )
     for pattern, message, hint in _OUTSIDE:
         if not reading.findings and re.search(pattern, joined):

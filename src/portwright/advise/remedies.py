@@ -10,13 +10,15 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from portwright.advise.catalogue import Catalogue, by_name
-from portwright.advise.causes import likely_meant, versions_named
+from portwright.advise.causes import is_strong_match, likely_meant, versions_named
 from portwright.advise.site import REFUSES_MALFORMED, Site
-from portwright.advise.solver import Blocker, Rules, Solution, Solver, restated
+from portwright.advise.solver import Solver
+from portwright.advise.terms import Blocker, Rules, Solution, restated
+from portwright.cuda.variants import toolkit_in
 from portwright.formats.requirements import quoted
 from portwright.host.background import Memo
 from portwright.host.credentials import redact
-from portwright.model.findings import Finding
+from portwright.model.findings import Failure, Finding
 from portwright.model.platform import Platform
 from portwright.model.target import PLATFORMS, PYTHONS, Python
 
@@ -45,6 +47,13 @@ class Question:
     """What pip must be told, to look in the same places."""
     other_indexes: Mapping[str, Catalogue] = field(default_factory=dict)
 
+    has_pip: bool = True
+
+    @property
+    def installer(self) -> str:
+        pip = f"{self.python} -m pip install"
+        return pip if self.has_pip else f"uv pip install --python {self.python}"
+
     def solver(self, **rules: bool) -> Solver:
         return Solver(self.catalogue, self.site, self.roots, replace(self.rules, **rules))  # type: ignore[arg-type]
 
@@ -59,7 +68,7 @@ class Question:
         words = [f"{r.name} @ {r.url}" if r.url else str(restated(r)) for r in roots]
         reserved = (p for name in by_name(roots) for p in self.catalogue.index.reserved_for(name))
         words += [*["--pre"] * self.rules.pre, *self.options]
-        start = f"{self.python} -m pip install"
+        start = self.installer
         if places := list(dict.fromkeys(reserved)):  # pip can't keep an index to some packages
             start = f"portwright install --python {self.python}"
             patterns = ",".join(n for n in by_name(roots) if self.catalogue.index.reserved_for(n))
@@ -112,10 +121,10 @@ def pinned(question: Question) -> tuple[Question, Solution] | None:
 
 def exact(question: Question, solution: Solution) -> Question:
     """The question as pip must be asked it, since pip knows nothing of toolkits."""
-    asked, roots = question, by_name(question.roots)
+    asked, roots, solver = question, by_name(question.roots), question.solver()
     for name, pin in solution.items():
-        releases = question.catalogue.releases(name)
-        if name in roots or any(release.toolkit for release in releases):
+        is_variant = question.catalogue.has_labels(name) or solver.toolkit_of(pin.choice)
+        if name in roots or (is_variant and not toolkit_in(name)):
             own = roots[name][0] if name in roots else Requirement(name)
             if not own.url:
                 asked = asked.having(restated(own, question.catalogue.exactly(pin.choice.release)))
@@ -130,15 +139,19 @@ def remedy(change: str, question: Question, *first: str, pins: bool = False) -> 
     asked = by_name(found[0].roots)
     installs = {name: str(pin.version) for name, pin in found[1].items() if name in asked}
     final = found[0] if question.site.cuda is None else exact(*found)
+    # The command has no constraints, so what they settled is written out.
+    for name in sorted(by_name(question.rules.constraints).keys() & found[1].keys()):
+        own = asked[name][0] if name in asked else Requirement(name)
+        final = final if own.url else final.having(restated(own, f"=={found[1][name].version}"))
     return Remedy(change, (*first, final.command()), installs)
 
 
 def _newer_pip(question: Question, cause: Finding) -> Iterator[Remedy | None]:
-    site, start = question.site, f"{question.python} -m pip install"
+    site, start = question.site, question.installer
     if cause.code == "pip-too-old":
         newer = replace(question, site=replace(site, pip=None))
         yield remedy("Upgrade pip", newer, f"{start} --upgrade pip", pins=True)
-    if cause.code == "bad-metadata" and site.has_pip(REFUSES_MALFORMED):
+    if cause.code == "bad-metadata" and question.has_pip and site.has_pip(REFUSES_MALFORMED):
         older = replace(question, site=replace(site, pip=(24, 0)))
         yield remedy("Use a pip from before it checked this", older, f'{start} "pip<24.1"')
     if not question.rules.pre and cause.code == "pre-release-only":
@@ -159,7 +172,8 @@ def _other_name(question: Question, cause: Finding) -> Iterator[Remedy | None]:
         )
         for name in (likely_meant(solver, root.name) or [])[:1]:
             meant = restated(Requirement(name), root.specifier, root.extras)
-            yield remedy(f"If you meant {name}", question.having(meant, instead=root.name))
+            if is_strong_match(canonicalize_name(root.name), name):
+                yield remedy(f"If you meant {name}", question.having(meant, instead=root.name))
 
 
 def _nearest_versions(question: Question, root: Requirement) -> Iterator[Remedy | None]:
@@ -225,7 +239,7 @@ def _other_python(question: Question, cause: Finding) -> Iterator[Remedy | None]
         for minor in minors:
             other = replace(site, python=Python(minor), patch=99, pip=None, pypy_abi=None)
             launcher = f"py -3.{minor}" if site.platform.system == "Windows" else f"python3.{minor}"
-            asked = replace(question, site=other, python=launcher)
+            asked = replace(question, site=other, python=launcher, has_pip=True)
             if _could_help(question, other, cause) and (
                 found := remedy(f"Use Python 3.{minor}", asked)
             ):
@@ -256,7 +270,9 @@ def _other_platform(question: Question, cause: Finding) -> Iterator[Remedy | Non
     for change, platform in _neighbours(question.site.platform):
         other = replace(question.site, platform=platform, pip=None)
         differs = platform != question.site.platform and _could_help(question, other, cause)
-        if differs and (found := remedy(change, replace(question, site=other, python="python"))):
+        if differs and (
+            found := remedy(change, replace(question, site=other, python="python", has_pip=True))
+        ):
             yield found
             return
 
@@ -264,9 +280,11 @@ def _other_platform(question: Question, cause: Finding) -> Iterator[Remedy | Non
 def _other_index(question: Question, cause: Finding) -> Iterator[Remedy | None]:
     for url, catalogue in question.other_indexes.items():
         options = (*question.options, "--extra-index-url", url)
-        yield remedy(
-            "Add another index", replace(question, catalogue=catalogue, options=options), pins=True
-        )
+        try:
+            asked = replace(question, catalogue=catalogue, options=options)
+            yield remedy("Add another index", asked, pins=True)
+        except Failure as failure:
+            question.catalogue.index.refusals[url] = failure.finding
 
 
 def _building(question: Question, cause: Finding) -> Iterator[Remedy | None]:

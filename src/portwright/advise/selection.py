@@ -12,8 +12,8 @@ from portwright.advise.builds import Build, best_build, for_toolkit, list_builds
 from portwright.advise.catalogue import by_name
 from portwright.advise.causes import explain_blocker
 from portwright.advise.gpu_answer import examine_with_gpu, toolkits_of
-from portwright.advise.remedies import Question, pinned
-from portwright.advise.solver import Blocker, Solution
+from portwright.advise.remedies import Question, exact, pinned
+from portwright.advise.terms import Blocker, Solution
 from portwright.advise.wheel_causes import series
 from portwright.cuda.toolkits import Toolkit
 from portwright.cuda.variants import CPU, OTHER, Hardware, describe, implied_toolkit, toolkit_in
@@ -41,7 +41,8 @@ def _choice(
 ) -> Finding:
     if not hardware:
         message = "No NVIDIA driver answers on this machine, so no GPU will be used."
-        hint = "If it has a GPU, install the driver, or describe it with --driver and --gpu."
+        hint = "If it has a GPU, see what nvidia-smi says: after an update, the driver needs a "
+        hint += "reboot. Or describe the GPU with --driver and --gpu."
         return Finding("cpu-build", "warning", f"{message} The build for the CPU is taken.", hint)
     reasons = "".join(
         f" {reason}" for reason in list(_passed_over(question, builds, hardware, chosen))[:6]
@@ -91,40 +92,61 @@ def _settled(question: Question) -> Answer:
     return result
 
 
+def _names_a_toolkit(root: Requirement) -> bool:
+    return any(map(toolkit_in, (root.name, *root.extras, str(root.specifier).partition("+")[2])))
+
+
+def _as_named(question: Question, hardware: Hardware | None) -> Answer:
+    answer = examine_with_gpu(question, hardware, asked=False)
+    if not hardware and (own := toolkits_of(answer.question, answer.solution or {})):
+        message = f"{series(own)} is built for a GPU, and no NVIDIA driver answers here."
+        answer.findings.append(
+            Finding("needs-gpu-driver", "warning", message, "Install the driver.")
+        )
+    return answer
+
+
+def _each_alone(question: Question, hardware: Hardware | None) -> Answer:
+    """For packages that share no toolkit: one process can load several."""
+    findings = []
+    for root in (root for root in question.roots if not _names_a_toolkit(root) and not root.url):
+        alone = replace(question, roots=(root,))
+        builds = list_builds(alone, siblings=False)
+        if any(b.toolkit for b in builds) and (best := best_build(alone, builds, hardware)):
+            finding = _choice(alone, builds, hardware, best[0])
+            findings.append(replace(finding, message=f"{root.name}: {finding.message}"))
+            for pin in exact(*best[1:]).roots:
+                question = question.having(pin)
+    answer = _as_named(question, hardware)
+    answer.findings += findings
+    return answer
+
+
 def _select(question: Question, hardware: Hardware | None) -> Answer:
-    named = any(
-        toolkit_in(text)
-        for root in question.roots
-        for text in (root.name, *root.extras, str(root.specifier).partition("+")[2])
-    )
-    if question.site.cuda is not None or named:
-        answer = examine_with_gpu(question, hardware, asked=False)
-        if (
-            not hardware
-            and answer.solution
-            and (own := toolkits_of(answer.question, answer.solution))
-        ):
-            message = f"{series(own)} is built for a GPU, and no NVIDIA driver answers here."
-            answer.findings.append(
-                Finding("needs-gpu-driver", "warning", message, "Install the driver.")
-            )
-        return answer
+    if question.site.cuda is not None:
+        return _as_named(question, hardware)
+    if any(map(_names_a_toolkit, question.roots)):
+        return _each_alone(question, hardware)
     builds = list_builds(question, siblings=False)
     if not any(build.toolkit for build in builds):
         answer = _settled(question)
-        if hardware and answer.solution and not answer.errors:
+        if hardware and answer.errors:  # another name may have the builds
+            return examine_with_gpu(question, hardware, asked=True)
+        if hardware and answer.solution:
             answer.findings += _cuda_elsewhere(question, answer.solution)
         return answer
-    if not (best := best_build(question, builds, hardware)):
+    best = best_build(question, builds, hardware)
+    several = hardware and question.roots[1:] and not (best and best[0])
+    if several and not (answer := _each_alone(question, hardware)).errors:
+        return answer
+    if not best:
         answer = examine_with_gpu(question, hardware, asked=True)
         return answer if answer.errors else examine(for_toolkit(question, builds, CPU))
-    answer = _settled(best[1])
-    finding = _choice(question, builds, hardware, best[0])
+    answer, finding = _settled(best[1]), _choice(question, builds, hardware, best[0])
     if best[0] == CPU and (unused := toolkits_of(best[1], best[2])):
-        message = finding.message.removesuffix(" The build for the CPU is taken.")
-        finding = replace(
-            finding, message=f"{message} {series(unused)} brings CUDA's libraries all the same."
-        )
+        start = finding.message.removesuffix(" The build for the CPU is taken.")
+        message = f"{start} {series(unused)} brings CUDA's libraries all the same."
+        finding = replace(finding, message=message)
     answer.findings.insert(0, finding)
     return answer
 

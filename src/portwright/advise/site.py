@@ -53,6 +53,8 @@ class Site:
     cuda: Toolkit | None = None
     """Of a project with variants, only this one counts."""
     pypy_abi: str | None = None
+    only_binary: frozenset[str] = frozenset()
+    """The projects whose sdists pip is told to pass over, or ":all:"."""
     _ranks: dict[frozenset[Tag], int | None] = field(
         default_factory=dict, init=False, compare=False, repr=False
     )

@@ -93,7 +93,9 @@ def _python(site: Site, entries: Sequence[_Entry]) -> Cause:
     if minors and own < minors[-1] and (own < minors[0] or abi3):
         return Cause("python-too-old", words, "Use a newer Python.")
     if minors and own > minors[-1]:
-        return Cause("python-too-new", words, "Use an older Python until its makers catch up.")
+        return Cause(
+            "python-too-new", words, "Use an older Python, or a newer release if there is one."
+        )
     return Cause("no-wheel-for-abi", words, "Use one of those Pythons.")
 
 

@@ -32,6 +32,10 @@ def toolkit_in(label: str) -> Toolkit | None:
     return OTHER if re.search(r"(^|[-_.\d])(rocm|xpu)", label) else None
 
 
+def is_runtime(name: str) -> bool:
+    return bool(_RUNTIME.fullmatch(name))
+
+
 def implied_toolkit(requirements: Iterable[Requirement]) -> Toolkit | None:
     """The toolkit whose runtime a release brings along as a dependency."""
     found: list[Toolkit] = []

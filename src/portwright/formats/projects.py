@@ -12,8 +12,9 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from portwright.formats.requirements import Wanted, parse_requirement
+from portwright.host.credentials import redact
 from portwright.host.textfile import read_text, read_toml
-from portwright.model.findings import Failure, Skipped
+from portwright.model.findings import Failure
 
 _Table = Mapping[str, Any]
 
@@ -78,18 +79,38 @@ def _lock(wanted: Wanted, pins: Iterable[tuple[str, str, object]]) -> None:
     wanted.constraints += (parse_requirement(_text(*row)) for row in usable)
 
 
+def _note_origin(wanted: Wanted, package: _Table, index: str | None, address: str | None) -> None:
+    """Where a locked package must come from, and what its bytes must be."""
+    name = canonicalize_name(package["name"])
+    wanted.note_hashes(name, str({k: v for k, v in package.items() if "dependencies" not in k}))
+    if index:
+        wanted.sources[name] = index
+    elif address and ".whl" in address:
+        url = address if "://" in address else Path(address).absolute().as_uri()
+        wanted.constraints.append(parse_requirement(f"{name} @ {url}"))
+    elif address:
+        wanted.unread.append(f"{name} @ {redact(address)}")
+
+
 def _uv(document: _Table, wanted: Wanted) -> None:
-    packages = document.get("package", [])
-    listed = [p for p in packages if "registry" in p["source"]]
-    others = {p["name"] for p in packages} - {p["name"] for p in listed}
+    packages, listed, others = document.get("package", []), [], set()
+    own = set(document.get("manifest", {}).get("members", ()))
+    for package in packages:
+        ((kind, place),) = [item for item in package["source"].items() if item[0] != "subdirectory"]
+        if kind == "registry" or ".whl" in place:
+            listed.append(package)
+        else:
+            others.add(package["name"])
+        if place != "." and package["name"] not in own:
+            _note_origin(wanted, package, place if kind == "registry" else None, place)
     markers = (" or ".join(f"({m})" for m in p.get("resolution-markers", ())) for p in listed)
     _lock(wanted, ((p["name"], p["version"], m) for p, m in zip(listed, markers, strict=True)))
     for package in (p for p in packages if p["name"] in others):
         for needed in (d for d in package.get("dependencies", ()) if d["name"] not in others):
-            text = _text(
-                needed["name"], needed.get("version"), needed.get("marker"), needed.get("extra", ())
+            version, marker, extras = (needed.get(key) for key in ("version", "marker", "extra"))
+            wanted.requirements.append(
+                parse_requirement(_text(needed["name"], version, marker, extras or ()))
             )
-            wanted.requirements.append(parse_requirement(text))
 
 
 def _poetry(document: _Table, wanted: Wanted) -> None:
@@ -107,6 +128,11 @@ def _poetry(document: _Table, wanted: Wanted) -> None:
     }
     rows = []
     for package in packages:
+        source = package.get("source") or {"url": package.get("url") or package.get("git")}
+        index = source["url"] if source.get("type") == "legacy" else None
+        _note_origin(wanted, package, index, source["url"])
+        if source["url"] and not index and ".whl" not in source["url"]:
+            continue
         marker = package.get("markers") or package.get("marker")
         rows.append(
             (
@@ -123,22 +149,26 @@ def _poetry(document: _Table, wanted: Wanted) -> None:
 def _standard(document: _Table, wanted: Wanted) -> None:
     """PEP 751."""
     for package in document["packages"]:
-        if "version" in package and not {"directory", "vcs", "archive"} & package.keys():
+        source: _Table = next(
+            (package[k] for k in ("directory", "vcs", "archive") if k in package), {}
+        )
+        address = source.get("url") or source.get("path")
+        _note_origin(wanted, package, package.get("index"), address if address != "." else None)
+        if "version" in package and (not address or ".whl" in address):
             text = _text(package["name"], package["version"], package.get("marker"))
             wanted.requirements.append(parse_requirement(text))
-        else:
-            wanted.skipped.append(Skipped(package["name"], "It does not come from an index."))
 
 
 def _pipenv(document: _Table, wanted: Wanted) -> None:
+    indexes = {s["name"]: s["url"] for s in document.get("_meta", {}).get("sources", ())}
     for name, entry in document["default"].items():
+        address = entry.get("git") or entry.get("file") or entry.get("path")
+        _note_origin(wanted, {**entry, "name": name}, indexes.get(entry.get("index")), address)
         if "version" in entry:
             text = _text(
                 name, entry["version"].lstrip("="), entry.get("markers"), entry.get("extras", ())
             )
             wanted.requirements.append(parse_requirement(text))
-        else:
-            wanted.skipped.append(Skipped(name, "It does not come from an index."))
 
 
 def _read(path: Path, wanted: Wanted) -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from portwright.host.credentials import redact
 from portwright.host.textfile import read_text
@@ -24,7 +25,7 @@ _SHORT = {
     "-f": "--find-links",
 }
 _WITHOUT_EFFECT = ("--require-hashes", "--trusted-host", "--use-feature")
-_NOT_FOLLOWED = ("--no-binary", "--only-binary", "--prefer-binary")
+_NOT_FOLLOWED = ("--no-binary", "--prefer-binary")
 _ADDRESS = re.compile(r"[a-z][\w+]*://|(git|hg|svn|bzr)\+|file:")
 _ARCHIVE = re.compile(r"\.(whl|zip|tar\.gz|tgz|tar\.bz2)(#.*)?$")
 
@@ -43,16 +44,29 @@ class Wanted:
     no_index: bool = False
     pre: bool = False
     requires_python: str | None = None
+    only_binary: set[str] = field(default_factory=set)
+    hashes: dict[str, set[str]] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    """For some projects, the one index that a lock file takes them from."""
+    unread: list[str] = field(default_factory=list)
+    """Sources of which only a build would tell what they need."""
     skipped: list[Skipped] = field(default_factory=list)
+
+    def note_hashes(self, name: str, text: str) -> None:
+        if found := re.findall(r"sha256\W{1,4}([0-9a-fA-F]{64})", text):
+            self.hashes.setdefault(canonicalize_name(name), set()).update(map(str.lower, found))
 
     def add(self, text: str, folder: Path = Path()) -> None:
         """A requirement, the path or address of a file, or a project's folder."""
         text = text.strip()
         if text[:1] in "\"'" and text[:1] == text[-1:]:  # cmd.exe passes single quotes on
             text = text[1:-1]
-        place, extras, marker = re.fullmatch(
-            r"(.*?)(\[[\w,. -]*\])?(\s*;\s.*)?", text, re.DOTALL
-        ).groups("")  # type: ignore[union-attr]
+        text, marker = (
+            re.split(r"(?=\s*;\s)", text, maxsplit=1)[0],
+            "".join(re.findall(r"\s*;\s.*", text)[:1]),
+        )
+        extras = "".join(re.findall(r"\[[\w,. -]*\]$", text))
+        place, text = text.removesuffix(extras), text + marker
         is_address = bool(_ADDRESS.match(place))
         is_path = (
             not is_address
@@ -61,13 +75,16 @@ class Wanted:
         )
         if not (is_address or is_path):
             self.requirements.append(parse_requirement(text))
+            if re.fullmatch(r"[\w.-]{1,200}", place) and Path(place, "pyproject.toml").is_file():
+                reason = f"{place} was looked up on the index. Write ./{place} for the folder."
+                self.skipped.append(Skipped(f"The folder {place}", reason))
         elif wheel := re.search(r"([^/\\-]+)-[^/\\]+\.whl(\?.*)?(#.*)?$", place):
             url = place if is_address else _existing(place, folder).absolute().as_uri()
             self.requirements.append(parse_requirement(f"{wheel[1]}{extras} @ {url} {marker}"))
         elif is_path and _existing(place, folder).is_dir():
             self.projects.append((_existing(place, folder), set(re.findall(r"[\w.-]+", extras))))
         else:
-            self.skipped.append(Skipped(redact(place), "Only a build would tell what it needs."))
+            self.unread.append(redact(place))
 
     def read(self, path: Path, *, constraints: bool = False, within: tuple[Path, ...] = ()) -> None:
         if not path.is_file():
@@ -81,7 +98,10 @@ class Wanted:
                 elif constraints:
                     self.constraints.append(parse_requirement(_without_options(line)))
                 else:
+                    count = len(self.requirements)
                     self.add(_without_options(line), path.parent)
+                    for requirement in self.requirements[count:] if "--hash" in line else ():
+                        self.note_hashes(requirement.name, line)
             except Failure as failure:
                 found = failure.finding
                 if found.path:
@@ -121,6 +141,8 @@ class Wanted:
             )
         elif name in ("--pre", "--no-index"):
             setattr(self, name[2:].replace("-", "_"), True)
+        elif name == "--only-binary":
+            self.only_binary.update(map(canonicalize_name, value.split(",")))
         elif name in _NOT_FOLLOWED:
             self.skipped.append(Skipped(f"{name} in {path.name}", "pip's default was followed."))
         elif name not in _WITHOUT_EFFECT:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 _SECRETS = (
-    (re.compile(r"://[^/\s]+@"), "://****@"),
+    (re.compile(r"://(?:[^/\s:@]+:(?!\d+/)\S*|[^/\s]+)@"), "://****@"),
     (re.compile(r"(://[^/\s]+/t/)[^/\s]+"), r"\1****"),  # conda's tokens
     (re.compile(r"(://[^\s?#]+\?)[^\s#\"']*=[^\s#\"']*[^\s#\"'.,:)]"), r"\1****"),
 )

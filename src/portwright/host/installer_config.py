@@ -23,6 +23,9 @@ _KEYS = (
     "proxy",
     "timeout",
     "default-timeout",
+    "constraint",
+    "only-binary",
+    "pre",
 )
 _UV_VARIABLES = {
     "UV_INDEX_URL": "index-url",
@@ -31,8 +34,10 @@ _UV_VARIABLES = {
     "UV_INDEX": "extra-index-url",
     "UV_FIND_LINKS": "find-links",
     "UV_INSECURE_HOST": "trusted-host",
+    "UV_CONSTRAINT": "constraint",
     "UV_HTTP_TIMEOUT": "timeout",
 }
+_YES = ("1", "true", "yes", "on")
 _Values = dict[str, list[str]]
 
 
@@ -47,6 +52,9 @@ class InstallerConfig:
     client_cert: str | None = None
     proxy: str | None = None
     timeout: float = 30
+    constraints: tuple[str, ...] = ()
+    only_binary: tuple[str, ...] = ()
+    pre: bool = False
 
 
 def _config_folders() -> list[Path]:
@@ -57,7 +65,11 @@ def _config_folders() -> list[Path]:
 
 
 def _words(key: str, text: str) -> list[str]:
-    return text.split() if key in ("extra-index-url", "find-links", "trusted-host") else [text]
+    return (
+        text.split()
+        if key in ("extra-index-url", "find-links", "trusted-host", "constraint")
+        else [text]
+    )
 
 
 def _pip_files() -> _Values:
@@ -140,7 +152,12 @@ def read_installer_config() -> InstallerConfig:
         index_url=one.get("index-url"),
         extra_index_urls=tuple(values.get("extra-index-url", ())),
         find_links=tuple(values.get("find-links", ())),
-        no_index=one.get("no-index", "").lower() in ("1", "true", "yes", "on"),
+        no_index=one.get("no-index", "").lower() in _YES,
+        constraints=tuple(values.get("constraint", ())),
+        only_binary=tuple(
+            name for text in values.get("only-binary", ()) for name in text.split(",")
+        ),
+        pre=one.get("pre", "").lower() in _YES,
         trusted_hosts=tuple(values.get("trusted-host", ())),
         cert=one.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE"),
         client_cert=one.get("client-cert"),

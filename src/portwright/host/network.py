@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import ssl
 import threading
 import time
@@ -21,6 +22,8 @@ from portwright.model.findings import Failure
 
 ATTEMPTS = 3
 T = TypeVar("T")
+# Else Python prints its warnings itself, beside our own account of the same.
+logging.getLogger("unearth").addHandler(logging.NullHandler())
 
 
 class Refused(Failure):

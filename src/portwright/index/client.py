@@ -39,10 +39,13 @@ def as_url(location: str) -> str:
         return Path(location).expanduser().absolute().as_uri()
     with suppress(ValueError):
         parts = urlsplit(location)
+        _ = parts.port  # raises if a password has cut the host short
         if parts.hostname in (None, "localhost") if parts.scheme == "file" else parts.hostname:
             return location
     message = redact(f"{location} is not an address that can be used.")
-    raise Failure("bad-address", message, "Check its host.")
+    raise Failure(
+        "bad-address", message, "Check its host. In a password, write / as %2F and # as %23."
+    )
 
 
 def local_path(url: str) -> Path | None:
@@ -67,13 +70,20 @@ class Index:
         *folders: Path,
         reserved: Mapping[str, Sequence[str]] | None = None,
         also: str | None = None,
+        locked: Mapping[str, str] | None = None,
     ) -> None:
-        """`reserved` has further places, each only for the projects that its pattern matches."""
+        """`reserved` has further places, each only for the projects that its pattern matches.
+
+        `locked` has the only index for some projects. The default one stands for its mirror.
+        """
         self.host, config = host, host.network.config
         self._flat = [as_url(str(place)) for place in (*folders, *config.find_links)]
         self.urls: list[str] = []
+        default = PackageFinder().sources[0]["url"].rstrip("/")
+        own = ((name, url.rstrip("/")) for name, url in (locked or {}).items())
+        self._locked = {name: as_url(url) for name, url in own if url != default}
         if not config.no_index:
-            main = config.index_url or PackageFinder().sources[0]["url"]
+            main = config.index_url or default
             self.urls = [as_url(url).rstrip("/") for url in (main, *config.extra_index_urls)]
         self.urls += [as_url(also).rstrip("/")] if also else []
         self._reserved = {
@@ -92,13 +102,15 @@ class Index:
 
     def reserved_for(self, project: str) -> list[str]:
         matching = (v for pattern, v in self._reserved.items() if fnmatchcase(project, pattern))
+        if project in self._locked:
+            return [self._locked[project]]
         return [place for places in matching for place in places]
 
     def files(self, name: str) -> list[File]:
         project = canonicalize_name(name)
         listed: list[list[File] | None] = []
         refused: dict[str, Refused] = {}
-        for place in [*self._flat, *self.urls]:
+        for place in [] if project in self._locked else [*self._flat, *self.urls]:
             try:
                 listed.append(self._listed(place if place in self._flat else f"{place}/{project}/"))
             except Refused as refusal:

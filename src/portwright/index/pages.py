@@ -155,5 +155,6 @@ def parse_page(content: bytes, content_type: str, base: str) -> list[File] | Non
         return None
     files = list(filter(None, map(file_of, anchors.links)))
     has_others = any(link.filename.endswith((".egg", ".whl", *SUFFIXES)) for link in anchors.links)
-    is_list = files or has_others or not anchors.has_text or _EMPTY_PAGE.search(text)
+    is_blank = not anchors.has_text and "<body" in text and not re.search(r"<(script|div)", text)
+    is_list = files or has_others or is_blank or _EMPTY_PAGE.search(text)
     return files if is_list else None

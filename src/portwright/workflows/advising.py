@@ -8,14 +8,19 @@ from dataclasses import replace
 from portwright.advise.catalogue import Release
 from portwright.advise.gpu_answer import examine_with_gpu
 from portwright.advise.logs import Reading, read_log
+from portwright.advise.remedies import Question, clean
 from portwright.advise.site import Site
-from portwright.advise.wheel_causes import why_no_wheel
+from portwright.advise.wheel_causes import requires_python, series, why_no_wheel
 from portwright.cuda.variants import parse_toolkit
-from portwright.index.pages import Link, file_of
+from portwright.index.pages import Link, allows_python, file_of
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Finding, Report, Skipped
+from portwright.model.platform import Platform
+from portwright.model.target import Python
 from portwright.workflows.asking import Place, find_hardware, find_site, open_question, read_wanted
 from portwright.workflows.options import Access
+
+_OTHER_PYTHONS = range(8, 16)
 
 
 def _refused_wheels(reading: Reading, site: Site) -> Iterator[Finding]:
@@ -41,6 +46,26 @@ def _assumptions(
         yield Skipped("Telling the machine from the log", reason)
 
 
+def _unexplained(reading: Reading, question: Question) -> Iterator[Finding]:
+    """The log shows a failure, and yet the request resolves."""
+    if reading.unbuilt:
+        message = f"The log shows that the build of {series(reading.unbuilt)} failed."
+        hint = "The cause is in the build's own output, above that line."
+        yield Finding("build-failed", "error", message, hint)
+        return
+    site = replace(question.site, pip=None)
+    others = [replace(site, python=Python(minor), patch=99) for minor in _OTHER_PYTHONS]
+    others += [replace(site, platform=Platform.parse("win32"))] * (
+        site.platform.arch == "win_amd64"
+    )
+    failing = (str(other) for other in others if not clean(replace(question, site=other)))
+    where = "; ".join(failing)
+    message = f"The log shows a failure, but for {question.site} there is none today."
+    message += f" It would fail for {where}." * bool(where)
+    hint = "Give the machine's own --python, --target and --pip."
+    yield Finding("log-unexplained", "warning", message, hint)
+
+
 def explain_install(
     *requirements: Place,
     files: Sequence[Place] = (),
@@ -62,7 +87,7 @@ def explain_install(
     `target`, `remedies`, `packages`, `variants` and `outcome`.
     """
     reading = read_log(log) if log is not None else Reading()
-    site, command = find_site(
+    site, command, has_pip = find_site(
         target or reading.platform, python or reading.python, pip or reading.pip
     )
     site = replace(site, cuda=parse_toolkit(cuda)) if cuda else site
@@ -76,12 +101,16 @@ def explain_install(
     wanted = read_wanted(
         requirements or (reading.requirements if not files else ()), files, constraints
     )
+    if not allows_python(wanted.requires_python, site.version):
+        cause = requires_python(site, wanted.requires_python or "")
+        first = (*first, Finding(cause.code, "error", f"The project {cause.words}.", cause.hint))
     try:
         with open_question(wanted, site, access, progress, pre=pre or reading.pre) as question:
-            asked = bool(cuda or driver or gpus)
-            report = examine_with_gpu(
-                replace(question, python=command), hardware, asked=asked
-            ).report()
+            question = replace(question, python=command, has_pip=has_pip)
+            answer = examine_with_gpu(question, hardware, asked=bool(cuda or driver or gpus))
+            if reading.failed and not (first or answer.errors):
+                answer.findings[:0] = _unexplained(reading, question)
+            report = answer.report()
     except Failure as failure:
         if not first:
             raise
@@ -89,8 +118,6 @@ def explain_install(
     assumed = _assumptions(reading, site, target, python) if log is not None else ()
     skipped = (*assumed, *reading.skipped, *wanted.skipped, *report.skipped)
     details = dict(report.details)
-    if log is not None and not report.exit_code:
-        details["outcome"] = (
-            f"As far as the index goes, {str(details['outcome']).replace('It', 'it', 1)}"
-        )
+    if (first or log is not None) and not report.exit_code:
+        details["outcome"] = f"As far as the index goes, i{str(details['outcome'])[1:]}"
     return Report((*first, *report.findings), (), skipped, details)

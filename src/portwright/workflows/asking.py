@@ -9,20 +9,23 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from portwright.advise.catalogue import Catalogue
 from portwright.advise.remedies import Question
 from portwright.advise.site import Site
-from portwright.advise.solver import Rules
+from portwright.advise.terms import Rules
 from portwright.cuda.detect import detect_nvidia
 from portwright.cuda.variants import Hardware, parse_capability, parse_driver
 from portwright.diagnose.interpreter import VERSION, Interpreter, find_interpreter
 from portwright.formats.projects import gather
 from portwright.formats.requirements import Wanted, quoted
 from portwright.host.context import file_errors
+from portwright.host.installer_config import read_installer_config
 from portwright.host.settings import SettingsFile, SettingsStack
 from portwright.index.client import Index
 from portwright.model.events import Progress
-from portwright.model.findings import Failure
+from portwright.model.findings import Failure, Skipped
 from portwright.model.platform import Platform
 from portwright.model.target import Python
 from portwright.workflows.options import Access, open_host
@@ -74,10 +77,13 @@ def site_of(python: Interpreter) -> Site:
     )
 
 
-def find_site(target: str | None, python: Place | None, pip: str | None) -> tuple[Site, str]:
-    """The site, and how its user starts Python. The active environment fills the gaps."""
+def find_site(target: str | None, python: Place | None, pip: str | None) -> tuple[Site, str, bool]:
+    """The site, how its user starts Python, and whether that has pip.
+
+    The active environment fills the gaps."""
     text = None if python is None else str(python)
     version = described_python(text) if text and re.fullmatch(r"(cp)?[\d.]+t?", text) else None
+    has_pip = True
     if target and version:
         site = Site(Platform.parse(target), *version)
     else:
@@ -85,8 +91,10 @@ def find_site(target: str | None, python: Place | None, pip: str | None) -> tupl
         if target or (version and version[0] != site.python):
             platform = Platform.parse(target) if target else site.platform
             site = Site(platform, *(version or (site.python, 99)))
+        else:
+            has_pip = bool(site.pip or pip)
     command = quoted(text) if text and not version and not target else "python"
-    return replace(site, pip=parse_pip(pip)) if pip else site, command
+    return replace(site, pip=parse_pip(pip)) if pip else site, command, has_pip
 
 
 def find_hardware(
@@ -106,8 +114,13 @@ def read_wanted(
 ) -> Wanted:
     with file_errors(Path()):
         wanted = gather(map(str, requirements), map(Path, files))
-        for path in constraints:
+        config = read_installer_config()
+        for path in (*constraints, *(c for c in config.constraints if "://" not in c)):
             wanted.read(Path(path), constraints=True)
+    wanted.pre |= config.pre
+    wanted.only_binary.update(map(canonicalize_name, config.only_binary))
+    reason = "Only a build would tell what it needs."
+    wanted.skipped += (Skipped(source, reason) for source in wanted.unread)
     if not wanted.requirements:
         cause = f" {wanted.skipped[0].what}: {wanted.skipped[0].reason}" if wanted.skipped else ""
         hint = "Give a requirement such as 'numpy>=2', or a file of them with -r."
@@ -143,10 +156,15 @@ def open_question(
     with open_host(access, progress, builds=False) as host:
         options = {"variant-indexes": access.variant_indexes} if access.variant_indexes else None
         reserved = SettingsStack(options, SettingsFile.find(Path.cwd())).resolve().variant_indexes
-        catalogue = Catalogue(Index(host, reserved=reserved))
+        catalogue = Catalogue(Index(host, reserved=reserved, locked=wanted.sources))
+        for constraint in wanted.constraints:
+            catalogue.give(constraint)
+        site = replace(site, only_binary=frozenset(wanted.only_binary))
         others = {
             url: Catalogue(Index(host, reserved=reserved, also=url)) for url in access.other_indexes
         }
-        rules = Rules(pre=pre or wanted.pre, constraints=tuple(wanted.constraints))
+        rules = Rules(
+            pre=pre or wanted.pre, constraints=tuple(wanted.constraints), hashes=wanted.hashes
+        )
         roots = tuple(wanted.requirements)
         yield Question(catalogue, site, roots, rules, "python", _pip_options(access), others)

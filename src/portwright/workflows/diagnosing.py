@@ -71,7 +71,8 @@ def _with_availability(report: Report, python: Interpreter, access: Access | Non
     if not declared and any(f.code == "unknown-package" for f in answer.findings):
         return report  # modules are often named unlike their packages
     if not answer.exit_code:
-        command = f"{quoted(python.executable)} -m pip install {quoted(declared or module)}"
+        start = "{} -m pip install" if "pip" in python.installed else "uv pip install --python {}"
+        command = f"{start.format(quoted(python.executable))} {quoted(declared or module)}"
         caution = ", if the package of that name is the one that has this module"
         finding = replace(finding, hint=f"Install it with `{command}`{caution * (not declared)}.")
     details = {**report.details, "remedies": answer.details["remedies"]}

@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from portwright.advise.answer import Answer
-from portwright.advise.handover import installer_command, installer_variables, pins_of
+from portwright.advise.handover import installer_command, installer_variables, pins_of, with_hashes
 from portwright.advise.selection import select
 from portwright.cuda.variants import parse_toolkit
 from portwright.diagnose.interpreter import Interpreter, find_interpreter
@@ -94,27 +94,33 @@ def install_packages(
         find_hardware(site, driver, gpus, detect=True),
         read_wanted(requirements, files, constraints),
     )
-    if wanted.projects or any("build" in item.reason for item in wanted.skipped):
+    if wanted.projects or wanted.unread:
         hint = "Install its requirements with Portwright, and then the project with pip."
-        raise Failure("bad-requirement", "A folder or a bare address can't be installed.", hint)
+        raise Failure("bad-requirement", "A folder or a repository can't be installed.", hint)
     with open_question(wanted, site, access, progress, pre=pre) as question:
         rules = replace(question.rules, installed=interpreter.installed)
-        answer = select(
-            replace(question, rules=rules, python=quoted(interpreter.executable)), hardware
-        )
+        python, has_pip = quoted(interpreter.executable), "pip" in interpreter.installed
+        answer = select(replace(question, rules=rules, python=python, has_pip=has_pip), hardware)
         report = answer.report()
         report = replace(report, skipped=(*wanted.skipped, *report.skipped))
         if answer.errors or answer.solution is None:
             return replace(report, details={**report.details, "pins": [], "command": None})
         host, pins = question.catalogue.index.host, pins_of(answer.question, answer.solution)
         config = host.network.config
-        command = [*start, *["--no-index"] * (config.no_index or host.network.offline), *pins]
-        shown = " ".join(quoted(redact(word)) for word in command)
+        start += ["--no-index"] * (config.no_index or host.network.offline)
+        shown = " ".join(quoted(redact(word)) for word in (*start, *pins))
         outcome, fault = f"It would run: {shown}", None
-        if not dry_run:
+        if not pins:
+            outcome = "No requirement applies to this machine."
+        elif not dry_run:
             variables = installer_variables(config, _reserved_folders(answer, interpreter))
             host.step(shown)
-            fault = _hand_over(host, command, variables) or _check_result(answer, interpreter)
+            with host.cache.scratch() as scratch:
+                hashed = scratch / "requirements.txt"
+                if wanted.hashes:
+                    hashed.write_text(with_hashes(answer.question, answer.solution, pins), "utf-8")
+                command = [*start, *(["-r", str(hashed)] if wanted.hashes else pins)]
+                fault = _hand_over(host, command, variables) or _check_result(answer, interpreter)
             done = str(report.details["outcome"]).replace("It installs", "Installed", 1)
             outcome = "It was not installed." if fault else done
     details = {"pins": list(map(redact, pins)), "command": shown, "outcome": outcome}

@@ -9,7 +9,7 @@ from portwright.advise.causes import explain_blocker
 from portwright.advise.grid import Cell, cells
 from portwright.advise.remedies import Question
 from portwright.advise.site import Site
-from portwright.advise.solver import Blocker, restated
+from portwright.advise.terms import Blocker, restated
 from portwright.advise.wheel_causes import series
 from portwright.host.credentials import redact
 from portwright.model.events import Progress
@@ -51,7 +51,7 @@ def _gate(grid: Sequence[Cell], platform: str, pythons: Sequence[str]) -> Iterat
             f"{platform} with Python {series(c.python for c in same)}",
         )
         hint = (
-            f"`portwright why --target {platform} --python {same[-1].python}` says what would work."
+            f"Ask `portwright why` the same, with --target {platform} --python {same[-1].python}."
         )
         if installs:
             message = f"Only an older release installs on {where}. {obstacle.message}"
