@@ -13,6 +13,11 @@ from portwright.cuda.toolkits import Toolkit
 from portwright.cuda.variants import CPU, Hardware, agree, describe, is_runtime, toolkit_in
 from portwright.model.findings import Finding, Skipped
 
+GPUS_UNREAD = Skipped(
+    "Each wheel's own list of GPUs",
+    "Wheels may drop a GPU before the toolkit does; `portwright audit` reads theirs.",
+)
+
 
 def toolkits_of(question: Question, solution: Solution) -> dict[str, Toolkit]:
     """The packages of a solution that are built for a GPU."""
@@ -96,6 +101,5 @@ def examine_with_gpu(question: Question, hardware: Hardware | None, *, asked: bo
             Finding("no-cuda-build", "note" if asked else "error", message, hint)
         )
     if hardware and hardware.capabilities and any(build.toolkit for build in builds):
-        reason = "Wheels may drop a GPU before the toolkit does; `portwright audit` reads theirs."
-        answer.skipped.append(Skipped("Each wheel's own list of GPUs", reason))
+        answer.skipped.append(GPUS_UNREAD)
     return answer

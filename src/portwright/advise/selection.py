@@ -11,7 +11,7 @@ from portwright.advise.answer import Answer, examine
 from portwright.advise.builds import Build, best_build, for_toolkit, list_builds
 from portwright.advise.catalogue import by_name
 from portwright.advise.causes import explain_blocker
-from portwright.advise.gpu_answer import examine_with_gpu, toolkits_of
+from portwright.advise.gpu_answer import GPUS_UNREAD, examine_with_gpu, toolkits_of
 from portwright.advise.remedies import Question, exact, pinned
 from portwright.advise.terms import Blocker, Solution
 from portwright.advise.wheel_causes import series
@@ -148,6 +148,7 @@ def _select(question: Question, hardware: Hardware | None) -> Answer:
         message = f"{start} {series(unused)} brings CUDA's libraries all the same."
         finding = replace(finding, message=message)
     answer.findings.insert(0, finding)
+    answer.skipped += [GPUS_UNREAD] if best[0] and hardware and hardware.capabilities else []
     return answer
 
 

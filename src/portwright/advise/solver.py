@@ -7,6 +7,7 @@ memoised search. That gives the chain to the blocker, and leaves resolvelib only
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -182,24 +183,34 @@ class Solver:
         if self._is_other_variant(choice):
             return Blocker("cuda", requirement, (), choice)
         needed = self.dependencies(choice, extras_of(requirement))
-        firsts = [next(self.options(r.name, self.constrained(r)), None) for r in needed]
         # One with no file at all is found without going any deeper.
-        hopeless = [r for r, first in zip(needed, firsts, strict=True) if not first]
-        if not hopeless:
-            self.catalogue.read_ahead(filter(None, firsts))
+        hopeless = [
+            r for r, first in zip(needed, self._first_choices(needed), strict=True) if not first
+        ]
         blocker = next(filter(None, map(self.blocker, hopeless or needed)), None)
         return blocker and replace(
             blocker, chain=(label(choice, requirement.extras), *blocker.chain)
         )
 
+    def _first_choices(self, needed: Sequence[Requirement]) -> list[Choice | None]:
+        """If each has one, their metadata starts to download."""
+        firsts = [next(self.options(r.name, self.constrained(r)), None) for r in needed]
+        self.catalogue.read_ahead(filter(None, firsts) if all(firsts) else ())
+        return firsts
+
     def viable(self, requirement: Requirement) -> Iterator[Choice]:
         name, specifier = requirement.name, self.constrained(requirement)
-        ahead = self.options(name, specifier)
+        ahead, further = self.options(name, specifier), self.options(name, specifier)
         for number, choice in enumerate(islice(self.options(name, specifier), MAX_RELEASES)):
             if number == _SLOW:
                 self.catalogue.announce(name)
+                further = islice(further, _SLOW + _AHEAD, None)
             if number:
-                self.catalogue.read_ahead(islice(ahead, _AHEAD if number == 1 else 1))
+                self.catalogue.read_ahead(islice(ahead, {1: _AHEAD, _SLOW: _AHEAD}.get(number, 1)))
+            # On a long way back, each release tends to need another release of something else.
+            for later in islice(further, int(number >= _SLOW)):
+                with suppress(Failure):
+                    self._first_choices(self.dependencies(later, extras_of(requirement)))
             if not self.obstacle(requirement, choice):
                 yield choice
 

@@ -121,7 +121,7 @@ def read_wanted(
     wanted.only_binary.update(map(canonicalize_name, config.only_binary))
     reason = "Only a build would tell what it needs."
     wanted.skipped += (Skipped(source, reason) for source in wanted.unread)
-    if not wanted.requirements:
+    if not wanted.requirements and (wanted.unread or not (requirements or files)):
         cause = f" {wanted.skipped[0].what}: {wanted.skipped[0].reason}" if wanted.skipped else ""
         hint = "Give a requirement such as 'numpy>=2', or a file of them with -r."
         raise Failure("bad-requirement", f"There is no requirement to look at.{cause}", hint)
