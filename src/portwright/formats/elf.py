@@ -1,7 +1,7 @@
 """Linux executables and shared libraries, read through their segments as the loader does.
 
-pyelftools is the oracle in the tests. It is not used here because it takes a hundred times as
-long over a symbol table.
+pyelftools is the oracle in the tests. It is not used here because it takes over ten times as
+long on a symbol table.
 """
 
 from __future__ import annotations

@@ -45,12 +45,10 @@ def _note(obstacle: _Entry) -> str:
     last = obstacle["last_wheel"]
     if obstacle["code"] in _THE_SAME_EVERYWHERE:
         return str(obstacle["message"])
-    if obstacle["code"] == "requires-python":
-        return f"{package} allows this Python " + (
-            f"only up to {last}" if last else "in no version"
-        )
     if last:
         return f"{package} has a wheel here only up to {last}"
+    if obstacle["code"] == "requires-python":
+        return f"{package} doesn't allow this Python"
     return f"{package} has never had a wheel here"
 
 
