@@ -12,7 +12,7 @@ from pathlib import Path
 from corpus import CORPUS, fetch_wheel
 from measuring import cost
 
-REPEATS = 7
+REPEATS = 9
 INFLATE = r"""
 import re, sys, zipfile
 with zipfile.ZipFile(sys.argv[1]) as wheel:

@@ -56,7 +56,7 @@ def _interrupt(*_: object) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # imports and index pages make many objects, and little garbage
+    gc.set_threshold(500_000)  # imports and index pages make many objects, and little garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows has a narrow code page
             stream.reconfigure(errors="backslashreplace")

@@ -112,6 +112,8 @@ def zip_members(
     path: Path, opened: zipfile.ZipFile | None = None, *, links: bool
 ) -> Iterator[Member]:
     """Installers write a wheel's links as small files, so only other zip files have `links`."""
+    # Once glibc has freed a block this large, it reuses memory instead of mapping it anew.
+    bytes(_AT_ONCE + _CHUNK)
     with opened or open_zip(path) as zip_:
         for info in zip_.infolist():
             name, chunks = info.filename, _zipped(zip_, info)
