@@ -87,6 +87,7 @@ def test_a_build_that_cannot_run_is_refused(page):
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.installer
 def test_the_installer_gets_those_builds_and_nothing_else_from_the_variant_index(
     page, environment, installer
 ):
@@ -101,6 +102,7 @@ def test_the_installer_gets_those_builds_and_nothing_else_from_the_variant_index
     assert installed(environment) == ["dep-1.0", "lib-2.0"]
 
 
+@pytest.mark.installer
 def test_dependencies_that_are_there_stay(releases, environment):
     releases.wheel("dep", "1.0")
     install_packages("dep", python=environment)
@@ -160,6 +162,7 @@ def test_packages_that_share_no_toolkit_each_get_their_own(releases, page):
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.installer
 def test_hashes_are_checked(releases, environment, tmp_path, installer):
     good = hashlib.sha256(make_wheel(tmp_path / "links", "own").read_bytes()).hexdigest()
     releases.wheel("listed", "1.0")

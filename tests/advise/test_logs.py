@@ -40,6 +40,7 @@ def output(installer, *args):
         (["one", "base==2"], "version-conflict"),
     ],
 )
+@pytest.mark.installer
 def test_what_the_installers_print(releases, installer, asked, code):
     releases.wheel("leaf", "1.0", "py3-none-win_amd64")
     releases.wheel("app", "1.0", requires=["leaf"])
@@ -50,6 +51,7 @@ def test_what_the_installers_print(releases, installer, asked, code):
     assert [finding.code for finding in result.findings] == [code]
 
 
+@pytest.mark.installer
 def test_a_log_of_an_index_that_was_down(releases, server):
     releases.wheel("lib", "1.0")
     with type(server)(server.folder) as closed:
