@@ -18,6 +18,7 @@ from portwright.advise.remedies import (
     Remedy,
     clean,
     find_remedies,
+    prepare_remedies,
     remedy,
     root_of,
 )
@@ -200,6 +201,8 @@ def _without_extras(question: Question) -> Iterator[Remedy | None]:
 def examine(question: Question, *, guess: bool = True, remedies: bool = True) -> Answer:
     solver, answer = question.solver(), Answer(question)
     cause, stricter = None, question
+    if remedies:
+        prepare_remedies(question)
     if isinstance(found := solver.solve(), Blocker):
         blockers = [
             found,

@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from portwright.advise.catalogue import Catalogue, by_name
 from portwright.advise.causes import is_strong_match, likely_meant, versions_named
-from portwright.advise.site import REFUSES_MALFORMED, Site
+from portwright.advise.site import KNOWS_EVERY_TAG, REFUSES_MALFORMED, Site
 from portwright.advise.solver import Solver
 from portwright.advise.terms import Blocker, Rules, Solution, restated
 from portwright.cuda.variants import toolkit_in
@@ -305,6 +307,7 @@ def _building(question: Question, cause: Finding) -> Iterator[Remedy | None]:
 
 
 _Search = Callable[[Question, Finding], Iterator[Remedy | None]]
+_OF_THE_PLATFORM = ("no-wheel-for-os", "no-wheel-for-libc", "needs-64-bit", "system-too-old")
 _SITE_IS_NOT_IT = (
     "unknown-package",
     "no-such-release",
@@ -316,13 +319,26 @@ _SITE_IS_NOT_IT = (
 )
 
 
+def prepare_remedies(question: Question) -> None:
+    """An old pip will likely be the cause, so start to fetch what its remedies will read."""
+    if question.site.has_pip(KNOWS_EVERY_TAG):
+        return
+    solver, current = question.solver(), replace(question, site=replace(question.site, pip=None))
+    Memo[None, object](lambda _: clean(current)).start(None)
+    for root in (root for root in solver.roots[:3] if not root.url):
+        wheels = (choice for choice in solver.options(root.name, SpecifierSet()) if choice.is_wheel)
+        question.catalogue.read_ahead(islice(wheels, 1))
+
+
 def find_remedies(question: Question, cause: Finding, *, versions: bool = True) -> list[Remedy]:
     """The searches spend their time waiting for the index, so they run side by side."""
     search = Memo[_Search, list[Remedy]](lambda way: list(filter(None, way(question, cause))))
     small = [_newer_pip, _other_name, _other_index, *[_other_versions] * versions]
     moving = cause.code not in _SITE_IS_NOT_IT
     last_resort = cause.code in ("pip-too-old", "version-conflict")
-    for way in (*small, *[_other_python] * (moving and not last_resort)):
+    # Another Python seldom mends these.
+    likely = _other_platform if cause.code in _OF_THE_PLATFORM else _other_python
+    for way in (*small, *[likely] * (moving and not last_resort)):
         search.start(way)
     found = [remedy for way in small for remedy in search(way)]
     if moving and not (found and last_resort):
