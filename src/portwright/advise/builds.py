@@ -74,7 +74,7 @@ def _by_name(solver: Solver, root: Requirement, wanted: Toolkit | None) -> Itera
         if wanted and wanted[1:]
         else []
     )
-    solver.catalogue.look_ahead(names)
+    solver.catalogue.look_ahead([*names, f"{stem}-gpu"])
     for name in (name for name in names if name != root.name.lower()):
         sibling = restated(Requirement(name), root.specifier, ())
         versions = tuple(
@@ -82,6 +82,10 @@ def _by_name(solver: Solver, root: Requirement, wanted: Toolkit | None) -> Itera
         )
         if versions and (toolkit := toolkit_in(name)):
             yield Build(sibling, toolkit, versions, root.name)
+    # This suffix names no toolkit, so that must come from the project's own needs or extras.
+    if (gpu := restated(Requirement(f"{stem}-gpu"), root.specifier, ())).name != root.name.lower():
+        for build in (*_by_version(solver, gpu), *_by_extra(solver, gpu)):
+            yield replace(build, renames=root.name)
 
 
 def list_builds(question: Question, *, siblings: bool) -> list[Build]:
