@@ -17,6 +17,7 @@ from packaging.tags import Tag
 from portwright.advise.catalogue import Release
 from portwright.advise.site import Site, first_pip
 from portwright.index.pages import File, allows_python
+from portwright.loader.clean_linux import dotted
 from portwright.model.platform import RECENT, Platform
 
 
@@ -41,10 +42,6 @@ _ASK = "Ask its makers for one."
 def series(words: Iterable[str], last: str = "and") -> str:
     *others, final = list(dict.fromkeys(words)) or ["nothing"]
     return f"{', '.join(others)} {last} {final}" if others else final
-
-
-def _dotted(numbers: Sequence[int]) -> str:
-    return ".".join(map(str, numbers))
 
 
 def _platforms(entries: Sequence[_Entry]) -> list[Platform]:
@@ -110,7 +107,7 @@ def _floor(site: Site, entries: Sequence[_Entry]) -> Cause:
     platform, oldest = site.platform, min(p.version or (0, 0) for p in _platforms(entries))
     name = platform.libc or "macOS"
     own = platform.version or RECENT[platform.libc]
-    words = f"needs {name} {_dotted(oldest)} or later, and the target has {_dotted(own)}"
+    words = f"needs {name} {dotted(oldest)} or later, and the target has {dotted(own)}"
     hint = "Use a newer system or container, or an older release."
     return Cause(
         "system-too-old", words, hint + " glibc can't be upgraded alone." * (name == "glibc")
@@ -120,8 +117,8 @@ def _floor(site: Site, entries: Sequence[_Entry]) -> Cause:
 def _pip(site: Site, entries: Sequence[_Entry]) -> Cause:
     needed, kind = min(first_pip(entry.tag, site.python) for entry in entries)
     words = (
-        f"has wheels for this platform, but pip {_dotted(site.pip or ())} is too old to see them: "
-        f"{kind} tags need pip {_dotted(needed)} or later"
+        f"has wheels for this platform, but pip {dotted(site.pip or ())} is too old to see them: "
+        f"{kind} tags need pip {dotted(needed)} or later"
     )
     return Cause("pip-too-old", words, "Upgrade pip.")
 
