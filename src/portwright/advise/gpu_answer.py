@@ -89,9 +89,15 @@ def examine_with_gpu(question: Question, hardware: Hardware | None, *, asked: bo
         first = remedy(f"To get the build for {describe(wanted)}", answer.question)
     answer.remedies[:0] = filter(None, [first])
     if wanted and builds and answer.solution and not toolkits_of(answer.question, answer.solution):
-        message = f"There is no build for {describe(wanted)}, so only the CPU would be used."
+        message = f"No build listed is for {describe(wanted)}, so only the CPU would be used."
         answer.findings.insert(
-            0, Finding("no-cuda-build", "error", message, "Choose another --cuda.")
+            0,
+            Finding(
+                "no-cuda-build",
+                "error",
+                message,
+                "Choose another --cuda, or an older release, whose extras may differ.",
+            ),
         )
         answer.remedies = []
     if (asked or wanted) and not builds and not answer.errors:

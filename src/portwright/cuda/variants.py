@@ -42,6 +42,7 @@ def implied_toolkit(requirements: Iterable[Requirement]) -> Toolkit | None:
     for requirement in requirements:
         name = canonicalize_name(requirement.name)
         pins = [s.version for s in requirement.specifier if s.operator == "=="]
+        pins += (s.version.rpartition(".")[0] for s in requirement.specifier if s.operator == "~=")
         if _RUNTIME.fullmatch(name) and pins and (pin := re.match(r"\d+(\.\d+)?", pins[0])):
             found.append(numbers(pin[0]))
         elif suffix := re.fullmatch(r"nvidia-[a-z-]+-cu(\d\d)", name):
