@@ -8,9 +8,10 @@ aliases of the functions for `double`.
 from __future__ import annotations
 
 import re
-import struct
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Mapping
 from pathlib import Path
+
+from portwright.toolchain.symbols import defined_symbols, hide_symbols
 
 _PROTOTYPE = re.compile(r"(?m)^[^#{}();\n]*?\b(\w+l)\s*\((?=[^()]*\)\s*(?:__MINGW\w+\s*)?;)")
 _IRREGULAR = {
@@ -35,45 +36,6 @@ _X87_FABS = re.compile(r"#if defined\(__arm__\).*(\n +return __builtin_fabs)")
 _STDIO = ("stdio.h", "stdlib.h", "wchar.h", "inttypes.h", "swprintf.inl")
 
 
-def _members(archive: bytearray) -> Iterator[tuple[int, int]]:
-    position = 8
-    while position < len(archive):
-        size = int(archive[position + 48 : position + 58])
-        yield position + 60, size
-        position += 60 + size + size % 2
-
-
-def _index(archive: bytearray) -> Iterator[tuple[int, bytes]]:
-    """The place and text of each name in an archive's first member."""
-    start, size = next(_members(archive))
-    position = start + 4 + 4 * int.from_bytes(archive[start : start + 4])
-    for name in bytes(archive[position : start + size]).split(b"\0"):
-        yield position, name
-        position += len(name) + 1
-
-
-def _symbols(archive: bytearray, start: int) -> Iterator[tuple[int, bytes]]:
-    """The same for the external symbols of a COFF object."""
-    table, count = struct.unpack_from("<II", archive, start + 8)
-    position, strings = start + table, start + table + 18 * count
-    while position < strings:
-        short, long, kind, extra = struct.unpack_from("<II8xBB", archive, position)
-        if kind == 2:
-            place = position if short else strings + long
-            end = archive.index(0, place)
-            yield place, bytes(archive[place : min(end, place + 8) if short else end])
-        position += 18 * (1 + extra)
-
-
-def _rename(archive: bytearray, names: Set[str]) -> None:
-    """By the first letter alone, so that nothing moves."""
-    objects = (start for start, _ in _members(archive) if archive[start : start + 2] == b"\x64\x86")
-    found = [*_index(archive), *(each for start in objects for each in _symbols(archive, start))]
-    for place, name in found:
-        if name.decode("latin-1") in names:
-            archive[place] = ord("Q") if name[:1] == b"_" else name.upper()[0]
-
-
 def _mend_headers(include: Path) -> None:
     for name in _STDIO:
         text = (include / name).read_text("latin-1")
@@ -96,12 +58,10 @@ def narrow_long_double(sysroot: Path) -> dict[Path, str]:
     of_c = {name: name[:-1] for name in _PROTOTYPE.findall(lines)} | _IRREGULAR
     added = {}
     for name in ("libmingwex.a", "libstdc++.a", "libucrt.a", "libmsvcrt.a"):
-        archive = bytearray((library := sysroot / "lib" / name).read_bytes())
-        matches = (_OF_CXX.fullmatch(each.decode("latin-1")) for _, each in _index(archive))
+        matches = map(_OF_CXX.fullmatch, defined_symbols(library := sysroot / "lib" / name))
         of_cxx = {match[0]: f"{match[1]}d{match[2]}" for match in matches if match} | _HASH
         # The last two import from Microsoft's runtime, but for one function.
-        _rename(archive, {"nexttowardf"} if "crt" in name else {*of_c, *of_cxx})
-        library.write_bytes(archive)
+        hide_symbols(library, {"nexttowardf"} if "crt" in name else {*of_c, *of_cxx})
         if "crt" not in name:
             added[library] = _aliases(of_cxx if "++" in name else of_c)
     return added

@@ -16,13 +16,15 @@ from portwright.toolchain import mingw_arm64
 from portwright.toolchain.llvm import fetch_llvm, run_tool
 from portwright.toolchain.long_double import narrow_long_double
 from portwright.toolchain.pins import entry_name, unpack_pinned
+from portwright.toolchain.symbols import hide_symbols
 from portwright.toolchain.zig import Run, Zig, fetch_zig
 
 _X86_64 = "x86_64-w64-mingw32"
 LAYOUT = "2"
 """Raise this when a change here alters what is unpacked."""
 _EXTRA_HEADERS = Path(__file__).parent / "on_target/include"
-_SUPPORT = Path(__file__).parent / "on_target/msvc_support.c"
+_COMPLEX = Path(__file__).parent / "on_target/complex.c"
+_SUPPORT = (Path(__file__).parent / "on_target/msvc_support.c", _COMPLEX)
 _OPENMP = {
     "Library/bin/libomp.dll": "bin/libomp.dll",
     "Library/lib/libomp.lib": "lib/libomp.dll.a",  # the name by which clang asks for it
@@ -119,12 +121,21 @@ def _add_member(host: Host, toolchain: Toolchain, library: Path, source: Path) -
     run_tool(host, program, [*command, "qcs", library.name, member], library.parent)
 
 
+def _hide_complex_functions(sysroot: Path) -> None:
+    """Ours then win, even where a project names one of these libraries first."""
+    ours = re.findall(r"(?m)^PROVIDE\((\w+)", _COMPLEX.read_text("utf-8"))
+    names = {name + suffix for name in ours for suffix in ("", "f", "l")}
+    for library in ("mingwex", "ucrt", "ucrtbase", "msvcrt"):
+        hide_symbols(sysroot / f"lib/lib{library}.a", names)
+
+
 def _install_sysroot(host: Host, toolchain: Toolchain) -> None:
     folder, llvm = toolchain.sysroot, toolchain.llvm
     if toolchain.is_arm:
         mingw_arm64.install_arm64(host, folder, llvm)
     else:
         unpack_pinned(host, "sysroot-win_amd64", folder, _place_sysroot)
+        _hide_complex_functions(folder)
         for library, source in narrow_long_double(folder).items():
             (folder.parent / "long_double.s").write_text(source, "ascii")
             _add_member(host, toolchain, library, folder.parent / "long_double.s")
@@ -132,7 +143,8 @@ def _install_sysroot(host: Host, toolchain: Toolchain) -> None:
     header = folder / "include/_mingw.h"
     header.write_bytes(re.sub(rb"(define _WIN32_WINNT) \w+", rb"\1 0x0A00", header.read_bytes()))
     shutil.copy(folder / "lib/libgcc_eh.a", folder / "lib/libgcc_s.a")
-    _add_member(host, toolchain, folder / "lib/libmsvc_support.a", _SUPPORT)
+    for member in _SUPPORT:
+        _add_member(host, toolchain, folder / "lib/libmsvc_support.a", member)
     # In the MSVC dialect projects see _MSC_VER, but these headers would take wrong branches on it.
     for root in (folder / "include", folder / "include/c++", *llvm.glob("lib/**/include")):
         for path in filter(Path.is_file, [*root.glob("*"), *root.glob("sys/*")]):
@@ -148,7 +160,8 @@ def fetch_toolchain(host: Host, platform: str = "win_amd64") -> Toolchain:
     zig = fetch_zig(host) if sys.platform == "win32" else None
     llvm = zig.folder if zig else fetch_llvm(host)
     triple, pins = (mingw_arm64.TRIPLE, "zig") if is_arm else (_X86_64, "sysroot-win_amd64")
-    name = entry_name(pins, LAYOUT + mingw_arm64.LAYOUT * is_arm, llvm.name, _SUPPORT.read_bytes())
+    sources = map(Path.read_bytes, _SUPPORT)
+    name = entry_name(pins, LAYOUT + mingw_arm64.LAYOUT * is_arm, llvm.name, *sources)
     sysroot = ensure(
         "tools",
         name.replace("zig", "sysroot-win_arm64"),
