@@ -12,11 +12,10 @@ from packaging.version import Version
 
 from portwright.advise.catalogue import Choice, Release, by_name
 from portwright.advise.causes import explain_blocker, explain_compiling, explain_passing_over
+from portwright.advise.question import Question, clean
 from portwright.advise.remedies import (
     GO_BACK,
-    Question,
     Remedy,
-    clean,
     find_remedies,
     prepare_remedies,
     remedy,
@@ -24,8 +23,9 @@ from portwright.advise.remedies import (
 )
 from portwright.advise.solver import Solver
 from portwright.advise.terms import Blocker, Pin, Solution, extras_of, restated
-from portwright.advise.wheel_causes import series, yanked
+from portwright.advise.wheel_causes import yanked
 from portwright.model.findings import Finding, Report, Skipped
+from portwright.model.wording import dotted, series
 
 _MAX_CAUSES = 8
 _ORDINARY = ("requires-python", "version-conflict", "no-cuda-build")
@@ -62,7 +62,7 @@ class Answer:
             "target": {
                 "platform": str(site.platform),
                 "python": str(site.python),
-                "pip": site.pip and ".".join(map(str, site.pip)),
+                "pip": site.pip and dotted(site.pip),
             },
             "variants": self.variants,
             "remedies": list(map(asdict, self.remedies)),
@@ -226,10 +226,8 @@ def examine(question: Question, *, guess: bool = True, remedies: bool = True) ->
                 and not cause
                 and (newest := newest_allowed(solver, own[0]))
             ):
-                cause, stricter = (
-                    reason,
-                    question.having(restated(own[0], f">={newest.version.public}")),
-                )
+                cause = reason
+                stricter = question.having(restated(own[0], f">={newest.version.public}"))
         answer.findings += _oddities(solver, found)
         answer.skipped += _unread(solver, found)
     if remedies and answer.errors:

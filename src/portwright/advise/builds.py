@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from portwright.advise.catalogue import by_name
-from portwright.advise.remedies import Question, clean
+from portwright.advise.question import Question, clean
 from portwright.advise.solver import Solver
 from portwright.advise.terms import Blocker, Solution, restated
 from portwright.cuda.toolkits import Toolkit, known_majors

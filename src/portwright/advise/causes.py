@@ -16,10 +16,11 @@ from portwright.advise.catalogue import Release
 from portwright.advise.site import KNOWS_EVERY_TAG
 from portwright.advise.solver import Solver
 from portwright.advise.terms import Blocker, Pin, restated
-from portwright.advise.wheel_causes import Cause, requires_python, series, why_no_wheel
+from portwright.advise.wheel_causes import Cause, requires_python, why_no_wheel
 from portwright.cuda.variants import describe
 from portwright.index.names import similar_names
 from portwright.model.findings import Failure, Finding
+from portwright.model.wording import series
 
 _SIMILAR_LOOKED_AT, _LONG_ENOUGH = 24, 6
 _LOOSEN = "Loosen one of those requirements, or use separate environments."

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from portwright.advise.answer import Answer, examine
 from portwright.advise.builds import Build, best_build, for_toolkit, list_builds
-from portwright.advise.remedies import Question, Remedy, exact, remedy
+from portwright.advise.question import Question, exact
+from portwright.advise.remedies import Remedy, remedy
 from portwright.advise.terms import Solution, restated
 from portwright.cuda.toolkits import Toolkit
 from portwright.cuda.variants import CPU, Hardware, agree, describe, is_runtime, toolkit_in

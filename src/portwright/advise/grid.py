@@ -13,7 +13,8 @@ from packaging.version import Version
 from portwright.advise.answer import fallbacks
 from portwright.advise.catalogue import by_name
 from portwright.advise.causes import explain_blocker, explain_compiling
-from portwright.advise.remedies import Question, root_of
+from portwright.advise.question import Question
+from portwright.advise.remedies import root_of
 from portwright.advise.site import Site
 from portwright.advise.solver import Solver
 from portwright.advise.terms import Blocker

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from portwright.advise.remedies import Question
+from portwright.advise.question import Question
 from portwright.advise.terms import Solution
 from portwright.host.installer_config import InstallerConfig
 from portwright.model.findings import Failure

@@ -12,7 +12,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from portwright.advise.catalogue import Choice, by_name
-from portwright.advise.terms import Blocker, Key, extras_of, is_pinned, restated
+from portwright.advise.terms import Blocker, Key, extras_of, restated
+from portwright.index.pages import is_pinned
 
 if TYPE_CHECKING:
     from resolvelib.structs import RequirementInformation

@@ -12,12 +12,12 @@ from portwright.advise.builds import Build, best_build, for_toolkit, list_builds
 from portwright.advise.catalogue import by_name
 from portwright.advise.causes import explain_blocker
 from portwright.advise.gpu_answer import GPUS_UNREAD, examine_with_gpu, toolkits_of
-from portwright.advise.remedies import Question, exact, pinned
+from portwright.advise.question import Question, exact, pinned
 from portwright.advise.terms import Blocker, Solution
-from portwright.advise.wheel_causes import series
 from portwright.cuda.toolkits import Toolkit
 from portwright.cuda.variants import CPU, OTHER, Hardware, describe, implied_toolkit, toolkit_in
 from portwright.model.findings import Finding
+from portwright.model.wording import series
 
 
 def _passed_over(

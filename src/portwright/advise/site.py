@@ -13,6 +13,7 @@ from portwright.cuda.toolkits import Toolkit
 from portwright.model.pips import Pip, first_pip
 from portwright.model.platform import Platform
 from portwright.model.target import Python, Target
+from portwright.model.wording import dotted
 
 READS_REQUIRES_PYTHON, READS_YANKED, CHECKS_METADATA = (9, 0), (19, 2), (20, 3)
 YANKED_NEEDS_PIN, REFUSES_MALFORMED, TAKES_LONE_PRERELEASE = (22, 0), (24, 1), (26, 0)
@@ -88,7 +89,7 @@ class Site:
     @property
     def system(self) -> str:
         platform = self.platform
-        version = "{}.{}".format(*platform.version) if platform.version else ""
+        version = dotted(platform.version) if platform.version else ""
         if platform.system == "Linux":
             libc = (
                 f" with {platform.libc} {version}".rstrip()

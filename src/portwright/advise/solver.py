@@ -20,21 +20,11 @@ from portwright.advise import site as pips
 from portwright.advise.catalogue import Catalogue, Choice, Release, best_file, by_name
 from portwright.advise.resolving import resolve
 from portwright.advise.site import Site
-from portwright.advise.terms import (
-    Blocker,
-    Key,
-    Pin,
-    Rules,
-    Solution,
-    extras_of,
-    is_pinned,
-    label,
-    restated,
-)
+from portwright.advise.terms import Blocker, Key, Pin, Rules, Solution, extras_of, label, restated
 from portwright.cuda.toolkits import Toolkit
 from portwright.cuda.variants import agree, implied_toolkit, toolkit_in
 from portwright.formats.metadata import Metadata
-from portwright.index.pages import allows_python
+from portwright.index.pages import allows_python, is_pinned
 from portwright.model.findings import Failure
 
 MAX_RELEASES, _AHEAD, _SLOW = 3000, 12, 50

@@ -73,10 +73,6 @@ def restated(
     )
 
 
-def is_pinned(specifier: SpecifierSet) -> bool:
-    return any(s.operator in ("==", "===") and "*" not in s.version for s in specifier)
-
-
 def label(choice: Choice, extras: Iterable[str]) -> str:
     listed = ",".join(sorted(extras))
     return f"{choice.release.name}{f'[{listed}]' if listed else ''} {choice.release.version}"

@@ -7,7 +7,7 @@ that leaves none is the cause.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -17,8 +17,8 @@ from packaging.tags import Tag
 from portwright.advise.catalogue import Release
 from portwright.advise.site import Site
 from portwright.index.pages import File, allows_python
-from portwright.loader.clean_linux import dotted
 from portwright.model.platform import RECENT, Platform
+from portwright.model.wording import dotted, series
 
 
 class Cause(NamedTuple):
@@ -37,11 +37,6 @@ class _Entry(NamedTuple):
 _Step = tuple[Callable[[_Entry], bool], Callable[[Sequence[_Entry]], Cause]]
 _platform = cache(Platform.of_tag)
 _ASK = "Ask its makers for one."
-
-
-def series(words: Iterable[str], last: str = "and") -> str:
-    *others, final = list(dict.fromkeys(words)) or ["nothing"]
-    return f"{', '.join(others)} {last} {final}" if others else final
 
 
 def _platforms(entries: Sequence[_Entry]) -> list[Platform]:

@@ -9,10 +9,11 @@ from portwright.audit.subject import SYSTEMS, Subject, is_module
 from portwright.audit.verdict import Verdict
 from portwright.formats.binary import Binary
 from portwright.loader.clean_linux import libc_of
-from portwright.loader.faults import listing
+from portwright.loader.faults import damaged
 from portwright.loader.files import File
 from portwright.model.findings import Skipped
 from portwright.model.platform import Platform
+from portwright.model.wording import listing
 
 
 def _platform(binary: Binary) -> str:
@@ -82,8 +83,7 @@ def check_architecture(loading: Loading, verdict: Verdict) -> None:
     subject = loading.subject
     for file in subject.files:
         if file.damage:
-            message = f"{file.name} is damaged, or is not a binary: {file.damage}."
-            verdict.add("bad-binary", "error", message, "Download or build it again.", file.path)
+            verdict.findings.append(damaged(file, "Download or build it again."))
     if subject.claims_any:
         _check_any(subject, verdict)
     elif subject.platforms:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from portwright.audit.subject import Subject
 from portwright.audit.verdict import Verdict
-from portwright.loader.faults import listing
 from portwright.model.findings import Skipped
+from portwright.model.wording import listing
 
 _ON_EVERY_CPU = 2
 """Windows 11 and RHEL 9 ask for this level themselves."""

@@ -5,18 +5,16 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from portwright.audit.loading import PYTHON, Loading
+from portwright.audit.loading import ON_EVERY_MACHINE, Loading
 from portwright.audit.subject import is_module
 from portwright.audit.verdict import Verdict
-from portwright.loader import linux, windows
 from portwright.loader.clean_windows import comes_with_python
-from portwright.loader.faults import distinct, link_fault, listing, symbol_fault, undefined
+from portwright.loader.faults import distinct, link_fault, symbol_fault, undefined
 from portwright.loader.files import File
 from portwright.loader.graph import Link
 from portwright.loader.origins import origin_of
 from portwright.model.findings import Finding, Skipped
-
-_ON_EVERY_MACHINE = (None, PYTHON, windows.SYSTEM, linux.SYSTEM)
+from portwright.model.wording import listing
 
 
 def _weighed(loading: Loading, link: Link, finding: Finding, has_entries: bool) -> Finding:
@@ -127,7 +125,7 @@ def _list_needs(loading: Loading, verdict: Verdict) -> None:
         if link.missing and not link.unusable:
             origin = origin_of(name)
             sources.setdefault(origin.source if origin else "", {}).setdefault(name.lower(), name)
-        elif link.supplier and link.supplier not in _ON_EVERY_MACHINE:
+        elif link.supplier and link.supplier not in ON_EVERY_MACHINE:
             sources.setdefault(link.supplier, {}).setdefault(name.lower(), name)
             trusted.add(name)
     rows = [(source, sorted(names.values())) for source, names in sorted(sources.items())]

@@ -19,9 +19,9 @@ from portwright.audit.subject import Subject
 from portwright.audit.suppliers import FindProviders, consult_requirements
 from portwright.audit.verdict import Verdict
 from portwright.audit.windows_runtime import check_redistribution, check_windows
-from portwright.loader.faults import listing
 from portwright.model.findings import Finding, Skipped
 from portwright.model.settings import Settings
+from portwright.model.wording import listing
 
 MAX_OF_A_CODE = 25
 _ORDER = ("error", "warning", "note")

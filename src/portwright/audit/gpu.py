@@ -16,9 +16,8 @@ from portwright.cuda.toolkits import (
     toolkit_of_ptx,
 )
 from portwright.formats.binary import GpuCode
-from portwright.loader.clean_linux import dotted
-from portwright.loader.faults import listing
 from portwright.loader.files import File
+from portwright.model.wording import dotted, listing
 
 
 def _toolkits(libraries: Iterable[CudaLibrary]) -> tuple[list[Toolkit], bool]:

@@ -21,7 +21,7 @@ from portwright.formats.native import mapped, may_be_binary
 from portwright.formats.wheel import wheel_from_zip
 from portwright.formats.x86 import read_cpu_use
 from portwright.loader.files import File, OnDisk
-from portwright.model.findings import Failure
+from portwright.model.findings import Failure, no_such
 
 LIBRARY_NAME = re.compile(r"\.(pyd|dll|exe|so(\.\d+)*)$", re.IGNORECASE)
 _PLAIN_LIBRARY = re.compile(r"(?i)\.(dll|so[.\d]*)$")
@@ -118,7 +118,7 @@ def _open(path: Path, stack: ExitStack) -> tuple[Subject, Iterator[members.Membe
 
 def read_subject(path: Path, *, cpu: bool = False) -> Subject:
     if not (path.is_file() or path.is_dir()):
-        raise Failure("missing-file", f"There is no file or folder {path}.", "Check the path.")
+        raise no_such("file or folder", path)
     with ExitStack() as stack:
         if not (opened := _open(path, stack)):
             subject = Subject(path, "binary", surroundings=OnDisk(path.parent, contents=True))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from portwright.audit.loading import Loading
 from portwright.audit.verdict import Verdict
-from portwright.loader.clean_linux import Release, dotted, first_glibc, is_policed, libc_of, release
-from portwright.loader.faults import listing
+from portwright.loader.clean_linux import Release, first_glibc, is_policed, libc_of, release
 from portwright.loader.files import File
 from portwright.loader.linux import ORIGIN, SYSTEM
+from portwright.model.wording import dotted, listing
 
 _NEVER = (99,)
 _LIBRARIES = {"GLIBC": "glibc", "GLIBCXX": "libstdc++"}

@@ -10,6 +10,7 @@ from fnmatch import fnmatch
 from portwright.audit.dll_setup import DllSetup, read_setup
 from portwright.audit.subject import Subject, is_module
 from portwright.formats.binary import Binary
+from portwright.loader import linux, windows
 from portwright.loader.clean_linux import libc_of
 from portwright.loader.clean_windows import PYTHON_DLL, absent_group, comes_with_python
 from portwright.loader.files import File
@@ -21,6 +22,7 @@ from portwright.model.settings import Settings
 PYTHON = "Python"
 REDISTRIBUTABLE = "the Visual C++ Redistributable"
 EXTERNAL = "the external-dlls setting"
+ON_EVERY_MACHINE = (PYTHON, windows.SYSTEM, linux.SYSTEM)
 _PYTHON_SYMBOL = re.compile(r"_?Py")
 _CONDA_FOLDERS = ("", "Library/bin", "Library/mingw-w64/bin", "Library/usr/bin", "bin")
 
@@ -107,11 +109,11 @@ class Loading:
         return bool(_PYTHON_SYMBOL.match(symbol)) or any(symbol in b.exports for _, b in scope)
 
     def _loader(self, root: File, binary: Binary) -> Loader:
-        subject, setup, windows = self.subject, self.setup, binary.format == "PE"
+        subject, setup, is_pe = self.subject, self.setup, binary.format == "PE"
         in_python = is_module(root) or (bool(subject.wheel) and not binary.is_program)
-        found = (subject.view.find(path, any_case=windows) for path in setup.preloaded)
+        found = (subject.view.find(path, any_case=is_pe) for path in setup.preloaded)
         preloaded = [(f, f.binary) for f in found if f and f.binary and not binary.is_program]
-        if windows:
+        if is_pe:
             added = [] if binary.is_program else setup.folders
             return WindowsLoader(
                 subject.view,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from portwright.audit.subject import Subject
 from portwright.audit.verdict import Verdict
-from portwright.loader.faults import listing
 from portwright.loader.windows_names import RENAME, folders_of, name_faults
+from portwright.model.wording import listing
 
 
 def check_names(subject: Subject, verdict: Verdict) -> None:

@@ -14,10 +14,10 @@ from portwright.audit.verdict import Verdict
 from portwright.formats.binary import Binary
 from portwright.loader import linux
 from portwright.loader.clean_windows import PYTHON_DLL
-from portwright.loader.faults import listing
 from portwright.loader.files import File
 from portwright.model.findings import Skipped
 from portwright.model.platform import Platform
+from portwright.model.wording import listing
 
 _SUFFIX = re.compile(r"\.(?:cp|cpython-)(\d)(\d+t?)[dm]*-([\w-]+)\.(pyd|so)$")
 _TRIPLE = re.compile(r"(\w+)-linux-(gnu|musl)\w*")

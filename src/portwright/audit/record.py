@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from portwright.audit.subject import Subject
 from portwright.audit.verdict import Verdict
-from portwright.loader.faults import listing
+from portwright.model.wording import listing
 
 _UNLISTED = re.compile(r"[^/]+\.dist-info/RECORD(\.jws|\.p7s)?")
 _STRONG = {"sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s"}

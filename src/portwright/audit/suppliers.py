@@ -12,10 +12,10 @@ from portwright.audit.loading import Loading
 from portwright.audit.verdict import Verdict
 from portwright.cuda.toolkits import cuda_library
 from portwright.formats.wheel import Wheel
-from portwright.loader.faults import listing
 from portwright.loader.origins import RENAMED, origin_of
 from portwright.model.findings import Failure, Skipped
 from portwright.model.target import DEFAULT_PYTHON, Target
+from portwright.model.wording import listing
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement

@@ -7,7 +7,6 @@ import re
 from portwright.audit.loading import Loading
 from portwright.audit.subject import is_module
 from portwright.audit.verdict import Verdict
-from portwright.loader.clean_linux import dotted
 from portwright.loader.clean_windows import (
     NEW_MUTEX,
     is_known_dll,
@@ -15,9 +14,9 @@ from portwright.loader.clean_windows import (
     oldest_windows,
     optional_feature,
 )
-from portwright.loader.faults import listing
 from portwright.loader.origins import RENAMED, origin_of
 from portwright.model.findings import Finding, Skipped
+from portwright.model.wording import dotted, listing
 
 _UNIVERSAL = "the Universal C Runtime"
 _RUNTIME = re.compile(r"(api-ms-win-crt-.*|ucrtbase)|(msvcr(?:t|\d+))(?:-\w+)?")

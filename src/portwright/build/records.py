@@ -16,6 +16,7 @@ from pathlib import Path
 from portwright.host.cache import digest, sha256_of
 from portwright.model.findings import Artifact, Finding, Report, Skipped, Trial
 from portwright.model.settings import WHEEL_PATH, Job
+from portwright.model.wording import dotted
 from portwright.runners.launch import inherited_variables
 from portwright.toolchain.pins import pinned
 
@@ -75,7 +76,7 @@ def _tools(job: Job) -> dict[str, str]:
         own = version("portwright")
     clang = next(m[1] for name in pinned("clang") if (m := re.search(r"clang-\d+-([\d.]+)", name)))
     tools = {"portwright": own, "portwright-code": own_code(), "clang": clang}
-    return tools | ({"cuda": ".".join(map(str, job.cuda))} if job.cuda else {})
+    return tools | ({"cuda": dotted(job.cuda)} if job.cuda else {})
 
 
 def write_record(report: Report, jobs: Sequence[Job], inputs: Inputs, *, test: bool) -> None:

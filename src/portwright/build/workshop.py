@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from portwright.build.cargo_scripts import retarget_build_scripts
-from portwright.formats.wheel import ZIP_EPOCH
+from portwright.formats.wheel import epoch_from
 from portwright.model.settings import Job
 from portwright.toolchain.journal import Journal
 
@@ -29,9 +29,7 @@ class Workshop:
 
 def source_date(job: Job) -> int:
     """The time that everything in the wheel is given."""
-    name = "SOURCE_DATE_EPOCH"
-    text = job.settings.environment.get(name) or os.environ.get(name, "")
-    return max(int(text), ZIP_EPOCH) if text.isdecimal() and len(text) <= 10 else ZIP_EPOCH
+    return epoch_from(job.settings.environment, os.environ)
 
 
 def copy_source(job: Job, home: Path) -> tuple[Path, frozenset[Path]]:

@@ -160,14 +160,12 @@ def _definitions(
         relevant = {name: macros[name] for name in seen.tested if name in macros}
         if seen.under != relevant:
             steps = preprocess(seen.directives, macros, msvc=msvc, cxx=not path.endswith(".c"))
-            seen.under, seen.definitions = (
-                relevant,
-                [
-                    (directive.word, parts[1], "?" if parts[2] else parts[3], truth)
-                    for directive, truth, _ in steps
-                    if directive.word in found and (parts := DEFINITION.match(directive.rest))
-                ],
-            )
+            seen.under = relevant
+            seen.definitions = [
+                (directive.word, parts[1], "?" if parts[2] else parts[3], truth)
+                for directive, truth, _ in steps
+                if directive.word in found and (parts := DEFINITION.match(directive.rest))
+            ]
         for word, name, text, truth in seen.definitions:
             found[word][name].append((text, truth))
     return found["define"], found["typedef"]

@@ -11,7 +11,7 @@ from portwright.cli.output import own_streams, progress_display, show
 
 
 @click.command(
-    short_help="Run a command on Windows CPython.",
+    short_help="Run a command on a target, with its own CPython.",
     context_settings={"allow_interspersed_args": False},
 )
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
@@ -21,10 +21,10 @@ from portwright.cli.output import own_streams, progress_display, show
 @shared.common_options
 @shared.format_option()
 def run(command: tuple[str, ...], **options: Any) -> None:
-    """Run COMMAND in a bare Windows environment, and pass on its streams and exit code.
+    """Run COMMAND on a bare machine of the target, and pass on its streams and exit code.
 
-    `python` is the target's CPython, the scripts of --with packages are on PATH, and an .exe runs
-    as it is.
+    `python` is the target's CPython, the scripts of --with packages are on PATH, and a program of
+    the target runs as it is.
     """
     from portwright.workflows.running import run_command
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from portwright.cuda.toolkits import Toolkit, capability_range, facts, numbers
 from portwright.cuda.variants import CPU, agree, describe, parse_toolkit
 from portwright.model.findings import Failure
+from portwright.model.wording import dotted
 
 _ARCHITECTURE = re.compile(r"(?:sm_?)?(\d\d?)\.?(\d)([af]?)")
 _EVERY = "5.0 5.2 6.0 6.1 7.0 7.5 8.0 8.6 8.9 9.0 10.0 12.0"
@@ -30,7 +31,7 @@ def buildable(text: str) -> Toolkit:
 def architectures(toolkit: Toolkit, asked: Sequence[str]) -> list[str]:
     """As nvcc numbers them, such as 86 or 90a. Those that the toolkit lacks are left out."""
     kept = {}
-    for text in asked or facts()["builds"][".".join(map(str, toolkit))]:
+    for text in asked or facts()["builds"][dotted(toolkit)]:
         if not (match := _ARCHITECTURE.fullmatch(text.strip().lower())):
             message = f"{text!r} is not a GPU architecture."
             raise Failure("bad-setting", message, "Write it as 8.6, sm_86 or 9.0a.")

@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from portwright.model.wording import dotted
+
 Toolkit = tuple[int, ...]
 """A major, and the minor where it is known."""
 # Repair tools add a hash to the name of what they bundle.
@@ -40,7 +42,7 @@ class CudaLibrary:
     def product(self) -> str:
         if self.cudnn:
             return f"cuDNN {self.cudnn}"
-        return "CUDA " + " or ".join(".".join(map(str, toolkit)) for toolkit in self.toolkits)
+        return "CUDA " + " or ".join(dotted(toolkit) for toolkit in self.toolkits)
 
     @property
     def extra(self) -> str:
@@ -88,7 +90,7 @@ def oldest_driver(toolkit: Toolkit, *, windows: bool, for_ptx: bool = False) -> 
     """None for a toolkit that the table doesn't have."""
     if not for_ptx and (floor := facts()["floors"].get(str(toolkit[0]))):
         # 11.0 and 12.0 came with drivers from before their major's floor.
-        own = facts()["toolkits"].get(".".join(map(str, toolkit)), floor)
+        own = facts()["toolkits"].get(dotted(toolkit), floor)
         return str(min(floor[windows], own[windows], key=numbers))
     rows = ((numbers(name), row) for name, row in facts()["toolkits"].items())
     return next((row[windows] for v, row in rows if v[0] == toolkit[0] and v >= toolkit), None)

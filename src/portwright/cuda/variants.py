@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 
 from portwright.cuda.toolkits import Toolkit, capability_range, numbers, oldest_driver
 from portwright.model.findings import Failure
+from portwright.model.wording import dotted
 
 CPU: Toolkit = ()
 """The toolkit of a build that needs none."""
@@ -57,7 +58,7 @@ def agree(one: Toolkit, other: Toolkit) -> bool:
 
 def describe(toolkit: Toolkit) -> str:
     named = {CPU: "the CPU", OTHER: "another maker's GPUs"}
-    return named.get(toolkit) or f"CUDA {'.'.join(map(str, toolkit))}"
+    return named.get(toolkit) or f"CUDA {dotted(toolkit)}"
 
 
 def _refuse(option: str, text: str, example: str) -> Failure:
@@ -120,6 +121,6 @@ class Hardware:
         return None
 
     def __str__(self) -> str:
-        gpus = ", ".join("{}.{}".format(*capability) for capability in self.capabilities)
+        gpus = ", ".join(dotted(capability) for capability in self.capabilities)
         parts = [f"driver {self.driver}"] * bool(self.driver)
         return " and ".join(parts + [f"a GPU of compute capability {gpus}"] * bool(gpus))

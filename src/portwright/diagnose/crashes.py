@@ -10,10 +10,10 @@ from portwright.formats.native import mapped
 from portwright.formats.x86 import can_decode, read_cpu_use
 from portwright.host.cpu import cpu_sets
 from portwright.host.process import last_lines
-from portwright.loader.clean_linux import dotted
 from portwright.loader.clean_windows import decode_status, is_old_msvcp
 from portwright.loader.files import File
 from portwright.model.findings import Finding
+from portwright.model.wording import dotted
 
 
 def _illegal_instruction(start: str, files: Sequence[File]) -> Finding:

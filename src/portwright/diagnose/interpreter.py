@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 from portwright.diagnose.child import start
 from portwright.host.process import last_lines
 from portwright.model.findings import Failure
+from portwright.model.wording import dotted
 
 SCRIPTS = Path(__file__).with_name("on_target")
 VERSION = re.compile(r"(?:3\.|cp3)(\d{1,2})(?:\.(\d+))?(t?)")
@@ -45,7 +46,7 @@ class Interpreter:
     def __str__(self) -> str:
         name = {"cpython": "Python", "pypy": "PyPy"}.get(self.implementation, self.implementation)
         kind = "free-threaded " * self.free_threaded + "32-bit " * (self.bits == 32)
-        return f"{kind}{name} {'.'.join(map(str, self.version))}"
+        return f"{kind}{name} {dotted(self.version)}"
 
 
 def _within(folder: Path) -> str | None:

@@ -12,9 +12,9 @@ from importlib.metadata import version
 from portwright.cuda.detect import detect_nvidia
 from portwright.diagnose.interpreter import Interpreter
 from portwright.host.cpu import cpu_sets
-from portwright.loader.clean_linux import dotted
 from portwright.loader.files import OnDisk
 from portwright.loader.this_machine import windows_folders
+from portwright.model.wording import dotted
 
 _VARIABLES = ("CUDA_PATH", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "PYTHONPATH", "LD_PRELOAD")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from portwright.diagnose.machine import wine_version
 from portwright.formats.binary import Binary, Need
 from portwright.loader.clean_linux import is_libc, libc_of
-from portwright.loader.faults import distinct, link_fault, symbol_fault
+from portwright.loader.faults import damaged, distinct, link_fault, symbol_fault
 from portwright.loader.files import File, OnDisk, join
 from portwright.loader.graph import Link, LoadGraph
 from portwright.loader.linux import LinuxLoader
@@ -157,10 +157,7 @@ class Process:
         if not file:
             return []
         if not file.binary:
-            message = (
-                f"{file.name} is damaged, or is not a binary: {file.damage or 'it has no header'}."
-            )
-            return [Finding("bad-binary", "error", message, "Install it again.", file.path)]
+            return [damaged(file, "Install it again.")]
         binary, own = file.binary, program and program.binary
         if own and (binary.format, binary.machine) != (own.format, own.machine):
             message = (

@@ -11,8 +11,8 @@ from packaging.utils import canonicalize_name
 
 from portwright.diagnose.interpreter import Interpreter
 from portwright.formats.metadata import parse_metadata
-from portwright.loader.faults import listing
 from portwright.model.findings import Finding
+from portwright.model.wording import listing
 
 _NUMPY_ABI = re.compile(
     r"compiled using NumPy 1\.x|_ARRAY_API not found|numpy\.(dtype|ndarray|ufunc) size changed"

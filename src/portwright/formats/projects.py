@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from portwright.formats.requirements import Wanted, parse_requirement
 from portwright.host.credentials import redact
 from portwright.host.textfile import read_text, read_toml
-from portwright.model.findings import Failure
+from portwright.model.findings import Failure, no_such
 
 _Table = Mapping[str, Any]
 _MISSHAPEN = (KeyError, TypeError, AttributeError, ValueError, RecursionError, configparser.Error)
@@ -215,7 +215,7 @@ def gather(texts: Iterable[str], files: Iterable[Path]) -> Wanted:
     try:
         for path in paths:
             if not path.is_file():
-                raise Failure("missing-file", f"There is no file {path}.", "Check the path.")
+                raise no_such("file", path)
             _read(path, wanted)
         read = set[tuple[Path, frozenset[str]]]()
         for path, extras in wanted.projects:  # reading one may add another

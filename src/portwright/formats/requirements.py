@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from portwright.host.credentials import redact
 from portwright.host.textfile import read_text
-from portwright.model.findings import Failure, Skipped
+from portwright.model.findings import Failure, Skipped, no_such
 
 _OPTION = re.compile(r"(--[\w-]+|-\w)(?:\s*=\s*|\s*)(.*)", re.DOTALL)
 _SHORT = {
@@ -87,7 +87,7 @@ class Wanted:
 
     def read(self, path: Path, *, constraints: bool = False, within: tuple[Path, ...] = ()) -> None:
         if not os.path.isfile(path):  # noqa: PTH113 - Path's raises if the name is too long
-            raise Failure("missing-file", f"There is no file {path}.", "Check the path.")
+            raise no_such("file", path)
         if path.resolve() in within:
             raise Failure("bad-requirement", f"{path.name} includes itself.", "Remove that line.")
         for number, line in _lines(read_text(path, legacy=True)):
@@ -169,7 +169,7 @@ def _existing(place: str, folder: Path) -> Path:
     for path in (Path(place.replace("\\", "/")), folder / place.replace("\\", "/")):
         if os.path.exists(path):  # noqa: PTH110 - Path.exists raises if the name is too long
             return path
-    raise Failure("missing-file", f"There is no file or folder {place}.", "Check the path.")
+    raise no_such("file or folder", place)
 
 
 def _without_options(line: str) -> str:

@@ -10,7 +10,7 @@ import re
 import shutil
 import time
 import zipfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,7 @@ from packaging.utils import InvalidWheelFilename, NormalizedName, parse_wheel_fi
 from packaging.version import Version
 
 from portwright.formats.archive import open_zip, reading, unpack
-from portwright.model.findings import Failure
+from portwright.model.findings import Failure, no_such
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
@@ -30,6 +30,13 @@ if TYPE_CHECKING:
 
 ZIP_EPOCH = 315532800
 """1980-01-01, the earliest time that a zip file can hold."""
+
+
+def epoch_from(*environments: Mapping[str, str]) -> int:
+    """The first SOURCE_DATE_EPOCH among them, as a time that zip and gzip files can hold."""
+    text = next(filter(None, (each.get("SOURCE_DATE_EPOCH") for each in environments)), "")
+    is_time = text.isdecimal() and len(text) <= 10 and ZIP_EPOCH < int(text) < 2**32
+    return int(text) if is_time else ZIP_EPOCH
 
 
 def installed_path(member: str, *, on_windows: bool) -> str:
@@ -114,7 +121,7 @@ def wheel_from_zip(path: Path, zip_: zipfile.ZipFile) -> Wheel:
 
 def read_wheel(path: Path) -> Wheel:
     if not path.is_file():
-        raise Failure("missing-file", f"There is no file {path}.", "Check the path.")
+        raise no_such("file", path)
     _parse_name(path)
     with reading(path), open_zip(path) as zip_:
         wheel = wheel_from_zip(path, zip_)

@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from portwright.host.commandline import split_commands
 from portwright.host.credentials import redact
 from portwright.host.textfile import read_toml
-from portwright.model.findings import Failure
+from portwright.model.findings import Failure, no_such
 from portwright.model.settings import WHEEL_PATH, Settings
 from portwright.model.target import Python, parse_platform
 
@@ -202,7 +202,7 @@ class SettingsFile:
     @classmethod
     def read(cls, path: Path) -> SettingsFile:
         if not path.is_file():
-            raise Failure("missing-file", f"There is no file {path}.", "Check the path.")
+            raise no_such("file", path)
         table: Any = read_toml(path)
         if path.name == "pyproject.toml" or "tool" in table:
             for key in ("tool", "portwright"):

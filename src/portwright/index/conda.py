@@ -16,15 +16,10 @@ from portwright.host.network import offline_failure
 from portwright.host.process import Completed, capture, last_lines
 from portwright.host.textfile import read_text
 from portwright.model.findings import Failure
-from portwright.model.platform import Platform
+from portwright.model.platform import CONDA_SUBDIRS, Platform
+from portwright.model.wording import dotted
 
 CHANNEL = "conda-forge"
-_SUBDIRS = {
-    "win_amd64": "win-64",
-    "win_arm64": "win-arm64",
-    "x86_64": "linux-64",
-    "aarch64": "linux-aarch64",
-}
 
 
 def _worker(**request: object) -> Completed:
@@ -79,8 +74,8 @@ def conda_environment(
 
     Files that record their own location are given `seen_as`, or else the real one.
     """
-    subdir = _SUBDIRS[platform.arch if platform else "x86_64"]
-    glibc = ".".join(map(str, (platform and platform.version) or ()))
+    subdir = CONDA_SUBDIRS[platform.arch if platform else "x86_64"]
+    glibc = dotted((platform and platform.version) or ())
     name = f"{subdir}-{digest(*sorted(specs), *filter(None, [glibc]))}"
 
     def fill(folder: Path) -> None:

@@ -82,6 +82,10 @@ def allows_python(requires_python: str | None, version: str) -> bool:
         return True  # as pip does
 
 
+def is_pinned(specifier: SpecifierSet) -> bool:
+    return any(s.operator in ("==", "===") and "*" not in s.version for s in specifier)
+
+
 def file_of(link: Link) -> File | None:
     """None for a link to anything else, or with a version that installers refuse."""
     if len(filename := link.filename) > _MAX_NAME:

@@ -16,7 +16,7 @@ from portwright.formats.requirements import parse_requirement
 from portwright.formats.wheel import Wheel, read_wheel
 from portwright.host.background import Memo
 from portwright.index.client import Index
-from portwright.index.pages import File, Link, allows_python
+from portwright.index.pages import File, Link, allows_python, is_pinned
 from portwright.model.findings import Failure
 from portwright.model.settings import WHEEL_PATH
 from portwright.model.target import Target
@@ -38,7 +38,7 @@ class _Candidate:
 
 def matching(files: Iterable[File], specifier: SpecifierSet) -> list[File]:
     """The files that a specifier allows, newest first. Yanked ones need an exact pin."""
-    pinned = any(s.operator in ("==", "===") and "*" not in s.version for s in specifier)
+    pinned = is_pinned(specifier)
     usable = [file for file in files if not file.label and (pinned or file.link.yanked is None)]
     versions = set(specifier.filter({file.version for file in usable}))
     allowed = [file for file in usable if file.version in versions]

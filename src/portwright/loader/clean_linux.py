@@ -18,10 +18,6 @@ def release(text: str) -> Release:
     return tuple(map(int, re.findall(r"\d{1,9}", text)))
 
 
-def dotted(numbers: Release) -> str:
-    return ".".join(map(str, numbers))
-
-
 def is_libc(name: str, libc: Libc) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in facts("linux")[libc])
 

@@ -9,11 +9,7 @@ from portwright.loader.files import File
 from portwright.loader.graph import Link, LoadGraph
 from portwright.loader.origins import origin_of
 from portwright.model.findings import Finding
-
-
-def listing(names: Sequence[str], shown: int = 3) -> str:
-    more = len(names) - shown
-    return ", ".join(name[:200] for name in names[:shown]) + f" and {more} more" * (more > 0)
+from portwright.model.wording import listing
 
 
 def _is_windows(file: File) -> bool:
@@ -35,6 +31,11 @@ def missing(name: str, parent: str, path: str | None, *, windows: bool, here: bo
         hint = origin.to_get if here else origin.to_ship
         code = "debug-runtime" if origin.kind == "debug" and "debug" in origin.source else code
     return Finding(code, "error", message, hint, path)
+
+
+def damaged(file: File, hint: str) -> Finding:
+    message = f"{file.name} is damaged, or is not a binary: {file.damage or 'it has no header'}."
+    return Finding("bad-binary", "error", message, hint, file.path)
 
 
 def _unusable(link: Link, file: File) -> Finding:

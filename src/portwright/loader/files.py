@@ -30,6 +30,11 @@ class File:
         except Corrupt as error:
             return cls(path, None, str(error))
 
+    @classmethod
+    def at(cls, path: Path, *, contents: bool = False) -> File:
+        with mapped(path) as data:
+            return cls.read(str(path), data, contents=contents)
+
     @property
     def name(self) -> str:
         return posixpath.basename(self.path)

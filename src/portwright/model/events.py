@@ -34,3 +34,7 @@ class Output:
 
 Event = Step | Transfer | Output
 Progress = Callable[[Event], None]
+
+
+def unwatched(event: Event) -> None:
+    """The progress of a caller who gave none."""

@@ -109,3 +109,7 @@ class Failure(Exception):
         super().__init__(message)
         self.finding = Finding(code, "error", message, hint, path, line, excerpt)
         self.exit_code = exit_code
+
+
+def no_such(kind: str, path: object) -> Failure:
+    return Failure("missing-file", f"There is no {kind} {path}.", "Check the path.")

@@ -21,18 +21,12 @@ from portwright.cuda.variants import toolkit_in
 from portwright.formats.installing import install_wheel
 from portwright.formats.wheel import Wheel, installed_path, unpack_wheel
 from portwright.host.cache import sha256_of
-from portwright.model.platform import Platform
+from portwright.model.platform import CONDA_SUBDIRS, Platform
 from portwright.model.target import PYTHONS, Python, Target
 from portwright.publish.holes import covers
 from portwright.publish.record import CPU, Entry, Record
 
 CHANNEL = "conda"
-_SUBDIRS = {
-    ("Windows", "x86_64"): "win-64",
-    ("Windows", "arm64"): "win-arm64",
-    ("Linux", "x86_64"): "linux-64",
-    ("Linux", "arm64"): "linux-aarch64",
-}
 _PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 
 
@@ -66,7 +60,7 @@ def _subdir(entry: Entry) -> str | None:
     platform = Platform.of_tag(entry.platform)
     if not platform or platform.libc == "musl":
         return "noarch" if entry.platform == "any" else None
-    return _SUBDIRS.get((platform.system, platform.machine))
+    return None if platform.system == "macOS" else CONDA_SUBDIRS.get(platform.arch)
 
 
 def _build(entry: Entry) -> tuple[str, int]:
@@ -170,10 +164,8 @@ def write_package(
             tar.addfile(member, io.BytesIO(content))
         for file in files:
             member = tarfile.TarInfo(file.relative_to(root).as_posix())
-            member.size, member.mode = (
-                file.stat().st_size,
-                0o755 if file.stat().st_mode & 0o100 else 0o644,
-            )
+            member.size = file.stat().st_size
+            member.mode = 0o755 if file.stat().st_mode & 0o100 else 0o644
             with file.open("rb") as stream:
                 tar.addfile(member, stream)
     package = scratch / Path(path).name
@@ -200,5 +192,5 @@ def _repodata(subdir: str, entries: Iterable[Entry]) -> str:
 def channel_pages(record: Record) -> Iterator[tuple[str, str]]:
     """Clients ask for their own subdir and for noarch, and fail if either is not there."""
     if entries := [entry for entry in record.entries if entry.kind == "conda"]:
-        for subdir in ("noarch", *_SUBDIRS.values()):
+        for subdir in ("noarch", *CONDA_SUBDIRS.values()):
             yield f"{CHANNEL}/{subdir}/repodata.json", _repodata(subdir, entries)

@@ -20,6 +20,7 @@ from portwright.host.cache import sha256_of
 from portwright.model.pips import first_pip
 from portwright.model.platform import Platform
 from portwright.model.target import Python
+from portwright.model.wording import dotted
 from portwright.publish.record import CPU, Entry
 
 _PROGRAMS = re.compile(
@@ -81,7 +82,7 @@ def wheel_entry(wheel: Wheel, needs: Mapping[str, Any]) -> Entry:
         hashlib.sha256(wheel.raw_metadata).hexdigest(),
         str(fields["Summary"] or "")[:300],
         _driver(needs),
-        ".".join(map(str, pip)) if pip > (0,) else None,
+        dotted(pip) if pip > (0,) else None,
         list(map(str, pins)),
     )
 

@@ -14,6 +14,7 @@ from portwright.cuda.toolkits import numbers
 from portwright.cuda.variants import toolkit_in
 from portwright.index.pages import allows_python
 from portwright.model.target import DEFAULT_PYTHON, PYTHONS
+from portwright.model.wording import dotted
 from portwright.publish.holes import covers, family
 from portwright.publish.record import CPU, Entry, Record, version_of
 
@@ -53,7 +54,7 @@ def _system(platform: str) -> str:
 
 def _variant(label: str) -> str:
     toolkit = label.startswith("cu") and toolkit_in(label)
-    return f"CUDA {'.'.join(map(str, toolkit))}" if toolkit else "CPU" if label == CPU else label
+    return f"CUDA {dotted(toolkit)}" if toolkit else "CPU" if label == CPU else label
 
 
 def _in_order(pythons: Iterable[str]) -> list[str]:

@@ -98,10 +98,8 @@ def terminal_grid(support: _Entry) -> Iterator[str]:
     columns = zip(
         layout.pythons, *([*map(_text, row)] for row in layout.rows.values()), strict=True
     )
-    widths, first = (
-        [max(map(len, column)) + 2 for column in columns],
-        max(map(len, layout.rows)) + 2,
-    )
+    widths = [max(map(len, column)) + 2 for column in columns]
+    first = max(map(len, layout.rows)) + 2
     yield ""
     yield style(layout.title, bold=True)
     yield (" " * first + "".join(map(str.ljust, layout.pythons, widths))).rstrip()

@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from portwright.formats.native import mapped
 from portwright.host.context import Host
 from portwright.loader.files import File
 from portwright.repair.plan import library_to_bundle
@@ -15,16 +14,11 @@ from portwright.toolchain.cuda_sdk import Sdk
 from portwright.toolchain.llvm import patch_elf
 
 
-def _read(path: Path) -> File:
-    with mapped(path) as data:
-        return File.read(str(path), data, contents=True)
-
-
 def put_libraries_beside(host: Host, programs: Iterable[Path], search: Sequence[Path]) -> None:
     """What is not found is left for the audit to report."""
     pending, seen = list(programs), set[Path]()
     while pending:
-        if (path := pending.pop()) in seen or not (file := _read(path)).binary:
+        if (path := pending.pop()) in seen or not (file := File.at(path, contents=True)).binary:
             continue
         seen.add(path)
         found = {need.name: library_to_bundle((file,), need, search) for need in file.binary.needs}
@@ -41,7 +35,7 @@ def put_libraries_beside(host: Host, programs: Iterable[Path], search: Sequence[
 def put_cuda_beside(host: Host, programs: Sequence[Path], sdk: Sdk, *, large: bool) -> None:
     """Programs load these by name. The runtime is small, and needed before `main`."""
     for folder in {program.parent for program in programs}:
-        for file in [_read(path) for path in folder.iterdir() if path.is_file()]:
+        for file in [File.at(path, contents=True) for path in folder.iterdir() if path.is_file()]:
             names = file.binary.names_in_text if file.binary else frozenset()
             wanted = [path for path in sdk.shared_folder().iterdir() if path.name in names]
             if large:

@@ -25,8 +25,7 @@ from portwright.repair.tools import ASIDE, auditwheel, delvewheel
 
 def _needed(path: Path, bundled: Mapping[str, Path], found: set[Path]) -> set[Path]:
     """Add the bundled DLLs that a binary needs, directly or through one another."""
-    with mapped(path) as data:
-        binary = File.read(path.name, data).binary
+    binary = File.at(path).binary
     for need in binary.needs if binary else ():
         if (dll := bundled.get(need.name.lower())) and dll not in found:
             found.add(dll)

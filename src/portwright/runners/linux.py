@@ -10,6 +10,7 @@ from pathlib import Path
 from portwright.host.process import relay, spawn
 from portwright.model.findings import Failure
 from portwright.model.target import Target
+from portwright.model.wording import dotted
 from portwright.runners.cpython import full_version
 from portwright.runners.environment import Environment, Supply
 from portwright.runners.launch import Launch, Outcome, inherited_variables
@@ -67,7 +68,7 @@ class LinuxEnvironment(Environment):
     @property
     def description(self) -> str:
         platform = self.target.described
-        glibc = ".".join(map(str, platform.version or ()))
+        glibc = dotted(platform.version or ())
         python = f"{self._kind}Linux CPython {full_version(self.target)} ({platform.arch})"
         return f"{python} with glibc {glibc}" + " under QEMU" * self.is_emulated
 

@@ -34,10 +34,8 @@ def fetch_linux_cpython(host: Host, target: Target) -> Path:
 
 def on_own_glibc(host: Host, target: Target) -> Path:
     """A copy of the x86-64 Python that starts with the tag's C library, and not this machine's."""
-    cpython, glibc = (
-        fetch_linux_cpython(host, target),
-        fetch_sysroot(host, target.described) / "lib64",
-    )
+    cpython = fetch_linux_cpython(host, target)
+    glibc = fetch_sysroot(host, target.described) / "lib64"
 
     def fill(folder: Path) -> None:
         link_tree(cpython, folder, but="bin")

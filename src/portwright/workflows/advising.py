@@ -8,17 +8,18 @@ from dataclasses import replace
 from portwright.advise.catalogue import Release
 from portwright.advise.gpu_answer import examine_with_gpu
 from portwright.advise.logs import Reading, read_log
-from portwright.advise.remedies import Question, clean
+from portwright.advise.question import Question, clean
 from portwright.advise.site import Site
-from portwright.advise.wheel_causes import requires_python, series, why_no_wheel
+from portwright.advise.wheel_causes import requires_python, why_no_wheel
 from portwright.cuda.variants import parse_toolkit
 from portwright.index.pages import Link, allows_python, file_of
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Finding, Report, Skipped
 from portwright.model.platform import Platform
 from portwright.model.target import Python
-from portwright.workflows.asking import Place, find_hardware, find_site, open_question, read_wanted
-from portwright.workflows.options import Access
+from portwright.model.wording import series
+from portwright.workflows.asking import find_hardware, find_site, open_question, read_wanted
+from portwright.workflows.options import Access, Place
 
 _OTHER_PYTHONS = range(8, 16)
 

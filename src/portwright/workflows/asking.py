@@ -6,13 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from portwright.advise.catalogue import Catalogue
-from portwright.advise.remedies import Question
+from portwright.advise.question import Question
 from portwright.advise.site import Site
 from portwright.advise.terms import Rules
 from portwright.cuda.detect import detect_nvidia
@@ -28,9 +27,8 @@ from portwright.model.events import Progress
 from portwright.model.findings import Failure, Skipped
 from portwright.model.platform import Platform
 from portwright.model.target import Python
-from portwright.workflows.options import Access, open_host
+from portwright.workflows.options import Access, Place, open_host
 
-Place = str | PathLike[str]
 _32_BIT = {"x86_64": "i686", "aarch64": "armv7l", "armv8l": "armv7l"}
 
 

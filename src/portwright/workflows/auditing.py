@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from os import PathLike
 from pathlib import Path
 
 from portwright.audit.examine import examine
@@ -16,13 +15,13 @@ from portwright.formats.wheel import Wheel
 from portwright.formats.x86 import can_decode
 from portwright.host.context import file_errors
 from portwright.host.settings import SettingsFile, SettingsStack
-from portwright.loader.faults import listing
-from portwright.model.events import Progress, Step
+from portwright.model.events import Progress, Step, unwatched
 from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped
 from portwright.model.settings import Settings
 from portwright.model.target import Target
+from portwright.model.wording import listing
 from portwright.workflows.codes import with_known_codes
-from portwright.workflows.options import Access, open_host
+from portwright.workflows.options import Access, Place, open_host
 
 
 def provider_search(access: Access | None, progress: Progress | None) -> FindProviders:
@@ -39,9 +38,7 @@ def provider_search(access: Access | None, progress: Progress | None) -> FindPro
     return find
 
 
-def caller_settings(
-    options: Mapping[str, object] | None, config: str | PathLike[str] | None
-) -> SettingsStack:
+def caller_settings(options: Mapping[str, object] | None, config: Place | None) -> SettingsStack:
     """A project's own file counts here: what it audits from its folder is what it made."""
     with file_errors(Path(config or ".")):
         file = SettingsFile.read(Path(config)) if config else SettingsFile.find(Path.cwd())
@@ -102,11 +99,11 @@ class _Run:
 
 
 def audit_files(
-    *paths: str | PathLike[str],
+    *paths: Place,
     cpu: bool = False,
     tree: bool = False,
     settings: Mapping[str, object] | None = None,
-    config: str | PathLike[str] | None = None,
+    config: Place | None = None,
     access: Access | None = None,
     progress: Progress | None = None,
 ) -> Report:
@@ -115,7 +112,7 @@ def audit_files(
     The report's `details` have `needs`, and with `tree` also `trees`: one entry for each subject.
     """
     stack, find = caller_settings(settings, config), provider_search(access, progress)
-    run = _Run(stack, find, progress or (lambda event: None), cpu and can_decode())
+    run = _Run(stack, find, progress or unwatched, cpu and can_decode())
     run.trees = [] if tree else None
     if cpu and not run.cpu:
         reason = "That takes the iced-x86 package. Install it into Portwright's environment."

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
-from os import PathLike
 from pathlib import Path
 
 from portwright.build.records import Inputs, read_records, write_record
@@ -26,12 +25,11 @@ from portwright.workflows.backfill import every_version, needing_a_build, wheel_
 from portwright.workflows.batches import Batch, plan_batches, supported_targets
 from portwright.workflows.cluster import Cluster, open_cluster
 from portwright.workflows.codes import with_known_codes
+from portwright.workflows.delivery import check_out
 from portwright.workflows.jobs import STOPS_EVERY_JOB, Result, failed, run_batch
-from portwright.workflows.options import Access, open_host
+from portwright.workflows.options import Access, Place, open_host
 from portwright.workflows.tally import Tally
 from portwright.workflows.wheels import WheelMaker
-
-Place = str | PathLike[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,8 +188,7 @@ def _run(
 ) -> Tally:
     for text in with_known_codes(stack.resolve()).cuda:
         buildable(text)
-    if wishes.out.exists() and not wishes.out.is_dir():
-        raise Failure("file-error", f"{wishes.out} is not a folder.", "Give --out a folder.")
+    check_out(wishes.out)
     with ExitStack() as opened:
         builds = not (scheduler or wishes.only_plan)
         host = opened.enter_context(open_host(wishes.access, progress, builds=builds))

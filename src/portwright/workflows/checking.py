@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
 
 from portwright.check.baseline import key_of, read_baseline
@@ -19,11 +18,11 @@ from portwright.check.rules.names import tree_findings
 from portwright.check.workers import Workers
 from portwright.host.context import file_errors
 from portwright.host.settings import SettingsFile, SettingsStack
-from portwright.model.events import Progress, Step
+from portwright.model.events import Progress, Step, unwatched
 from portwright.model.findings import Failure, Finding, Report, Skipped
 from portwright.model.settings import Settings
 from portwright.workflows.codes import family, with_known_codes
-from portwright.workflows.options import Access
+from portwright.workflows.options import Access, Place
 from portwright.workflows.subjects import Subject, open_subject
 
 DEFAULT_BASELINE = "portwright-baseline.json"
@@ -115,14 +114,14 @@ def _refuse_mixtures(fix: bool, diff: bool, write_baseline: bool, subject: Subje
 
 
 def check_source(
-    *paths: str | PathLike[str],
+    *paths: Place,
     fix: bool = False,
     unsafe_fixes: bool = False,
     diff: bool = False,
     online: bool = False,
     write_baseline: bool = False,
     settings: Mapping[str, object] | None = None,
-    config: str | PathLike[str] | None = None,
+    config: Place | None = None,
     access: Access | None = None,
     progress: Progress | None = None,
 ) -> Report:
@@ -132,7 +131,7 @@ def check_source(
     those that are left. With `diff` nothing is changed, and `details` also have the `diff`, in
     which bytes that are not UTF-8 are surrogates.
     """
-    tell = progress or (lambda event: None)
+    tell = progress or unwatched
     with ExitStack() as stack:
         subject = stack.enter_context(open_subject([str(p) for p in paths], access, progress))
         stack.enter_context(file_errors(subject.root))

@@ -19,9 +19,9 @@ from portwright.index.client import Index
 from portwright.model.findings import Failure
 from portwright.model.settings import WHEEL_PATH
 from portwright.workflows.batches import Batch
+from portwright.workflows.delivery import deliver
 from portwright.workflows.jobs import Result, failed, run_batch
 from portwright.workflows.options import Access, open_host
-from portwright.workflows.repairing import deliver
 from portwright.workflows.wheels import WheelMaker
 
 MAX_SOURCE_BYTES = 10**9

@@ -7,7 +7,6 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 
 from portwright.diagnose.imports import diagnose_import
@@ -19,11 +18,12 @@ from portwright.diagnose.python_causes import declared_requirement
 from portwright.formats.requirements import quoted
 from portwright.host.context import file_errors
 from portwright.host.settings import SettingsStack
+from portwright.loader.faults import damaged
 from portwright.loader.files import OnDisk
-from portwright.model.findings import Failure, Finding, Report, Skipped
+from portwright.model.findings import Failure, Report, Skipped, no_such
 from portwright.workflows.auditing import audit_files
 from portwright.workflows.explaining import error_number, explain_code
-from portwright.workflows.options import Access
+from portwright.workflows.options import Access, Place
 
 IMPORT_SECONDS, PROGRAM_SECONDS = 300, 5
 _FILE_NAME = re.compile(r"\.(exe|dll|pyd|whl|so(\.\d+)*)$", re.IGNORECASE)
@@ -33,15 +33,10 @@ def _file(
     path: Path, arguments: Sequence[str], python: str | None, timeout: float | None
 ) -> Report:
     if not (file := OnDisk().find(path.absolute().as_posix(), any_case=False)):
-        raise Failure("missing-file", f"There is no file {path}.", "Check the path.")
+        raise no_such("file", path)
     if not file.binary:
         if file.damage or re.search(r"(?i)\.(exe|dll|pyd|so)$", path.name):
-            message = (
-                f"{path.name} is damaged, or is not a binary: {file.damage or 'it has no header'}."
-            )
-            return Report(
-                (Finding("bad-binary", "error", message, "Download it again.", file.path),)
-            )
+            return Report((damaged(file, "Download it again."),))
         hint = "Give a module's name, a library or a program. `portwright audit` takes packages."
         raise Failure("unknown-file", f"{path.name} is not a program or a library.", hint)
     if file.binary.format != NATIVE_FORMAT:
@@ -80,10 +75,10 @@ def _with_availability(report: Report, python: Interpreter, access: Access | Non
 
 
 def diagnose_load(
-    subject: str | PathLike[str] | None = None,
+    subject: Place | None = None,
     arguments: Sequence[str] = (),
     *,
-    python: str | PathLike[str] | None = None,
+    python: Place | None = None,
     settings: Mapping[str, object] | None = None,
     access: Access | None = None,
 ) -> Report:

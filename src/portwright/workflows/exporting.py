@@ -6,7 +6,6 @@ import json
 import os
 import shlex
 from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
 
 from portwright.build.bazel import write_bazel
@@ -22,7 +21,7 @@ from portwright.model.target import DEFAULT_PYTHON, Python, Target
 from portwright.runners.cpython import cpython_to_build_with, python_defines
 from portwright.runners.linux_cpython import fetch_linux_cpython
 from portwright.toolchain.cuda_sdk import fetch_sdk
-from portwright.workflows.options import Access, open_host
+from portwright.workflows.options import Access, Place, open_host
 
 _MARK = "toolchain.cmake"
 
@@ -52,7 +51,7 @@ def _cargo_settings(variables: Mapping[str, str]) -> str:
 
 def export_toolchain(
     *,
-    out: str | PathLike[str] | None = None,
+    out: Place | None = None,
     rust: bool = False,
     settings: Mapping[str, object] | None = None,
     access: Access | None = None,

@@ -5,33 +5,33 @@ from __future__ import annotations
 import os
 import tempfile
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 
 from portwright.audit.gpu import check_gpu
 from portwright.audit.intake import read_subject
-from portwright.audit.loading import PYTHON, Loading
+from portwright.audit.loading import ON_EVERY_MACHINE, Loading
 from portwright.audit.record import check_record
 from portwright.audit.subject import is_module
 from portwright.audit.verdict import Verdict
 from portwright.build.workshop import source_date
 from portwright.cuda.toolkits import oldest_driver
 from portwright.formats.wheel import (
-    ZIP_EPOCH,
     Wheel,
+    epoch_from,
     read_wheel,
     relabel,
     unpack_wheel,
     write_wheel,
 )
 from portwright.host.context import file_errors
-from portwright.loader import linux, windows
 from portwright.model.findings import Artifact, Failure, Finding, Report
 from portwright.model.settings import Job, Settings
+from portwright.model.wording import dotted
 from portwright.repair.guard import Needs, add_guard
 from portwright.repair.variant import labelled, tie_to_libraries
 from portwright.toolchain.cuda_sdk import Sdk
-from portwright.workflows.repairing import check_folders, deliver
+from portwright.workflows.delivery import check_out, deliver
+from portwright.workflows.options import Place
 
 UNUSED_CUDA = Finding(
     "cuda-unused",
@@ -55,7 +55,7 @@ def _needs(loading: Loading) -> Needs:
     return Needs(
         loading.graphs,
         {graph.root.path for graph in loading.graphs if is_module(graph.root)},
-        (PYTHON, windows.SYSTEM, linux.SYSTEM),
+        ON_EVERY_MACHINE,
         (toolkits[0], str(driver)) if driver and isinstance(toolkits, list) else None,
     )
 
@@ -75,7 +75,7 @@ def finish_wheel(
         names = [link.need.name for link in loading.links if link.missing]
         ties = tie_to_libraries(folder, wheel, sdk, names, bundle=job.settings.bundle_cuda)
         driver = str(oldest_driver(job.cuda, windows=job.target.is_windows))
-        cuda = ".".join(map(str, job.cuda)), driver
+        cuda = dotted(job.cuda), driver
         needs = replace(needs, cuda=cuda, preload=ties.preload, advice=ties.advice)
         version, requires = labelled(version, job.variant), ties.requires
     findings = []
@@ -91,12 +91,12 @@ def finish_wheel(
     return read_wheel(scratch / name), findings
 
 
-def guard_wheel(wheel: str | PathLike[str], *, out: str | PathLike[str] = "wheelhouse") -> Report:
+def guard_wheel(wheel: Place, *, out: Place = "wheelhouse") -> Report:
     """Copy a Windows or Linux wheel with a guard in it. `details` has the `guarded` packages."""
     path = Path(wheel)
     with file_errors(path), tempfile.TemporaryDirectory(prefix="portwright-") as scratch:
         original = read_wheel(path)
-        check_folders(path, Path(out), ())
+        check_out(Path(out), path)
         check_record(subject := read_subject(path), verdict := Verdict())
         if broken := [finding for finding in verdict.findings if finding.severity == "error"]:
             return Report(tuple(broken), details={"guarded": []})  # a new RECORD would hide it
@@ -109,8 +109,7 @@ def guard_wheel(wheel: str | PathLike[str], *, out: str | PathLike[str] = "wheel
                 " ".join(f"{s.what}: {s.reason}" for s in skipped[:3])
                 or "A guard is for extension modules and libraries of Windows and Linux.",
             )
-        epoch = os.environ.get("SOURCE_DATE_EPOCH", "")
         copy = Path(scratch, path.name)
-        write_wheel(folder, copy, int(epoch) if epoch.isdecimal() else ZIP_EPOCH, programs)
+        write_wheel(folder, copy, epoch_from(os.environ), programs)
         artifact = Artifact(deliver(copy, Path(out)))
     return Report((), (artifact,), tuple(skipped), {"guarded": guarded})

@@ -21,8 +21,8 @@ from portwright.host.process import last_lines
 from portwright.model.events import Progress, Step
 from portwright.model.findings import Failure, Finding, Report
 from portwright.model.target import Python
-from portwright.workflows.asking import Place, find_hardware, open_question, read_wanted, site_of
-from portwright.workflows.options import Access
+from portwright.workflows.asking import find_hardware, open_question, read_wanted, site_of
+from portwright.workflows.options import Access, Place
 
 
 def _hand_over(host: Host, command: Sequence[str], variables: Mapping[str, str]) -> Finding | None:
@@ -124,10 +124,8 @@ def install_packages(
     start = installer_command(installer, interpreter.executable, "pip" in interpreter.installed)
     site = replace(site_of(interpreter), cuda=parse_toolkit(cuda) if cuda else None)
     site = site if start[:3] == [interpreter.executable, "-m", "pip"] else replace(site, pip=None)
-    hardware, wanted = (
-        find_hardware(site, driver, gpus, detect=True),
-        read_wanted(requirements, files, constraints),
-    )
+    hardware = find_hardware(site, driver, gpus, detect=True)
+    wanted = read_wanted(requirements, files, constraints)
     if wanted.projects or wanted.unread:
         hint = "Install its requirements with Portwright, and then the project with pip."
         raise Failure("bad-requirement", "A folder or a repository can't be installed.", hint)

@@ -24,8 +24,8 @@ from portwright.runners.opening import open_environment
 from portwright.verify.commands import run_test_command
 from portwright.verify.imports import check_imports
 from portwright.workflows.batches import Batch
+from portwright.workflows.delivery import deliver
 from portwright.workflows.programs import make_archive, not_run
-from portwright.workflows.repairing import deliver
 from portwright.workflows.side_by_side import SideBySide
 from portwright.workflows.wheels import Made, WheelMaker, with_hint
 
@@ -113,10 +113,8 @@ class _Attempt:
                 self.requires_python = made.wheel.requires_python or self.requires_python
             if first not in (jobs := batch.jobs(self.requires_python)):
                 return []
-            found, ignored = (
-                [*made.findings, *self._unused_table(batch.source, made)],
-                first.settings.ignore,
-            )
+            found = [*made.findings, *self._unused_table(batch.source, made)]
+            ignored = first.settings.ignore
             self._add(
                 [f for f in found if f.severity == "error" or f.code not in ignored],
                 str(first),

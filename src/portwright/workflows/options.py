@@ -8,10 +8,13 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from os import PathLike
 
 from portwright.host.context import Host, file_errors
-from portwright.model.events import Progress
+from portwright.model.events import Progress, unwatched
 from portwright.model.findings import Failure
+
+Place = str | PathLike[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +49,7 @@ def open_host(
             "linux_aarch64. On x86-64 Windows, `portwright install` compiles for that machine.",
         )
     access, cache = access or Access(), Cache()
-    progress = progress or (lambda event: None)
+    progress = progress or unwatched
     offline = os.environ.get("PORTWRIGHT_OFFLINE", "").lower() in ("1", "true", "yes")
     with file_errors(cache.home):
         config = read_installer_config()

@@ -20,8 +20,8 @@ from portwright.repair.beside import put_cuda_beside, put_libraries_beside
 from portwright.runners.bare import open_machine
 from portwright.toolchain.cuda_sdk import fetch_sdk
 from portwright.verify.programs import try_programs
+from portwright.workflows.delivery import deliver
 from portwright.workflows.guarding import UNUSED_CUDA
-from portwright.workflows.repairing import deliver
 
 
 def _for_another_machine(job: Job, folder: Path, names: list[str]) -> list[Finding]:
@@ -89,10 +89,8 @@ def make_archive(
         ]
         findings += _for_another_machine(job, built.folder, names)
         findings += [UNUSED_CUDA] * bool(sdk and "cuda" not in audit.verdict.needs)
-        trials, skipped = (
-            [],
-            [Skipped(f"Testing {archive.name}", "Tests were turned off.")] * (not test),
-        )
+        trials = []
+        skipped = [Skipped(f"Testing {archive.name}", "Tests were turned off.")] * (not test)
         try:
             if test and not Report(tuple(findings)).exit_code:
                 trial, faults = _trial(host, job, archive, names, log)

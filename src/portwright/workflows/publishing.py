@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from os import PathLike
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -18,7 +17,7 @@ from portwright.host.context import Host, file_errors
 from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
 from portwright.model.events import Progress
-from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped
+from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, no_such
 from portwright.publish.conda import conda_path, depends_of, write_package
 from portwright.publish.entries import archive_entry, is_publishable, wheel_entry
 from portwright.publish.holes import find_holes
@@ -27,7 +26,7 @@ from portwright.publish.site import Site, open_site
 from portwright.publish.upload import upload, uploader, why_not_uploaded
 from portwright.publish.variant_wheels import variant_path, write_variant_wheel
 from portwright.workflows.auditing import caller_settings, provider_search
-from portwright.workflows.options import Access, open_host
+from portwright.workflows.options import Access, Place, open_host
 
 _ADDRESS = re.compile(r"(https?|file)://[\w.~:/%+-]*", re.ASCII)
 
@@ -55,9 +54,7 @@ class _Run:
     def _files(self, places: Sequence[Path]) -> Iterator[Path]:
         for place in places:
             if not place.exists():
-                raise Failure(
-                    "missing-file", f"There is no folder or file {place}.", "Check the path."
-                )
+                raise no_such("folder or file", place)
             for file in sorted(place.glob("[!.]*")) if place.is_dir() else [place]:
                 if file.is_file() and is_publishable(file):
                     yield file
@@ -140,8 +137,8 @@ def _mark(record: Record, texts: Sequence[str], reason: str | None) -> None:
 
 
 def publish_site(
-    *places: str | PathLike[str],
-    to: str | PathLike[str] | None = None,
+    *places: Place,
+    to: Place | None = None,
     url: str | None = None,
     conda: bool = False,
     variant_wheels: bool = False,
@@ -151,7 +148,7 @@ def publish_site(
     upload: bool = False,
     repository_url: str | None = None,
     settings: Mapping[str, object] | None = None,
-    config: str | PathLike[str] | None = None,
+    config: Place | None = None,
     access: Access | None = None,
     progress: Progress | None = None,
 ) -> Report:

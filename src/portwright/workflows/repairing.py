@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import os
-import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 
 from portwright.audit.examine import examine
 from portwright.audit.intake import read_subject
 from portwright.audit.loading import Loading
-from portwright.formats.wheel import ZIP_EPOCH, read_wheel
+from portwright.formats.wheel import epoch_from, read_wheel
 from portwright.host.context import file_errors
 from portwright.loader.clean_windows import comes_with_python
-from portwright.model.events import Output, Progress, Step
+from portwright.model.events import Output, Progress, Step, unwatched
 from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped
 from portwright.repair.bundle import bundle, copies_in
 from portwright.repair.plan import Plan, plan_repair
 from portwright.workflows.auditing import caller_settings, provider_search
-from portwright.workflows.options import Access
+from portwright.workflows.delivery import check_out, deliver
+from portwright.workflows.options import Access, Place
 
 # A new RECORD would hide that files were changed.
 _BEYOND_REPAIR = ("bad-binary", "bad-record")
@@ -50,40 +49,23 @@ def _after_trying(finding: Finding, plan: Plan, folders: Sequence[Path]) -> Find
     return replace(finding, subject=None)
 
 
-def deliver(wheel: Path, out: Path) -> Path:
-    """Put a wheel into a folder whole, or not at all."""
-    with file_errors(out):
-        out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".portwright-", dir=out) as staging:
-            return Path(shutil.copy(wheel, staging)).replace(out / wheel.name)
-
-
-def check_folders(wheel: Path, out: Path, folders: Sequence[Path]) -> None:
-    for folder in folders:
-        if not folder.is_dir():
-            raise Failure("missing-file", f"There is no folder {folder}.", "Check --add-path.")
-    if out.exists() and not out.is_dir():
-        raise Failure("file-error", f"{out} is not a folder.", "Give --out a folder.")
-    if out.resolve() in (wheel.parent.resolve(), wheel.resolve().parent):
-        message = f"The copy would take the place of {wheel} itself."
-        raise Failure("file-error", message, "Give --out another folder.")
-
-
 def repair_wheel(
-    wheel: str | PathLike[str],
+    wheel: Place,
     *,
-    out: str | PathLike[str] = "wheelhouse",
-    add_paths: Sequence[str | PathLike[str]] = (),
+    out: Place = "wheelhouse",
+    add_paths: Sequence[Place] = (),
     settings: Mapping[str, object] | None = None,
-    config: str | PathLike[str] | None = None,
+    config: Place | None = None,
     access: Access | None = None,
     progress: Progress | None = None,
 ) -> Report:
     """Bundle what a Windows or Linux wheel lacks into a copy. `details` has `bundled`."""
-    path, folders, tell = Path(wheel), list(map(Path, add_paths)), progress or (lambda event: None)
+    path, folders, tell = Path(wheel), list(map(Path, add_paths)), progress or unwatched
     with file_errors(path), tempfile.TemporaryDirectory(prefix="portwright-") as scratch:
         original, find = read_wheel(path), provider_search(access, progress)
-        check_folders(path, Path(out), folders)
+        if absent := [folder for folder in folders if not folder.is_dir()]:
+            raise Failure("missing-file", f"There is no folder {absent[0]}.", "Check --add-path.")
+        check_out(Path(out), path)
         chosen = caller_settings(settings, config).resolve(original.name)
         tell(Step(f"Repairing {path}"))
         before = examine(read_subject(path), chosen, find)
@@ -93,12 +75,11 @@ def repair_wheel(
             return Report(tuple(broken), details={"bundled": []})
         plan = plan_for(before.loading, folders, ambient=True)
         plan.retag |= any(finding.code == "too-new-for-tag" for finding in before.errors)
-        epoch = os.environ.get("SOURCE_DATE_EPOCH", "")
         copy, findings = bundle(
             original,
             plan,
             Path(scratch),
-            epoch=int(epoch) if epoch.isdecimal() else ZIP_EPOCH,
+            epoch=epoch_from(os.environ),
             log=lambda data: tell(Output(data.decode(errors="replace"))),
         )
         after = examine(read_subject(copy.path), chosen, find)

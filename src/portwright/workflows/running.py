@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
 
 from portwright.formats.wheel import Wheel, read_wheel
@@ -16,7 +15,7 @@ from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
 from portwright.index.pages import allows_python
 from portwright.model.events import Progress
-from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, Trial
+from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, Trial, no_such
 from portwright.model.settings import Settings
 from portwright.model.target import DEFAULT_PYTHON, PLATFORMS, PREFERRED_PYTHONS, Python, Target
 from portwright.runners.cpython import full_version
@@ -25,7 +24,7 @@ from portwright.runners.launch import Launch, Outcome
 from portwright.runners.opening import open_environment
 from portwright.verify.commands import explain_command, shadows
 from portwright.verify.imports import ImportCheck, check_imports
-from portwright.workflows.options import Access, open_host
+from portwright.workflows.options import Access, Place, open_host
 from portwright.workflows.wheels import WheelMaker
 
 
@@ -59,7 +58,7 @@ def _start(
     env: Environment, command: Sequence[str], cwd: Path, settings: Settings, streams: Streams
 ) -> Outcome:
     if not cwd.is_dir():
-        raise Failure("missing-file", f"There is no folder {cwd}.", "Check the path.")
+        raise no_such("folder", cwd)
     launch = Launch(
         command,
         cwd=cwd.absolute(),
@@ -75,7 +74,7 @@ def _start(
 def run_command(
     command: Sequence[str],
     *,
-    cwd: str | PathLike[str] = ".",
+    cwd: Place = ".",
     settings: Mapping[str, object] | None = None,
     streams: Streams | None = None,
     access: Access | None = None,
@@ -173,10 +172,10 @@ def _try_wheel(
 
 
 def verify_wheel(
-    wheel: str | PathLike[str],
+    wheel: Place,
     command: Sequence[str] = (),
     *,
-    cwd: str | PathLike[str] = ".",
+    cwd: Place = ".",
     settings: Mapping[str, object] | None = None,
     streams: Streams | None = None,
     access: Access | None = None,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
 
 from portwright.build.project import Project, read_project
@@ -18,6 +17,7 @@ from portwright.model.findings import Artifact, Failure, Report, Skipped
 from portwright.model.target import PYTHONS
 from portwright.publish.cibuildwheel import take_over
 from portwright.publish.workflow import PATH, release_workflow
+from portwright.workflows.options import Place
 
 _NOT_SOURCE = ("build", "dist", "node_modules", "site-packages", "wheelhouse")
 
@@ -65,7 +65,7 @@ def _proposed(folder: Path, project: Project, skipped: list[Skipped]) -> dict[st
 
 
 def start_project(
-    folder: str | PathLike[str] = ".",
+    folder: Place = ".",
     *,
     settings: Mapping[str, object] | None = None,
     install_from: str | None = None,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from os import PathLike
 from pathlib import Path
 
 from portwright.formats.stub import MAX_BYTES, Stub, read_stub, stub_name, write_stub
@@ -11,8 +10,8 @@ from portwright.formats.wheel import Wheel, read_wheel
 from portwright.index.client import Index
 from portwright.index.pages import File
 from portwright.model.findings import Artifact, Failure, Finding, Report
-from portwright.workflows.options import Access, open_host
-from portwright.workflows.repairing import deliver
+from portwright.workflows.delivery import deliver
+from portwright.workflows.options import Access, Place, open_host
 
 MAX_MESSAGE = 4000
 
@@ -50,9 +49,9 @@ def _releases(places: Sequence[Path]) -> dict[str, list[Wheel]]:
 
 
 def make_stubs(
-    *places: str | PathLike[str],
+    *places: Place,
     message: str = "",
-    out: str | PathLike[str] = "wheelhouse",
+    out: Place = "wheelhouse",
     access: Access | None = None,
 ) -> Report:
     """Write a stub for each release in wheels and folders, unless it has a real sdist."""

@@ -7,16 +7,16 @@ from dataclasses import asdict
 
 from portwright.advise.causes import explain_blocker
 from portwright.advise.grid import Cell, cells
-from portwright.advise.remedies import Question
+from portwright.advise.question import Question
 from portwright.advise.site import Site
 from portwright.advise.terms import Blocker, restated
-from portwright.advise.wheel_causes import series
 from portwright.host.credentials import redact
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Finding, Report
 from portwright.model.platform import Platform
-from portwright.workflows.asking import Place, described_python, open_question, read_wanted
-from portwright.workflows.options import Access
+from portwright.model.wording import series
+from portwright.workflows.asking import described_python, open_question, read_wanted
+from portwright.workflows.options import Access, Place
 
 PLATFORMS = (
     "win_amd64",
@@ -46,10 +46,8 @@ def _gate(grid: Sequence[Cell], platform: str, pythons: Sequence[str]) -> Iterat
     for cell in (cell for cell in row if cell.obstacles):
         groups.setdefault((cell.obstacles[0].package, cell.status == "wheel"), []).append(cell)
     for (_, installs), same in groups.items():
-        obstacle, where = (
-            same[-1].obstacles[0],
-            f"{platform} with Python {series(c.python for c in same)}",
-        )
+        obstacle = same[-1].obstacles[0]
+        where = f"{platform} with Python {series(c.python for c in same)}"
         hint = (
             f"Ask `portwright why` the same, with --target {platform} --python {same[-1].python}."
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from portwright.build.source import Source
 from portwright.model.findings import Artifact, Finding, Report, Skipped
+from portwright.model.wording import dotted
 from portwright.workflows.jobs import Result
 
 _RUNNERS = {"win_amd64": "windows-latest", "win_arm64": "windows-11-arm"}
@@ -60,7 +61,7 @@ class Tally:
                     source.project.version,
                     job.target.platform,
                     python,
-                    ".".join(map(str, job.cuda)) or "none",
+                    dotted(job.cuda) or "none",
                     verdict or _verdict(report, python),
                     0 if number else round(result.seconds, 1),
                     report.artifacts[0].path.name if report.artifacts else None,

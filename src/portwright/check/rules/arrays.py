@@ -78,10 +78,8 @@ def _mend(doc: CSource, declaration: Node, array: Node) -> Fix | None:
     whole = ("sizeof_expression", "for_range_loop")
     if any(kind(use) in whole or (use and kind(use.parent) == "sizeof_expression") for use in uses):
         return None
-    start, element = (
-        declaration.start_byte,
-        doc.source(declaration.start_byte, name.start_byte).strip(),
-    )
+    start = declaration.start_byte
+    element = doc.source(declaration.start_byte, name.start_byte).strip()
     in_macros = (callee(use.parent) for use in uses if use and use.type == "argument_list")
     if re.search("volatile|register", element) or any(name.isupper() for name in in_macros):
         return None  # such a macro may take its size
