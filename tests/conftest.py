@@ -35,7 +35,7 @@ def isolated(request, tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith("PORTWRIGHT_") and name[11:] not in ("CACHE", "WINE", "CONDA_CHANNEL"):
             monkeypatch.delenv(name)
-    if not any(map(request.node.get_closest_marker, ("wine", "compiled"))):
+    if not any(map(request.node.get_closest_marker, ("wine", "compiled", "gpu"))):
         for name in [name for name in os.environ if name.startswith(("PIP_", "UV_", "CONDA"))]:
             monkeypatch.delenv(name)
         monkeypatch.delenv("PORTWRIGHT_CONDA_CHANNEL", raising=False)

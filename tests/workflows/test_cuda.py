@@ -1,4 +1,4 @@
-"""CUDA builds, with NVIDIA's real packages. Only the tests marked `gpu` run a kernel."""
+"""CUDA builds, with NVIDIA's real packages. No kernel runs here."""
 
 import json
 import re
@@ -9,10 +9,10 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from cuda_projects import ADD, built, with_nvcc
 from driving import portwright, report
-from making import EXAMPLES, make_zip, members, module_source, write_files
+from making import EXAMPLES, make_zip, members, module_source
 
-from portwright import build_wheels
 from portwright.formats.archive import unpack
 from portwright.formats.native import read_binary
 from portwright.index.conda import conda_environment
@@ -20,13 +20,6 @@ from portwright.workflows.options import open_host
 
 pytestmark = pytest.mark.wine
 
-TARGETS = ["win_amd64", "linux_x86_64"]
-ADD = """
-from array import array
-from axpy import axpy
-y = array("f", [1] * 300)
-print(axpy(2.5, array("f", range(300)), y), y[299], flush=True)
-"""
 # It answers for CUDA's runtime, and prints what it is handed.
 STAND_IN = r"""
 #include <stdio.h>
@@ -57,15 +50,6 @@ int cudaLaunchKernel(void *host, dim3 g, dim3 b, unsigned char **args) {
     return fflush(stdout);
 }
 """
-
-
-def built(source, cuda, *, test=True, out="wheelhouse", **settings):
-    settings = {name.replace("_", "-"): value for name, value in settings.items()}
-    settings = {"cuda": cuda, "targets": TARGETS, "cuda-architectures": ["7.5"], **settings}
-    result = build_wheels(source, settings=settings, test=test, out=out)
-    assert [f for f in result.findings if f.code != "nvidia-licence"] == []
-    assert all(artifact.tested == test for artifact in result.artifacts)
-    return {artifact.path.name: artifact.path for artifact in result.artifacts}
 
 
 def cuobjdump(binary, option):
@@ -159,25 +143,6 @@ def test_a_cargo_program_takes_its_cpu_path_or_names_what_is_missing():
         assert ran.returncode == 1 and f"{runtime} can't be loaded. Install CUDA" in ran.stderr
 
 
-def with_nvcc(files, *arguments):
-    """A project whose setup.py has nvcc compile and link a module."""
-    setup = f"""
-        import os, subprocess, sysconfig
-        from setuptools import Extension, setup
-        from setuptools.command.build_ext import build_ext
-        class Build(build_ext):
-            def build_extension(self, extension):
-                os.makedirs(self.build_lib, exist_ok=True)
-                subprocess.check_call([
-                    "nvcc", "-shared", "-I", sysconfig.get_path("include"), "demo.cu",
-                    *{list(arguments)!r}, "-o", self.get_ext_fullpath("demo"),
-                ])
-        setup(name="demo", version="1.0", py_modules=[], ext_modules=[Extension("demo", [])],
-              cmdclass={{"build_ext": Build}})
-    """
-    return write_files(Path("p"), {"setup.py": setup, **files})
-
-
 def test_host_and_device_agree_on_sizes():
     top = """
         #include <cassert>
@@ -253,19 +218,3 @@ def test_what_cant_be_done_is_named(top, option, target, code, words):
     answer = report("build", project, "--cuda=13.0", "--cuda-arch=7.5", "--target", target)
     assert (answer["codes"][-1], answer["artifacts"]) == (code, [])
     assert words in json.dumps(answer["findings"][-1])
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("cuda", ["11.8", "12.9", "13.0"])
-@pytest.mark.parametrize(
-    ("example", "script", "printed"),
-    [
-        ("cuda-setuptools", ADD, "GPU 748.5"),
-        ("cuda-cmake", "import squares; print(*squares.sum_to(1000))", "333833500 GPU"),
-    ],
-)
-def test_kernels_give_the_right_numbers_on_a_gpu(example, script, printed, cuda):
-    settings = {"targets": ["linux_x86_64"], "cuda_architectures": []}
-    (wheel,) = built(EXAMPLES / example, [cuda], test=False, **settings).values()
-    ran = portwright("run", "--target=linux_x86_64", "--with", wheel, "python", "-c", script)
-    assert ran.stdout.strip() == printed
