@@ -1,4 +1,4 @@
-"""Write docs/findings.md and docs/options.md from the code: `python scripts/write_reference.py`."""
+"""Write the reference pages and `--help` from the code: `python scripts/write_reference.py`."""
 
 import inspect
 from itertools import groupby
@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from portwright import explain_code
-from portwright.cli.main import portwright
+from portwright.cli.commands import portwright
 
 DOCS = Path(__file__).parents[1] / "docs"
 HEAD = "# {}\n\n`{}` prints the same. `scripts/write_reference.py` writes this page.\n"
@@ -38,8 +38,16 @@ def options():
             yield ""
 
 
+def overview():
+    settings = {**portwright.context_settings, "terminal_width": 78}
+    text = click.Context(portwright, info_name="portwright", **settings).get_help()
+    title = "What `portwright --help` prints. scripts/write_reference.py writes this file."
+    return f'"""{title}"""\n\nOVERVIEW = """\\\n{text}\n"""\n'
+
+
 def reference():
-    return {DOCS / f"{page.__name__}.md": "\n".join(page()) for page in (findings, options)}
+    pages = {DOCS / f"{page.__name__}.md": "\n".join(page()) for page in (findings, options)}
+    return {**pages, DOCS.parent / "src/portwright/cli/overview.py": overview()}
 
 
 if __name__ == "__main__":

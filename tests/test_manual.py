@@ -11,7 +11,7 @@ import sysconfig
 import pytest
 from making import EXAMPLES, ROOT
 
-from portwright.cli.main import portwright
+from portwright.cli.commands import portwright
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 README_TESTS = "# Pass the tests"

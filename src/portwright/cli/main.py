@@ -1,65 +1,13 @@
-"""The `portwright` command."""
+"""The process of the `portwright` command."""
 
 from __future__ import annotations
 
 import gc
 import io
-import os
 import signal
 import sys
 
-import click
-
-from portwright.cli.audit import audit
-from portwright.cli.build import build
-from portwright.cli.cache import cache
-from portwright.cli.check import check
-from portwright.cli.completion import VARIABLE, completion, offer_values
-from portwright.cli.doctor import doctor
-from portwright.cli.env import env
-from portwright.cli.explain import explain
-from portwright.cli.guard import guard
-from portwright.cli.init import init
-from portwright.cli.install import install
-from portwright.cli.plan import plan
-from portwright.cli.publish import publish
-from portwright.cli.repair import repair
-from portwright.cli.run import run
-from portwright.cli.stub import stub
-from portwright.cli.support import support
-from portwright.cli.test import test
-from portwright.cli.why import why
-
 _SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
-
-
-@click.group(
-    commands=[
-        check,
-        build,
-        test,
-        run,
-        env,
-        audit,
-        repair,
-        guard,
-        stub,
-        why,
-        support,
-        doctor,
-        install,
-        init,
-        plan,
-        publish,
-        explain,
-        cache,
-        completion,
-    ],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-@click.version_option(package_name="portwright", message="portwright %(version)s")
-def portwright() -> None:
-    """Build for Windows and ARM on Linux, and say why native code fails to install or load."""
 
 
 def _interrupt(*_: object) -> None:
@@ -77,16 +25,14 @@ def main() -> None:
     for number in _SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
-    if VARIABLE in os.environ:
-        offer_values(portwright)
-    try:
-        portwright.main(prog_name="portwright", standalone_mode=False)
-    except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
-        sys.exit(2)
-    except Exception as error:
-        from portwright.cli.failing import fail
+    if sys.argv[1:] in (["--help"], ["-h"]):  # importing click would treble the wait
+        from portwright.cli.overview import OVERVIEW
 
-        fail(error)
+        sys.stdout.write(OVERVIEW)
+        return
+    from portwright.cli.commands import dispatch
+
+    try:
+        dispatch()
     finally:
         gc.freeze()  # nothing is gained by collecting it all on the way out
