@@ -65,7 +65,7 @@ def build(sources: tuple[str, ...], **options: Any) -> None:
             progress=progress,
         )
     if options["summary"]:
-        from portwright.render.grid import render_markdown
+        from portwright.render.markdown import render_markdown
 
         click.echo(render_markdown(report), file=options["summary"])
     show(report, options["format_"])

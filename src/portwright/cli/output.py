@@ -22,10 +22,14 @@ def show(report: Report, format_: str, *, to_stderr: bool = False) -> NoReturn:
 
     if format_ == "json":
         click.echo(render_json(report))
-    elif format_ in ("markdown", "html"):
-        from portwright.render.grid import render_html, render_markdown
+    elif format_ == "markdown":
+        from portwright.render.markdown import render_markdown
 
-        click.echo((render_html if format_ == "html" else render_markdown)(report))
+        click.echo(render_markdown(report))
+    elif format_ == "html":
+        from portwright.render.grid import render_html
+
+        click.echo(render_html(report))
     elif format_ != "text":
         from portwright.render.annotations import render_github, render_sarif
 

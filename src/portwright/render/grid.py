@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ from typing import Any
 from click import style
 
 from portwright.model.findings import Report
-from portwright.render.jobs import markdown_table
 from portwright.render.plain import one_line
 
 _Entry = Mapping[str, Any]
@@ -114,25 +112,14 @@ def terminal_grid(support: _Entry) -> Iterator[str]:
     yield style(_legend(layout), dim=True)
 
 
-def _escaped(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&#~!@$])", r"\\\1", one_line(text))
-
-
-def render_markdown(report: Report) -> str:
-    jobs = report.details.get("jobs")
-    lines = markdown_table(jobs, _escaped) if jobs and isinstance(jobs, list) else []
-    if support := report.details.get("support"):
-        assert isinstance(support, Mapping)
-        layout = _layout(support)
-        lines += [f"### Where {_escaped(layout.title)} installs", ""]
-        lines += [f"| | {' | '.join(layout.pythons)} |", "|---" * (len(layout.pythons) + 1) + "|"]
-        for platform, row in layout.rows.items():
-            lines.append(f"| `{platform}` | {' | '.join(_escaped(_text(cell)) for cell in row)} |")
-        lines += ["", *(f"{n}. {_escaped(note)}" for n, note in enumerate(layout.notes, 1))]
-        lines += [*[""] * bool(layout.notes), _escaped(_legend(layout)), ""]
-    lines += (f"- **{f.severity}:** {_escaped(f'{f.message} {f.hint}')}" for f in report.findings)
-    lines += (f"- **skipped:** {_escaped(f'{s.what}. {s.reason}')}" for s in report.skipped)
-    return "\n".join(lines).rstrip()
+def markdown_grid(support: _Entry, escaped: Callable[[str], str]) -> list[str]:
+    layout = _layout(support)
+    lines = [f"### Where {escaped(layout.title)} installs", ""]
+    lines += [f"| | {' | '.join(layout.pythons)} |", "|---" * (len(layout.pythons) + 1) + "|"]
+    for platform, row in layout.rows.items():
+        lines.append(f"| `{platform}` | {' | '.join(escaped(_text(cell)) for cell in row)} |")
+    lines += ["", *(f"{n}. {escaped(note)}" for n, note in enumerate(layout.notes, 1))]
+    return [*lines, *[""] * bool(layout.notes), escaped(_legend(layout)), ""]
 
 
 def render_html(report: Report) -> str:
