@@ -10,6 +10,7 @@ from making import write_files
 from portwright.formats.native import read_binary
 from portwright.host.winpaths import Drives
 from portwright.toolchain.bridge import serve
+from portwright.toolchain.clang import Clang
 from portwright.toolchain.compiler import Compiler
 from portwright.toolchain.journal import Journal
 from portwright.toolchain.mingw import fetch_toolchain
@@ -63,8 +64,8 @@ def workshop(tmp_path):
             folder = write_files(tmp_path / "src", files)
             (tmp_path / "scratch").mkdir()
             journal = Journal(frozenset(folder.rglob("*")))
-            compiler = Compiler(toolchain, dialect, journal, tmp_path / "scratch", [], [], [], [])
-            handlers = program_handlers(toolchain, None) | compiler.handlers(tmp_path)
+            clang = Clang(toolchain, dialect, journal, tmp_path / "scratch", [], [], [], [])
+            handlers = program_handlers(toolchain, None) | Compiler(clang).handlers(tmp_path)
             address = stack.enter_context(serve(Drives(tmp_path), handlers))
             return lambda command: call(address, command), journal
 

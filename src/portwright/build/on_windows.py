@@ -15,6 +15,7 @@ from portwright.model.settings import Dialect
 from portwright.model.target import Python, Target
 from portwright.runners.cpython import python_defines
 from portwright.toolchain.bridge import serve, write_stand_ins
+from portwright.toolchain.clang import Clang
 from portwright.toolchain.compiler import Compiler
 from portwright.toolchain.journal import Journal
 from portwright.toolchain.mingw import fetch_toolchain
@@ -36,7 +37,7 @@ def lent_compilers(
     """The variables with which setuptools finds cl and link, for as long as the block lasts."""
     toolchain = fetch_toolchain(host)
     with host.cache.scratch() as scratch:
-        compiler = Compiler(
+        clang = Clang(
             toolchain,
             dialect,
             Journal(frozenset()),
@@ -47,7 +48,7 @@ def lent_compilers(
             library_folders=[],
             python=python,
         )
-        handlers = {**compiler.handlers(None), **zig_handlers(toolchain)}
+        handlers = {**Compiler(clang).handlers(None), **zig_handlers(toolchain)}
         write_stand_ins(host, scratch / "tools", list(handlers))
         with serve(OwnDrives(scratch), handlers) as address:
             variables = {
@@ -57,4 +58,4 @@ def lent_compilers(
                 "PORTWRIGHT_BRIDGE": address,
                 "PYTHONUTF8": "1",  # a setup.py written on Linux reads its README as UTF-8
             }
-            yield variables, compiler.journal
+            yield variables, clang.journal

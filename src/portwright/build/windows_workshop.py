@@ -18,6 +18,7 @@ from portwright.runners.windows import WindowsEnvironment
 from portwright.toolchain.bridge import Call, Handler, serve, write_stand_ins
 from portwright.toolchain.cargo import rust_handlers
 from portwright.toolchain.ccache import fetch_ccache
+from portwright.toolchain.clang import Clang
 from portwright.toolchain.cmake import TOOLCHAIN_FILE, fetch_cmake, translate_cmake
 from portwright.toolchain.compiler import Compiler
 from portwright.toolchain.cuda_sdk import CMAKE_ARCHITECTURES, Sdk, cuda_variables
@@ -117,7 +118,7 @@ def windows_workshop(
     cross_file = _for_arm64(job, c, variables) if job.target.is_arm else None
     nvcc = sdk and sdk.lay_out(c / "cuda", "C:/cuda", lazy=False)
     (c / "portwright/compiler").mkdir()
-    compiler = Compiler(
+    clang = Clang(
         toolchain,
         dialect,
         Journal(files),
@@ -136,6 +137,7 @@ def windows_workshop(
         ],
         ccache=fetch_ccache(host, c, toolchain.llvm.name, files),
     )
+    compiler = Compiler(clang)
     handlers |= compiler.handlers(c)
     if any(file.name == "Cargo.toml" for file in files):
         handlers |= _rust_handlers(host, job, env, sdk)
@@ -158,6 +160,6 @@ def windows_workshop(
             variables,
             path + dll_folders,
             dll_folders,
-            compiler.journal,
+            clang.journal,
             cross_file,
         )

@@ -59,5 +59,6 @@ def fetch_ccache(host: Host, home: Path, compiler: str, files: Iterable[Path]) -
         "CCACHE_COMPILERTYPE": "clang",
         "CCACHE_MAXSIZE": MAX_SIZE,
         "CCACHE_NOINODECACHE": "1",
+        "CCACHE_SLOPPINESS": "ivfsoverlay",
     }
     return Ccache(folder / "bin/ccache", variables)

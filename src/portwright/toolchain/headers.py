@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Set
 from pathlib import Path
 
+from portwright.host.cache import digest
 from portwright.toolchain.mingw import Toolchain
 
 _CLASH = re.compile(
@@ -55,7 +56,10 @@ def _find_clashes(errors: str, cwd: Path, system: Path) -> set[Clash]:
 
 
 def _hide_clashes(clashes: Set[Clash], scratch: Path) -> Path:
-    """An overlay that shows clang copies of the system's headers with these names changed."""
+    """An overlay that shows clang copies of the system's headers with these names changed.
+
+    Its name stands for its content, since ccache knows an overlay only by name.
+    """
     folder, roots = Path(tempfile.mkdtemp(dir=scratch)), []
     for number, header in enumerate({header for header, _ in clashes}):
         names = "|".join(name for other, name in clashes if other == header)
@@ -66,7 +70,8 @@ def _hide_clashes(clashes: Set[Clash], scratch: Path) -> Path:
         roots.append({"type": "file", "name": str(header), "external-contents": str(copy)})
     overlay = {"version": 0, "use-external-names": False, "roots": roots}
     (folder / "overlay").write_text(json.dumps(overlay, ensure_ascii=False), encoding="utf-8")
-    return folder / "overlay"
+    name = digest(*sorted(f"{header} {name}" for header, name in clashes))
+    return (folder / "overlay").replace(scratch / f"{name}.overlay")
 
 
 class HeaderMends:
@@ -82,10 +87,6 @@ class HeaderMends:
     def flags(self) -> list[str]:
         return self._includes + self._overlay
 
-    @property
-    def can_be_cached(self) -> bool:
-        return not self._overlay
-
     def learn(self, errors: str, cwd: Path) -> bool:
         """Return whether the errors called for other flags."""
         before = self.flags
@@ -95,5 +96,6 @@ class HeaderMends:
         # Projects declare for themselves what MinGW's headers have and Microsoft's lack.
         if more := _find_clashes(errors, cwd, self._system) - self._clashes:
             self._clashes |= more
-            self._overlay = ["-ivfsoverlay", str(_hide_clashes(self._clashes, self._scratch))]
+            overlay = _hide_clashes(self._clashes, self._scratch)
+            self._overlay = ["-ivfsoverlay", str(overlay)]
         return self.flags != before
