@@ -4,6 +4,7 @@ Memory is the peak of Portwright's own process, without Wine or the compiler.
 """
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -31,6 +32,8 @@ def timed(folder, *args):
 
 
 def measure(folder, requirement, name):
+    shutil.rmtree(folder / "wheelhouse", ignore_errors=True)
+    timed(folder, "-m", "portwright", "cache", "clear", "compiled")
     ours = timed(folder, "-c", PORTWRIGHT, "build", requirement)
     native = ["--no-deps", "--no-cache-dir", "--use-pep517", "--no-binary", name, requirement]
     return ours, timed(folder, "-m", "pip", "wheel", *native), int((folder / "peak").read_text())

@@ -103,7 +103,8 @@ class _Backend:
     def build_wheel(self) -> Wheel:
         requires = [*self.project.build_requires, *self.job.settings.build_requires]
         self.env.provide(requires)
-        self.env.add_script(_SCRIPT.with_name("compile_ahead.py"))
+        for module in _SCRIPT.parent.glob("*.py"):
+            self.env.add_script(module)
         if self._may_ask_for_more() and (more := self.call("get_requires_for_build_wheel")):
             self.env.provide([*requires, *more])
         out = self.env.home / "out"

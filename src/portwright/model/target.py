@@ -124,7 +124,7 @@ class Target:
         return {tag: rank for rank, tag in reversed(list(enumerate(ordered)))}
 
     def accepts(self, wheel_tags: frozenset[Tag]) -> bool:
-        return not wheel_tags.isdisjoint(self.tags)
+        return any(tag in self.tags for tag in wheel_tags)
 
     def markers(self, full_version: str) -> dict[str, str]:
         """Every PEP 508 marker, so that none is taken from the host."""

@@ -178,6 +178,13 @@ def fetch_template(host: Host, wine: Wine) -> Path:
     return host.cache.ensure("wine", f"prefix-{key}", lambda to: _make_template(host, wine, to))
 
 
+def _share(original: os.DirEntry[str], place: str) -> None:
+    try:  # a hard link needs no inode of its own, so it is quicker to make and to remove
+        os.link(original, place, follow_symlinks=False)
+    except OSError:
+        Path(place).symlink_to(original.path)
+
+
 @contextmanager
 def private_prefix(
     host: Host, wine: Wine, cpu: int | None, overrides: str, hidden: Collection[str]
@@ -200,9 +207,9 @@ def private_prefix(
             (prefix / "drive_c" / name).mkdir()
         (prefix / SYSTEM32).mkdir()
         for folder, left_out in ((SYSTEM32.parent, ("temp", SYSTEM32.name)), (SYSTEM32, hidden)):
-            for path in (template / folder).iterdir():
-                if path.name not in left_out:
-                    (prefix / folder / path.name).symlink_to(path)
+            for entry in list(os.scandir(template / folder)):
+                if entry.name not in left_out:
+                    _share(entry, f"{prefix}/{folder}/{entry.name}")
         with _serving(wine, prefix, cpu, kept=False), ExitStack() as stack:
             with starting_on(cpu):  # any program will do: the first one boots Wine
                 boot = _begun(wine, prefix, *wine.command, "hostname", WINEDLLOVERRIDES=overrides)

@@ -3,15 +3,22 @@
 pyproject-hooks can't serve here: it gives the backend paths of the machine that it runs on.
 """
 
-import importlib
-import json
-import os
+import gc
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import reduce
-from pathlib import Path
+from importlib import import_module
 
-import compile_ahead
+from quick_imports import remembering_files
+
+gc.set_threshold(100_000)  # imports make many objects, and little garbage
+with remembering_files():
+    import json
+    import os
+    from pathlib import Path
+
+    import compile_ahead
+    import direct_calls
 
 
 def main() -> None:
@@ -20,10 +27,14 @@ def main() -> None:
     sys.path[:1] = [str(Path(folder).absolute()) for folder in request["backend_path"]]
     module, _, attributes = request["backend"].partition(":")
     names = filter(None, attributes.split("."))
-    backend = reduce(getattr, names, importlib.import_module(module))
-    if os.name == "nt" and request["hook"] == "build_wheel" and "setuptools" in sys.modules:
-        with suppress(ImportError, AttributeError):
-            compile_ahead.install()
+    # A project's own backend may write modules as it is imported.
+    with nullcontext() if request["backend_path"] else remembering_files():
+        backend = reduce(getattr, names, import_module(module))
+        if os.name == "nt" and request["hook"] == "build_wheel" and "setuptools" in sys.modules:
+            direct_calls.install()
+            with suppress(ImportError, AttributeError):
+                compile_ahead.install()
+    gc.freeze()
     if request["hook"].startswith("get_requires") and not hasattr(backend, request["hook"]):
         result = []
     else:

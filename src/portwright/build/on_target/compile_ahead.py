@@ -9,7 +9,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-PROGRAM = "portwright-ahead.exe"
+PROGRAM = r"C:\tools\portwright-ahead.exe"
 _SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
 Calls = list[list[str]]
 
