@@ -6,6 +6,7 @@ import runpy
 import shlex
 import shutil
 import subprocess
+import sys
 import sysconfig
 
 import pytest
@@ -83,3 +84,10 @@ def test_bash_completes(typed, offered):
         echo "${{COMPREPLY[@]}}"
     """
     assert subprocess.check_output(["bash", "-c", script], text=True).strip() == offered
+
+
+def test_the_overview_is_printed_without_click():
+    command = [sys.executable, "-X", "importtime", "-m", "portwright", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert all(f"  {name} " in result.stdout for name in portwright.commands)
+    assert "portwright.cli.overview" in result.stderr and "click" not in result.stderr

@@ -8,7 +8,7 @@ from making import make_tar, make_wheel
 from portwright import Failure
 from portwright.formats import archive
 from portwright.formats.archive import unpack
-from portwright.formats.wheel import read_wheel, write_wheel
+from portwright.formats.wheel import ZIP_EPOCH, epoch_from, read_wheel, write_wheel
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,12 @@ def test_members_never_leave_the_folder(tmp_path, files, links):
         unpack(make_tar(tmp_path / "p.tar.gz", files, links), tmp_path / "a/out")
     assert caught.value.finding.code == "unsafe-archive"
     assert not list(tmp_path.rglob("escaped"))
+
+
+@pytest.mark.parametrize("text", ["", "0", "-5", "soon", "²", str(2**32), "9" * 5000])
+def test_a_date_that_no_archive_can_hold_is_passed_over(text):
+    assert epoch_from({"SOURCE_DATE_EPOCH": text}) == ZIP_EPOCH
+    assert epoch_from({}, {"SOURCE_DATE_EPOCH": "1700000000"}) == 1_700_000_000
 
 
 def test_a_wheel_that_escapes_is_refused(tmp_path):

@@ -73,6 +73,22 @@ def test_a_rebuild_sees_every_change(tmp_path):
     assert next(Path("wheelhouse").glob("*.whl")).read_bytes() == first
 
 
+def test_a_rebuild_hides_only_the_names_that_still_clash(tmp_path):
+    own = "static int strtok_r(int x) { return x; }"
+    files = {
+        "setup.py": PARTS,
+        "a.c": '#include <string.h>\n#include "own.h"\nint a(void) { return VALUE; }',
+        "b.c": "int b;",
+        "own.h": f"{own}\n#define VALUE strtok_r(1)",
+    }
+    project = c_project(
+        tmp_path / "p", files=files, top="int a(void);", result="PyLong_FromLong(a())"
+    )
+    assert answers(project, 1)
+    other = "static int wcsncasecmp(int x) { return x; }\n#define VALUE sizeof strtok_r(0, 0, 0)"
+    assert answers(write_files(project, {"own.h": other}), 8)
+
+
 def test_a_probe_sees_its_own_failure(tmp_path):
     files = {"setup.py": PROBING, "fine.c": "int fine;", "probe.c": "#include <sys/epoll.h>"}
     assert answers(c_project(tmp_path / "p", files=files, result="PyLong_FromLong(ANSWER)"), 42)

@@ -31,6 +31,7 @@ MAX_COMMAND_BYTES = 20_000 if sys.platform == "win32" else 100_000
 _COMPILE = [
     "-no-canonical-prefixes",  # so that clang names its own files by their place on drive C:
     "-fms-extensions",
+    "-ferror-limit=100",  # as cl's is. More of a file's clashes with headers then show at once.
     "-ffunction-sections",
     "-fdata-sections",
     "-Wno-error=incompatible-pointer-types",

@@ -7,6 +7,7 @@ import os
 import re
 import tempfile
 from collections.abc import Set
+from contextlib import suppress
 from pathlib import Path
 
 from portwright.host.cache import digest
@@ -55,7 +56,7 @@ def _find_clashes(errors: str, cwd: Path, system: Path) -> set[Clash]:
     return clashes
 
 
-def _hide_clashes(clashes: Set[Clash], scratch: Path) -> Path:
+def _hide_clashes(clashes: Set[Clash], system: Path, scratch: Path) -> Path:
     """An overlay that shows clang copies of the system's headers with these names changed.
 
     Its name stands for its content, since ccache knows an overlay only by name.
@@ -70,8 +71,8 @@ def _hide_clashes(clashes: Set[Clash], scratch: Path) -> Path:
         roots.append({"type": "file", "name": str(header), "external-contents": str(copy)})
     overlay = {"version": 0, "use-external-names": False, "roots": roots}
     (folder / "overlay").write_text(json.dumps(overlay, ensure_ascii=False), encoding="utf-8")
-    name = digest(*sorted(f"{header} {name}" for header, name in clashes))
-    return (folder / "overlay").replace(scratch / f"{name}.overlay")
+    key = digest(*sorted(f"{header.relative_to(system)} {name}" for header, name in clashes))
+    return (folder / "overlay").replace(scratch / f"{key}.overlay")
 
 
 class HeaderMends:
@@ -96,6 +97,9 @@ class HeaderMends:
         # Projects declare for themselves what MinGW's headers have and Microsoft's lack.
         if more := _find_clashes(errors, cwd, self._system) - self._clashes:
             self._clashes |= more
-            overlay = _hide_clashes(self._clashes, self._scratch)
-            self._overlay = ["-ivfsoverlay", str(overlay)]
+            overlay = _hide_clashes(self._clashes, self._system, self._scratch)
+            name = str(overlay)
+            with suppress(ValueError):  # on another drive
+                name = os.path.relpath(overlay.resolve(), cwd.resolve())  # alike in every build
+            self._overlay = ["-ivfsoverlay", name]
         return self.flags != before
