@@ -17,8 +17,8 @@ from portwright.index.pages import allows_python
 from portwright.model.events import Progress
 from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, Trial, no_such
 from portwright.model.settings import Settings
-from portwright.model.target import DEFAULT_PYTHON, PLATFORMS, PREFERRED_PYTHONS, Python, Target
-from portwright.runners.cpython import full_version
+from portwright.model.target import PLATFORMS, PREFERRED_PYTHONS, Python, Target
+from portwright.runners.cpython import can_run, full_version
 from portwright.runners.environment import Environment
 from portwright.runners.launch import Launch, Outcome
 from portwright.runners.opening import open_environment
@@ -91,8 +91,9 @@ def run_command(
         chosen = stack.resolve()
         if len(chosen.pythons) > 1:
             raise Failure("bad-setting", "`run` takes one Python.", "Give one --python.")
-        python = Python.parse(chosen.pythons[0]) if chosen.pythons else DEFAULT_PYTHON
-        with _installed(host, stack, Target(chosen.targets[0], python), ()) as env:
+        pythons = map(Python.parse, chosen.pythons) if chosen.pythons else PREFERRED_PYTHONS
+        targets = [Target(chosen.targets[0], python) for python in pythons]
+        with _installed(host, stack, next(filter(can_run, targets), targets[0]), ()) as env:
             host.step(f"Running on {env.description}")
             outcome = _start(env, command, Path(cwd), chosen, streams or Streams())
         # An ordinary exit code speaks for itself; a crash or a gap in Wine does not.
