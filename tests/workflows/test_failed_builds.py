@@ -104,21 +104,53 @@ def test_a_wheel_whose_tests_fail_is_not_delivered(tmp_path):
     assert (finding["code"], finding["excerpt"]) == ("command-failed", "it broke")
 
 
-def test_cmakes_own_error_is_shown(tmp_path):
+def cmake_project(folder, commands):
     files = {
         "pyproject.toml": """
             build-system.requires = ["scikit-build-core"]
             build-system.build-backend = "scikit_build_core.build"
             project = { name = "demo", version = "1" }
         """,
-        "CMakeLists.txt": """
-            cmake_minimum_required(VERSION 3.18)
-            project(demo NONE)
-            find_package(Absent REQUIRED)
-        """,
+        "CMakeLists.txt": f"cmake_minimum_required(VERSION 3.18)\nproject(demo NONE)\n{commands}",
     }
-    finding = only_finding(write_files(tmp_path / "p", files))
+    return write_files(folder, files)
+
+
+def test_cmakes_own_error_is_shown(tmp_path):
+    finding = only_finding(cmake_project(tmp_path / "p", "find_package(Absent REQUIRED)"))
     assert finding["message"] == "The library Absent was not found."
+
+
+def test_a_download_by_cmake_that_fails_is_not_blamed_on_the_source(tmp_path, server):
+    commands = f"""
+        include(FetchContent)
+        FetchContent_Declare(part URL {server.url}/absent.zip)
+        FetchContent_MakeAvailable(part)
+    """
+    finding = only_finding(cmake_project(tmp_path / "p", commands))
+    assert finding["hint"] == "The build downloads something by itself. Check the network."
+
+
+def test_a_chain_of_shell_commands_stops_at_the_first_failure(tmp_path):
+    checks = r"""
+        import os, subprocess, sys
+
+        def shell(line):
+            done = subprocess.run(line, shell=True, capture_output=True, text=True)
+            return bool(done.returncode), done.stdout.split()
+
+        for code in (3, -5):
+            assert shell(f'echo a && python -c "exit({code})" 2>&1 && echo b') == (True, ["a"])
+        assert shell(f'"{sys.executable}" -c "print(\'&&\')" && echo b') == (False, ["&&", "b"])
+        assert shell("cd /D C:\\windows && cd") == (False, ["C:\\windows"])
+        assert shell("echo a ^&^& b") == (False, ["a", "&&", "b"])
+        assert shell('python -c "exit(1)" && echo a & echo b')[1][-1] == "b"
+        assert os.system('python -c "exit(1)" && python -c "pass"')
+        assert os.system('python -c "exit(7)"') == 7
+        raise RuntimeError("all held")
+    """
+    finding = only_finding(c_project(tmp_path / "p", files={"setup.py": checks}))
+    assert "all held" in finding["message"]
 
 
 def test_the_fatal_error_is_told_from_a_probe_and_from_parallel_work(tmp_path):

@@ -36,12 +36,14 @@ _PATCH = "Mend the source, or list a patch in the `patches` setting."
 _LIBRARY = (
     "Name the conda-forge package that has it in the `libraries` setting, or with --library NAME."
 )
+_DOWNLOAD = "The build downloads something by itself. Check the network."
+_FAILED_DOWNLOAD = re.compile(r"Failed to clone repository|Each download failed|Unable to download")
 _BACKEND_HINTS = {
     r"(?i)\b(rust compiler|cargo)\b": "The log has Cargo's own words.",
     r"ModuleNotFoundError": "If Windows has such a package, name it in `build-requires`.",
     r"\[WinError 2\]": "The build starts a program, or opens a file, that is not there. For a "
     "program, name its conda-forge package in the `build-tools` setting.",
-    r"URLError|ConnectionError": "The build downloads something by itself. Check the network.",
+    r"URLError|ConnectionError": _DOWNLOAD,
 }
 
 
@@ -120,7 +122,8 @@ def explain_configuration(output: str) -> Finding | None:
         message = f"The library {next(filter(None, missing.groups()))} was not found."
         return Finding("missing-library", "error", message, _LIBRARY, excerpt=excerpt)
     message = "The project could not be configured for the target."
-    return Finding("build-failed", "error", message, _PATCH, excerpt=excerpt)
+    hint = _DOWNLOAD if _FAILED_DOWNLOAD.search(tool[0]) else _PATCH
+    return Finding("build-failed", "error", message, hint, excerpt=excerpt)
 
 
 def _explain_backend(outcome: Outcome, output: str) -> Finding:
