@@ -74,7 +74,9 @@ def beside_native(sdist):
 
 
 def beside_one(sdist):
-    return [cross(sdist).seconds, cross(sdist, *FIVE).seconds]
+    # the better of two rounds counts, so the first may download
+    rounds = [[cross(sdist).seconds, cross(sdist, *FIVE).seconds] for _ in range(2)]
+    return list(map(min, zip(*rounds, strict=True)))
 
 
 def main():
