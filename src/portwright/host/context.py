@@ -23,6 +23,8 @@ class Host:
     cache: Cache
     network: Network
     progress: Progress
+    compile_namespace: str = ""
+    """Objects in the compile cache are shared only between calls with the same namespace."""
 
     def step(self, text: str) -> None:
         self.progress(Step(text))

@@ -107,10 +107,11 @@ def _codes(value: object) -> tuple[str, ...]:
     return tuple(",".join(_texts(value)).lower().replace(",", " ").split())
 
 
-def _command(value: object) -> str | None:
+def _command(value: object) -> str:
+    """A blank command is kept as "", since it must not pass for no command at all."""
     text = " && ".join(_texts(value))
     try:
-        return text if split_commands(text) else None
+        return text if split_commands(text) else ""
     except ValueError as error:
         raise ValueError(f"can't be run: {error}") from error
 
