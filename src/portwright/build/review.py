@@ -13,6 +13,7 @@ from portwright.model.findings import Finding
 from portwright.model.settings import Job
 
 _NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".pyx")
+_ROWS_SHOWN = 8
 # Every CPU that runs Windows 11 has these.
 _UNIVERSAL = {"-msse3", "-mssse3", "-msse4.1", "-msse4.2", "-mcrc32", "-mpopcnt", "-mcx16"}
 
@@ -103,6 +104,29 @@ def _added_features(workshop: Workshop) -> Iterator[Finding]:
         )
 
 
+def truncated_pointers(workshop: Workshop) -> Iterator[Finding]:
+    """Report the compiler's warnings of addresses that are kept in too few bits."""
+    places = [
+        (os.path.relpath(file, workshop.project), line, warning)
+        for (file, line), warning in sorted(workshop.journal.narrow_casts.items())
+        if file.is_relative_to(workshop.tree)
+    ]
+    if not places:
+        return
+    rows = [f"{path}:{line}: {warning[:200]}" for path, line, warning in places[:_ROWS_SHOWN]]
+    if more := places[_ROWS_SHOWN:]:
+        rows.append(f"and {len(more)} more")
+    yield Finding(
+        "pointer-truncated",
+        "warning",
+        "The compiler warns that a pointer is converted to or from a narrower integer. If the "
+        "integer holds an address, the upper half is lost, and using it crashes.",
+        "Use uintptr_t or intptr_t. On Windows, `long` has only 32 bits.",
+        *places[0][:2],
+        excerpt="\n".join(rows),
+    )
+
+
 def review_build(job: Job, workshop: Workshop, wheel: Wheel, output: str) -> list[Finding]:
     return [
         *_lost_extensions(job, workshop, wheel, output),
@@ -110,4 +134,5 @@ def review_build(job: Job, workshop: Workshop, wheel: Wheel, output: str) -> lis
         *_serial_openmp(workshop),
         *_merged_symbols(workshop),
         *_added_features(workshop),
+        *truncated_pointers(workshop),
     ]

@@ -23,14 +23,12 @@ from portwright.toolchain.cmake import TOOLCHAIN_FILE, fetch_cmake, translate_cm
 from portwright.toolchain.compiler import Compiler
 from portwright.toolchain.cuda_sdk import CMAKE_ARCHITECTURES, Sdk, cuda_variables
 from portwright.toolchain.journal import Journal
-from portwright.toolchain.mingw import compile_helper, fetch_toolchain
+from portwright.toolchain.mingw import fetch_toolchain
 from portwright.toolchain.programs import program_handlers
 from portwright.toolchain.scripts import meson_cross_file, meson_tools
 
 _BUILD_FILES = ("CMakeLists.txt", "meson.build")
-_SHELL = Path(__file__).parents[1] / "toolchain/on_target/shell.c"
 _VARIABLES = {
-    "COMSPEC": r"C:\portwright\cmd.exe",
     "DISTUTILS_USE_SDK": "1",  # setuptools then takes cl and link from PATH
     "MSSDK": "1",
     "CC": "cc",
@@ -117,7 +115,6 @@ def windows_workshop(
         handlers["cmake"] = _cmake_handler(env, path[-1])
     for file in TOOLCHAIN_FILE.parent.glob("*.cmake"):
         shutil.copy(file, c / "portwright")
-    shutil.copy(compile_helper(host, _SHELL, "cmd.exe"), c / "portwright")
     cross_file = _for_arm64(job, c, variables) if job.target.is_arm else None
     nvcc = sdk and sdk.lay_out(c / "cuda", "C:/cuda", lazy=False)
     (c / "portwright/compiler").mkdir()
@@ -138,7 +135,7 @@ def windows_workshop(
             *(prefix / "lib" for prefix in prefixes),
             *[c / "cuda/lib/x64"] * bool(sdk),
         ],
-        ccache=fetch_ccache(host, c, toolchain.llvm.name, files),
+        ccache=fetch_ccache(host, c, toolchain.llvm.name, tree),
     )
     compiler = Compiler(clang)
     handlers |= compiler.handlers(c)

@@ -33,7 +33,7 @@ class Machine:
 def open_machine(host: Host, target: Target, *, vc_redist: bool) -> Iterator[Machine]:
     platform = target.described
     if target.is_windows:
-        with open_wine(host, target, vc_redist=vc_redist, services=True) as wine:
+        with open_wine(host, target, vc_redist=vc_redist, testing=True) as wine:
 
             def run(launch: Launch) -> Outcome:
                 program, *args = launch.command

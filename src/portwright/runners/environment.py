@@ -54,6 +54,10 @@ class Environment(ABC):
         """A path of this machine, as the target's programs name it."""
 
     @abstractmethod
+    def on_host(self, path: str, cwd: Path) -> str:
+        """A path that the target's programs gave, as this machine names it."""
+
+    @abstractmethod
     def run(self, launch: Launch) -> Outcome:
         """Run a command with the environment active. Its own `path` is searched first."""
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from portwright.host.credentials import redact
 from portwright.host.process import Sink
 from portwright.model.findings import Failure, Finding
 
@@ -19,10 +20,19 @@ _HOST_ONLY = re.compile(
     r"|CPATH|LIBRARY_PATH|PKG_CONFIG.*|CMAKE_(PREFIX_PATH|GENERATOR.*|TOOLCHAIN_FILE)"
     r"|CARGO_(BUILD_TARGET|TARGET_DIR)|CUDA(_PATH|_HOME|_ROOT|Toolkit_ROOT|CXX|HOSTCXX)"
 )
+_PYTHON_SHEBANG = re.compile(rb"#! ?\S*/(env +(-S +)?)?python[\d.t]*\s")
 
 
 def inherited_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not _HOST_ONLY.fullmatch(name)}
+
+
+def is_python_script(file: Path) -> bool:
+    """Whether a file is for Python. Its first line, if it tells so, names this machine's Python."""
+    if not os.path.isfile(file):  # noqa: PTH113 - Path.is_file raises if the name is too long
+        return False
+    with file.open("rb") as stream:
+        return file.suffix.lower() == ".py" or bool(_PYTHON_SHEBANG.match(stream.readline(200)))
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,11 @@ class Launch:
     one_cpu: bool = False
     """Speeds up a command that does one thing at a time under Wine."""
 
+    @property
+    def names_a_file(self) -> bool:
+        """Whether the program is a path, and so is not to be looked for on PATH first."""
+        return bool(re.search(r"(?i)[/\\]|\.(py|exe|bat|cmd)$", self.command[0]))
+
     def timed_out(self) -> Failure:
         return Failure(
             "timeout",
@@ -53,7 +68,7 @@ class Launch:
     def not_found(self) -> Failure:
         return Failure(
             "command-not-found",
-            f"There is no command {self.command[0]!r} on the target.",
+            f"There is no command {redact(self.command[0])!r} on the target.",
             "Install the package that has it with --with (or test-requires), or give the path of "
             "a program.",
         )
@@ -64,6 +79,8 @@ class Outcome:
     code: int
     """All 32 bits of the exit code on Windows. On Linux, minus a signal's number."""
     wine_gap: Finding | None = None
+    doubt: str | None = None
+    """Why a code of 0 doesn't show that the command would succeed on the real platform."""
 
     @property
     def exit_code(self) -> int:

@@ -13,7 +13,7 @@ from portwright.model.target import Target
 from portwright.model.wording import dotted
 from portwright.runners.cpython import full_version
 from portwright.runners.environment import Environment, Supply
-from portwright.runners.launch import Launch, Outcome, inherited_variables
+from portwright.runners.launch import Launch, Outcome, inherited_variables, is_python_script
 from portwright.toolchain.scripts import write_script
 
 
@@ -75,6 +75,9 @@ class LinuxEnvironment(Environment):
     def spelled(self, path: Path) -> str:
         return str(path.absolute())
 
+    def on_host(self, path: str, cwd: Path) -> str:
+        return path
+
     def _add_python(self) -> None:
         python = self.target.python
         for name in {"python", "python3", f"python{python.version}", f"python{python}"}:
@@ -89,8 +92,9 @@ class LinuxEnvironment(Environment):
 
     def run(self, launch: Launch) -> Outcome:
         program, *args = launch.command
-        is_script = program.endswith(".py") and (launch.cwd / program).is_file()
-        command = [self.python] if program == "python" else [*[self.python] * is_script, program]
+        command = [self.python] if program == "python" else [program]
+        if launch.names_a_file and is_python_script(launch.cwd / program):
+            command = [self.python, program]
         env = {"VIRTUAL_ENV": str(self.root), **launch.env}
         path = [*launch.path, self.scripts]
         return self.runner.run(replace(launch, command=[*command, *args], env=env, path=path))

@@ -27,7 +27,7 @@ def open_environment(
     """The target's own CPython, on a machine as bare as its tag allows."""
     if target.is_windows:
         cpython = fetch_cpython(host, target)
-        with open_wine(host, target, vc_redist=vc_redist, services=True) as runner:
+        with open_wine(host, target, vc_redist=vc_redist, testing=True) as runner:
             yield WindowsEnvironment(runner, target, cpython, supply)
         return
     with host.cache.scratch() as home:
@@ -45,7 +45,7 @@ def open_build_environment(host: Host, target: Target, supply: Supply) -> Iterat
     builder = target.builder
     if target.is_windows:
         cpython = cpython_to_build_with(host, target)
-        with open_wine(host, builder, vc_redist=True, services=False) as runner:
+        with open_wine(host, builder, vc_redist=True, testing=False) as runner:
             env = WindowsEnvironment(runner, builder, cpython, supply)
             env.shared = SharedWheels(host.cache, env.root, f"{builder} {env.python}")
             yield present(env, target, None) if target.is_arm else env

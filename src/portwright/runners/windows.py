@@ -9,7 +9,7 @@ from pathlib import Path
 from portwright.model.target import Target
 from portwright.runners.cpython import full_version
 from portwright.runners.environment import Environment, Supply
-from portwright.runners.launch import Launch, Outcome
+from portwright.runners.launch import Launch, Outcome, is_python_script
 from portwright.runners.wine import WineRunner
 
 
@@ -28,6 +28,9 @@ class WindowsEnvironment(Environment):
     def spelled(self, path: Path) -> str:
         return self.runner.drives.to_windows(path)
 
+    def on_host(self, path: str, cwd: Path) -> str:
+        return self.runner.drives.to_host(path, cwd)
+
     def _add_python(self) -> None:
         launchers, suffix = self.base / "Lib/venv/scripts/nt", self.target.python.suffix
         for w in ("", "w"):
@@ -37,12 +40,13 @@ class WindowsEnvironment(Environment):
 
     def run(self, launch: Launch) -> Outcome:
         program, *args = launch.command
-        file = launch.cwd / program
+        file = launch.cwd / program.replace("\\", "/")
         if program in ("python", "python3", "python.exe"):
             start = [self.python]
-        elif file.suffix.lower() in (".py", ".exe", ".bat", ".cmd") and file.is_file():
-            start = [self.python] if file.suffix.lower() == ".py" else []
-            start.append(self.spelled(file))
+        elif launch.names_a_file and is_python_script(file):
+            start = [self.python, self.spelled(file)]
+        elif file.suffix.lower() in (".exe", ".bat", ".cmd") and file.is_file():
+            start = [self.spelled(file)]
         else:
             start = [program]
         env = {"VIRTUAL_ENV": self.spelled(self.root), **launch.env}

@@ -126,6 +126,9 @@ class Clang:
         stdin = call.read_stdin() if "-" in command.sources else b""
         args, covered = command.args, set[str]()
         ccache = self.ccache if mends and Ccache.suits(command) else None
+        if ccache:
+            searched = [*(call.cwd / folder for folder in search), *self.include_folders]
+            before.append(ccache.search_path_flag(searched))
         for _ in range(MAX_ATTEMPTS):
             whole = [*(mends.flags if mends else ()), *before, *args, *after]
             run = partial(self._start, call, stdin, ccache)

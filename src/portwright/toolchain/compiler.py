@@ -144,6 +144,7 @@ class Compiler:
         elif command.output and not probe:
             output = Path(os.path.normpath(call.cwd / command.output))
             self.clang.journal.succeeded(output, linked=command.links)
+            self.clang.journal.note_warnings(call.cwd, result.stderr.decode(errors="replace"))
             if command.native:
                 self.clang.journal.native_options.add(command.native)
             if features := [arg for arg in added if arg.startswith("-m")]:

@@ -13,6 +13,14 @@ MAX_ERROR_BYTES = 2**20
 PROBE_BYTES = 4096
 _PROBE_FOLDERS = frozenset({"CMakeFiles", "meson-private"})
 _OF_MESON = re.compile(r"meson-private/|/tmp\w+/output\.(obj|exe)$")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+# A cast from `int` to a pointer is as wide on Linux, so only that from `long` is news.
+_NARROW_CAST = re.compile(
+    r"^(.+?):(\d+):\d+: warning: (cast to smaller integer type .*|cast from pointer to smaller .*"
+    r"|cast to .* from smaller integer type .*'(?:unsigned )?long'.*"
+    r"|incompatible pointer to integer conversion .*) \[-W",
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,8 @@ class Journal:
     serial_openmp: bool = False
     added_features: dict[Path, list[str]] = field(default_factory=dict)
     merged_symbols: set[str] = field(default_factory=set)
+    narrow_casts: dict[tuple[Path, int], str] = field(default_factory=dict)
+    """By file and line, the compiler's warnings of a pointer that is kept in too few bits."""
 
     @property
     def real_refusals(self) -> list[Refusal]:
@@ -77,6 +87,10 @@ class Journal:
         self.linked |= linked
         self.last_refusal = None
 
+    def note_warnings(self, cwd: Path, printed: str) -> None:
+        for file, line, warning in _NARROW_CAST.findall(_COLOUR.sub("", printed)):
+            self.narrow_casts[Path(os.path.normpath(cwd / file)), int(line)] = warning
+
 
 @dataclass(kw_only=True)
 class ScriptJournal(Journal):
@@ -90,20 +104,22 @@ class ScriptJournal(Journal):
             record.unlink()
             if len(fields) > 3:  # else it was killed
                 code, cwd, skipped, *args = map(os.fsdecode, fields)
-                text = errors[:MAX_ERROR_BYTES].decode(errors="replace") if code != "0" else None
-                self._take(Path(cwd), args, skipped.split(), text)
+                printed = _COLOUR.sub("", errors[:MAX_ERROR_BYTES].decode(errors="replace"))
+                self._take(Path(cwd), args, skipped.split(), printed, failed=code != "0")
 
-    def _take(self, cwd: Path, args: list[str], skipped: list[str], errors: str | None) -> None:
+    def _take(
+        self, cwd: Path, args: list[str], skipped: list[str], printed: str, *, failed: bool
+    ) -> None:
         command = translate_gnu(args, str, lambda path: True)
         sources, objects = (
             tuple(Path(os.path.normpath(cwd / path)) for path in paths)
             for paths in (command.sources, command.objects)
         )
         probe = self.is_probe(cwd, sources, objects, command.output)
-        if errors is not None:
-            plain = re.sub(r"\x1b\[[\d;]*m", "", errors)
-            self.refused(Refusal(plain, cwd, sources, (), False, probe))
+        if failed:
+            self.refused(Refusal(printed, cwd, sources, (), False, probe))
         elif command.output and not probe:
+            self.note_warnings(cwd, printed)
             self.succeeded(Path(os.path.normpath(cwd / command.output)), linked=command.links)
             self.native_options.update(arg for arg in skipped if arg.endswith("=native"))
             self.serial_openmp |= "-fopenmp" in skipped

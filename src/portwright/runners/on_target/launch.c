@@ -1,8 +1,9 @@
 /* Starts a command as Windows would, and keeps its whole exit code: Linux has room for 8 bits of
  * it, which turns some crashes into 0.
  *
- * Its argument is a file of NUL-ended UTF-16 texts: folder, command line, then NAME=VALUE pairs.
- * It is overwritten with two 32-bit numbers: the error in starting, and the exit code. */
+ * Its first argument is a file of NUL-ended UTF-16 strings: folder, command line, then NAME=VALUE
+ * pairs. It is overwritten with two 32-bit numbers: the error in starting, and the exit code. The
+ * second is the build of strict.c that the command and all its children are to get. */
 #include <stdlib.h>
 #include <wchar.h>
 #include <windows.h>
@@ -10,7 +11,8 @@
 static wchar_t *next(wchar_t *text) { return text + wcslen(text) + 1; }
 
 int wmain(int argc, wchar_t **argv) {
-    if (argc != 2) return 125;
+    if (argc != 3) return 125;
+    if (!LoadLibraryW(argv[2])) return 126;
     HANDLE file = CreateFileW(argv[1], GENERIC_READ | GENERIC_WRITE, 0, NULL, OPEN_EXISTING, 0, NULL);
     if (file == INVALID_HANDLE_VALUE) return 125;
     DWORD size = GetFileSize(file, NULL), outcome[2] = {0, 0};

@@ -1,4 +1,4 @@
-/* A build's COMSPEC. Wine 8's cmd.exe reads `a && b` as `a & b`, so a step that fails, such as
+/* Every command's COMSPEC. Wine 8's cmd.exe reads `a && b` as `a & b`, so a step that fails, such as
  * CMake's check of a download's hash, would go unnoticed. This spells the condition out. */
 #include <stdio.h>
 #include <stdlib.h>
