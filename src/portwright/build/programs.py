@@ -14,6 +14,7 @@ from pathlib import Path
 from portwright.build.diagnosis import explain_failure
 from portwright.build.kit import make_kit
 from portwright.build.project import Project
+from portwright.build.review import truncated_pointers
 from portwright.build.workshop import Workshop, copy_source, source_date
 from portwright.formats.native import mapped
 from portwright.host.context import Host, Log
@@ -156,4 +157,4 @@ def build_programs(
         )
         return BuiltPrograms(out, [Finding("no-program", "error", message, hint)], [])
     folders = (Path(folder) for root in (out, build) for folder, _, _ in os.walk(root))
-    return BuiltPrograms(out, [], [*folders, *kit.library_folders])
+    return BuiltPrograms(out, list(truncated_pointers(workshop)), [*folders, *kit.library_folders])

@@ -1,73 +1,101 @@
-"""What each artifact was built from and how it fared, kept beside it so that a run can resume."""
+"""What each artifact was built from and how it fared, kept for resuming and publishing."""
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from functools import cache
+from dataclasses import asdict, dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import Any
 
-from portwright.host.cache import digest, sha256_of
+from portwright.build.inputs import Inputs, own_code
+from portwright.host.cache import sha256_of
+from portwright.host.credentials import redact
 from portwright.model.findings import Artifact, Finding, Report, Skipped, Trial
-from portwright.model.settings import WHEEL_PATH, Job
+from portwright.model.settings import Job
 from portwright.model.wording import dotted
-from portwright.runners.launch import inherited_variables
 from portwright.toolchain.pins import pinned
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks `failure`, `superseded`, `later_trials`, and each trial's `unverified`."""
 FOLDER = ".portwright"
-_READ_BY_TOOLS = re.compile(
-    r"(C|CXX|CPP|LD|RUST|CUDA)FLAGS|_?(CL|LINK)_?|SOURCE_DATE_EPOCH"
-    r"|(CMAKE|SKBUILD|MESON|MATURIN|PYO3|CARGO|SETUPTOOLS)_.*"
-)
-_BUILD_FILE = re.compile(r"setup.*\.py|pyproject\.toml|CMakeLists\.txt|.*\.cmake|build\.(rs|py)")
-_OF_GIT_THAT_COUNTS = re.compile(r"\.git/(HEAD|packed-refs|refs/(heads|tags)/.*)")
-
-
-@cache
-def own_code() -> str:
-    """A hash of Portwright itself, the pins of its tools included."""
-    files = sorted(Path(__file__).parents[1].rglob("*.*"))
-    return digest(
-        *(file.read_bytes() for file in files if file.is_file() and file.suffix != ".pyc")
-    )
+_NO_LATER_NEWS = {"failure": None, "superseded": False, "later_trials": ()}
+_UNREADABLE = (OSError, ValueError, KeyError, TypeError)
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """What a source tree brings to each of its jobs."""
+class Rejected:
+    """A file that was built, and then failed its audit or its tests."""
 
+    name: str
     sha256: str
-    variables: Sequence[tuple[str, str]]
-    """Those of this machine that build tools read, or that its build files name."""
 
-    @classmethod
-    def of(cls, tree: Path) -> Inputs:
-        total, words = hashlib.sha256(), set[bytes]()
-        for file in sorted(Path(f, name) for f, _, names in os.walk(tree) for name in names):
-            name = file.relative_to(tree).as_posix()
-            if "/.git/" in f"/{name}" and not _OF_GIT_THAT_COUNTS.search(name):
-                continue
-            content = str(file.readlink()) if file.is_symlink() else sha256_of(file)
-            total.update(os.fsencode(f"{name}\0{content}\0{os.access(file, os.X_OK)}\0"))
-            if _BUILD_FILE.fullmatch(file.name) and file.is_file():
-                words.update(re.findall(rb"\w+", file.read_bytes()))
-        given = sorted(inherited_variables().items())
-        read = [(k, v) for k, v in given if _READ_BY_TOOLS.fullmatch(k) or os.fsencode(k) in words]
-        return cls(total.hexdigest(), read)
 
-    def key(self, job: Job) -> str:
-        """Which other jobs were asked for makes no difference to this one."""
-        settings = replace(job.settings, targets=(), pythons=(), cuda=(), patches=())
-        named = map(WHEEL_PATH.fullmatch, (*settings.build_requires, *settings.test_requires))
-        wheels = [sha256_of(Path(m[1])) for m in named if m and Path(m[1]).is_file()]
-        return digest(own_code(), repr((self, str(job), job.project, settings, wheels)))
+@dataclass(frozen=True)
+class Record:
+    keys: frozenset[str]
+    sha256: str
+    tests_asked: bool
+    report: Report
+    failure: str | None
+    """Why its latest test failed, though it was delivered before that."""
+    superseded: bool
+    """Whether a later build of this name, from another source, failed."""
+    later_trials: tuple[Trial, ...]
+    """Those of `portwright test`, the latest for each Python."""
+
+    @property
+    def latest_trials(self) -> list[Trial]:
+        by_python = {trial.python: trial for trial in self.artifact.trials}
+        for trial in self.later_trials:
+            # An import alone doesn't settle what the build could not verify.
+            if trial.command or trial.python not in by_python:
+                by_python[trial.python] = trial
+        return list(by_python.values())
+
+    @property
+    def artifact(self) -> Artifact:
+        return self.report.artifacts[0]
+
+    def describes_the_file(self) -> bool:
+        return self.artifact.path.is_file() and sha256_of(self.artifact.path) == self.sha256
+
+    def serves(self, key: str, *, test: bool) -> bool:
+        # Some wheels for win_arm64 can't be run here, however often that is tried.
+        tried = self.tests_asked and (
+            self.artifact.trials or "win_arm64" in self.artifact.path.name
+        )
+        fits = key in self.keys and (tried or not test) and not (self.failure or self.superseded)
+        return fits and self.describes_the_file()
+
+
+def _place(artifact: Path) -> Path:
+    return artifact.parent / FOLDER / f"{artifact.name}.json"
+
+
+def _save(artifact: Path, document: dict[str, Any]) -> None:
+    path = _place(artifact)
+    path.parent.mkdir(exist_ok=True)
+    staged = path.with_suffix(f".{os.getpid()}")
+    current = {
+        **document,
+        "format": FORMAT,
+        "tested": document["tested"] and not document["failure"],
+    }
+    staged.write_text(json.dumps(current, indent=1), encoding="utf-8")
+    staged.replace(path)
+
+
+def _load(artifact: Path) -> dict[str, Any] | None:
+    with suppress(*_UNREADABLE):
+        document: dict[str, Any] = json.loads(_place(artifact).read_bytes())
+        if document["format"] in (1, FORMAT):
+            return {**_NO_LATER_NEWS, **document}
+    return None
 
 
 def _tools(job: Job) -> dict[str, str]:
@@ -81,52 +109,105 @@ def _tools(job: Job) -> dict[str, str]:
 
 def write_record(report: Report, jobs: Sequence[Job], inputs: Inputs, *, test: bool) -> None:
     (artifact,) = report.artifacts
+    sha256, earlier = sha256_of(artifact.path), _load(artifact.path) or {}
+    # Building the same bytes again with no test doesn't undo a test that they failed.
+    still_fails = not artifact.trials and earlier.get("sha256") == sha256
     document = {
         "format": FORMAT,
         "artifact": artifact.path.name,
-        "sha256": sha256_of(artifact.path),
+        "sha256": sha256,
         "source_sha256": inputs.sha256,
         "tools": _tools(jobs[0]),
         "jobs": {inputs.key(job): str(job) for job in jobs},
         "tests_asked": test,
         "tested": artifact.tested,
+        **_NO_LATER_NEWS,
+        "failure": earlier["failure"] if still_fails else None,
         "trials": list(map(asdict, artifact.trials)),
         "findings": [{**asdict(finding), "log": None} for finding in report.findings],
         "skipped": list(map(asdict, report.skipped)),
     }
-    path = artifact.path.parent / FOLDER / f"{artifact.path.name}.json"
-    path.parent.mkdir(exist_ok=True)
-    staged = path.with_suffix(f".{os.getpid()}")
-    staged.write_text(json.dumps(document, indent=1), encoding="utf-8")
-    staged.replace(path)
+    _save(artifact.path, document)
 
 
-@dataclass(frozen=True)
-class Record:
-    keys: frozenset[str]
-    sha256: str
-    tests_asked: bool
-    report: Report
+def _bare_document(artifact: Path, sha256: str) -> dict[str, Any]:
+    """A record for a file of which only a test is known."""
+    unknown: dict[str, Any] = {
+        "source_sha256": None,
+        "tools": {},
+        "jobs": {},
+        "findings": [],
+        "skipped": [],
+    }
+    untried = {"tests_asked": False, "tested": False, "trials": []}
+    return {"artifact": artifact.name, "sha256": sha256, **unknown, **untried, **_NO_LATER_NEWS}
 
-    def serves(self, key: str, *, test: bool) -> bool:
-        path = self.report.artifacts[0].path
-        # Some wheels for win_arm64 can't be run here, however often that is tried.
-        tried = self.report.artifacts[0].tested or (self.tests_asked and "win_arm64" in path.name)
-        fits = key in self.keys and (tried or not test)
-        return fits and path.is_file() and sha256_of(path) == self.sha256
+
+def _document_of(artifact: Path) -> dict[str, Any]:
+    sha256, document = sha256_of(artifact), _load(artifact)
+    is_current = document and document.get("sha256") == sha256 and read_record(artifact)
+    return document if document and is_current else _bare_document(artifact, sha256)
+
+
+def record_rejection(
+    out: Path, rejected: Rejected, inputs: Inputs, findings: Sequence[Finding]
+) -> None:
+    """Mark the file that an earlier build delivered under the name that has now failed."""
+    if not (artifact := out / rejected.name).is_file():
+        return
+    document = _document_of(artifact)
+    if document["sha256"] == rejected.sha256 or document.get("source_sha256") == inputs.sha256:
+        cause = next((f.message for f in findings if f.severity == "error"), "It failed.")
+        document["failure"] = redact(cause)
+    else:
+        document["superseded"] = True
+    _save(artifact, document)
+
+
+def record_trials(artifact: Path, trials: Sequence[Trial]) -> None:
+    """Add what `test` found to a wheel's record, if it lies in a folder that has records."""
+    if not _place(artifact).parent.is_dir() or not os.access(_place(artifact).parent, os.W_OK):
+        return
+    document = _document_of(artifact)
+    latest = {trial.python: trial for trial in map(_trial, document["later_trials"])}
+    for trial in trials:
+        before = latest.get(trial.python)
+        if before and before.command and not trial.command and not trial.failed:
+            continue  # an import alone says nothing against what a suite showed
+        if trial.passed and (trial.command or (before and before.failed)):
+            document["failure"] = None
+        latest[trial.python] = trial
+    if failed := next((trial for trial in latest.values() if trial.failed), None):
+        what = f"`{failed.command}`" if failed.command else "Importing it"
+        document["failure"] = f"{what} failed on Python {failed.python}."
+    _save(artifact, {**document, "later_trials": list(map(asdict, latest.values()))})
+
+
+def _trial(fields: dict[str, Any]) -> Trial:
+    return Trial(**{**fields, "loaded": tuple(fields["loaded"])})
+
+
+def read_record(artifact: Path) -> Record | None:
+    """One that can't be read counts as none."""
+    with suppress(*_UNREADABLE):
+        if found := _load(artifact):
+            report = Report(
+                tuple(Finding(**{**f, "chain": tuple(f["chain"])}) for f in found["findings"]),
+                (Artifact(artifact, tuple(map(_trial, found["trials"]))),),
+                tuple(Skipped(**skipped) for skipped in found["skipped"]),
+            )
+            return Record(
+                frozenset(found["jobs"]),
+                found["sha256"],
+                found["tests_asked"],
+                report,
+                found["failure"],
+                found["superseded"],
+                tuple(map(_trial, found["later_trials"])),
+            )
+    return None
 
 
 def read_records(out: Path) -> Iterator[Record]:
-    """One that can't be read only means that its job is built again."""
-    for path in sorted((out / FOLDER).glob("*.json")):
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            if (found := json.loads(path.read_bytes()))["format"] == FORMAT:
-                trials = (Trial(**{**t, "loaded": tuple(t["loaded"])}) for t in found["trials"])
-                report = Report(
-                    tuple(Finding(**{**f, "chain": tuple(f["chain"])}) for f in found["findings"]),
-                    (Artifact(out / path.stem, tuple(trials)),),
-                    tuple(Skipped(**skipped) for skipped in found["skipped"]),
-                )
-                yield Record(
-                    frozenset(found["jobs"]), found["sha256"], found["tests_asked"], report
-                )
+    paths = sorted((out / FOLDER).glob("*.json"))
+    return filter(None, (read_record(out / path.stem) for path in paths))

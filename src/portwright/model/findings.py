@@ -48,6 +48,12 @@ class Trial:
     loaded: tuple[str, ...] = ()
     """The modules that were imported and the DLLs that were loaded."""
     command: str | None = None
+    unverified: str | None = None
+    """Why it did not pass, if nothing failed either."""
+
+    @property
+    def failed(self) -> bool:
+        return not self.passed and not self.unverified
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from click import style
 from portwright.render.plain import one_line
 
 _HEAD = ("Package", "Target", "Python", "CUDA", "Result", "Seconds")
+_BUILT = ("tested", "unverified", "audited", "failed")
 _Rows = Sequence[Mapping[str, Any]]
 
 
@@ -34,7 +35,7 @@ def _totals(rows: _Rows) -> str:
 
 def terminal_table(rows: _Rows) -> Iterator[str]:
     """One job that was built has said it all."""
-    if not rows or (len(rows) == 1 and rows[0]["result"] in ("tested", "audited", "failed")):
+    if not rows or (len(rows) == 1 and rows[0]["result"] in _BUILT):
         return
     table = [_HEAD, *map(_cells, rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

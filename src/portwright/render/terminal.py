@@ -37,7 +37,10 @@ def _finding(finding: Finding, *, several: bool) -> Iterator[str]:
 
 
 def _trial(trial: Trial) -> Iterator[str]:
-    yield f"  {'passed' if trial.passed else 'failed'} on {trial.ran_on}"
+    verdict = "passed" if trial.passed else "failed" if trial.failed else "not verified"
+    yield f"  {verdict} on {trial.ran_on}"
+    if trial.unverified:
+        yield f"    {one_line(trial.unverified)}"
     if trial.loaded:
         more = len(trial.loaded) - _NAMES_SHOWN
         names = one_line(", ".join(trial.loaded[:_NAMES_SHOWN]))
@@ -49,7 +52,11 @@ def _trial(trial: Trial) -> Iterator[str]:
 
 
 def _artifact(artifact: Artifact) -> Iterator[str]:
-    colour = "green" if artifact.tested else "red" if artifact.trials else None
+    colour = None
+    if any(trial.failed for trial in artifact.trials):
+        colour = "red"
+    elif artifact.trials:
+        colour = "green" if artifact.tested else "yellow"
     yield style(one_line(artifact.path), fg=colour, bold=True)
     for trial in artifact.trials:
         yield from _trial(trial)
@@ -65,7 +72,9 @@ def render_text(report: Report) -> str:
         view = report.details.get("view")
         lines = [*(lines if view != "plan" else ()), *porting_lines(report, verbose=view == "all")]
     else:
-        lines += [f"skipped: {one_line(s.what)}. {one_line(s.reason)}" for s in report.skipped]
+        beside_trials = {t.unverified for artifact in report.artifacts for t in artifact.trials}
+        skipped = (s for s in report.skipped if s.reason not in beside_trials)
+        lines += [f"skipped: {one_line(s.what)}. {one_line(s.reason)}" for s in skipped]
     if "needs" not in report.details:
         lines += [line for artifact in report.artifacts for line in _artifact(artifact)]
     for key, section in SECTIONS.items():

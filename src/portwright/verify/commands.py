@@ -1,29 +1,27 @@
-"""Running a project's own tests against its installed wheel."""
+"""Running a project's own tests against what was built."""
 
 from __future__ import annotations
 
 import shlex
 import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from portwright.formats.wheel import Wheel
 from portwright.host.commandline import split_commands
 from portwright.host.context import Log
-from portwright.host.process import last_lines
+from portwright.host.credentials import redact
+from portwright.host.process import Sink, last_lines
 from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Failure, Finding
 from portwright.model.settings import Job
 from portwright.runners.environment import Environment
 from portwright.runners.launch import Launch, Outcome
+from portwright.verify.evidence import Evidence
+from portwright.verify.shadowing import put_wheel_first, remove_shadows, source_imported
+from portwright.verify.suites import suite_doubt
 
-
-def shadows(folder: Path, wheel: Wheel) -> list[Path]:
-    """What Python would import from `folder` in place of the wheel's own modules."""
-    packages = [
-        folder / name for name in wheel.top_level if (folder / name / "__init__.py").exists()
-    ]
-    return packages + [path for n in wheel.top_level if (path := folder / f"{n}.py").exists()]
+_KEPT_BYTES = 2**16
 
 
 def explain_command(command: str, outcome: Outcome, excerpt: str | None = None) -> Finding | None:
@@ -32,41 +30,93 @@ def explain_command(command: str, outcome: Outcome, excerpt: str | None = None) 
     return outcome.wine_gap or Finding(
         "command-failed",
         "error",
-        f"`{command}` ended with {describe_exit(outcome.code)}.",
+        f"`{redact(command)}` ended with {describe_exit(outcome.code)}.",
         "Its output says why. To rule out Wine or QEMU, run the tests on a wheel known to be good.",
         excerpt=excerpt,
     )
 
 
-def run_test_command(env: Environment, job: Job, wheel: Wheel, log: Log) -> Finding | None:
-    """Run the configured command in a copy of the source that lacks the importable packages."""
-    tree = shutil.copytree(job.tree, env.home / "src", symlinks=True)
-    project = tree / job.project
-    for path in shadows(project, wheel):
-        if path.name in ("test", "tests"):
-            continue  # shipped by mistake, and the very thing to run
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
-    folder = env.spelled(project).replace("\\", "/")
-    for words in split_commands(job.settings.test_command or ""):
-        log.section(f"Testing: {shlex.join(words)}")
-        launch = Launch(
-            [word.replace("{project}", folder).replace("{package}", folder) for word in words],
-            cwd=project,
-            stdout=log.write,
-            stderr=log.write,
-            env=job.settings.environment,
-            timeout=job.settings.timeout,
-        )
+def _also_into(kept: bytearray, sink: Sink) -> Sink:
+    def write(data: bytes) -> None:
+        kept.extend(data)
+        del kept[:-_KEPT_BYTES]
+        sink(data)
+
+    return write
+
+
+def run_suite(
+    run: Callable[[Launch], Outcome],
+    launch: Launch,
+    commands: Sequence[Sequence[str]],
+    evidence: Evidence,
+    log: Log | None,
+) -> int:
+    """Run commands until one fails, and return its exit code or 0.
+
+    `launch` has all but the command. Without a `log`, the user has seen the output.
+    """
+    runs = []
+    for words in commands:
+        shown, output = shlex.join(words), bytearray()
+        if log:
+            log.section(f"Testing: {redact(shown)}")
+        stdout, stderr = _also_into(output, launch.stdout), _also_into(output, launch.stderr)
         try:
-            outcome = env.run(launch)
+            outcome = run(replace(launch, command=words, stdout=stdout, stderr=stderr))
         except Failure as failure:
-            if (found := failure.finding).code != "timeout":
+            if failure.finding.code != "timeout":
                 raise
-            message = f"`{shlex.join(words)}` was stopped after {launch.timeout:g} seconds."
-            return replace(found, message=message, excerpt=last_lines(log.tail, 12) or None)
-        if finding := explain_command(shlex.join(words), outcome, last_lines(log.tail, 12)):
-            return finding
-    return None
+            message = f"`{redact(shown)}` was stopped after {launch.timeout:g} seconds."
+            evidence.findings.append(
+                replace(failure.finding, message=message, excerpt=_excerpt(log))
+            )
+            return failure.exit_code
+        if finding := explain_command(shown, outcome, _excerpt(log)):
+            evidence.findings.append(finding)
+            return outcome.exit_code
+        evidence.doubts += filter(None, [outcome.doubt])
+        runs.append((words, output.decode(errors="replace")))
+    evidence.doubts += filter(None, [suite_doubt(runs, launch.cwd)])
+    return 0
+
+
+def _excerpt(log: Log | None) -> str | None:
+    return (log and last_lines(log.tail, 12)) or None
+
+
+def run_wheel_suite(
+    env: Environment,
+    wheel: Wheel,
+    launch: Launch,
+    commands: Sequence[Sequence[str]],
+    evidence: Evidence,
+    log: Log | None,
+) -> int:
+    """Run commands as `run_suite` does, so that they test the installed wheel."""
+    put_wheel_first(env, wheel)
+    status = run_suite(env.run, launch, commands, evidence, log)
+    if finding := source_imported(env, wheel, launch.cwd):
+        evidence.findings.append(finding)
+        evidence.doubts.append(finding.message)
+    return status
+
+
+def run_test_command(
+    env: Environment, job: Job, wheel: Wheel, evidence: Evidence, log: Log
+) -> None:
+    """Run the command of the settings, if there is one, in a copy of the source."""
+    settings = job.settings
+    if settings.test_command is None:
+        return
+    project = shutil.copytree(job.tree, env.home / "src", symlinks=True) / job.project
+    remove_shadows(project, wheel)
+    folder = env.spelled(project).replace("\\", "/")
+    commands = [
+        [word.replace("{project}", folder).replace("{package}", folder) for word in words]
+        for words in split_commands(settings.test_command)
+    ]
+    launch = Launch(
+        (), project, log.write, log.write, env=settings.environment, timeout=settings.timeout
+    )
+    run_wheel_suite(env, wheel, launch, commands, evidence, log)

@@ -1,235 +1,177 @@
-"""Importing an installed wheel's extension modules, and loading its DLLs, on the target."""
+"""Judging the imports of an installed wheel on its target."""
 
 from __future__ import annotations
 
-import json
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal
 
-from packaging.utils import canonicalize_name
-
-from portwright.formats.binary import Binary
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Log
 from portwright.host.process import last_lines
 from portwright.loader.clean_windows import describe_exit
-from portwright.loader.files import OnDisk
 from portwright.model.findings import Failure, Finding, Skipped
 from portwright.model.settings import Settings
 from portwright.runners.cpython import LACKING_ON_ARM64
 from portwright.runners.environment import Environment
-from portwright.runners.launch import Launch, Outcome
-from portwright.verify.linkage import check_linkage, missing_dll
+from portwright.runners.launch import Outcome
+from portwright.verify.evidence import Evidence
+from portwright.verify.linkage import missing_dll
+from portwright.verify.modules import is_stray, owner_of
+from portwright.verify.probing import Import, Probe, Raised, plan_imports, run_probe
 
-DEFAULT_SECONDS = 300
 MAX_FINDINGS = 10
-_SCRIPT = Path(__file__).parent / "on_target/probe.py"
 _MISSING_DLL = re.compile(r'Library (\S+) \(which is needed by L"(?:[^"]*\\)?([^"]+)"\) not found')
-
-
-@dataclass(frozen=True)
-class _Step:
-    kind: Literal["module", "dll"]
-    name: str
-    """A module's name, or a DLL's path in site-packages."""
-    binary: str | None = None
-    essential: bool = True
+_LOADER_FAILED = re.compile(r"DLL load failed|Could not find module|WinError 126")
+# What no package's own code could have prevented.
+_OF_THE_BINARY = re.compile(
+    r"^SystemError|DLL load failed|undefined symbol|cannot open shared|module export function"
+)
+_CRASH_HINT = (
+    "Look first at {}. On Windows, `portwright check` finds where it takes `long` to be 64 bits "
+    "wide."
+)
+_ON_ARM64 = "Test it on ARM64 Windows."
 
 
 @dataclass
-class ImportCheck:
-    loaded: list[str] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    skipped: list[Skipped] = field(default_factory=list)
+class _Judge:
+    env: Environment
+    wheel: Wheel
+    project: Path | None
+    log: Log
+    evidence: Evidence
+    _causes: set[object] = field(default_factory=set)
 
-    @property
-    def passed(self) -> bool:
-        return all(finding.severity != "error" for finding in self.findings)
+    def _add(self, finding: Finding) -> None:
+        # Every module of a package that can't be imported fails in the same place.
+        cause = (finding.code, finding.severity, finding.path, finding.line)
+        if cause not in self._causes:
+            self._causes.add(cause)
+            self.evidence.findings.append(finding)
 
-
-def _packages(wheel: Wheel) -> list[str]:
-    """The top-level names, and in place of a namespace the packages within it."""
-    inits = (PurePosixPath(path) for path in wheel.installed if path.endswith("/__init__.py"))
-    folders = {path.parent for path in inits if all(map(str.isidentifier, path.parent.parts))}
-    outermost = sorted(".".join(f.parts) for f in folders if folders.isdisjoint(f.parents))
-    return [
-        name
-        for top in wheel.top_level
-        for name in [name for name in outermost if name.startswith(f"{top}.")] or [top]
-    ]
-
-
-def _step_for(member: str, binary: Binary | None) -> _Step:
-    path = PurePosixPath(member)
-    parts = [*path.parent.parts, path.name.partition(".")[0]]
-    if parts[-1] == "__init__":
-        parts.pop()
-    # A .pyd may be a plain DLL for ctypes, at most with an empty PyInit to satisfy the linker.
-    # One that can't be read should fail as a module.
-    is_module = not binary or (
-        any(name.startswith(("PyInit", "PyModExport")) for name in binary.exports)
-        and (
-            binary.format == "ELF" or any(n.name.lower().startswith("python") for n in binary.needs)
-        )
-    )
-    if path.suffix.lower() in (".pyd", ".so") and is_module and all(map(str.isidentifier, parts)):
-        return _Step("module", ".".join(parts), member)
-    return _Step("dll", member, member)
-
-
-def _plan(env: Environment, wheel: Wheel, check: ImportCheck) -> list[_Step]:
-    suffix = r"(?i)\.(pyd|dll)$" if env.target.is_windows else r"^(?![^/]*\.libs/).*\.so$"
-    loadable = [path for path in wheel.installed if re.search(suffix, path)]
-    disk, machine = OnDisk(env.site_packages), env.target.described.machine
-    files = {path: file for path in loadable if (file := disk.find(path, any_case=False))}
-    binaries = {path: file.binary for path, file in files.items() if file.binary}
-    fitting = [files[path] for path, binary in binaries.items() if binary.machine == machine]
-    check.findings += check_linkage(env, disk, fitting) if env.target.is_windows else ()
-    steps = []
-    for member in loadable:
-        binary = binaries.get(member)
-        if binary and binary.machine != machine and member.lower().endswith(".dll"):
-            check.skipped.append(Skipped(member, "It is for another architecture."))
-        else:
-            steps.append(_step_for(member, binary))
-    for member in wheel.members:
-        if member.lower().endswith(".exe"):
-            check.skipped.append(Skipped(member, "Only a test command starts programs."))
-        elif member.lower().endswith(".dll") and not member.endswith(tuple(loadable)):
-            check.skipped.append(Skipped(member, "It is installed outside site-packages."))
-    names = [name for name in _packages(wheel) if all(name != step.name for step in steps)]
-    native = [step.name.replace("/", ".") for step in steps]
-    # Wheels often ship a stray `tests` or `docs`; only the real packages must import.
-    own = [
-        name
-        for name in names
-        if canonicalize_name(name) == wheel.name or any(n.startswith(f"{name}.") for n in native)
-    ]
-    packages = [_Step("module", name, essential=name in (own or names)) for name in names]
-    return packages + sorted(steps, key=lambda step: step.kind == "dll")
-
-
-def _probe(
-    env: Environment, steps: list[_Step], dll_folders: set[Path], settings: Settings, log: Log
-) -> tuple[list[dict[str, Any]], Outcome]:
-    plan, results = env.home / "portwright/plan.json", env.home / "portwright/results.json"
-    listed = [
-        (
-            step.kind,
-            env.spelled(env.site_packages / step.name) if step.kind == "dll" else step.name,
-        )
-        for step in steps
-    ]
-    folders = sorted(map(env.spelled, dll_folders))
-    plan.write_text(json.dumps({"steps": listed, "dll_folders": folders}), encoding="utf-8")
-    results.write_bytes(b"")
-    log.section(f"Importing on {env.description}")
-    launch = Launch(
-        ["python", env.add_script(_SCRIPT), env.spelled(plan), env.spelled(results)],
-        cwd=env.home / "temp",
-        stdout=log.write,
-        stderr=log.write,
-        trace_loader=True,
-        one_cpu=True,
-        env=settings.environment,
-        timeout=settings.timeout or DEFAULT_SECONDS,
-    )
-    outcome = env.run(launch)
-    return [json.loads(line) for line in results.read_bytes().splitlines()], outcome
-
-
-def _explain(step: _Step, result: dict[str, Any], wheel: Wheel, output: str) -> Finding:
-    verb = "Importing" if step.kind == "module" else "Loading"
-    file = result["file"] and result["file"].replace("\\", "/").partition("site-packages/")[2]
-    path, line, absent = file or step.binary, result["line"], result["absent"]
-    if absent and not result["standard"] and absent.partition(".")[0] not in wheel.top_level:
-        if not wheel.is_native:
-            message = f"{step.name} imports {absent}, which the wheel neither has nor requires."
-            hint = "If that is its own extension, it was not built. Otherwise add it with --with."
-            return Finding("import-failed", "error", message, hint, path, line)
+    def _explain_absence(self, step: Import, absent: str, raised: Raised) -> Finding:
+        message = f"Importing {step.name} raised {raised.error[:500].rstrip('.')}."
+        if raised.standard:
+            hint = f"Python on this platform has no {absent}. "
+            hint += "Import it only where sys.platform allows."
+            return Finding("import-failed", "error", message, hint)
+        owner = owner_of(absent, self.wheel, self.env.site_packages, self.project)
+        if owner == "project":
+            message = f"{step.name} imports {absent}, which the wheel lacks."
+            hint = (
+                "If that is the project's own, it was not built or not packaged for this "
+                "platform. Otherwise require the package that has it."
+            )
+            return Finding("import-failed", "error", message, hint)
+        if owner == "dependency":
+            hint = f"Require a version of the package that has {absent}."
+            return Finding("import-failed", "error", message, hint)
         return Finding(
             "undeclared-import",
             "warning",
-            f"{step.name} imports {absent}, which the wheel does not require. That is no fault of "
-            "the build, but it could not be imported in full.",
-            "Add the package with --with (or test-requires) to finish the check.",
-            path,
-            line,
+            f"{step.name} can't be imported without {absent}, which the wheel does not require.",
+            "Add its package to the project's dependencies, or with --with (or test-requires) "
+            "finish the check.",
         )
-    loader_failed = re.search(
-        r"DLL load failed|Could not find module|WinError 126", result["error"]
-    )
-    if loader_failed and (missing := _MISSING_DLL.findall(output)):
-        own = PurePosixPath(step.binary or "").name.lower()
-        dll, needed_by = next((pair for pair in missing if pair[1].lower() == own), missing[0])
-        shipped = (member for member in wheel.installed if member.endswith(needed_by))
-        return missing_dll(dll, needed_by, next(shipped, path))
-    hint = "The log has the traceback."
-    if absent and result["standard"]:
-        hint = f"Python on this platform has no {absent}. Import it only where sys.platform allows."
-    message = f"{verb} {step.name} raised {result['error'][:500].rstrip('.')}."
-    return Finding("import-failed", "error", message, hint, path, line)
+
+    def _explain(self, step: Import, raised: Raised) -> Finding:
+        file = raised.file and raised.file.replace("\\", "/").partition("site-packages/")[2]
+        path = file or step.binary
+        if raised.absent:
+            finding = self._explain_absence(step, raised.absent, raised)
+            return replace(finding, path=path, line=raised.line)
+        if _LOADER_FAILED.search(raised.error) and (missing := _MISSING_DLL.findall(self.log.tail)):
+            own = PurePosixPath(step.binary or "").name.lower()
+            dll, needed_by = next((pair for pair in missing if pair[1].lower() == own), missing[0])
+            shipped = (member for member in self.wheel.installed if member.endswith(needed_by))
+            return missing_dll(dll, needed_by, next(shipped, path))
+        verb = "Loading" if step.kind == "dll" else "Importing"
+        message = f"{verb} {step.name} raised {raised.error[:500].rstrip('.')}."
+        hint = "The log has the traceback."
+        return Finding("import-failed", "error", message, hint, path, raised.line)
+
+    def raised(self, step: Import, raised: Raised) -> list[Import]:
+        """Note an exception. Return what is to be tried in place of the import."""
+        if self.env.target.platform == "win_arm64" and raised.absent in LACKING_ON_ARM64:
+            message = f"{step.name} needs {raised.absent}, which Portwright's ARM64 CPython lacks."
+            raise Failure("no-emulator", message, _ON_ARM64)
+        finding = self._explain(step, raised)
+        if step.kind == "extension":
+            # Without its packages an extension may well raise. That is already a doubt.
+            is_its_own = raised.absent or _OF_THE_BINARY.search(raised.error)
+            if is_its_own and finding.severity == "error" and not is_stray(step.name, self.wheel):
+                self._add(finding)
+            return []
+        if step.kind == "module" and is_stray(step.name, self.wheel):
+            finding = replace(finding, severity="warning")
+        if finding.severity == "error":
+            self._add(finding)
+            return []
+        if (finding.code, finding.severity, finding.path, finding.line) not in self._causes:
+            lacking = f" without {raised.absent}" if raised.absent else ""
+            self.evidence.doubts.append(f"{step.name} could not be imported{lacking}.")
+        self._add(finding)
+        # The package's failure must not hide a crash in its extension.
+        return [replace(step, kind="extension")] if step.binary else []
+
+    def crashed(self, step: Import | None, outcome: Outcome) -> None:
+        """Note the end of Python, in the middle of a step or else while it exited."""
+        path = step.binary if step else None
+        if gap := outcome.wine_gap:
+            # For ARM64 there is not even Microsoft's C runtime.
+            if self.env.target.platform == "win_arm64":
+                raise Failure("no-emulator", gap.message, _ON_ARM64)
+            self._add(replace(gap, path=path))
+            return
+        if step:
+            code, moment, suspect = "import-crashed", f"loading {step.name}", "what runs on import"
+        else:
+            code, moment = "exit-crashed", "exiting, after all was imported"
+            suspect = "destructors of static objects, and handlers given to atexit or Py_AtExit"
+        message = f"Python ended with {describe_exit(outcome.code)} while {moment}."
+        excerpt = last_lines(self.log.tail, 4) or None
+        self._add(Finding(code, "error", message, _CRASH_HINT.format(suspect), path, None, excerpt))
+
+    def exited(self, probe: Probe) -> None:
+        if probe.stacks:
+            message = "Python did not exit after the imports."
+            hint = "Look for a thread that is no daemon, or a handler that waits at exit."
+            excerpt = last_lines(probe.stacks, 8)
+            self._add(Finding("exit-hung", "warning", message, hint, excerpt=excerpt))
+            self.evidence.doubts.append(message)
+        elif probe.outcome.code:
+            self.crashed(None, probe.outcome)
+        self.evidence.doubts += filter(None, [probe.outcome.doubt])
 
 
-def _explain_crash(step: _Step, outcome: Outcome, output: str) -> Finding:
-    if outcome.wine_gap:
-        return replace(outcome.wine_gap, path=step.binary)
-    return Finding(
-        "import-crashed",
-        "error",
-        f"Python ended with {describe_exit(outcome.code)} while loading {step.name}.",
-        "Look first at code that runs on import. On Windows, `portwright check` finds where it "
-        "takes `long` to be 64 bits wide.",
-        step.binary,
-        excerpt=last_lines(output, 4) or None,
-    )
+def check_imports(
+    env: Environment, wheel: Wheel, settings: Settings, log: Log, project: Path | None = None
+) -> Evidence:
+    """Import every package and extension, and load every DLL.
 
-
-def _refuse_if_lacking(step: _Step, result: dict[str, Any] | None, outcome: Outcome) -> None:
-    """For ARM64 there is neither all of the standard library, nor Microsoft's C runtime."""
-    hint = "Test it on ARM64 Windows."
-    if result and result["absent"] in LACKING_ON_ARM64:
-        message = f"{step.name} needs {result['absent']}, which Portwright's ARM64 CPython lacks."
-        raise Failure("no-emulator", message, hint)
-    if result is None and outcome.wine_gap:
-        raise Failure("no-emulator", outcome.wine_gap.message, hint)
-
-
-def check_imports(env: Environment, wheel: Wheel, settings: Settings, log: Log) -> ImportCheck:
-    check = ImportCheck()
-    pending = _plan(env, wheel, check)
+    `project` is the folder of the source, which tells the project's own modules from others'.
+    """
+    evidence = Evidence()
+    judge, pending = _Judge(env, wheel, project, log, evidence), plan_imports(env, wheel, evidence)
     if not pending:
-        check.skipped.append(Skipped(wheel.path.name, "It has no module to import or DLL to load."))
-    dlls = (env.site_packages / name for name in wheel.installed if name.lower().endswith(".dll"))
-    folders = {dll.parent for dll in dlls}
-    causes = set()
+        evidence.skipped.append(Skipped(wheel.path.name, "It has nothing to import or load."))
     while pending:
-        results, outcome = _probe(env, pending, folders, settings, log)
-        steps, pending = pending[: len(results) + 1], pending[len(results) + 1 :]
-        for step, result in zip(steps, [*results, None], strict=False):
-            if result == {}:
-                check.loaded.append(step.name)
-                continue
-            if env.target.platform == "win_arm64":
-                _refuse_if_lacking(step, result, outcome)
-            if result is None:
-                finding = _explain_crash(step, outcome, log.tail)
+        probe = run_probe(env, wheel, pending, settings, log)
+        done = len(probe.results)
+        steps, pending = pending, pending[done + 1 :]
+        for step, raised in zip(steps, probe.results, strict=False):
+            if raised:
+                pending += judge.raised(step, raised)
             else:
-                finding = _explain(step, result, wheel, log.tail)
-            if finding.code == "undeclared-import" and step.kind == "module" and step.binary:
-                pending.append(_Step("dll", step.binary, step.binary))  # at least it must load
-            if not step.essential:
-                finding = replace(finding, severity="warning")
-            # Every module of a package that can't be imported fails in the same place.
-            if (
-                cause := (finding.code, finding.severity, finding.path, finding.line)
-            ) not in causes:
-                causes.add(cause)
-                check.findings.append(finding)
-    check.findings.sort(key=lambda finding: finding.severity != "error")
-    if more := check.findings[MAX_FINDINGS:]:
-        check.skipped.append(Skipped(f"Listing {len(more)} more modules", "The log has them all."))
-        del check.findings[MAX_FINDINGS:]
-    return check
+                evidence.loaded.append(step.name if step.kind == "module" else str(step.binary))
+        if done < len(steps):
+            judge.crashed(steps[done], probe.outcome)
+        else:
+            judge.exited(probe)
+    evidence.findings.sort(key=lambda finding: finding.severity != "error")
+    if more := evidence.findings[MAX_FINDINGS:]:
+        reason = "The log has them all."
+        evidence.skipped.append(Skipped(f"Listing {len(more)} more modules", reason))
+        del evidence.findings[MAX_FINDINGS:]
+    return evidence

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +15,8 @@ from portwright.model.findings import Failure, Finding
 from portwright.model.settings import Settings
 from portwright.runners.bare import Machine
 from portwright.runners.launch import Launch
-from portwright.verify.commands import explain_command
+from portwright.verify.commands import run_suite
+from portwright.verify.evidence import Evidence
 
 SECONDS_TO_START = 20
 _FIRST_STATUS = 0x80000000
@@ -49,20 +49,19 @@ def _start(machine: Machine, launch: Launch, name: str, log: Log) -> Finding | N
 
 def try_programs(
     machine: Machine, folder: Path, names: Sequence[str], source: Path, settings: Settings, log: Log
-) -> Iterator[Finding]:
+) -> Evidence:
     """`names` are the programs' paths in `folder`. The test command runs in `source`."""
     path = sorted({(folder / name).parent for name in names})
     launch = Launch(
         (), machine.home / "temp", log.write, log.write, None, settings.environment, path
     )
+    evidence = Evidence(list(names))
     for name in names:
         helped = replace(launch, command=[str(folder / name), "--help"], timeout=SECONDS_TO_START)
         if finding := _start(machine, helped, name, log):
-            yield finding
-            return
-    for words in split_commands(settings.test_command or ""):
-        log.section(f"Testing: {shlex.join(words)}")
-        outcome = machine.run(replace(launch, command=words, cwd=source, timeout=settings.timeout))
-        if finding := explain_command(shlex.join(words), outcome, last_lines(log.tail, 12)):
-            yield finding
-            return
+            evidence.findings.append(finding)
+            return evidence
+    if settings.test_command is not None:
+        in_source = replace(launch, cwd=source, timeout=settings.timeout)
+        run_suite(machine.run, in_source, split_commands(settings.test_command), evidence, log)
+    return evidence

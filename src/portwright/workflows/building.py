@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
 from pathlib import Path
 
-from portwright.build.records import Inputs, read_records, write_record
+from portwright.build.inputs import Inputs
+from portwright.build.records import read_records, record_rejection, write_record
 from portwright.build.source import Source, fetch_source
 from portwright.cuda.builds import buildable
 from portwright.host.context import Host, file_errors
@@ -71,7 +73,7 @@ class _Run:
         wishes, source = self.wishes, batch.source
         records = list(read_records(wishes.out))
         # A wheel of our own counts only while its record holds.
-        own = {record.report.artifacts[0].path.absolute() for record in records}
+        own = {record.artifact.path.absolute() for record in records}
         if wishes.rebuild:
             records, own = [], set(wishes.out.absolute().glob("*.whl"))
         version = source.project.release if wishes.missing else None
@@ -88,9 +90,11 @@ class _Run:
 
     def _finish(self, batch: Batch, result: Result) -> None:
         self.tally.settle(batch.source, result)
+        inputs = self._inputs[batch.source.tree]
         if result.report.artifacts:
-            inputs = self._inputs[batch.source.tree]
             write_record(result.report, result.jobs, inputs, test=self.wishes.test)
+        elif result.rejected:
+            record_rejection(self.wishes.out, result.rejected, inputs, result.report.findings)
 
     def _start(self, batch: Batch) -> None:
         wishes = self.wishes
@@ -192,6 +196,8 @@ def _run(
     with ExitStack() as opened:
         builds = not (scheduler or wishes.only_plan)
         host = opened.enter_context(open_host(wishes.access, progress, builds=builds))
+        if wishes.rebuild:
+            host = replace(host, compile_namespace=uuid.uuid4().hex)
         # A wheel that was built a moment ago may be what the next one depends on.
         maker = WheelMaker(
             host, Index(host, wishes.out), stack, opened.enter_context(host.cache.scratch())

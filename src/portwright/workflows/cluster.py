@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from portwright.build.records import own_code
+from portwright.build.inputs import own_code
 from portwright.formats.archive import unpack
 from portwright.host.context import Host
 from portwright.host.credentials import redact
@@ -37,6 +37,7 @@ class _Order:
     stack: SettingsStack
     access: Access
     test: bool
+    compile_namespace: str
 
 
 def _unpacked(order: _Order, scratch: Path) -> Batch:
@@ -64,7 +65,8 @@ def work(code: str, order: _Order) -> tuple[list[Result], dict[Path, bytes]]:
         if code != own_code():
             hint = "Install the same Portwright on every machine."
             raise Failure("worker-failed", "The worker has another Portwright than this.", hint)
-        with open_host(order.access) as host, host.cache.scratch() as scratch:
+        with open_host(order.access) as opened, opened.cache.scratch() as scratch:
+            host = replace(opened, compile_namespace=order.compile_namespace)
             maker = WheelMaker(host, Index(host), order.stack, scratch)
             results = list(
                 run_batch(maker, _unpacked(order, scratch), scratch / "out", test=order.test)
@@ -98,7 +100,8 @@ class Cluster:
             WHEEL_PATH.fullmatch, (*batch.settings.build_requires, *batch.settings.test_requires)
         )
         wheels = {match[1]: Path(match[1]).read_bytes() for match in named if match}
-        order = _Order(batch, _packed(batch.source.tree), wheels, stack, access or Access(), test)
+        tree, namespace = _packed(batch.source.tree), self.host.compile_namespace
+        order = _Order(batch, tree, wheels, stack, access or Access(), test, namespace)
         # As part of the task, the source stays with the scheduler if the worker dies.
         self._pending[self.client.submit(work, own_code(), order, pure=False)] = batch
 
@@ -116,9 +119,8 @@ class Cluster:
                 artifacts.append(replace(artifact, path=deliver(copy, out)))
         findings = tuple(replace(f, log=f.log and logs[f.log]) for f in report.findings)
         jobs = [replace(job, settings=batch.settings) for job in result.jobs]
-        return Result(
-            jobs, replace(report, findings=findings, artifacts=tuple(artifacts)), result.seconds
-        )
+        report = replace(report, findings=findings, artifacts=tuple(artifacts))
+        return replace(result, jobs=jobs, report=report)
 
     def results(self, out: Path) -> Iterator[tuple[Batch, Result]]:
         """In the order in which they end."""

@@ -6,8 +6,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from portwright.host.context import file_errors
-from portwright.model.findings import Failure
+from portwright.build.records import Rejected
+from portwright.host.cache import sha256_of
+from portwright.host.context import Log, file_errors
+from portwright.model.findings import Failure, Skipped
 
 
 def deliver(wheel: Path, out: Path) -> Path:
@@ -16,6 +18,13 @@ def deliver(wheel: Path, out: Path) -> Path:
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".portwright-", dir=out) as staging:
             return Path(shutil.copy(wheel, staging)).replace(out / wheel.name)
+
+
+def reject(file: Path, log: Log) -> tuple[Rejected, Skipped]:
+    """Keep a file that failed beside its log."""
+    kept = Path(shutil.move(file, log.path.parent))
+    skipped = Skipped(f"Delivering {file.name}", f"It failed. See {kept}")
+    return Rejected(file.name, sha256_of(kept)), skipped
 
 
 def check_out(out: Path, original: Path | None = None) -> None:

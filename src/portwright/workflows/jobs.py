@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
-import shutil
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from portwright.audit.examine import examine
 from portwright.audit.intake import read_subject
+from portwright.build.records import Rejected
 from portwright.build.source import Source
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Host, Log, file_errors
+from portwright.index.client import Index
 from portwright.index.providers import find_providers
 from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, Trial
 from portwright.model.settings import Job
 from portwright.model.target import Target
 from portwright.runners.opening import open_environment
 from portwright.verify.commands import run_test_command
-from portwright.verify.imports import check_imports
+from portwright.verify.evidence import not_verified
 from portwright.workflows.batches import Batch
-from portwright.workflows.delivery import deliver
+from portwright.workflows.delivery import deliver, reject
+from portwright.workflows.lost_extensions import find_lost_extensions
 from portwright.workflows.programs import make_archive, not_run
 from portwright.workflows.side_by_side import SideBySide
+from portwright.workflows.trials import examine_installed
 from portwright.workflows.wheels import Made, WheelMaker, with_hint
 
 STOPS_EVERY_JOB = ("disk-full", "no-wine", "no-emulator")
@@ -42,6 +46,8 @@ class Result:
     """All that its one artifact serves, or that failed with it."""
     report: Report
     seconds: float = 0
+    rejected: Rejected | None = None
+    """The file that was built, if it then failed its audit or its tests."""
 
 
 def _served(made: Made, jobs: list[Job]) -> list[Job]:
@@ -64,6 +70,7 @@ class _Attempt:
     skipped: list[Skipped] = field(default_factory=list)
     status: int = 0
     requires_python: str | None = None
+    rejected: Rejected | None = None
 
     @property
     def host(self) -> Host:
@@ -97,7 +104,9 @@ class _Attempt:
         (job,) = batch.jobs()
         log = Log(self.host, label := f"{job.name} {batch.platform} {job.variant}".rstrip())
         with self._contained(label, log):
-            made = make_archive(self.host, job, batch.source.project, self.out, log, test=self.test)
+            made, self.rejected = make_archive(
+                self.host, job, batch.source.project, self.out, log, test=self.test
+            )
             self._add([with_hint(finding, job) for finding in made.findings], label, log)
             self.artifacts += made.artifacts
             self.skipped += made.skipped
@@ -113,16 +122,33 @@ class _Attempt:
                 self.requires_python = made.wheel.requires_python or self.requires_python
             if first not in (jobs := batch.jobs(self.requires_python)):
                 return []
-            found = [*made.findings, *self._unused_table(batch.source, made)]
+            found, doubts = [*made.findings, *self._unused_table(batch.source, made)], list[str]()
+            if made.wheel:
+                # Without --out, since an earlier wheel of our own is no evidence.
+                index, build = Index(self.host), partial(self._build_to_compare, batch.source)
+                found, doubts = find_lost_extensions(
+                    index, first, made.wheel, found, build, test=self.test
+                )
             ignored = first.settings.ignore
             self._add(
                 [f for f in found if f.severity == "error" or f.code not in ignored],
                 str(first),
                 log,
             )
-            if made.wheel:
-                self._deliver(made.wheel, served := _served(made, jobs), log)
+            if made.wheel and any(finding.severity == "error" for finding in found):
+                self._reject(made.wheel, log)
+            elif made.wheel:
+                self._deliver(made.wheel, served := _served(made, jobs), doubts, log)
         return served
+
+    def _build_to_compare(self, source: Source, job: Job) -> Wheel | None:
+        self.host.step(f"The wheel is pure Python. Seeing whether that for {job.target} is too")
+        try:
+            return self.maker.make(job, source.project, Log(self.host, str(job))).wheel
+        except Failure as failure:
+            if failure.finding.code == "disk-full":
+                raise
+            return None
 
     def _unused_table(self, source: Source, made: Made) -> list[Finding]:
         name = made.wheel and made.wheel.name
@@ -133,7 +159,7 @@ class _Attempt:
         unused = Finding("settings-not-applied", "warning", message, hint)
         return [unused] if self.maker.settings.has_table_for(name) else []
 
-    def _trial(self, job: Job, wheel: Wheel, log: Log) -> Trial | None:
+    def _trial(self, job: Job, wheel: Wheel, doubts: list[str], log: Log) -> Trial | None:
         settings = job.settings
         self.host.step(f"Testing {wheel.path.name} on Python {job.target.python}")
         with (
@@ -143,14 +169,17 @@ class _Attempt:
             ) as env,
         ):
             env.provide([str(wheel.path), *settings.test_requires])
-            check = check_imports(env, wheel, settings, log)
-            findings = check.findings
-            if check.passed and (failed := run_test_command(env, job, wheel, log)):
-                findings.append(failed)
-            self._add(findings, str(job), log)
-            self.skipped += check.skipped
-            python, command = str(job.target.python), settings.test_command
-            return Trial(python, env.description, check.passed, tuple(check.loaded), command)
+            has_command, project = bool(settings.test_command), job.tree / job.project
+            evidence = examine_installed(
+                env, wheel, settings, log, has_command=has_command, project=project
+            )
+            evidence.doubts += doubts
+            if not evidence.failed:
+                run_test_command(env, job, wheel, evidence, log)
+            trial = evidence.trial(str(job.target.python), env.description, settings.test_command)
+            self._add(evidence.findings, str(job), log)
+            self.skipped += [*evidence.skipped, *not_verified(wheel.path.name, trial)]
+            return trial
         return None
 
     def _passes_audit(self, job: Job, wheel: Wheel, log: Log) -> bool:
@@ -164,21 +193,24 @@ class _Attempt:
                 self._add([replace(finding, hint=hint, subject=None)], str(job), log)
         return not audit.errors
 
-    def _deliver(self, wheel: Wheel, jobs: list[Job], log: Log) -> None:
+    def _reject(self, wheel: Wheel, log: Log) -> None:
+        self.rejected, skipped = reject(wheel.path, log)
+        self.skipped.append(skipped)
+
+    def _deliver(self, wheel: Wheel, jobs: list[Job], doubts: list[str], log: Log) -> None:
         sound = self._passes_audit(jobs[0], wheel, log)
         trials = []
         for job in jobs if self.test and sound else ():
             try:
-                trials.append(self._trial(job, wheel, log))
+                trials.append(self._trial(job, wheel, doubts, log))
             except Failure as failure:
                 self.skipped.append(
                     not_run(f"{wheel.path.name} on Python {job.target.python}", failure)
                 )
         if not self.test:
             self.skipped.append(Skipped(f"Testing {wheel.path.name}", "Tests were turned off."))
-        if not sound or not all(trial and trial.passed for trial in trials):
-            kept = shutil.move(wheel.path, log.path.parent)
-            self.skipped.append(Skipped(f"Delivering {wheel.path.name}", f"It failed. See {kept}"))
+        if not sound or any(not trial or trial.failed for trial in trials):
+            self._reject(wheel, log)
             return
         self.artifacts.append(Artifact(deliver(wheel.path, self.out), tuple(filter(None, trials))))
 
@@ -191,7 +223,7 @@ def run_batch(maker: WheelMaker, batch: Batch, out: Path, *, test: bool) -> Iter
             attempt, start = _Attempt(maker, out, test, requires_python=requires), time.monotonic()
             is_program = batch.source.project.makes_programs
             jobs = attempt.programs(batch) if is_program else attempt.wheel(batch, making)
-            yield Result(jobs, attempt.report, time.monotonic() - start)
+            yield Result(jobs, attempt.report, time.monotonic() - start, attempt.rejected)
             batch, requires = batch.without(*jobs), attempt.requires_python
     if requires:
         try:

@@ -10,6 +10,7 @@ from portwright.audit.examine import examine
 from portwright.audit.intake import read_subject
 from portwright.build.programs import build_programs, programs_in
 from portwright.build.project import Project
+from portwright.build.records import Rejected
 from portwright.build.workshop import source_date
 from portwright.formats.archive import pack, unpack
 from portwright.host.context import Host, Log
@@ -19,8 +20,9 @@ from portwright.model.settings import Job
 from portwright.repair.beside import put_cuda_beside, put_libraries_beside
 from portwright.runners.bare import open_machine
 from portwright.toolchain.cuda_sdk import fetch_sdk
+from portwright.verify.evidence import not_verified
 from portwright.verify.programs import try_programs
-from portwright.workflows.delivery import deliver
+from portwright.workflows.delivery import deliver, reject
 from portwright.workflows.guarding import UNUSED_CUDA
 
 
@@ -53,21 +55,19 @@ def _trial(
         unpack(archive, unpacked := machine.home / "programs")
         (folder,) = unpacked.iterdir()
         source = shutil.copytree(job.tree, machine.home / "src", symlinks=True) / job.project
-        findings = list(try_programs(machine, folder, names, source, job.settings, log))
-    return Trial(
-        "", machine.description, not findings, tuple(names), job.settings.test_command
-    ), findings
+        evidence = try_programs(machine, folder, names, source, job.settings, log)
+    return evidence.trial("", machine.description, job.settings.test_command), evidence.findings
 
 
 def make_archive(
     host: Host, job: Job, project: Project, out: Path, log: Log, *, test: bool
-) -> Report:
+) -> tuple[Report, Rejected | None]:
     host.step(f"Building {job.name} for {job.target.platform}")
     with host.cache.scratch() as home:
         sdk = fetch_sdk(host, job)
         built = build_programs(host, job, project, sdk, home, log)
-        if built.findings:
-            return Report(tuple(built.findings))
+        if Report(tuple(built.findings)).exit_code:
+            return Report(tuple(built.findings)), None
         programs = list(programs_in(built.folder))
         names = [path.relative_to(built.folder).as_posix() for path in programs]
         put_libraries_beside(host, programs, built.search)
@@ -87,6 +87,7 @@ def make_archive(
         findings = [
             replace(f, subject=None) for f in audit.verdict.findings if f.severity != "note"
         ]
+        findings += (f for f in built.findings if f.code not in job.settings.ignore)
         findings += _for_another_machine(job, built.folder, names)
         findings += [UNUSED_CUDA] * bool(sdk and "cuda" not in audit.verdict.needs)
         trials = []
@@ -95,15 +96,14 @@ def make_archive(
             if test and not Report(tuple(findings)).exit_code:
                 trial, faults = _trial(host, job, archive, names, log)
                 trials, findings = [trial], findings + faults
+                skipped += not_verified(archive.name, trial)
         except Failure as failure:
             skipped.append(not_run(archive.name, failure))
         if Report(tuple(findings)).exit_code:
-            kept = shutil.move(archive, log.path.parent)
-            skipped.append(Skipped(f"Delivering {archive.name}", f"It failed. See {kept}"))
-            return Report(tuple(findings), (), tuple(skipped))
-        return Report(
-            tuple(findings), (Artifact(deliver(archive, out), tuple(trials)),), tuple(skipped)
-        )
+            rejected, skip = reject(archive, log)
+            return Report(tuple(findings), (), (*skipped, skip)), rejected
+        artifact = Artifact(deliver(archive, out), tuple(trials))
+        return Report(tuple(findings), (artifact,), tuple(skipped)), None
 
 
 def not_run(what: str, failure: Failure) -> Skipped:

@@ -27,6 +27,7 @@ from portwright.publish.upload import upload, uploader, why_not_uploaded
 from portwright.publish.variant_wheels import variant_path, write_variant_wheel
 from portwright.workflows.auditing import caller_settings, provider_search
 from portwright.workflows.options import Access, Place, open_host
+from portwright.workflows.readiness import judge_records
 
 _ADDRESS = re.compile(r"(https?|file)://[\w.~:/%+-]*", re.ASCII)
 
@@ -74,6 +75,11 @@ class _Run:
                 yield _Item(file, entry, wheel)
             else:
                 self.skipped.append(Skipped(str(file), "It is named as no sdist or programs are."))
+
+    def check_records(self, items: Sequence[_Item]) -> None:
+        built = [item.file for item in items if item.wheel or item.entry.kind == "programs"]
+        ignored = self.stack.resolve().ignore
+        self.findings += (f for f in judge_records(built) if f.code not in ignored)
 
     def add(self, site: Site, item: _Item) -> None:
         if (known := site.find(item.entry.path)) and known.sha256 != item.entry.sha256:
@@ -174,6 +180,7 @@ def publish_site(
             raise Failure(
                 "missing-file", "There is nothing to publish.", "Give a folder of wheels."
             )
+        run.check_records(items)
         if to and not run.failed:
             with open_site(Path(to)) as site:
                 for item in items:

@@ -8,24 +8,31 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from portwright.build.records import record_trials
 from portwright.formats.wheel import Wheel, read_wheel
 from portwright.host.context import Host, Log
+from portwright.host.credentials import redact
 from portwright.host.process import Sink
 from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
 from portwright.index.pages import allows_python
 from portwright.model.events import Progress
-from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, Trial, no_such
+from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, no_such
 from portwright.model.settings import Settings
 from portwright.model.target import PLATFORMS, PREFERRED_PYTHONS, Python, Target
 from portwright.runners.cpython import can_run, full_version
 from portwright.runners.environment import Environment
-from portwright.runners.launch import Launch, Outcome
+from portwright.runners.launch import Launch
 from portwright.runners.opening import open_environment
-from portwright.verify.commands import explain_command, shadows
-from portwright.verify.imports import ImportCheck, check_imports
+from portwright.verify.commands import explain_command, run_wheel_suite
+from portwright.verify.evidence import Evidence, not_verified
+from portwright.verify.shadowing import shadows
 from portwright.workflows.options import Access, Place, open_host
+from portwright.workflows.trials import examine_installed
 from portwright.workflows.wheels import WheelMaker
+
+# These say nothing of the wheel.
+_NOT_STARTED = ("command-not-found", "cannot-start", "missing-file", "no-emulator", "wine-failed")
 
 
 def _discard(data: bytes) -> None:
@@ -54,12 +61,10 @@ def _installed(
             yield env
 
 
-def _start(
-    env: Environment, command: Sequence[str], cwd: Path, settings: Settings, streams: Streams
-) -> Outcome:
+def _launch(command: Sequence[str], cwd: Path, settings: Settings, streams: Streams) -> Launch:
     if not cwd.is_dir():
         raise no_such("folder", cwd)
-    launch = Launch(
+    return Launch(
         command,
         cwd=cwd.absolute(),
         stdout=streams.stdout,
@@ -68,7 +73,6 @@ def _start(
         env=settings.environment,
         timeout=settings.timeout,
     )
-    return env.run(launch)
 
 
 def run_command(
@@ -84,7 +88,7 @@ def run_command(
 
     The `test-requires` setting lists the requirements and wheels to install first.
     """
-    if isinstance(command, str) or not command:
+    if isinstance(command, str) or not command or not command[0].strip():
         raise Failure("no-command", "No command was given.", "Try `-- python -c 'print(1)'`.")
     with open_host(access, progress) as host:
         stack = SettingsStack(settings, None)
@@ -95,12 +99,14 @@ def run_command(
         targets = [Target(chosen.targets[0], python) for python in pythons]
         with _installed(host, stack, next(filter(can_run, targets), targets[0]), ()) as env:
             host.step(f"Running on {env.description}")
-            outcome = _start(env, command, Path(cwd), chosen, streams or Streams())
+            outcome = env.run(_launch(command, Path(cwd), chosen, streams or Streams()))
         # An ordinary exit code speaks for itself; a crash or a gap in Wine does not.
         crashed = outcome.wine_gap or outcome.code != outcome.exit_code
         finding = explain_command(shlex.join(command), outcome) if crashed else None
         details = {"ran_on": env.description, "exit_code": outcome.code}
-        return Report((finding,) if finding else (), details=details, status=outcome.exit_code)
+        doubts = [Skipped("Vouching for the exit code", outcome.doubt)] if outcome.doubt else []
+        findings = (finding,) if finding else ()
+        return Report(findings, (), tuple(doubts), details, outcome.exit_code)
 
 
 def _targets(wheel: Wheel, settings: Settings) -> list[Target]:
@@ -134,8 +140,8 @@ def _shadow_warning(path: Path) -> Finding:
     return Finding(
         "source-shadows-wheel",
         "warning",
-        f"The command may have imported {path.name} from its own folder instead of the wheel.",
-        "Run it from another folder, such as that of the tests, with --cwd.",
+        f"This folder has the source of {path.name}, but the wheel was imported in its place.",
+        "If the tests lie inside that package, run them with `pytest --pyargs NAME`.",
     )
 
 
@@ -150,26 +156,26 @@ def _try_wheel(
 ) -> Report:
     host.step(f"Testing {wheel.path.name} on Python {target.python}")
     label, shown, settings = f"{wheel.name} {target}", shlex.join(command), stack.resolve()
-    log, check, status = Log(host, label), ImportCheck(), 0
+    log, evidence, status = Log(host, label), Evidence(), 0
     with _installed(host, stack, target, [wheel.path]) as env:
         try:
-            check = check_imports(env, wheel, settings, log)
-            check.findings = [replace(finding, log=log.path) for finding in check.findings]
-            if command and check.passed:
+            evidence = examine_installed(env, wheel, settings, log, has_command=bool(command))
+            evidence.findings = [replace(finding, log=log.path) for finding in evidence.findings]
+            if command and not evidence.failed:
                 host.step(f"Running on {env.description}")
-                outcome = _start(env, command, cwd, settings, streams)
-                check.findings += filter(None, [explain_command(shown, outcome)])
-                status = outcome.exit_code
+                launch = _launch(command, cwd, settings, streams)
+                commands = [command] if command[0].strip() else []
+                status = run_wheel_suite(env, wheel, launch, commands, evidence, None)
+                evidence.findings += map(_shadow_warning, shadows(cwd, wheel) if status else ())
             elif command:
-                check.skipped.append(Skipped(shown, "The wheel does not import."))
+                evidence.skipped.append(Skipped(redact(shown), "The wheel does not import."))
         except Failure as failure:
-            check.findings.append(failure.finding)
+            evidence.findings.append(failure.finding)
             status = failure.exit_code
-    trial = Trial(
-        str(target.python), env.description, check.passed, tuple(check.loaded), shown or None
-    )
-    findings = tuple(replace(finding, job=label) for finding in check.findings)
-    return Report(findings, (Artifact(wheel.path, (trial,)),), tuple(check.skipped), status=status)
+    trial = evidence.trial(str(target.python), env.description, shown)
+    findings = tuple(replace(finding, job=label) for finding in evidence.findings)
+    skipped = (*evidence.skipped, *not_verified(wheel.path.name, trial))
+    return Report(findings, (Artifact(wheel.path, (trial,)),), skipped, status=status)
 
 
 def verify_wheel(
@@ -189,10 +195,11 @@ def verify_wheel(
             _try_wheel(host, stack, target, tested, command, Path(cwd), streams or Streams())
             for target in _targets(tested, stack.resolve())
         ]
-    shadowing = map(_shadow_warning, shadows(Path(cwd), tested) if command else ())
     trials = tuple(trial for report in reports for trial in report.artifacts[0].trials)
+    if not any(f.code in _NOT_STARTED for report in reports for f in report.findings):
+        record_trials(tested.path, trials)
     return Report(
-        (*(finding for report in reports for finding in report.findings), *shadowing),
+        tuple(finding for report in reports for finding in report.findings),
         (Artifact(tested.path, trials),),
         tuple(skipped for report in reports for skipped in report.skipped),
         status=next((report.status for report in reports if report.status), 0),

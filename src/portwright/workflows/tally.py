@@ -29,8 +29,10 @@ class _Row:
 def _verdict(report: Report, python: str | None) -> str:
     if not report.artifacts:
         return "failed"
-    tried = any(trial.python == (python or "") for trial in report.artifacts[0].trials)
-    return "tested" if tried else "audited"
+    trials = [trial for trial in report.artifacts[0].trials if trial.python == (python or "")]
+    if not trials:
+        return "audited"
+    return "tested" if all(trial.passed for trial in trials) else "unverified"
 
 
 @dataclass

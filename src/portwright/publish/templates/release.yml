@@ -71,6 +71,7 @@ jobs:
         with:
           name: built-${{ matrix.id }}
           path: wheelhouse
+          include-hidden-files: true # the records, which `publish` reads
           if-no-files-found: error
 
   windows:

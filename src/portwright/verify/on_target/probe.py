@@ -1,13 +1,15 @@
-"""Import modules and load DLLs, appending a line of JSON for each to a file.
+"""Import modules and load DLLs, appending a line of JSON for each to a file, and then exit.
 
 A crash leaves the lines so far, and so tells which one caused it.
 """
 
+import faulthandler
 import importlib.util
 import json
 import os
 import sys
 import traceback
+import types
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from pathlib import Path
 
@@ -24,22 +26,39 @@ def load(path: str) -> None:
             raise  # else it was loaded, and only then found to be no module
 
 
-def attempt(kind: str, name: str, dll_folders: list[str]) -> dict[str, object]:
+def initialise(name: str, path: str) -> None:
+    """Import an extension module with empty packages in place of those that it is in."""
+    folder = Path(path).parent
+    package = name if Path(path).name.startswith("__init__.") else name.rpartition(".")[0]
+    while package:
+        if package != name and package not in sys.modules:
+            sys.modules[package] = types.ModuleType(package)
+            sys.modules[package].__path__ = [str(folder)]
+        package, folder = package.rpartition(".")[0], folder.parent
+    importlib.import_module(name)
+
+
+def attempt(kind: str, name: str, path: str, dll_folders: list[str]) -> dict[str, object]:
     try:
         if kind == "module":
             importlib.import_module(name)
+            return {}
+        if sys.platform == "win32":
+            while dll_folders:  # as a package does before it loads them
+                os.add_dll_directory(dll_folders.pop())
+        if kind == "dll":
+            load(path)
         else:
-            if sys.platform == "win32":
-                while dll_folders:  # as a ctypes project does before it loads them
-                    os.add_dll_directory(dll_folders.pop())
-            load(name)
+            initialise(name, path)
     except BaseException as error:
         traceback.print_exc()
         frames = traceback.extract_tb(error.__traceback__)
         places = [frame for frame in frames if "site-packages" in frame.filename]
+        absent = error.name if isinstance(error, ModuleNotFoundError) else None
         return {
             "error": f"{type(error).__name__}: {error}",
-            "absent": error.name if isinstance(error, ModuleNotFoundError) else None,
+            "absent": absent,
+            "standard": str(absent).partition(".")[0] in sys.stdlib_module_names,
             "file": places[-1].filename if places else None,
             "line": places[-1].lineno if places else None,
         }
@@ -48,15 +67,14 @@ def attempt(kind: str, name: str, dll_folders: list[str]) -> dict[str, object]:
 
 def main() -> None:
     plan = json.loads(Path(sys.argv[1]).read_bytes())
-    with Path(sys.argv[2]).open("w", encoding="utf-8") as results:
-        del sys.argv[1:], sys.path[0]
-        for kind, name in plan["steps"]:
-            result = attempt(kind, name, plan["dll_folders"])
-            if result.get("absent"):
-                result["standard"] = str(result["absent"]).split(".")[0] in sys.stdlib_module_names
-            results.write(json.dumps(result) + "\n")
+    del sys.argv[1:], sys.path[0]
+    with Path(plan["results"]).open("w", encoding="utf-8") as results:
+        for kind, name, path in plan["steps"]:
+            results.write(json.dumps(attempt(kind, name, path, plan["dll_folders"])) + "\n")
             results.flush()
-    os._exit(0)  # a thread that a package started must not keep us waiting
+    # Python now exits as usual. If a thread keeps it from that, this says where, and ends it.
+    stacks = os.open(plan["stacks"], os.O_WRONLY)
+    faulthandler.dump_traceback_later(plan["seconds_to_exit"], file=stacks, exit=True)
 
 
 if __name__ == "__main__":

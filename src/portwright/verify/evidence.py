@@ -1,0 +1,37 @@
+"""What one trial on the target has shown, and the verdict that follows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from portwright.host.credentials import redact
+from portwright.model.findings import Finding, Skipped, Trial
+
+
+@dataclass
+class Evidence:
+    loaded: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    """Why the artifact can't be called tested, even if nothing failed."""
+
+    @property
+    def failed(self) -> bool:
+        return any(finding.severity == "error" for finding in self.findings)
+
+    def trial(self, python: str, ran_on: str, command: str | None) -> Trial:
+        reasons = [] if self.failed else list(dict.fromkeys(self.doubts))
+        return Trial(
+            python,
+            ran_on,
+            passed=not self.failed and not reasons,
+            loaded=tuple(self.loaded),
+            command=redact(command) if command else None,
+            unverified=redact(" ".join(reasons)) or None,
+        )
+
+
+def not_verified(name: str, trial: Trial) -> list[Skipped]:
+    """Make the report's entry for a trial that neither passed nor failed."""
+    return [Skipped(f"Verifying {name}", trial.unverified)] if trial.unverified else []

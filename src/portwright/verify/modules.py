@@ -1,0 +1,69 @@
+"""Which packages a wheel has, and whose a module is that it can't import."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from packaging.utils import canonicalize_name
+
+from portwright.formats.wheel import Wheel
+
+Owner = Literal["project", "dependency", "undeclared"]
+
+# Folders and scripts of a source tree that find_packages() takes into a wheel by mistake.
+_STRAY = re.compile(
+    r"(unit|integration)?_?tests?(_\w+)?|testing|docs?|examples?|samples?|bench(marks?)?|scripts?"
+    r"|tools|build|ci|setup|conftest|noxfile|versioneer"
+)
+# Modules of other projects whose names look private. Each is listed in its own wheel's RECORD.
+_PRIVATE_ELSEWHERE = ("_cffi_backend", "_distutils_hack", "_pytest", "_yaml")
+_NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs")
+
+
+def packages(wheel: Wheel) -> list[str]:
+    """List the top-level names, and in place of a namespace the packages within it."""
+    inits = (PurePosixPath(path) for path in wheel.installed if path.endswith("/__init__.py"))
+    folders = {path.parent for path in inits if all(map(str.isidentifier, path.parent.parts))}
+    outermost = sorted(".".join(f.parts) for f in folders if folders.isdisjoint(f.parents))
+    return [
+        name
+        for top in wheel.top_level
+        for name in [name for name in outermost if name.startswith(f"{top}.")] or [top]
+    ]
+
+
+def is_stray(name: str, wheel: Wheel) -> bool:
+    """Whether a package is the project's tests or the like, which users don't import."""
+    top = name.partition(".")[0]
+    has_others = any(not _STRAY.fullmatch(other) for other in wheel.top_level)
+    return bool(_STRAY.fullmatch(top)) and has_others and canonicalize_name(top) != wheel.name
+
+
+def _is_in_source(name: str, project: Path) -> bool:
+    for folder in (project, *(child for child in project.iterdir() if child.is_dir())):
+        if _STRAY.fullmatch(folder.name) and folder != project:
+            continue
+        files = [f"{name}/__init__.py", *(name + end for end in (".py", *_NATIVE_SOURCES))]
+        # A package's own helper may be named after the library that it wraps.
+        is_package = folder != project and (folder / "__init__.py").exists()
+        if not is_package and any((folder / file).exists() for file in files):
+            return True
+    return False
+
+
+def owner_of(absent: str, wheel: Wheel, site_packages: Path, project: Path | None) -> Owner:
+    """Say who should have brought a module that is not of the standard library.
+
+    `project` is the folder of the source, if it is at hand.
+    """
+    top, _, inner = absent.partition(".")
+    if any(absent == name or absent.startswith(f"{name}.") for name in packages(wheel)):
+        return "project"
+    if inner:  # its parent was found: a namespace is open to all, but a package is someone's
+        is_package = (site_packages / top / "__init__.py").exists()
+        return "dependency" if is_package else "undeclared"
+    if canonicalize_name(top) == wheel.name or (top[0] == "_" and top not in _PRIVATE_ELSEWHERE):
+        return "project"
+    return "project" if project and _is_in_source(top, project) else "undeclared"

@@ -1,0 +1,43 @@
+"""Has every Python of a test command import the wheel, and note what else it imported.
+
+A .pth file calls `start`. Without it, the current folder, a conftest.py or pytest's `pythonpath`
+could put the source ahead of site-packages.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+
+_SITE = os.path.dirname(__file__)
+
+
+class InstalledFirst:
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in self._names:
+            return None
+        return PathFinder.find_spec(name, [os.path.join(_SITE, *name.split(".")[:-1])])
+
+
+def note_imports(report: str) -> None:
+    """Append the name and file of each module that came from outside the environment."""
+    own = tuple(os.path.normcase(prefix) + os.sep for prefix in (sys.prefix, sys.base_prefix))
+    lines = []
+    for name, module in list(sys.modules.items()):
+        # A lazy module would be loaded by any ordinary look at it.
+        is_module = issubclass(type(module), type(sys))
+        file = is_module and object.__getattribute__(module, "__dict__").get("__file__")
+        if isinstance(file, str) and not os.path.normcase(file).startswith(own):
+            lines.append(f"{name}\t{file}\n")
+    with open(report, "ab") as stream:
+        stream.write("".join(lines).encode("utf-8", "replace"))
+
+
+def start(names: list[str], report: str) -> None:
+    sys.meta_path.insert(0, InstalledFirst(names))
+    atexit.register(note_imports, report)

@@ -1,0 +1,81 @@
+"""Keeping a project's tests from importing its source in place of the wheel."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from portwright.formats.wheel import Wheel
+from portwright.model.findings import Finding
+from portwright.runners.environment import Environment
+from portwright.verify.modules import is_stray, packages
+
+_SCRIPT = Path(__file__).parent / "on_target/installed_first.py"
+_MODULE = "_portwright_installed_first"
+_REPORT = "portwright/imported.txt"
+_OF_TESTS = re.compile(r"(^|/)(\w*_?tests?|testing|test_\w+|conftest)(/|\.py$)")
+
+
+def shadows(folder: Path, wheel: Wheel) -> list[Path]:
+    """List what in `folder` has the name of one of the wheel's packages or modules."""
+    names = [name for name in wheel.top_level if not is_stray(name, wheel)]
+    folders = [folder / name for name in names if (folder / name / "__init__.py").exists()]
+    return folders + [path for name in names if (path := folder / f"{name}.py").exists()]
+
+
+def remove_shadows(folder: Path, wheel: Wheel) -> None:
+    """Remove them from a copy of the source, so that pytest doesn't collect tests in them."""
+    for path in shadows(folder, wheel):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def _own_packages(wheel: Wheel) -> list[str]:
+    return [name for name in packages(wheel) if not is_stray(name, wheel)]
+
+
+def put_wheel_first(env: Environment, wheel: Wheel) -> None:
+    report = env.home / _REPORT
+    report.write_bytes(b"")
+    call = f"{_MODULE}.start({_own_packages(wheel)!a}, {env.spelled(report)!a})"
+    script = _SCRIPT.read_text(encoding="utf-8")
+    env.keep({f"{_MODULE}.py": script, f"{_MODULE}.pth": f"import {_MODULE}; {call}\n"})
+
+
+def _imported_sources(env: Environment, wheel: Wheel, cwd: Path) -> Iterator[str]:
+    """Find the files that stood in for the wheel's: under the same name, or with the same code."""
+    own = _own_packages(wheel)
+    installed: dict[str, list[Path]] = {}
+    for member in wheel.installed:
+        is_own = not is_stray(member.partition("/")[0], wheel) and not _OF_TESTS.search(member)
+        if member.endswith(".py") and is_own:
+            installed.setdefault(member.rpartition("/")[2], []).append(env.site_packages / member)
+    for line in sorted(set((env.home / _REPORT).read_text("utf-8", "replace").splitlines())):
+        name, _, spelled = line.partition("\t")
+        file = cwd / env.on_host(spelled, cwd)
+        if not file.is_file() or file.resolve().is_relative_to(env.root.resolve()):
+            continue
+        code = file.read_bytes()
+        # A file with only comments may well be the same in a package and its tests.
+        has_code = re.search(rb"(?m)^(import|from|def|class|\w+ ?=)", code)
+        is_copy = any(code == other.read_bytes() for other in installed.get(file.name, ()))
+        if name in own or (has_code and is_copy):
+            yield str(file.relative_to(cwd) if file.is_relative_to(cwd) else file)
+
+
+def source_imported(env: Environment, wheel: Wheel, cwd: Path) -> Finding | None:
+    """Report a way around `put_wheel_first`, such as `from src.demo import x`."""
+    if not (path := next(_imported_sources(env, wheel, cwd), None)):
+        return None
+    return Finding(
+        "source-shadows-wheel",
+        "warning",
+        f"The tests imported {path} from the source, in place of the wheel's copy.",
+        "Have them import the package by its installed name. For tests inside the package, use "
+        "`pytest --pyargs NAME`.",
+        path,
+    )
