@@ -149,7 +149,7 @@ def test_a_plain_library_whose_own_is_off_the_path(audit, linux):
 
 
 def test_runtimes_editions_and_versions_of_windows(audit, windows):
-    assert found(audit({"m.pyd": needing(windows, "msvcrt.dll")})) == [
+    assert found(audit({"m.pyd": needing(windows, "msvcrt.dll", "puts")})) == [
         ("mixed-runtimes", "warning")
     ]
     result = audit({"m.pyd": needing(windows, "MFPlat.DLL")})

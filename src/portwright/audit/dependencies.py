@@ -6,9 +6,10 @@ import re
 from dataclasses import replace
 
 from portwright.audit.loading import ON_EVERY_MACHINE, Loading
+from portwright.audit.python_abi import breaks_stable_abi
 from portwright.audit.subject import is_module
 from portwright.audit.verdict import Verdict
-from portwright.loader.clean_windows import comes_with_python
+from portwright.loader.clean_windows import PYTHON_DLL, comes_with_python
 from portwright.loader.faults import distinct, link_fault, symbol_fault, undefined
 from portwright.loader.files import File
 from portwright.loader.graph import Link
@@ -41,10 +42,19 @@ def _weighed(loading: Loading, link: Link, finding: Finding, has_entries: bool) 
     return finding
 
 
+def _without_abi3_violations(loading: Loading, link: Link) -> Link:
+    """Leave out the imports that the check of the stable ABI reports, unless that is ignored."""
+    is_python = link.lookup and PYTHON_DLL.fullmatch(link.need.name)
+    if not is_python or "abi3-violation" in loading.settings.ignore:
+        return link
+    rest = (name for name in link.lacking if not breaks_stable_abi(loading.subject, name))
+    return replace(link, lacking=tuple(rest))
+
+
 def _check_faults(loading: Loading, verdict: Verdict) -> None:
     has_entries = any(loading.is_entry(graph.root) for graph in loading.graphs)
     for link, others in distinct(loading.graphs):
-        if finding := link_fault(link, here=False):
+        if finding := link_fault(_without_abi3_violations(loading, link), here=False):
             finding = _weighed(loading, link, finding, has_entries)
             also = f" {others} more {'file needs' if others == 1 else 'files need'} it."
             verdict.findings.append(replace(finding, message=finding.message + also * bool(others)))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from portwright.audit.architecture import check_architecture
 from portwright.audit.cpu import check_cpu
 from portwright.audit.dependencies import check_dependencies
+from portwright.audit.exports import check_export_coverage
 from portwright.audit.gpu import check_gpu
 from portwright.audit.linux_policy import check_linux
 from portwright.audit.loading import Loading
@@ -29,6 +30,7 @@ _ON_BINARIES = (
     check_architecture,
     check_python,
     check_windows,
+    check_export_coverage,
     check_linux,
     check_dependencies,
     check_redistribution,

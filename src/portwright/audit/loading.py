@@ -16,10 +16,9 @@ from portwright.loader.clean_windows import PYTHON_DLL, absent_group, comes_with
 from portwright.loader.files import File
 from portwright.loader.graph import Link, Loader, LoadGraph
 from portwright.loader.linux import LinuxLoader
-from portwright.loader.windows import WindowsLoader
+from portwright.loader.windows import PYTHON, WindowsLoader
 from portwright.model.settings import Settings
 
-PYTHON = "Python"
 REDISTRIBUTABLE = "the Visual C++ Redistributable"
 EXTERNAL = "the external-dlls setting"
 ON_EVERY_MACHINE = (PYTHON, windows.SYSTEM, linux.SYSTEM)
@@ -121,6 +120,7 @@ class Loading:
                 loaded={file.name.lower(): file for file, _ in preloaded},
                 supplier=self._supplier(in_python),
                 elsewhere=self._elsewhere,
+                pythons=subject.python_releases,
             )
         claimed = (platform.libc for platform in subject.platforms if platform.version)
         return LinuxLoader(

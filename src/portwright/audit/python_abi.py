@@ -8,13 +8,14 @@ from functools import cache
 
 from packaging.tags import Tag
 
-from portwright.audit.loading import PYTHON, Loading
+from portwright.audit.loading import Loading
 from portwright.audit.subject import Subject, is_module
 from portwright.audit.verdict import Verdict
 from portwright.formats.binary import Binary
 from portwright.loader import linux
 from portwright.loader.clean_windows import PYTHON_DLL
 from portwright.loader.files import File
+from portwright.loader.windows import PYTHON
 from portwright.model.findings import Skipped
 from portwright.model.platform import Platform
 from portwright.model.wording import listing
@@ -31,6 +32,18 @@ def _stable_abi() -> dict[str, int]:
 
     entries = {**abi3info.FUNCTIONS, **abi3info.DATAS}
     return {symbol.name: entry.added.minor for symbol, entry in entries.items()}
+
+
+def _oldest_minor(subject: Subject) -> int:
+    return subject.pythons[0].minor if subject.pythons else 2
+
+
+def breaks_stable_abi(subject: Subject, symbol: str) -> bool:
+    """Whether importing a symbol from Python's DLL is reported as an abi3-violation."""
+    if not subject.is_abi3:
+        return False
+    added = _stable_abi().get(symbol)
+    return added is None or added > _oldest_minor(subject)
 
 
 def _claimed(tags: frozenset[Tag]) -> list[str]:
@@ -105,7 +118,7 @@ def _taken_from_python(loading: Loading, file: File, binary: Binary) -> set[str]
 
 def _check_stable_abi(loading: Loading, verdict: Verdict) -> None:
     subject = loading.subject
-    oldest = subject.pythons[0].minor if subject.pythons else 2
+    oldest = _oldest_minor(subject)
     # ELF doesn't say where a symbol comes from, and other libraries have names with Py too.
     open_ = (
         g for g in loading.graphs if any(not k.file and k.supplier != linux.SYSTEM for k in g.links)

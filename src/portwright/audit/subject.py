@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,7 @@ from portwright.formats.binary import Binary
 from portwright.formats.wheel import Wheel, installed_path
 from portwright.formats.x86 import CpuUse
 from portwright.loader.clean_linux import libc_of
+from portwright.loader.exports import PythonRange
 from portwright.loader.files import File, Files, Listed
 from portwright.model.platform import Platform
 from portwright.model.target import Python
@@ -81,6 +83,22 @@ class Subject:
         tags = self.wheel.tags if self.wheel else ()
         named = ((re.fullmatch(r"cp3(\d+)", tag.interpreter), tag.abi) for tag in tags)
         return sorted({Python(int(m[1]), abi.endswith("t")) for m, abi in named if m})
+
+    @cached_property
+    def python_releases(self) -> PythonRange | None:
+        """The releases of CPython that would install it, if its tags name any."""
+        if not (pythons := self.pythons):
+            return None
+        end = sys.maxsize if self.is_abi3 else pythons[-1].minor + 1
+        return PythonRange(range(pythons[0].minor, end), self._meets_requires_python)
+
+    def _meets_requires_python(self, version: str) -> bool:
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet  # an audit seldom needs it
+
+        try:
+            return version in SpecifierSet((self.wheel and self.wheel.requires_python) or "")
+        except InvalidSpecifier:
+            return True  # pip ignores a Requires-Python that it can't parse
 
     @property
     def is_for_python_2(self) -> bool:

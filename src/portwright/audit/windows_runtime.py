@@ -15,7 +15,7 @@ from portwright.loader.clean_windows import (
     optional_feature,
 )
 from portwright.loader.origins import RENAMED, origin_of
-from portwright.model.findings import Finding, Skipped
+from portwright.model.findings import Finding
 from portwright.model.wording import dotted, listing
 
 _UNIVERSAL = "the Universal C Runtime"
@@ -133,5 +133,3 @@ def check_windows(loading: Loading, verdict: Verdict) -> None:
     _check_msvcp(loading, verdict)
     _check_version(loading, verdict)
     _check_editions(loading, verdict)
-    reason = "They are not at hand, so a function that they lack would go unnoticed."
-    verdict.skipped.append(Skipped("The exports of Windows' and Python's own DLLs", reason))

@@ -9,6 +9,7 @@ from fnmatch import translate
 from functools import cache, lru_cache
 
 from portwright.formats.binary import Binary
+from portwright.loader.exports import CRT_SET, outside_crt_set
 from portwright.loader.tables import facts, names
 
 PYTHON_DLL = re.compile(r"(?:lib)?python(\d)\.?(\d*)(t?)(_d)?\.dll", re.IGNORECASE)
@@ -75,7 +76,9 @@ def oldest_windows(binary: Binary) -> tuple[str, list[str]] | None:
     found: dict[str, list[str]] = {}
     for need in binary.needs:
         if not need.delayed and is_part_of_windows(need.name):
-            runtime = need.name.lower().startswith("api-ms-win-crt")
+            runtime = need.name.lower().startswith(CRT_SET)
+            if runtime and (strays := outside_crt_set(need, binary.machine)):
+                found.setdefault("10", []).extend(f"{s} from {need.name}" for s in sorted(strays))
             imports: Iterable[str] = () if runtime else sorted(need.symbols)
             for name in (*imports, need.name.lower()):
                 if version := _group("since", name):

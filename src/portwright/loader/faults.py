@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from portwright.loader.export_faults import not_exported
 from portwright.loader.files import File
 from portwright.loader.graph import Link, LoadGraph
 from portwright.loader.origins import origin_of
@@ -68,6 +69,8 @@ def link_fault(link: Link, *, here: bool) -> Finding | None:
         finding = missing(link.need.name, parent.name, parent.path, windows=windows, here=here)
     elif link.lacking and link.file:
         finding = _lacking(link, link.file)
+    elif link.lacking and link.lookup:
+        finding = not_exported(link, link.lookup)
     else:
         return None
     if link.delayed:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from portwright.formats.binary import Need
+from portwright.loader.exports import Lookup
 from portwright.loader.files import File
 
 
@@ -26,7 +27,9 @@ class Link:
     off_path: bool = False
     """The file was not on the search path, and is found only if something else sees to it."""
     lacking: tuple[str, ...] = ()
-    """The symbols or versions that `file` should have, and hasn't."""
+    """The symbols or versions that the library should have, and hasn't."""
+    lookup: Lookup | None = None
+    """For a DLL of Windows or Python that is not at hand: what the list of its exports says."""
     loaded_before: bool = False
     """The process has the file already, so its own needs are known to be met."""
     delayed: bool = False

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field, replace
 
 from portwright.formats.binary import Need
 from portwright.loader.clean_windows import api_set_family, is_known_dll, is_part_of_windows
+from portwright.loader.exports import Lookup, PythonRange, look_up
 from portwright.loader.files import File, Files, join
 from portwright.loader.graph import Link, LoadGraph, walk
 
 SYSTEM = "Windows"
+PYTHON = "Python"
 
 
 def _file_name(dll: str) -> str:
@@ -25,7 +27,7 @@ class WindowsLoader:
     before_system: Sequence[str] = ()
     """For Python 3.8 and later: its own folder, then those given to add_dll_directory."""
     system32: str | None = None
-    """None on a clean machine, where a table stands for it."""
+    """None on a clean machine, where tables stand for it and for Python's DLLs."""
     after_system: Sequence[str] = ()
     """For programs and older Pythons: the current folder and PATH."""
     loaded: Mapping[str, File] = field(default_factory=dict)
@@ -34,9 +36,36 @@ class WindowsLoader:
     """Asked about a DLL that is nowhere on the path."""
     elsewhere: Callable[[str, File], File | None] = lambda name, parent: None
     """Asked next, so that the walk can go on through a DLL that is off the path."""
+    pythons: PythonRange | None = None
+    """On a clean machine: the releases of Python that the process may be, if that is known."""
 
     def load(self, root: File) -> LoadGraph:
-        return LoadGraph(root, tuple(walk(root, self)))
+        links = walk(root, self)
+        if self.system32 is None:
+            links = map(self._bind_by_list, links)
+        return LoadGraph(root, tuple(links))
+
+    def _bind_by_list(self, link: Link) -> Link:
+        """Compare the imports from a DLL of Windows or Python with the list of its exports."""
+        if link.file or link.supplier not in (SYSTEM, PYTHON) or not link.parent.binary:
+            return link
+        need, machine = link.need, link.parent.binary.machine
+        lookup = look_up(need, machine, self.pythons)
+        if lookup and lookup.lacking and (bundled := self._bundled_exports(link)):
+            # Code that is not modelled may load the package's own copy first.
+            unsettled = bundled.intersection(lookup.lacking)
+            rest = look_up(replace(need, symbols=need.symbols - unsettled), machine, self.pythons)
+            rest = rest or Lookup()
+            lookup = replace(rest, unsettled=(*rest.unsettled, *sorted(unsettled)))
+        return replace(link, lacking=tuple(lookup.lacking), lookup=lookup) if lookup else link
+
+    def _bundled_exports(self, link: Link) -> frozenset[str]:
+        """The exports of a copy off the search path, unless Windows would never take a copy."""
+        name = _file_name(link.need.name)
+        if is_known_dll(name) or api_set_family(name):
+            return frozenset()
+        copy = self.elsewhere(name, link.parent)
+        return copy.binary.exports if copy and copy.binary else frozenset()
 
     def folders(self, root: File) -> list[str | None]:
         return [root.folder, *self.before_system, self.system32, *self.after_system]

@@ -1,0 +1,64 @@
+"""The finding for an import that a DLL of Windows or Python does not export."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from itertools import groupby
+
+from portwright.loader.exports import ONLY_IN_WINE, Lookup, exporters_of, list_name
+from portwright.loader.graph import Link
+from portwright.model.findings import Finding, Severity
+from portwright.model.wording import listing, series
+
+PYTHON_HINT = (
+    "Build it with the headers and import library of the oldest Python that it is for, and "
+    "use only what that Python exports on Windows."
+)
+_PATCH_HINT = "Avoid that part of Python's API, or rule out those releases in Requires-Python."
+_RUNTIME_HINT = (
+    "Check its declaration and the import library: some C functions exist only in headers or "
+    "static libraries. If only a newer runtime has it, build against an older one."
+)
+_WINDOWS_HINT = (
+    "Check its spelling, and which DLL Microsoft's documentation gives for it. If it is "
+    "undocumented or very new, look it up with GetProcAddress."
+)
+_WINE_HINT = "Only Wine has it. Look it up with GetProcAddress, and go on without it on Windows."
+
+
+def _ranges(releases: Sequence[str], chosen: Collection[str]) -> str:
+    """Some of the releases, with each run of neighbours as "3.12.0 to 3.12.9"."""
+    runs = [list(run) for is_chosen, run in groupby(releases, chosen.__contains__) if is_chosen]
+    return series(run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs)
+
+
+def _hint(link: Link, name: str, is_absent: bool) -> str:
+    stem = list_name(link.need.name)
+    if stem.startswith("python"):
+        return PYTHON_HINT if is_absent else _PATCH_HINT
+    if ONLY_IN_WINE.match(name):
+        return _WINE_HINT
+    if stem.startswith(("ucrtbase", "vcruntime", "msvcrt")):
+        return _RUNTIME_HINT  # naming another C runtime that has it would invite mixing the two
+    if link.parent.binary and (homes := exporters_of(name, link.parent.binary.machine)):
+        return f"{name} is in {series(homes)}. Correct the import library or the DLL's name."
+    return _WINDOWS_HINT
+
+
+def not_exported(link: Link, lookup: Lookup) -> Finding:
+    """Report `link.lacking`: as an error, or as a warning if only some patch releases lack it."""
+    absent = [name for name in link.lacking if name in lookup.absent]
+    names = absent or link.lacking
+    them = "it" if len(names) == 1 else "them"
+    message = f"{link.parent.name} needs {listing(names)} from {link.need.name}, which "
+    if lookup.releases:
+        lacking = {release for name in names for release in lookup.lacking[name]}
+        if any(lookup.lacking[name] != lacking for name in names):
+            them = "all of them"
+        product = "Python" if list_name(link.need.name).startswith("python") else "version"
+        message += f"does not export {them} in {product} {_ranges(lookup.releases, lacking)}."
+    else:
+        message += f"is not known to export {them} on any Windows."
+    hint = _hint(link, names[0], bool(absent))
+    severity: Severity = "error" if absent else "warning"
+    return Finding("missing-symbol", severity, message, hint, link.parent.path)
