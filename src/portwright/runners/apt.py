@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 import subprocess
@@ -19,6 +20,15 @@ class AptError(Exception):
 
 def has_apt() -> bool:
     return all(map(shutil.which, ("apt-get", "apt-cache", "dpkg-deb")))
+
+
+def _untranslated() -> dict[str, str]:
+    """Return the environment in which apt and dpkg write English, as their output is parsed.
+
+    They translate even field names such as "Depends". The locale has to be plain C, because
+    under C.UTF-8 gettext may still follow LANGUAGE.
+    """
+    return {**os.environ, "LC_ALL": "C"}
 
 
 class Apt:
@@ -44,30 +54,36 @@ class Apt:
                 f'Dir::State::status "/dev/null"; APT::Architecture "{arch}";\n'
                 f'#clear APT::Architectures;\nAPT::Architectures {{ "{arch}"; }};\n'
             )
-        (folder / "apt.conf").write_text(settings, encoding="utf-8")
+        (folder / "apt.conf").write_bytes(os.fsencode(settings))
 
     def _command(self, program: str, *args: str) -> list[str]:
         return [program, "-c", str(self.folder / "apt.conf"), *args]
 
     def run(self, program: str, *args: str) -> Completed:
-        return self._checked(capture(self._command(program, *args), cwd=self.folder))
+        command = self._command(program, *args)
+        return self._checked(capture(command, cwd=self.folder, env=_untranslated()))
 
     def _checked(self, result: Completed) -> Completed:
         if "No space left on device" in result.text:
             raise disk_full(self.folder)
         return result
 
-    def libraries_of(self, packages: Sequence[str], *, recurse: bool = False) -> set[str]:
-        options = ["--important", *["--recurse"] * recurse]
+    def dependencies_of(self, packages: Sequence[str], *, recurse: bool = False) -> set[str]:
+        """Name the packages that these depend on."""
+        options = ["--important", "--recurse"] if recurse else ["--important"]
         listed = self.run("apt-cache", "depends", *options, *packages).text
-        return set(re.findall(r"^ +Depends: ((?:lib|zlib)\S+)", listed, re.MULTILINE))
+        return set(re.findall(r"^ +Depends: (\S+)", listed, re.MULTILINE))
+
+    def libraries_of(self, packages: Sequence[str], *, recurse: bool = False) -> set[str]:
+        """Name the library packages that these depend on."""
+        names = self.dependencies_of(packages, recurse=recurse)
+        return {name for name in names if name.startswith(("lib", "zlib"))}
 
     def unpack(self, host: Host, name: str, packages: Sequence[str], root: Path) -> None:
         shown = self.run("apt-cache", "show", "--no-all-versions", *packages).text
         size = sum(map(int, re.findall(r"^Size: (\d+)", shown, re.MULTILINE)))
-        with spawn(
-            self._command("apt-get", "-q", "download", *packages), cwd=self.folder
-        ) as process:
+        download = self._command("apt-get", "-q", "download", *packages)
+        with spawn(download, cwd=self.folder, env=_untranslated()) as process:
             while True:
                 try:
                     output = process.communicate(timeout=0.2)
@@ -79,5 +95,6 @@ class Apt:
         if (result := self._checked(Completed(process.returncode, *output))).code:
             raise AptError("apt could not download it", result.text)
         for package in self.folder.glob("*.deb"):
-            if (result := self._checked(capture(["dpkg-deb", "-x", package, root]))).code:
+            result = capture(["dpkg-deb", "-x", package, root], env=_untranslated())
+            if self._checked(result).code:
                 raise AptError(f"{package.name} could not be unpacked", result.text)
