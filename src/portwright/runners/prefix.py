@@ -24,10 +24,11 @@ from portwright.runners.affinity import starting_on
 from portwright.runners.wine_install import Wine
 from portwright.toolchain.mingw import compile_helper
 
-LAYOUT = "3"
+LAYOUT = "4"
 """Raise this when a change here alters the template."""
 BOOT_SECONDS = 600
 TEMPLATE_BYTES = 800 * 2**20
+"""The least room that making a template takes."""
 SYSTEM32 = Path("drive_c/windows/system32")
 # No debugger window after a crash, no offers to install Mono or Gecko, no menu entries,
 # and our own desktop.
@@ -142,18 +143,40 @@ def _serving(wine: Wine, prefix: Path, cpu: int | None, *, kept: bool) -> Iterat
         _remove_socket_folder(prefix)
 
 
-def _link_duplicates(wine: Wine, system32: Path) -> None:
-    """A prefix holds copies of Wine's DLLs, 700 MB of them where they are not stripped."""
-    for folder in wine.loader.resolve().parents[1].glob("*/wine/*-windows"):
-        for original in folder.iterdir():
-            copy = system32 / original.name
+def _wine_dlls(wine: Wine) -> list[Path]:
+    return [path for folder in wine.dll_folders for path in folder.iterdir() if path.is_file()]
+
+
+def _link_duplicates(wine: Wine, prefix: Path) -> None:
+    """Replace a prefix's copies of Wine's DLLs by links.
+
+    Unstripped they take 700 MB, and as much again in syswow64 if Wine runs 32-bit programs.
+    """
+    system32 = prefix / SYSTEM32
+    for original in _wine_dlls(wine):
+        for folder in (system32, system32.with_name("syswow64")):
+            copy = folder / original.name
             if copy.is_file() and filecmp.cmp(original, copy, shallow=False):
                 copy.unlink()
                 copy.symlink_to(original)
 
 
+def _check_booted(wine: Wine, prefix: Path) -> None:
+    """Fail if wineboot, though it succeeded, did not fill this prefix."""
+    if not (prefix / SYSTEM32 / "kernel32.dll").exists():
+        raise Failure(
+            "wine-failed",
+            f"Wine {wine.version} at {wine.command[-1]} left the prefix that it was given empty.",
+            "If that is a script, let it pass WINEPREFIX on unchanged. Otherwise set "
+            "PORTWRIGHT_WINE to another 64-bit Wine.",
+            excerpt=last_lines(prefix.with_name("wine.log").read_text(errors="replace")) or None,
+        )
+
+
 def _make_template(host: Host, wine: Wine, prefix: Path) -> None:
-    if shutil.disk_usage(prefix).free < TEMPLATE_BYTES:
+    copied = sum(path.stat().st_size for path in _wine_dlls(wine))
+    # The tenth is for what Wine writes besides: the registry, and second copies in winsxs.
+    if shutil.disk_usage(prefix).free < max(TEMPLATE_BYTES, copied + copied // 10):
         raise disk_full(host.cache.home)  # Wine itself would leave files out in silence
     host.step(f"Preparing Wine {wine.version}")
     system32 = prefix / SYSTEM32
@@ -165,9 +188,10 @@ def _make_template(host: Host, wine: Wine, prefix: Path) -> None:
         shutil.copy(file, system32)
     with _serving(wine, prefix, None, kept=True):
         _wine(wine, prefix, *wine.command, "wineboot", "--init")
+        _check_booted(wine, prefix)
         _wine(wine, prefix, *wine.command, "winecfg", "-v", "win10")
     (prefix / ".update-timestamp").write_text("disable\n")
-    _link_duplicates(wine, system32)
+    _link_duplicates(wine, prefix)
     if not (system32 / "bcryptprimitives.dll").exists():
         source = _ON_TARGET / "bcryptprimitives.c"
         shutil.copy(compile_helper(host, source, "bcryptprimitives.dll", "-shared"), system32)

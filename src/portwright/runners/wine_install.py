@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 import platform
-import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,13 +15,11 @@ from portwright.host.credentials import redact
 from portwright.host.network import offline_failure
 from portwright.host.process import capture, last_lines
 from portwright.model.findings import Failure
+from portwright.runners import wine_debian
 from portwright.runners.apt import Apt, AptError, has_apt
+from portwright.runners.wine_layout import UnusableWineError, WineLayout, ask_layout, find_server
 
 OLDEST = 8
-_PACKAGES = ("wine64", "libwine")
-# Of libwine's many dependencies, console programs need only these, where it has them.
-# Without FreeType every program prints a complaint, and with it Wine 10 needs Fontconfig to start.
-_NEEDED = ("libz-mingw-w64", "libunwind8", "libfreetype6", "libfontconfig1")
 _INSTALL = {
     "debian": "sudo apt install wine",
     "fedora": "sudo dnf install wine-core",
@@ -33,7 +30,9 @@ _INSTALL = {
     "void": "sudo xbps-install wine",
     "nixos": "nix-shell -p wine64",
 }
-_DEBIAN_FOLDER = Path("usr/lib/wine")
+_SYSTEM_ROOT = Path("/")
+_ANOTHER = f"set PORTWRIGHT_WINE to a 64-bit Wine, version {OLDEST} or later"
+_UPGRADE = "Upgrade it (WineHQ has packages for Debian, Ubuntu and Fedora)"
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,8 @@ class Wine:
     extra_dlls: tuple[Path, ...] = ()
     """Files that this copy of Wine needs in system32."""
     platform: str = "win_amd64"
+    dll_folders: tuple[Path, ...] = ()
+    """Where Wine keeps the DLLs that it copies into a prefix, as far as is known."""
 
     @property
     def major(self) -> int:
@@ -57,31 +58,51 @@ def install_hint(os_release: Mapping[str, str]) -> str:
     ids = [os_release.get("ID", ""), *os_release.get("ID_LIKE", "").split()]
     command = next((_INSTALL[name] for name in ids if name in _INSTALL), None)
     how = f"Install it with `{command}`" if command else "Install it with your package manager"
-    return f"{how}, or set PORTWRIGHT_WINE to a 64-bit Wine, version {OLDEST} or later."
+    return f"{how}, or {_ANOTHER}."
 
 
-def _unavailable(cause: str, output: str = "", hint: str | None = None) -> Failure:
+class _CannotFetchError(Exception):
+    """No Wine could be fetched. `cause` is a clause, and `hint` replaces the usual advice."""
+
+    def __init__(self, cause: str, output: str = "", hint: str | None = None) -> None:
+        super().__init__(cause)
+        self.output = output
+        self.hint = hint
+
+
+def _no_wine(cause: str, hint: str, output: str) -> Failure:
+    message = f"Wine {OLDEST} or later is needed, and {cause}."
+    return Failure("no-wine", message, hint, excerpt=redact(last_lines(output)) or None)
+
+
+def _nothing_usable(found: Sequence[UnusableWineError], fetching: _CannotFetchError) -> Failure:
+    """Say what is wrong with each Wine of the machine, and why no other could be fetched."""
+    if found:
+        problems = "; ".join(map(str, found))
+        return _no_wine(
+            f"this machine's can't be used: {problems}. Fetching another failed: {fetching}",
+            f"{found[0].remedy}, or {_ANOTHER}.",
+            found[0].output or fetching.output,
+        )
     release: Mapping[str, str] = {}
     with suppress(OSError):
         release = platform.freedesktop_os_release()
-    return Failure(
-        "no-wine",
-        f"Wine {OLDEST} or later is needed, and {cause}.",
-        hint or install_hint(release),
-        excerpt=redact(last_lines(output)) or None,
-    )
+    return _no_wine(str(fetching), fetching.hint or install_hint(release), fetching.output)
 
 
-def _heap_guard(loader: Path) -> tuple[str, ...]:
+def _heap_guard(layout: WineLayout) -> tuple[str, ...]:
     """Keep glibc's heap off the page at 0x7ffe0000, which every Windows process must have.
 
     Debian's Wine 8 is linked just below it and lacks the preloader that reserves it. Newer
     kernels put the heap there about once in 5,000 starts, which then fail with WinError 1359.
     """
+    loader = layout.loader
+    if layout.unix_folder and (layout.unix_folder / "wine").is_file():
+        loader = layout.unix_folder / "wine"  # from Wine 10.2, bin/wine hands over to this
     with loader.open("rb") as file:
         header = file.read(18)
     fixed_address = header.startswith(b"\x7fELF") and header[16:] == b"\x02\x00"
-    if not fixed_address or Path(f"{loader.resolve()}-preloader").exists():
+    if not fixed_address or Path(f"{loader}-preloader").exists():
         return ()
     unrandomised = ("setarch", "x86_64", "-R")
     if shutil.which("setarch") and not capture([*unrandomised, "true"]).code:
@@ -90,76 +111,104 @@ def _heap_guard(loader: Path) -> tuple[str, ...]:
     return ("env", "MALLOC_MMAP_THRESHOLD_=0")
 
 
-def _examine(loader: Path, env: Mapping[str, str], dlls: tuple[Path, ...] = ()) -> Wine | None:
-    if not (loader.is_file() and os.access(loader, os.X_OK)):
-        return None
-    folders = [loader.resolve().parent, loader.parent]
-    beside = (folder / name for folder in folders for name in ("wineserver64", "wineserver"))
-    server = next(filter(Path.is_file, beside), None) or shutil.which("wineserver")
-    answer = capture([loader, "--version"], env={**os.environ, **env})
-    version = re.search(r"wine-(\d+\.[\w.-]+)", answer.text)
-    if not server or not version:
-        return None
-    wine = Wine(loader, (*_heap_guard(loader), str(loader)), Path(server), version[1], env, dlls)
-    return wine if wine.major >= OLDEST else None
+def examine_wine(program: Path, env: Mapping[str, str], dlls: tuple[Path, ...] = ()) -> Wine:
+    """Describe the Wine that `program` starts, or raise UnusableWineError."""
+    layout = ask_layout(program, env)
+    if int(layout.version.partition(".")[0]) < OLDEST:
+        raise UnusableWineError(program, f"is only Wine {layout.version}", _UPGRADE)
+    command = (*_heap_guard(layout), str(layout.program))
+    server = find_server(layout, env)
+    return Wine(
+        layout.loader, command, server, layout.version, env, dlls, dll_folders=layout.dll_folders
+    )
 
 
-def _packages(apt: Apt) -> list[str]:
+def examine_unpacked_wine(root: Path) -> Wine:
+    """Describe the Wine whose Debian packages are unpacked in `root`."""
+    # Before Debian 13, some libraries are packaged in /lib.
+    folders = (root / "usr/lib/x86_64-linux-gnu", root / "lib/x86_64-linux-gnu")
+    env = {"LD_LIBRARY_PATH": os.pathsep.join(map(str, folders))}
+    if not Path("/etc/fonts/fonts.conf").exists():
+        env["FONTCONFIG_FILE"] = str(Path(__file__).with_name("fonts.conf"))
+    loader = wine_debian.find_loader(root, "x86_64")
+    if not loader:
+        raise UnusableWineError(root, "has no loader", "Run `portwright cache clear wine`")
+    return examine_wine(loader, env, tuple(root.glob("usr/x86_64-w64-mingw32/lib/*.dll")))
+
+
+def _fetch(host: Host, root: Path, unusable: Sequence[UnusableWineError]) -> None:
+    if not has_apt():
+        raise _CannotFetchError("it can be fetched only on Debian, Ubuntu and their kin")
+    if host.network.offline:
+        problems = "; ".join(map(str, unusable))
+        raise offline_failure(f"A usable Wine ({problems})" if unusable else "Wine")
+    host.step("Fetching Wine through apt")
+    apt = Apt(root.with_name("apt"))
     # An unrelated source may well fail; what counts is whether Wine is listed afterwards.
     update = apt.run("apt-get", "update")
-    shown = apt.run("apt-cache", "show", "--no-all-versions", *_PACKAGES).text
-    if not (version := re.search(r"^Version: (?:\d+:)?(\d+)", shown, re.MULTILINE)):
-        raise AptError("apt's sources don't offer it or can't be reached", update.text)
-    if int(version[1]) < OLDEST:
-        raise _unavailable(
-            f"this distribution has only Wine {version[1]}",
+    release = wine_debian.offered_release(apt)
+    if release is None:
+        raise _CannotFetchError("apt's sources don't offer it or can't be reached", update.text)
+    if release < OLDEST:
+        raise _CannotFetchError(
+            f"this distribution has only Wine {release}",
             hint="Add WineHQ's apt repository and run `sudo apt install winehq-stable`, or set "
             "PORTWRIGHT_WINE to a newer Wine.",
         )
-    needed = [name for name in _NEEDED if name in shown]
-    return [*_PACKAGES, *sorted({*needed, *apt.libraries_of(needed)} - {"libc6"})]
-
-
-def mend_debian_layout(root: Path) -> None:
-    # Debian's wineserver is a script with absolute paths.
-    script = root / _DEBIAN_FOLDER / "wineserver"
-    if script.with_name("wineserver64").exists():
-        script.unlink(missing_ok=True)
-        script.symlink_to("wineserver64")
-    # Wine 10's server, once moved, looks for its data one folder too deep.
-    if (root / "usr/share/wine/nls").is_dir():
-        (root / "usr/share/wine/wine").symlink_to(".")
-
-
-def _fetch(host: Host, root: Path) -> None:
-    if not has_apt():
-        raise _unavailable("it can be fetched only on Debian, Ubuntu and their kin")
-    if host.network.offline:
-        raise offline_failure("Wine")
-    host.step("Fetching Wine through apt")
-    apt = Apt(root.with_name("apt"))
     try:
-        apt.unpack(host, "wine", _packages(apt), root)
+        wine_debian.unpack_wine(host, apt, root, "x86_64", with_libc=False)
     except AptError as error:
-        raise _unavailable(*error.args) from error
-    mend_debian_layout(root)
+        raise _CannotFetchError(*error.args) from error
+
+
+def _fetched_wine(host: Host, unusable: Sequence[UnusableWineError]) -> Wine:
+    name = f"apt-{wine_debian.LAYOUT}"
+    root = host.cache.ensure("wine", name, lambda folder: _fetch(host, folder, unusable))
+    try:
+        return examine_unpacked_wine(root)
+    except UnusableWineError as error:
+        hint = f"Run `portwright cache clear wine` to fetch it again, or {_ANOTHER}."
+        cause = f"the copy from apt can't be used: {error}"
+        raise _CannotFetchError(cause, error.output, hint) from error
+
+
+def _chosen_wine(chosen: str) -> Wine:
+    program = Path(shutil.which(chosen) or chosen).absolute()
+    setting = f"PORTWRIGHT_WINE is {chosen!r}"
+    if not program.is_file():
+        cause = "is a folder" if program.is_dir() else "does not exist"
+        hint = "Set it to Wine's `wine` program, or unset it to let Portwright find a Wine."
+        raise _no_wine(f"{setting}, which {cause}", hint, "")
+    try:
+        return examine_wine(program, {})
+    except UnusableWineError as error:
+        hint = f"{error.remedy}, or unset PORTWRIGHT_WINE to let Portwright find a Wine."
+        raise _no_wine(f"{setting}, but {error}", hint, error.output) from error
+
+
+def _installed_programs() -> list[Path]:
+    """List the machine's `wine` programs, those on PATH first and each only once."""
+    on_path = [Path(found).absolute() for found in map(shutil.which, ("wine64", "wine")) if found]
+    # Debian's wine64 without wine, and WineHQ's wine-stable without winehq-stable, are not on PATH.
+    debian = wine_debian.find_loader(_SYSTEM_ROOT, "x86_64")
+    winehq = sorted(_SYSTEM_ROOT.glob("opt/wine-*/bin/wine"))
+    programs: dict[Path, Path] = {}
+    for program in filter(None, (*on_path, debian, *winehq)):
+        programs.setdefault(program.resolve(), program)
+    return list(programs.values())
 
 
 def find_wine(host: Host) -> Wine:
+    """Return the Wine that PORTWRIGHT_WINE names, or the machine's, or one fetched through apt."""
     if chosen := os.environ.get("PORTWRIGHT_WINE"):
-        if wine := _examine(Path(shutil.which(chosen) or chosen).absolute(), {}):
-            return wine
-        raise _unavailable(f"PORTWRIGHT_WINE is {chosen!r}, which is not such a Wine")
-    # Debian's loader comes first: its `wine` script complains when 32-bit Wine is absent.
-    places = ["/" / _DEBIAN_FOLDER / "wine64", shutil.which("wine64"), shutil.which("wine")]
-    for place in filter(None, places):
-        if wine := _examine(Path(place), {}):
-            return wine
-    root = host.cache.ensure("wine", "apt", lambda folder: _fetch(host, folder))
-    env = {"LD_LIBRARY_PATH": str(root / "usr/lib/x86_64-linux-gnu")}
-    if not Path("/etc/fonts/fonts.conf").exists():
-        env["FONTCONFIG_FILE"] = str(Path(__file__).with_name("fonts.conf"))
-    dlls = tuple(root.glob("usr/x86_64-w64-mingw32/lib/*.dll"))
-    if wine := _examine(root / _DEBIAN_FOLDER / "wine64", env, dlls):
-        return wine
-    raise _unavailable(f"the copy in {root} does not start")
+        return _chosen_wine(chosen)
+    unusable = []
+    for program in _installed_programs():
+        try:
+            return examine_wine(program, {})
+        except UnusableWineError as error:
+            unusable.append(error)
+    try:
+        return _fetched_wine(host, unusable)
+    except _CannotFetchError as error:
+        raise _nothing_usable(unusable, error) from error

@@ -1,0 +1,98 @@
+"""The real Wine of Debian unstable, which has the layout of Ubuntu 26.04."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from portwright.runners import wine_debian
+from portwright.runners.apt import Apt, AptError, has_apt
+from portwright.runners.prefix import (
+    OVERRIDES,
+    SYSTEM32,
+    fetch_template,
+    private_prefix,
+    wine_variables,
+)
+from portwright.runners.wine_arm64 import _KEYS, _debian_mirror
+from portwright.runners.wine_install import examine_unpacked_wine, find_wine
+from portwright.toolchain.llvm import patch_elf
+from portwright.toolchain.scripts import write_script
+from portwright.workflows.options import open_host
+
+pytestmark = pytest.mark.wine
+
+LIBRARIES = "usr/lib/x86_64-linux-gnu"
+
+
+def unstable_apt(folder):
+    """apt for Debian unstable, from the machine's mirror and verified with its keys."""
+    if not has_apt() or not _KEYS.is_file():
+        pytest.skip("needs apt and Debian's keys")
+    try:
+        mirror = _debian_mirror(folder / "own")
+    except AptError as error:
+        pytest.skip(error.args[0])
+    apt = Apt(folder / "apt", f"deb [signed-by={_KEYS}] {mirror} sid main\n", "amd64")
+    update = apt.run("apt-get", "update")
+    if wine_debian.offered_release(apt) is None:
+        pytest.skip(f"the index of Debian unstable can't be read or verified: {update.text}")
+    return apt
+
+
+def use_own_libc(host, root):
+    """Link Wine's programs to unstable's glibc, which is newer than this machine's may be.
+
+    It moves out of the folder on Wine's LD_LIBRARY_PATH, where the machine's shell would find it.
+    """
+    own = root / "own-libraries"
+    own.mkdir()
+    for library in (root / LIBRARIES).glob("*.so*"):
+        library.rename(own / library.name)
+    change = ("--set-interpreter", f"{own}/ld-linux-x86-64.so.2")
+    for name in ("wine", "wineserver"):
+        program = root / LIBRARIES / "wine" / name
+        patch_elf(host, program, *change)
+        patch_elf(host, program, "--force-rpath", "--set-rpath", str(own))
+
+
+@pytest.fixture
+def unstable(tmp_path):
+    """A host with the real cache, and the folder of the unpacked Wine."""
+    folder = tmp_path / "unstable"
+    with open_host(None) as host:
+        try:
+            root = folder / "root"
+            wine_debian.unpack_wine(host, unstable_apt(folder), root, "x86_64", with_libc=True)
+            use_own_libc(host, root)
+            yield host, root
+        except AptError as error:
+            # Unstable changes several times a day, and a mirror's files may lag behind its index.
+            if "Failed to fetch" in error.args[-1]:
+                pytest.skip(f"the mirror lacks a package: {error.args[-1]}")
+            raise
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)  # pytest would keep its gigabyte
+
+
+def test_the_new_layout_runs_programs(unstable, tmp_path, monkeypatch):
+    host, root = unstable
+    fetched = examine_unpacked_wine(root)
+    assert fetched.loader == root / LIBRARIES / "wine/wine"
+    assert fetched.server == root / LIBRARIES / "wine/wineserver"
+
+    script = write_script(tmp_path / "wine", 'exec "$loader" "$@"\n', {"loader": fetched.loader})
+    monkeypatch.setenv("PORTWRIGHT_WINE", str(script))
+    wrapped = find_wine(host)
+    assert (wrapped.loader, wrapped.server) == (fetched.loader, fetched.server)
+
+    template = fetch_template(host, fetched)
+    try:
+        assert (template / SYSTEM32 / "kernel32.dll").resolve().is_relative_to(root)
+        for wine in (fetched, wrapped):
+            with private_prefix(host, wine, None, OVERRIDES, ()) as (prefix, booted):
+                booted()
+                command = [*wine.command, "cmd", "/c", "exit", "42"]
+                assert subprocess.call(command, env=wine_variables(wine, prefix)) == 42
+    finally:
+        shutil.rmtree(template)  # its links lead into this test's folder
