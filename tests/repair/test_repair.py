@@ -53,7 +53,7 @@ def test_a_windows_wheel_gets_its_dlls_under_new_names_and_then_imports(windows,
     ("name", "codes", "exit_code"),
     [
         ("nvcuda.dll", ["needs-gpu-driver"], 0),
-        ("user32.dll", [], 0),
+        ("uxtheme.dll", [], 0),
         ("ucrtbased.dll", ["debug-runtime"], 1),
     ],
 )

@@ -31,6 +31,7 @@ _CRASH_HINT = (
     "Look first at {}. On Windows, `portwright check` finds where it takes `long` to be 64 bits "
     "wide."
 )
+_WINE_STUB = 0x80000100
 _ON_ARM64 = "Test it on ARM64 Windows."
 
 
@@ -118,6 +119,10 @@ class _Judge:
     def crashed(self, step: Import | None, outcome: Outcome) -> None:
         """Note the end of Python, in the middle of a step or else while it exited."""
         path = step.binary if step else None
+        # Wine stops at the call of an import that Windows would have refused to bind.
+        is_unbound = any(finding.code == "missing-symbol" for finding in self.evidence.findings)
+        if self.evidence.failed and is_unbound and (outcome.wine_gap or outcome.code == _WINE_STUB):
+            return
         if gap := outcome.wine_gap:
             # For ARM64 there is not even Microsoft's C runtime.
             if self.env.target.platform == "win_arm64":
@@ -154,6 +159,8 @@ def check_imports(
     """
     evidence = Evidence()
     judge, pending = _Judge(env, wheel, project, log, evidence), plan_imports(env, wheel, evidence)
+    # So far they are those of the import tables, which the audit's `ignore` covers too.
+    evidence.findings = [f for f in evidence.findings if f.code not in settings.ignore]
     if not pending:
         evidence.skipped.append(Skipped(wheel.path.name, "It has nothing to import or load."))
     while pending:
