@@ -37,7 +37,7 @@ def test_require_is_a_gate():
     for target, exit_code in zip(TARGETS, (0, 0, 1, 1), strict=True):
         answer = report("support", "app", "core>=2", "--python", "3.12", "--require", target)
         assert (answer["exit"], answer["codes"]) == (exit_code, ["unsupported-target"] * exit_code)
-    assert report("support", "pap")["findings"][0]["hint"] == "Did you mean app?"
+    assert report("support", "pap")["codes"] == ["unknown-package"]
 
 
 UV_LOCK = """

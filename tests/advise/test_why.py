@@ -173,13 +173,41 @@ def test_pre_releases(releases):
     assert not codes(why("lib>=1", pre=True))
 
 
-def test_a_misspelt_name(releases):
-    for name, version in [("requests", "1"), ("requests", "2"), ("reqeust", "1")]:
-        releases.wheel(name, version)
-    result = why("reqeusts")
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("reqeusts", "requests"),
+        ("Request_s", "requests"),
+        ("nmupy", "numpy"),
+        ("PIL", "pillow"),
+        ("sklearn", "scikit-learn"),
+        ("python-requests", "requests"),
+    ],
+)
+def test_only_a_well_known_name_is_suggested_or_asked_for(releases, server, typed, meant):
+    for name in (meant.replace("-", "_"), "reqeust", "nmup"):
+        releases.wheel(name, "1")
+    result = why(typed)
     assert codes(result) == [("unknown-package", "error")]
-    assert result.findings[0].hint == "Did you mean requests or reqeust?"
-    assert commands(result) == ["python -m pip install requests"]
+    assert result.findings[0].hint == f"Did you mean {meant}?"
+    assert commands(result) == [f"python -m pip install {meant}"]
+    pages = {path for path, _ in server.requests if path.endswith("/")}
+    assert pages == {f"/{typed.lower().replace('_', '-')}/", f"/{meant}/"}
+
+
+def test_a_strangers_look_alike_is_never_offered(releases, server):
+    releases.wheel("inhouse_tool", "1")
+    result = why("inhouse-tools")
+    assert result.findings[0].hint.startswith("Check the spelling, and the index's address.")
+    assert (commands(result), [path for path, _ in server.requests]) == ([], ["/inhouse-tools/"])
+
+
+def test_a_doubtful_or_absent_suggestion_gives_no_command(releases):
+    releases.wheel("numpy", "1")
+    short, absent = why("nump"), why("reqeusts")
+    assert short.findings[0].hint.startswith("Did you mean numpy? The name that you import")
+    assert absent.findings[0].hint.startswith("Check the spelling")
+    assert commands(short) == commands(absent) == []
 
 
 def test_metadata_that_pip_rejects(releases):

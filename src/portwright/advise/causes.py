@@ -9,20 +9,18 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from portwright.advise.catalogue import Release
 from portwright.advise.site import KNOWS_EVERY_TAG
 from portwright.advise.solver import Solver
 from portwright.advise.terms import Blocker, Pin, restated
+from portwright.advise.well_known import Suggestion, suggest_project
 from portwright.advise.wheel_causes import Cause, requires_python, why_no_wheel
 from portwright.cuda.variants import describe
-from portwright.index.names import similar_names
 from portwright.model.findings import Failure, Finding
 from portwright.model.wording import series
 
-_SIMILAR_LOOKED_AT, _LONG_ENOUGH = 24, 6
 _LOOSEN = "Loosen one of those requirements, or use separate environments."
 
 
@@ -32,23 +30,13 @@ def versions_named(specifier: SpecifierSet) -> Iterator[Version]:
             yield Version(clause.version.removesuffix(".*"))
 
 
-def likely_meant(solver: Solver, name: str) -> list[str] | None:
-    """The ones with the longest history first, since a squatter's look-alike has little."""
-    name = canonicalize_name(name)
-    if (similar := similar_names(solver.catalogue.index, name)) is None:
-        return None
-    similar.sort(key=lambda other: not is_strong_match(name, other))
-    solver.catalogue.look_ahead(similar := similar[:_SIMILAR_LOOKED_AT])
-    counts = {other: len(solver.catalogue.releases(other)) for other in similar}
-    ranked = sorted(filter(counts.get, counts), key=lambda other: -counts[other])
-    short = len(name) < _LONG_ENOUGH
-    return sorted(ranked, key=lambda other: short and not is_strong_match(name, other))[:3]
-
-
-def is_strong_match(name: str, other: str) -> bool:
-    """Every short word is one letter away from some project."""
-    affixed = abs(len(other) - len(name)) > 1
-    return len(name) >= _LONG_ENOUGH or affixed or sorted(name) == sorted(other)
+def likely_meant(solver: Solver, name: str) -> Suggestion | None:
+    """Find the well-known project that a name may stand for, if the index has that one."""
+    suggestion = suggest_project(name)
+    with suppress(Failure):  # a guess that can't be looked up must not hide the real cause
+        if suggestion and solver.catalogue.releases(suggestion.project):
+            return suggestion
+    return None
 
 
 def _unknown(solver: Solver, name: str, *, guess: bool) -> Cause:
@@ -59,13 +47,14 @@ def _unknown(solver: Solver, name: str, *, guess: bool) -> Cause:
     if name.lower() in sys.stdlib_module_names:
         hint = "It is part of Python itself, so there is nothing for pip to install."
         return Cause("unknown-package", f"is not on {index}", hint)
-    hint = "Check the spelling. The name that you import is not always the one that you install."
-    meant = likely_meant(solver, name) if guess and index.urls else []
-    if meant:
-        sure = is_strong_match(canonicalize_name(name), meant[0])
-        hint = f"Did you mean {series(meant, 'or')}?" + f" {hint.partition('. ')[2]}" * (not sure)
-    elif meant is None:
-        hint = "The index has no list of projects either, so check its address as well as the name."
+    caution = "The name that you import is not always the one that you install."
+    if meant := likely_meant(solver, name) if guess else None:
+        hint = f"Did you mean {meant.project}?"
+        hint = hint if meant.is_strong else f"{hint} {caution}"
+    elif index.host.network.config.index_url:
+        hint = f"Check the spelling, and the index's address. {caution}"
+    else:
+        hint = f"Check the spelling. {caution}"
     return Cause("unknown-package", f"is not on {index}", hint)
 
 

@@ -12,7 +12,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from portwright.advise.catalogue import by_name
-from portwright.advise.causes import is_strong_match, likely_meant, versions_named
+from portwright.advise.causes import likely_meant, versions_named
 from portwright.advise.question import Question, clean, exact, pinned
 from portwright.advise.site import KNOWS_EVERY_TAG, REFUSES_MALFORMED, Site
 from portwright.advise.terms import Blocker, restated
@@ -79,17 +79,12 @@ def _newer_pip(question: Question, cause: Finding) -> Iterator[Remedy | None]:
 
 
 def _other_name(question: Question, cause: Finding) -> Iterator[Remedy | None]:
-    if (
-        cause.code == "unknown-package"
-        and cause.hint.startswith("Did you")
-        and len(cause.chain) == 1
-    ):
+    if cause.code == "unknown-package" and len(cause.chain) == 1:
         (root, *_) = by_name(question.roots)[canonicalize_name(cause.chain[0])]
-        solver = question.solver()
-        for name in (likely_meant(solver, root.name) or [])[:1]:
-            meant = restated(Requirement(name), root.specifier, root.extras)
-            if is_strong_match(canonicalize_name(root.name), name):
-                yield remedy(f"If you meant {name}", question.having(meant, instead=root.name))
+        meant = likely_meant(question.solver(), root.name)
+        if meant and meant.is_strong:
+            other = restated(Requirement(meant.project), root.specifier, root.extras)
+            yield remedy(f"If you meant {meant.project}", question.having(other, instead=root.name))
 
 
 def _nearest_versions(question: Question, root: Requirement) -> Iterator[Remedy | None]:

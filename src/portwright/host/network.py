@@ -6,7 +6,7 @@ import hashlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -99,18 +99,6 @@ class Network:
             return response if response.status_code == 304 else response.raise_for_status()
 
         return self._retry(url, attempt)
-
-    def stream(self, url: str, headers: Mapping[str, str]) -> Iterator[bytes]:
-        """A page that is too large to hold. It is not tried again."""
-        import httpx2
-
-        if self.offline:
-            raise offline_failure(redact(url))
-        try:
-            with self.client.stream("GET", url, headers=dict(headers)) as response:
-                yield from response.raise_for_status().iter_bytes(2**20)
-        except httpx2.HTTPError as error:
-            raise Failure("unreachable", redact(f"Could not fetch {url}."), "Try again.") from error
 
     def get_range(self, url: str, start: int, size: int) -> tuple[bytes, int] | None:
         """Part of a file, and the file's size. A negative `start` counts from the end.

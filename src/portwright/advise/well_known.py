@@ -1,0 +1,59 @@
+"""Suggest a well-known project for a name that no index has.
+
+Anyone can register a look-alike, so suggestions come from well_known.toml and never from an index.
+"""
+
+from __future__ import annotations
+
+import sys
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+# Nearly every short word is one letter away from some project.
+_SHORTEST_GUESSED, _SHORTEST_TRUSTED = 4, 6
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    project: str
+    is_strong: bool
+    """Whether it is likely enough to be offered as a command."""
+
+
+@cache
+def _table() -> tuple[list[str], dict[str, str]]:
+    """Read the projects, most downloaded first, and the project of each import name."""
+    table = tomllib.loads(Path(__file__).with_name("well_known.toml").read_text(encoding="utf-8"))
+    imports: dict[str, str] = {canonicalize_name(k): v for k, v in table["imports"].items()}
+    return [*table["projects"].split(), *imports.values()], imports
+
+
+def _is_one_slip(typed: str, name: str) -> bool:
+    """Whether one letter was added, dropped, changed, or swapped with the next."""
+    while typed and typed[:1] == name[:1]:
+        typed, name = typed[1:], name[1:]
+    swapped = typed[1:2] + typed[:1] + typed[2:]
+    return name in (typed[1:], swapped) or name[1:] in (typed, typed[1:])
+
+
+def suggest_project(name: str) -> Suggestion | None:
+    """Find the project that has this import name, or whose name is a slip away."""
+    typed = canonicalize_name(name)
+    projects, imports = _table()
+    if typed in imports:
+        return Suggestion(imports[typed], is_strong=True)
+    if typed in projects or typed in sys.stdlib_module_names or len(typed) < _SHORTEST_GUESSED:
+        return None
+    affixed = {f"py{typed}", f"python-{typed}", f"{typed}-python"}
+    affixed |= {typed.removeprefix("python-"), typed.removesuffix("-python")}
+    for project in projects:
+        if project in affixed:
+            return Suggestion(project, is_strong=True)
+        if _is_one_slip(typed, project):
+            is_strong = len(typed) >= _SHORTEST_TRUSTED or sorted(typed) == sorted(project)
+            return Suggestion(project, is_strong)
+    return None
