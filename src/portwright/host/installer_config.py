@@ -196,7 +196,7 @@ def read_installer_config() -> InstallerConfig:
     of_uv = _uv_files()
     values = of_uv | _pip_files() | _variables(of_uv)
     one = {key: words[0] for key, words in values.items() if words}
-    timeout = one.get("timeout", "")
+    timeout, proxy = one.get("timeout", ""), one.get("proxy")
     bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
     return InstallerConfig(
         index_url=one.get("index-url"),
@@ -211,6 +211,7 @@ def read_installer_config() -> InstallerConfig:
         trusted_hosts=tuple(values.get("trusted-host", ())),
         cert=one.get("cert") or bundle,
         client_cert=one.get("client-cert"),
-        proxy=one.get("proxy"),
+        # pip lets a proxy's scheme be left out.
+        proxy=f"http://{proxy}" if proxy and "://" not in proxy else proxy,
         timeout=float(timeout) if timeout.replace(".", "", 1).isdecimal() else 30,
     )

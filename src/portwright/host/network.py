@@ -37,6 +37,14 @@ def offline_failure(what: str) -> Failure:
     )
 
 
+def bad_connection_setting(error: Exception) -> Failure:
+    return Failure(
+        "bad-setting",
+        redact(f"The certificate or proxy settings can't be used: {error}."),
+        "Check cert and proxy in `pip config list`, and the *_PROXY variables.",
+    )
+
+
 class Network:
     def __init__(self, config: InstallerConfig, progress: Progress, *, offline: bool) -> None:
         self.config = config
@@ -61,7 +69,11 @@ class Network:
 
         config = self.config
         try:
-            verify = ssl.create_default_context(cafile=config.cert) if config.cert else True
+            verify: ssl.SSLContext | bool = True
+            if config.cert and Path(config.cert).is_dir():
+                verify = ssl.create_default_context(capath=config.cert)
+            elif config.cert:
+                verify = ssl.create_default_context(cafile=config.cert)
             client = PyPIClient(
                 trusted_hosts=config.trusted_hosts,
                 verify=verify,
@@ -71,11 +83,7 @@ class Network:
                 follow_redirects=True,
             )
         except (OSError, ValueError, ImportError) as error:
-            raise Failure(
-                "bad-setting",
-                redact(f"The certificate or proxy settings can't be used: {error}."),
-                "Check cert and proxy in `pip config list`, and the *_PROXY variables.",
-            ) from error
+            raise bad_connection_setting(error) from error
         urls = [
             config.index_url or "",
             *config.extra_index_urls,

@@ -6,13 +6,16 @@ import json
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from portwright.host.cache import digest
 from portwright.host.context import Host
 from portwright.host.credentials import redact
-from portwright.host.network import offline_failure
+from portwright.host.installer_config import InstallerConfig
+from portwright.host.network import bad_connection_setting, offline_failure
 from portwright.host.process import Completed, capture, last_lines
 from portwright.host.textfile import read_text
 from portwright.model.findings import Failure
@@ -22,9 +25,42 @@ from portwright.model.wording import dotted
 CHANNEL = "conda-forge"
 
 
-def _worker(**request: object) -> Completed:
+def _worker(env: Mapping[str, str] | None = None, **request: object) -> Completed:
     script = Path(__file__).with_name("conda_worker.py")
-    return capture([sys.executable, "-P", script], stdin=json.dumps(request).encode())
+    return capture([sys.executable, "-P", script], env=env, stdin=json.dumps(request).encode())
+
+
+def _connection_variables(config: InstallerConfig, scratch: Path) -> dict[str, str]:
+    """Give py-rattler pip's proxy and certificates, which it takes only from variables."""
+    import ssl
+
+    env = dict(os.environ)
+    if config.proxy:
+        # As in pip, this setting beats every variable, no_proxy included.
+        env = {name: value for name, value in env.items() if not name.lower().endswith("_proxy")}
+        env |= {"HTTP_PROXY": config.proxy, "HTTPS_PROXY": config.proxy}
+    if config.cert:
+        # Either variable hides the system's certificates, and pip's may be for its index alone.
+        cert, system = Path(config.cert), ssl.get_default_verify_paths()
+        files = sorted(filter(Path.is_file, cert.iterdir())) if cert.is_dir() else [cert]
+        files += [Path(system.cafile)] if system.cafile else []
+        try:
+            bundle = b"\n".join(file.read_bytes() for file in files)
+        except OSError as error:
+            raise bad_connection_setting(error) from error
+        (scratch / "certificates.pem").write_bytes(bundle)
+        env["SSL_CERT_FILE"] = str(scratch / "certificates.pem")
+        env |= {"SSL_CERT_DIR": system.capath} if system.capath else {}
+    return env
+
+
+def _is_trusted(config: InstallerConfig, channel: str) -> bool:
+    """Whether pip's trusted-host setting waives the channel's certificate."""
+    with suppress(ValueError):
+        parts = urlsplit(channel)
+        own = {parts.hostname, parts.netloc.rpartition("@")[2].lower()}
+        return any(host.lower() in own for host in config.trusted_hosts)
+    return False
 
 
 def _configured_channel() -> str | None:
@@ -67,6 +103,27 @@ def channel_url(host: Host) -> str:
     return saved.read_text(encoding="utf-8")
 
 
+def _records_prefix(prefix: Path, spelling: str) -> bool:
+    """Whether an environment's text files, such as those for pkg-config, spell its place so."""
+    try:
+        for record in (prefix / "conda-meta").glob("*.json"):
+            for file in json.loads(record.read_bytes())["paths_data"]["paths"]:
+                if file.get("prefix_placeholder") and file.get("file_mode") != "binary":
+                    return os.fsencode(spelling) in (prefix / file["_path"]).read_bytes()
+    except (OSError, ValueError, KeyError):
+        return False
+    return True
+
+
+def _entry_name(host: Host, subdir: str, key: Sequence[str], seen_as: str | None) -> str:
+    """Name an environment's entry in the cache, by its packages and its prefix's spelling."""
+    # Portwright 0.1 left the spelling out of the name. Its entries serve where theirs is right.
+    old = host.cache.path("conda", f"{subdir}-{digest(*key)}")
+    if old.is_dir() and _records_prefix(old / "conda", seen_as or str(old / "conda")):
+        return old.name
+    return f"{subdir}-{digest(*key, seen_as or str(host.cache.root))}"
+
+
 def conda_environment(
     host: Host, specs: Sequence[str], platform: Platform | None, seen_as: str | None
 ) -> Path:
@@ -76,15 +133,18 @@ def conda_environment(
     """
     subdir = CONDA_SUBDIRS[platform.arch if platform else "x86_64"]
     glibc = dotted((platform and platform.version) or ())
-    name = f"{subdir}-{digest(*sorted(specs), *filter(None, [glibc]))}"
+    name = _entry_name(host, subdir, [*sorted(specs), *filter(None, [glibc])], seen_as)
 
     def fill(folder: Path) -> None:
         listed = ", ".join(specs)
         if host.network.offline:
             raise offline_failure(f"The conda package {listed}")
         host.step(f"Fetching {listed} for {subdir} from {CHANNEL}")
+        channel, config = channel_url(host), host.network.config
         answer = _worker(
-            channel=channel_url(host),
+            _connection_variables(config, folder.parent),
+            channel=channel,
+            trusted=_is_trusted(config, channel),
             specs=list(specs),
             subdir=subdir,
             glibc=glibc,
@@ -96,7 +156,8 @@ def conda_environment(
             raise Failure(
                 "conda-failed",
                 f"Could not get {listed} for {subdir} from {CHANNEL}.",
-                "Check the network, and the name that the package has on conda-forge.",
+                "Check the name that the package has on conda-forge, the network, and cert and "
+                "proxy in `pip config list`.",
                 excerpt=redact(last_lines(answer.text)),
             )
 

@@ -22,10 +22,12 @@ async def install(request: dict[str, Any]) -> None:
         for name, version in (linux if request["glibc"] else {"__win": "10"}).items()
     ]
     is_this_machine = subdir == "linux-64" and not request["glibc"]
+    config = rattler.Config.from_toml(f"tls-no-verify = {json.dumps(request['trusted'])}")
+    client = rattler.Client.from_config(config)
     records = await rattler.solve(
         [request["channel"]],
         [rattler.MatchSpec(spec) for spec in request["specs"]],
-        gateway=rattler.Gateway(cache_dir=scratch / "repodata"),
+        gateway=rattler.Gateway(cache_dir=scratch / "repodata", client=client),
         platforms=[subdir, "noarch"],
         virtual_packages=rattler.VirtualPackage.detect() if is_this_machine else virtual,
     )
@@ -33,6 +35,7 @@ async def install(request: dict[str, Any]) -> None:
         records,
         request["prefix"],
         cache_dir=scratch / "packages",
+        client=client,
         platform=rattler.Subdir(subdir),
         execute_link_scripts=False,
         show_progress=False,
