@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -6,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from driving import COMMAND
 
 from portwright import Failure, clear_cache, list_cache
 from portwright.host.cache import Cache
@@ -101,3 +103,21 @@ def test_only_a_damaged_entry_is_filled_again(change, filled_again):
     fills = []
     entry = Cache().ensure("tools", "t", lambda folder: fills.append(fill(folder)))
     assert (bool(fills), (entry / "whole").read_text()) == (filled_again, "12345")
+
+
+def test_a_noexec_cache_is_refused_only_where_programs_run_from_it(tmp_path):
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "setup.py").touch()
+    mount = 'mount -t tmpfs -o noexec none cache && exec "$@"'
+    mounted = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+    if subprocess.call([*mounted, "true"]):
+        pytest.skip("this machine doesn't let users mount")
+
+    def findings(command):
+        command = [*mounted, *COMMAND, command, "--offline", "--format", "json"]
+        output = subprocess.run(command, capture_output=True, check=False).stdout
+        return json.loads(output)["findings"]
+
+    (finding,) = findings("build")
+    assert (finding["code"], "mounted noexec" in finding["message"]) == ("file-error", True)
+    assert findings("plan") == []

@@ -7,6 +7,8 @@ import io
 import signal
 import sys
 
+from portwright.host.encoding import restart_in_utf8, terminal_encoding
+
 _SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
@@ -18,10 +20,12 @@ def _interrupt(*_: object) -> None:
 
 
 def main() -> None:
+    # These two start the user's own Python, which must see the user's own locale.
+    restart_in_utf8(children_too=sys.argv[1:2] not in (["doctor"], ["install"]))
     gc.set_threshold(500_000)  # imports and index pages make many objects, and little garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows has a narrow code page
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(encoding=terminal_encoding(), errors="backslashreplace")
     for number in _SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)

@@ -17,6 +17,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from portwright.host.context import unencodable
 from portwright.model.findings import Failure
 
 MAX_MEMBERS = 500_000
@@ -144,6 +145,8 @@ def _writing_members() -> Iterator[None]:
     """Names that clash or that no file can have are the archive's fault. A full disk is not."""
     try:
         yield
+    except UnicodeEncodeError as error:
+        raise unencodable(error) from error
     except ValueError as error:
         raise tarfile.ReadError(f"a member's header is damaged: {error}") from error
     except OSError as error:

@@ -146,6 +146,19 @@ class Cache:
         with self.lock("work", "list"):
             remove_tree(owner)
 
+    def check_executable(self, scratch: Path) -> None:
+        """Refuse a cache from which the system won't run programs, as on a noexec mount."""
+        (probe := scratch / "program").touch()
+        with suppress(PermissionError):  # a file system that has no modes
+            probe.chmod(stat.S_IRWXU)
+        if not os.access(probe, os.X_OK):
+            raise Failure(
+                "file-error",
+                f"Programs can't be run from the cache at {self.home}: its file system is mounted "
+                "noexec, or has no permission to execute. The compilers are kept there.",
+                "Set PORTWRIGHT_CACHE to a folder on another file system.",
+            )
+
     def sweep(self) -> int:
         """Remove what killed calls left behind. Return how many folders are still in use."""
         in_use = 0

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import codecs
 import errno
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from portwright.host.credentials import redact
 from portwright.model.events import Output, Progress, Step
 from portwright.model.findings import Failure
 
@@ -61,6 +63,17 @@ def disk_full(place: object) -> Failure:
     )
 
 
+def unencodable(error: UnicodeEncodeError) -> Failure:
+    """Explain a name or value that this process can't hand to the system or write to a file."""
+    start = max(error.start - 40, 0)
+    near = ascii(redact(error.object)[start : error.end + 20])
+    if (encoding := sys.getfilesystemencoding()) != "utf-8":
+        message = f"{near} can't be written in the locale's encoding, {encoding}."
+        return Failure("bad-encoding", message, "Start Python with -X utf8, or LC_ALL=C.UTF-8.")
+    message = f"{near} has bytes that are not UTF-8."
+    return Failure("bad-encoding", message, "Use a path or a value in UTF-8, or in ASCII.")
+
+
 @contextmanager
 def file_errors(place: Path) -> Iterator[None]:
     """Turn what the file system refuses into a Failure. `place` is where most writes go."""
@@ -68,6 +81,8 @@ def file_errors(place: Path) -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise
+    except UnicodeEncodeError as error:
+        raise unencodable(error) from error
     except OSError as error:
         path = error.filename2 or error.filename or place
         if error.errno in (errno.ENOSPC, errno.EDQUOT):

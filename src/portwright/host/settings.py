@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 
 from portwright.host.commandline import split_commands
 from portwright.host.credentials import redact
+from portwright.host.encoding import as_typed
 from portwright.host.textfile import read_toml
 from portwright.model.findings import Failure, no_such
 from portwright.model.settings import WHEEL_PATH, Settings
@@ -53,7 +54,7 @@ def _scalar(value: object) -> str:
         return str(value).lower()
     if isinstance(value, int):
         return str(value)
-    return _text(value)
+    return as_typed(_text(value))
 
 
 def _table(value: object) -> Mapping[str, object]:
@@ -109,7 +110,7 @@ def _codes(value: object) -> tuple[str, ...]:
 
 def _command(value: object) -> str:
     """A blank command is kept as "", since it must not pass for no command at all."""
-    text = " && ".join(_texts(value))
+    text = as_typed(" && ".join(_texts(value)))
     try:
         return text if split_commands(text) else ""
     except ValueError as error:

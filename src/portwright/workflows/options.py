@@ -62,5 +62,7 @@ def open_host(
         )
         cache.sweep()
         network = Network(config, progress, offline=access.offline or offline)
-        with closing(network), cache.scratch():  # the scratch folder marks the cache as in use
+        with closing(network), cache.scratch() as scratch:  # this marks the cache as in use
+            if builds:
+                cache.check_executable(scratch)
             yield Host(cache, network, progress)

@@ -1,0 +1,40 @@
+"""Working in UTF-8 when the machine's locale has another encoding.
+
+Wheels, Wine and the compilers all take file names to be UTF-8. Python takes them to be in the
+locale's encoding, and that can't be changed once it has started.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+_ORIGINAL = "PORTWRIGHT_LOCALE_ENCODING"
+
+
+def restart_in_utf8(*, children_too: bool) -> None:
+    """Replace this process by one in UTF-8 mode, unless file names are UTF-8 already."""
+    encoding = sys.getfilesystemencoding()
+    if encoding == "utf-8" or not sys.executable:
+        return
+    env = dict(os.environ)
+    if encoding != "ascii":  # which says nothing of other bytes, so they are taken to be UTF-8
+        env[_ORIGINAL] = encoding
+    if children_too:
+        # Not PYTHONUTF8, which would reach Python on Windows and hide its code page from tests.
+        env["LC_ALL"] = "C.UTF-8"
+    os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], env)
+
+
+def terminal_encoding() -> str | None:
+    """The encoding of the user's locale, if this process was restarted to get away from it."""
+    return os.environ.get(_ORIGINAL)
+
+
+def as_typed(text: str) -> str:
+    """Decode an argument or a variable that was typed in the locale's encoding. Not for paths."""
+    encoding = terminal_encoding()
+    # Python keeps each byte that isn't UTF-8 as one of these surrogates.
+    if encoding and any("\udc80" <= letter <= "\udcff" for letter in text):
+        return os.fsencode(text).decode(encoding, "surrogateescape")
+    return text
