@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from making import commit_all, git, make_tar, snapshot, write_files
 
@@ -122,3 +124,16 @@ def test_an_address_without_a_hash_is_fetched_again(host, server):
     for content in (b"old", b"new"):
         (server.folder / "main.tar.gz").write_bytes(content)
         assert Index(host).fetch_url(f"{server.url}/main.tar.gz").read_bytes() == content
+
+
+def test_a_checkout_keeps_no_password(fetch, host, server, tmp_path):
+    git(tmp_path, "clone", "-q", "--bare", commit_all(write_files(tmp_path / "s", {"a.c": ""})))
+    outer = commit_all(write_files(tmp_path / "r", {"setup.py": ""}))
+    git(outer, "-c", "protocol.file.allow=always", "submodule", "-q", "add", "../s.git")
+    git(tmp_path, "clone", "-q", "--bare", commit_all(outer))
+    for name in ("r.git", "s.git"):
+        git((tmp_path / name).rename(server.folder / name), "update-server-info")
+    source = fetch(f"git+{server.url.replace('//', '//me:hunter2@')}/r.git")
+    assert "s/a.c" in names(source.path)
+    files = filter(Path.is_file, host.cache.root.rglob("*"))
+    assert [file for file in files if b"hunter2" in file.read_bytes()] == []

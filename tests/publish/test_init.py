@@ -90,3 +90,24 @@ def test_a_setup_py_limits_the_pythons():
     write_files(Path(), {"setup.py": 'setup(name="demo", python_requires=">=3.13")'})
     report("init")
     assert tomllib.loads(Path("portwright.toml").read_text())["pythons"] == ["3.13", "3.14"]
+
+
+@pytest.mark.parametrize("login", ["me:hunter2", "hunter2"])
+def test_a_source_with_a_password_becomes_a_secret(project, login):
+    answer = report("init", "--force", "--install-from", f"git+https://{login}@git.invalid/p@v1")
+    text = WORKFLOW.read_text()
+    assert yaml.safe_load(text)["env"] == {"INSTALL_FROM": "${{ secrets.PORTWRIGHT_SOURCE }}"}
+    assert "hunter2" not in text + str(answer) and "env.INSTALL_FROM" not in text
+    assert "repository secret PORTWRIGHT_SOURCE" in answer["outcome"]
+
+
+def test_the_user_git_is_no_password(project):
+    report("init", "--force", "--install-from", source := "git+ssh://git@git.invalid/p@v1")
+    assert yaml.safe_load(WORKFLOW.read_text())["env"] == {"INSTALL_FROM": source}
+
+
+def test_a_password_in_a_variable_is_not_copied(project, monkeypatch):
+    monkeypatch.setenv("PORTWRIGHT_ENVIRONMENT", "DB=postgres://me:hunter2@db.invalid/x")
+    answer = report("init", "--force")
+    assert answer["codes"] == ["bad-setting"]
+    assert "hunter2" not in WORKFLOW.read_text() + str(answer)

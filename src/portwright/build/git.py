@@ -85,7 +85,10 @@ def _clone(url: str, ref: str | None, tree: Path) -> None:
         run("fetch", "-q", "--", "origin", ref)
         run("checkout", "-q", "FETCH_HEAD")
     run("submodule", "-q", "update", "--init", "--recursive")
-    run("remote", "set-url", "origin", redact(url))
+    # The tree is kept in the cache, and submodules with relative URLs have inherited the login.
+    if redact(url) != url:
+        for config in filter(Path.is_file, (tree / ".git").rglob("config")):
+            config.write_bytes(os.fsencode(redact(os.fsdecode(config.read_bytes()))))
 
 
 def fetch_repository(host: Host, url: str, ref: str | None, tree: Path) -> None:

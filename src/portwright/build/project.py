@@ -11,6 +11,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
+from portwright.host.credentials import redact
 from portwright.host.textfile import read_text, read_toml
 from portwright.model.findings import Failure
 
@@ -114,7 +115,9 @@ def read_project(folder: Path, shown_as: str) -> Project:
         try:
             Requirement(text)
         except InvalidRequirement as error:
-            raise _broken(f"build-system.requires has the malformed entry {text!r}") from error
+            raise _broken(
+                f"build-system.requires has the malformed entry {redact(text)!r}"
+            ) from error
     backend = system.get("build-backend", _LEGACY_BACKEND)
     if not isinstance(backend, str):
         raise _broken("build-system.build-backend must be a text")

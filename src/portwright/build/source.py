@@ -111,7 +111,7 @@ def fetch_tree(
     elif requirement:
         _unpack_sdist(_find_sdist(index, requirement, pythons), tree)
     else:
-        raise Failure("no-project", f"There is no folder or file {text}.", _KINDS)
+        raise Failure("no-project", f"There is no folder or file {redact(text)}.", _KINDS)
     if not (tree / folder).resolve().is_relative_to(tree):
         raise Failure(
             "no-project", f"{folder} lies outside the repository.", "Mend #subdirectory=."

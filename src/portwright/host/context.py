@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import codecs
 import errno
+import re
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from portwright.host.cache import Cache
     from portwright.host.network import Network
 
+_LONGEST_WORD = 2**14
+
 
 @dataclass(frozen=True)
 class Host:
@@ -29,29 +33,64 @@ class Host:
     """Objects in the compile cache are shared only between calls with the same namespace."""
 
     def step(self, text: str) -> None:
-        self.progress(Step(text))
+        self.progress(Step(redact(text)))
+
+
+def _last_word_start(text: str) -> int:
+    """Find where the word begins that the next output may continue."""
+    start = max(map(text.rfind, ' \t\n"')) + 1
+    if len(text) - start <= _LONGEST_WORD:
+        return start
+    last_url = text.rfind("://", -_LONGEST_WORD // 2)
+    return last_url if last_url >= 0 else len(text)
 
 
 class Log:
-    """The full output of one job, on disk, with its end also kept in memory."""
+    """The full output of one job, on disk, with its end also kept in memory.
+
+    Passwords are hidden, though a chunk of output may end within one. So the unfinished last word
+    is written again with each chunk, and progress is not told the part of it that may be secret.
+    """
 
     def __init__(self, host: Host, label: str) -> None:
-        self.path = host.cache.new_log(label)
+        self.path = host.cache.new_log(redact(label))
         self.path.touch()
-        self.tail = ""
         self._progress = host.progress
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._lock = threading.Lock()
+        self._tail, self._size = "", 0  # both without the unfinished word
+        self._word, self._shown = "", ""  # that word, and what progress was told of it
+
+    @property
+    def tail(self) -> str:
+        return self._tail + redact(self._word)
 
     def write(self, data: bytes) -> None:
-        text = self._decoder.decode(data).replace("\r", "")
-        with self.path.open("a", encoding="utf-8") as file:
-            file.write(text)
-        self.tail = (self.tail + text)[-(2**16) :]
-        self._progress(Output(text))
+        with self._lock:
+            text = self._word + self._decoder.decode(data).replace("\r", "")
+            self._add(text, _last_word_start(text))
+
+    def flush(self) -> None:
+        """Take the last word to be finished, as it is when a command has ended."""
+        with self._lock:
+            self._add(self._word, len(self._word))
+
+    def _add(self, text: str, word_start: int) -> None:
+        finished, self._word = redact(text[:word_start]), text[word_start:]
+        with self.path.open("r+b") as file:
+            file.seek(self._size)
+            self._size += file.write(finished.encode())
+            file.write(redact(self._word).encode())
+            file.truncate()
+        self._tail = (self._tail + finished)[-(2**16) :]
+        harmless = re.split("[:%]", self._word, maxsplit=1)[0]
+        news, self._shown = (finished + harmless).removeprefix(self._shown), harmless
+        if news:
+            self._progress(Output(news))
 
     def section(self, title: str) -> None:
         self.write(f"\n== {title}\n".encode(errors="replace"))
-        self.tail = ""
+        self._tail = ""
 
 
 def disk_full(place: object) -> Failure:
@@ -89,6 +128,6 @@ def file_errors(place: Path) -> Iterator[None]:
             raise disk_full(path) from error
         raise Failure(
             "file-error",
-            f"Can't use {path}: {error.strerror or error}.",
+            redact(f"Can't use {path}: {error.strerror or error}."),
             "Check the path and its permissions. PORTWRIGHT_CACHE moves the cache.",
         ) from error

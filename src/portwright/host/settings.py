@@ -164,7 +164,9 @@ def parse_pairs(pairs: Iterable[str], *, repeatable: bool) -> dict[str, str | li
     for pair in pairs:
         key, equals, value = pair.partition("=")
         if not key or not (equals or repeatable):
-            raise Failure("bad-setting", f"{pair!r} has no value.", "Write it as KEY=VALUE.")
+            raise Failure(
+                "bad-setting", f"{redact(pair)!r} has no value.", "Write it as KEY=VALUE."
+            )
         values.setdefault(key, []).append(value)
     return {key: v if repeatable and len(v) > 1 else v[-1] for key, v in values.items()}
 
@@ -182,7 +184,7 @@ def read_layer(table: Mapping[str, object], origin: str, folder: Path) -> Layer:
         except ValueError as error:
             raise Failure(
                 "bad-setting",
-                f"In {origin}, {key} {error}.",
+                redact(f"In {origin}, {key} {error}."),
                 redact(f"Change {key}: it is {value!r}."),
             ) from error
     if "patches" in layer:
@@ -248,6 +250,10 @@ class SettingsFile:
             # built from its folder. When it is the source, they come in as the source's.
             return cls({}, file.packages)
         return file
+
+    def resolve(self, name: str) -> Settings:
+        """The settings that this file alone gives a project."""
+        return _merge(self.layers(name))
 
     def layers(self, name: str) -> list[Layer]:
         return [self.common, self.packages.get(canonicalize_name(name), {})]

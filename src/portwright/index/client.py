@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 import time
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -30,18 +32,25 @@ from portwright.model.findings import Failure, Finding
 
 FRESH_SECONDS = 600
 ACCEPT = "application/vnd.pypi.simple.v1+json, text/html; q=0.1"
+_LOGIN_FIRST = re.compile(r"(//)?([^/\\:]*:(?![/\\]).*|[^/\\]+)@")
 _VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 
 
 def as_url(location: str) -> str:
     if "://" not in location and not location.startswith("file:"):
-        return Path(location).expanduser().absolute().as_uri()
+        path = Path(os.path.expanduser(location))  # noqa: PTH111 - Path's raises for ~nobody
+        if _LOGIN_FIRST.match(location) and not os.path.exists(path):  # noqa: PTH110
+            message = f"****@{location.rpartition('@')[2]} is neither a folder nor a URL."
+            raise Failure("bad-address", message, "Put https:// in front of it.")
+        return path.absolute().as_uri()
     with suppress(ValueError):
         parts = urlsplit(location)
         _ = parts.port  # raises if a password has cut the host short
         if parts.hostname in (None, "localhost") if parts.scheme == "file" else parts.hostname:
             return location
-    message = redact(f"{location} is not an address that can be used.")
+    # White space or a quote in the password would end the URL for redact.
+    shown = re.sub(r"(?s)://.*@", "://****@", location)
+    message = redact(f"{shown} is not an address that can be used.")
     raise Failure(
         "bad-address", message, "Check its host. In a password, write / as %2F and # as %23."
     )

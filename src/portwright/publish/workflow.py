@@ -8,7 +8,9 @@ import re
 import shlex
 from pathlib import Path
 
+from portwright.host.cache import digest
 from portwright.host.commandline import split_commands
+from portwright.host.credentials import redact
 from portwright.model.findings import Failure
 from portwright.model.settings import Settings
 
@@ -20,11 +22,27 @@ _ACTIONS = {
 _NEXT_LINE = "\n" + " " * 10
 
 
+def needs_secret(install_from: str | None) -> bool:
+    """Whether Portwright's source has a password, which must not be written into the workflow."""
+    return install_from is not None and redact(install_from) != install_from
+
+
+def _source_values(install_from: str | None) -> dict[str, str]:
+    """Fill in where the workflow gets Portwright, and that source's part of the cache's key."""
+    if install_from and needs_secret(install_from):
+        # GitHub hides a secret in logs, but lists the keys of caches as they are.
+        source, kind = "${{ secrets.PORTWRIGHT_SOURCE }}", "secret"
+        key = digest(re.sub(r"//[^/]*@", "//", install_from).partition("?")[0])
+    else:
+        source = json.dumps(install_from) if install_from else "${{ vars.PORTWRIGHT_SOURCE }}"
+        kind, key = "variable", "${{ env.INSTALL_FROM }}"
+    return {"INSTALL_FROM": source, "SOURCE_KIND": kind, "SOURCE_KEY": key}
+
+
 def release_workflow(folder: Path, settings: Settings, install_from: str | None) -> str:
     commands = split_commands(re.sub(r"\{(project|package)\}", ".", settings.test_command or ""))
-    lines = [f"export {shlex.quote(f'{k}={v}')}" for k, v in settings.environment.items()] * bool(
-        commands
-    )
+    variables = settings.environment.items() if commands else ()
+    lines = [f"export {shlex.quote(f'{name}={value}')}" for name, value in variables]
     lines += map(shlex.join, commands)
     # Wheels are named from the project's folder, as the settings had them.
     named = (text.removeprefix(f"{folder.absolute()}{os.sep}") for text in settings.test_requires)
@@ -32,15 +50,12 @@ def release_workflow(folder: Path, settings: Settings, install_from: str | None)
     if bad := next(
         (t for t in (*lines, requires, install_from or "") if re.search(r"\$\{\{|[\r\n]", t)), None
     ):
-        message = (
-            f"{bad!r} can't go into a workflow: it has a line end, or an expression of GitHub's."
-        )
+        cause = "it has a line end, or an expression of GitHub's"
+        message = f"{redact(bad)!r} can't go into a workflow: {cause}."
         raise Failure("bad-setting", message, "Put it into a script, and run that.")
     values = {
         **_ACTIONS,
-        "INSTALL_FROM": json.dumps(install_from)
-        if install_from
-        else "${{ vars.PORTWRIGHT_SOURCE }}",
+        **_source_values(install_from),
         "TEST_REQUIRES": requires,
         "TEST_COMMAND": "".join(_NEXT_LINE + line for line in lines),
     }

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from portwright.host.credentials import redact
 from portwright.model.events import Event, Output, Step, Transfer
 from portwright.render.plain import one_line, plain, size
 
@@ -38,7 +39,7 @@ class ProgressDisplay:
     def __call__(self, event: Event) -> None:
         match None if self._quiet else event:
             case Step(text, detail):
-                click.secho(one_line(text), bold=not detail, err=True)
+                click.secho(one_line(redact(text)), bold=not detail, err=True)
             case Output(text) if self._verbose:
                 click.echo(plain(text), nl=False, err=True)
             case Transfer() as transfer if (transfer.total or transfer.done) >= _WORTH_SHOWING:

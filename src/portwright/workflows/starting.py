@@ -10,13 +10,15 @@ from pathlib import Path
 from portwright.build.project import Project, read_project
 from portwright.cuda.builds import buildable
 from portwright.host.context import file_errors
+from portwright.host.credentials import redact
 from portwright.host.settings import FORMAT, SettingsFile, SettingsStack, read_layer
 from portwright.host.textfile import read_toml
 from portwright.index.pages import allows_python
 from portwright.model.findings import Artifact, Failure, Report, Skipped
+from portwright.model.settings import Settings
 from portwright.model.target import PYTHONS
 from portwright.publish.cibuildwheel import take_over
-from portwright.publish.workflow import PATH, release_workflow
+from portwright.publish.workflow import PATH, needs_secret, release_workflow
 from portwright.workflows.options import Place
 
 _NOT_SOURCE = ("build", "dist", "node_modules", "site-packages", "wheelhouse")
@@ -64,6 +66,19 @@ def _proposed(folder: Path, project: Project, skipped: list[Skipped]) -> dict[st
     return settings
 
 
+def _check_no_new_secret(chosen: Settings, of_file: Settings) -> None:
+    """Refuse to copy a password from a PORTWRIGHT_ variable into the workflow."""
+
+    def texts(each: Settings) -> set[str]:
+        return {each.test_command or "", *each.test_requires, *each.environment.values()}
+
+    for text in sorted(texts(chosen) - texts(of_file)):
+        if redact(text) != text:
+            message = f"{redact(text)!r} has a password, which would be written into {PATH}."
+            hint = "Unset the PORTWRIGHT_ variable that has it, and use a repository secret."
+            raise Failure("bad-setting", message, hint)
+
+
 def start_project(
     folder: Place = ".",
     *,
@@ -95,6 +110,7 @@ def start_project(
         if (root / PATH).exists() and not force:
             skipped.append(Skipped(f"Writing {PATH}", "It is there already. --force replaces it."))
         else:
+            _check_no_new_secret(chosen, file.resolve(project.name or ""))
             texts[PATH] = release_workflow(root, chosen, install_from)
         for name, text in texts.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -103,6 +119,11 @@ def start_project(
     if not install_from:
         steps.append(
             "First set the repository variable PORTWRIGHT_SOURCE to where pip gets Portwright."
+        )
+    elif needs_secret(install_from):
+        steps.append(
+            "--install-from has a password, so it was not written down. First set the repository "
+            "secret PORTWRIGHT_SOURCE to it."
         )
     artifacts = tuple(Artifact(root / name) for name in texts)
     return Report((), artifacts, tuple(skipped), {"outcome": " ".join(steps)})

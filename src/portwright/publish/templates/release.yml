@@ -30,7 +30,7 @@ jobs:
       - uses: @CHECKOUT@
         with:
           persist-credentials: false
-      - run: pipx install "${INSTALL_FROM:?Set the repository variable PORTWRIGHT_SOURCE}"
+      - run: pipx install "${INSTALL_FROM:?Set the repository @SOURCE_KIND@ PORTWRIGHT_SOURCE}"
       - id: plan
         run: portwright plan --format matrix >> "$GITHUB_OUTPUT"
 
@@ -59,7 +59,7 @@ jobs:
             ~/.cache/portwright/*/tools
             ~/.cache/portwright/*/python
             ~/.cache/portwright/*/cuda
-          key: portwright-${{ matrix.target }}-${{ matrix.cuda }}-${{ env.INSTALL_FROM }}
+          key: portwright-${{ matrix.target }}-${{ matrix.cuda }}-@SOURCE_KEY@
       - run: pipx install "$INSTALL_FROM"
       - run: portwright build "$SOURCE" --summary "$GITHUB_STEP_SUMMARY"
         env:
