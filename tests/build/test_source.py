@@ -1,11 +1,13 @@
 from pathlib import Path
 
 import pytest
+from driving import report
 from making import commit_all, git, make_tar, snapshot, write_files
 
 from portwright import Failure
 from portwright.build.git import split_url
 from portwright.build.source import fetch_source
+from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
 
 PATCH = "--- a/a.c\n+++ b/a.c\n@@ -1,2 +1,2 @@\n one\n-two\n+three\n"
@@ -15,7 +17,13 @@ PATCH = "--- a/a.c\n+++ b/a.c\n@@ -1,2 +1,2 @@\n one\n-two\n+three\n"
 def fetch(host, tmp_path):
     with host.cache.scratch() as scratch:
         yield lambda text: fetch_source(
-            host, Index(host), str(text), scratch, pythons=["3.12.1"], out=tmp_path / "p/wheelhouse"
+            host,
+            Index(host),
+            str(text),
+            scratch,
+            pythons=["3.12.1"],
+            out=tmp_path / "p/wheelhouse",
+            settings=SettingsStack(None, None),
         )
 
 
@@ -29,6 +37,107 @@ def test_leftovers_stay_behind(fetch, tmp_path):
     kept = ["build/script.py", "setup.py"]
     files = dict.fromkeys([*left, "x.cpython-311-x86_64-linux-gnu.so", *kept], "")
     assert names(fetch(write_files(tmp_path / "p", files)).path) == kept
+
+
+LARGE = b"x" * 2**20
+TRACKED = {
+    "setup.py": 'setup(package_data={}, data_files=glob("share/*/*"))  \n# data is too large',
+    "pyproject.toml": '[tool.ruff]\nexclude = ["node_modules", "data"]',
+    "MANIFEST.in": "prune data",
+    "demo/__init__.py": "",
+    "share/README": "",
+    "native/README": "",
+    "web/package.json": "",
+}
+NEEDED = {
+    "demo/_version.py": "",
+    "demo/static/app.js": "",
+    "demo/static/node_modules/lib.js": "",
+    "demo/weights.bin": LARGE,
+    "native/cythonized.c": LARGE,
+    "native/config.h": "",
+    "share/icons/a.png": "",
+    "vendor/zlib/inflate.c": "",
+    "vendor/zlib/win32/zlib.def": "",
+    "generated/__init__.py": "",
+    "generated/tables.dat": LARGE,
+    "Cargo.lock": "",
+    "VERSION": "",
+    "demo.egg-info/SOURCES.txt": "",
+}
+NEEDLESS = {
+    "node_modules/gyp/a.py": "",
+    "web/node_modules/a.js": "",
+    "data/train/1.png": "",
+    "data/tables/a.txt": "",
+    "dump.iso": LARGE,
+    "results.csv": "",
+    "debug.log": "",
+    "vendor/zlib/corpus.tar": LARGE,
+}
+
+
+def with_ignored(folder, more=None):
+    commit_all(write_files(folder, TRACKED | (more or {})))
+    return write_files(folder, NEEDED | NEEDLESS | {".git/info/exclude": "*"})
+
+
+def test_ignored_files_are_copied_only_if_a_build_may_need_them(fetch, tmp_path):
+    source = fetch(with_ignored(tmp_path / "p"))
+    assert names(source.path) == sorted(TRACKED | NEEDED)
+    assert source.left_out == ("data/", "dump.iso", "results.csv", "vendor/zlib/corpus.tar")
+
+
+@pytest.mark.parametrize(
+    ("patterns", "added", "removed"),
+    [
+        ('["*"]', NEEDLESS, []),
+        ('["data/tables/*.txt", "*.iso"]', ["data/tables/a.txt", "dump.iso"], []),
+        (r"['.\data\train']", ["data/train/1.png"], []),
+        (
+            '["!node_modules/", "!*.bin"]',
+            [],
+            ["demo/static/node_modules/lib.js", "demo/weights.bin"],
+        ),
+    ],
+)
+def test_the_setting_beats_the_rules(fetch, tmp_path, patterns, added, removed):
+    source = fetch(with_ignored(tmp_path / "p", {"portwright.toml": f"copy-ignored = {patterns}"}))
+    assert {*names(source.path)} == {*TRACKED, *NEEDED, *added, "portwright.toml"} - {*removed}
+
+
+def test_what_a_link_leads_to_is_copied(fetch, tmp_path):
+    (with_ignored(tmp_path / "p") / "demo/tables").symlink_to("../data/tables")
+    source = fetch(tmp_path / "p")
+    assert (source.path / "demo/tables/a.txt").is_file()
+    assert "data/" not in source.left_out
+
+
+def test_new_files_are_not_ignored_ones(fetch, tmp_path):
+    commit_all(write_files(tmp_path / "r", {"p/setup.py": "", ".gitignore": "node_modules/"}))
+    write_files(tmp_path / "r/p", {"new/a.csv": "", "new/node_modules/a.js": ""})
+    assert names(fetch(tmp_path / "r/p").path) == ["new/a.csv", "setup.py"]
+
+
+def test_a_project_that_git_does_not_track_is_copied_whole(fetch, tmp_path):
+    commit_all(write_files(tmp_path / "r", {".gitignore": "downloads/"}))
+    sdist = write_files(tmp_path / "r/downloads/demo-1.0", TRACKED | NEEDLESS)
+    assert names(fetch(sdist).path) == sorted(TRACKED | NEEDLESS)
+
+
+def test_a_submodules_ignored_files_are_copied(fetch, tmp_path):
+    inner = commit_all(write_files(tmp_path / "lib", {".gitignore": "*.bin"}))
+    outer = commit_all(write_files(tmp_path / "p", {"setup.py": "", ".gitignore": "*.bin"}))
+    git(outer, "-c", "protocol.file.allow=always", "submodule", "-q", "add", inner)
+    write_files(outer, {"lib/table.bin": "", "other.bin": ""})
+    source = fetch(outer)
+    assert ("lib/table.bin" in names(source.path), source.left_out) == (True, ("other.bin",))
+
+
+def test_the_report_says_what_was_left_out(tmp_path):
+    answer = report("plan", with_ignored(tmp_path / "p"), "--offline")
+    assert "node_modules/" in answer["stderr"]
+    assert answer["skipped"][0]["what"].startswith("Copying data/, dump.iso, results.csv")
 
 
 def test_links_never_lead_back_to_the_users_files(fetch, tmp_path):

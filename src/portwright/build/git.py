@@ -49,6 +49,18 @@ def tracked_in(folder: Path) -> set[str]:
     return {os.fsdecode(name) for name in listed.split(b"\0") if name}
 
 
+def ignored_in(folder: Path) -> list[str]:
+    """List what git ignores under a folder, but not within submodules. A folder stands for all."""
+    options = ("--others", "--ignored", "--exclude-standard", "--directory")
+    listed = git("-c", "core.fsmonitor=false", "ls-files", "-z", *options, cwd=folder).stdout
+    names: list[str] = []
+    for name in sorted(os.fsdecode(name) for name in listed.split(b"\0") if name):
+        # Of a folder that holds only ignored files, git lists both the folder and the files.
+        if not (names and names[-1].endswith("/") and name.startswith(names[-1])):
+            names.append(name)
+    return names
+
+
 def lend_history(repository: Path, tree: Path) -> None:
     """Give an empty folder a .git of its own that borrows the repository's objects."""
     if git("clone", "-q", "--shared", "--no-checkout", "--", repository, tree, cwd=repository).code:

@@ -10,6 +10,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from portwright.build.git import fetch_repository, split_url
+from portwright.build.ignored import is_clutter
 from portwright.build.patches import apply_patches
 from portwright.build.project import PROJECT_FILES, Project, read_project
 from portwright.build.tree import copy_project
@@ -17,11 +18,13 @@ from portwright.formats.archive import SUFFIXES, unpack
 from portwright.formats.stub import MARK, parse_stub
 from portwright.host.context import Host
 from portwright.host.credentials import redact
+from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
 from portwright.index.pages import allows_python
 from portwright.index.resolve import matching
-from portwright.model.findings import Failure
+from portwright.model.findings import Failure, Skipped
 
+_NAMES_SHOWN = 8
 _KINDS = "Give a folder, an sdist, git+URL@REF or a requirement such as NAME==1.0."
 
 
@@ -34,15 +37,29 @@ class Source:
     project: Project
     given: str = ""
     """As the user named it."""
+    left_out: tuple[str, ...] = ()
+    """The paths that were not copied because git ignores them, but for tools' clutter."""
 
     @property
     def path(self) -> Path:
         return self.tree / self.folder
 
+    def skipped(self) -> tuple[Skipped, ...]:
+        """Say what was left out of the copy, if there is any chance that the wheel lacks it."""
+        if not self.left_out:
+            return ()
+        reason = "Git ignores that. If the build or its tests need it, set copy-ignored."
+        return (Skipped(f"Copying {_some(self.left_out)} of {self.name}", reason),)
+
     def patched(self, patches: Sequence[Path]) -> Source:
         """Apply patches, which may change what the project says of itself."""
         apply_patches(patches, self.path)
         return replace(self, project=read_project(self.path, self.name))
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
 def _unpack_sdist(sdist: Path, tree: Path) -> None:
@@ -126,18 +143,30 @@ def _name(text: str) -> str:
 
 
 def fetch_source(
-    host: Host, index: Index, text: str, scratch: Path, *, pythons: Sequence[str], out: Path
+    host: Host,
+    index: Index,
+    text: str,
+    scratch: Path,
+    *,
+    pythons: Sequence[str],
+    out: Path,
+    settings: SettingsStack | None = None,
 ) -> Source:
-    """Copy, unpack or download a source."""
-    tree, path = scratch / "tree", Path(text)
+    """Copy, unpack or download a source. `settings` say which ignored files to copy."""
+    tree, path, left_out = scratch / "tree", Path(text), list[str]()
     is_project = any((path / file).exists() for file in PROJECT_FILES)
     if path.is_dir() and (is_project or not _requirement(text)):
-        read_project(path, text)  # before copying what may be a whole home folder
-        name, folder = _name(text), copy_project(path, tree, {out.resolve(), host.cache.root})
+        # This comes before copying what may be a whole home folder.
+        name = read_project(path, text).name or _name(text)
+        patterns = settings.resolve(name, path).copy_ignored if settings else ()
+        folder, left_out = copy_project(path, tree, {out.resolve(), host.cache.root}, patterns)
+        if left_out:
+            host.step(f"Left out what git ignores: {_some(left_out)}")
     else:
         name, folder = fetch_tree(host, index, text, tree, pythons=pythons)
     if (mark := tree / MARK).is_file() and (stub := parse_stub(mark.read_bytes())):
         message = f"The sdist of {stub.release} is a stub, with no source code. {stub.words}"
         raise Failure("stub-sdist", message, "Build from its repository, with git+URL@REF.")
     project = read_project(tree / folder, redact(text))
-    return Source(project.name or name, tree, folder, project)
+    notable = tuple(each for each in left_out if not is_clutter(each))
+    return Source(project.name or name, tree, folder, project, left_out=notable)

@@ -6,10 +6,12 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from portwright.build.git import lend_history, repository_of, tracked_files
+from portwright.build.ignored import needless_ignored
 
 _SKIPPED_NAMES = {".git", ".hg", ".tox", ".nox", ".eggs", "__pycache__"}
 # A folder that has one of these is an environment, a cache or a configured build.
@@ -33,41 +35,66 @@ def _copy_file(source: Path, copy: Path, copies: Mapping[Path, Path]) -> None:
         copy.chmod(stat.S_IMODE(copy.stat().st_mode) | stat.S_IWUSR)
 
 
+def _is_wanted(folder: Path, excluded: set[Path], path: Path) -> bool:
+    return not (
+        path.name in _SKIPPED_NAMES
+        or path in excluded
+        or _LEFT_BY_SETUPTOOLS.fullmatch(path.relative_to(folder).as_posix())
+        or (path.is_dir() and any(os.path.lexists(path / marker) for marker in _MARKERS))
+    )
+
+
 def _copy_folder(
     folder: Path, copy: Path, copies: Mapping[Path, Path], excluded: set[Path]
-) -> None:
-    def wanted(path: Path) -> bool:
-        return not (
-            path.name in _SKIPPED_NAMES
-            or path in excluded
-            or _LEFT_BY_SETUPTOOLS.fullmatch(path.relative_to(folder).as_posix())
-            or (path.is_dir() and any(os.path.lexists(path / marker) for marker in _MARKERS))
-        )
-
-    pending = [folder]
+) -> list[Path]:
+    """Copy a folder, and return the targets of the symbolic links in it."""
+    pending, targets = [folder], []
     while pending:
         current = pending.pop()
         (copy / current.relative_to(folder)).mkdir(parents=True, exist_ok=True)
-        for path in filter(wanted, current.iterdir()):
+        for path in filter(partial(_is_wanted, folder, excluded), current.iterdir()):
+            if path.is_symlink():
+                targets.append(Path(os.path.realpath(path)))
             if path.is_dir() and not path.is_symlink():
                 pending.append(path)
             else:
                 _copy_file(path, copy / path.relative_to(folder), copies)
+    return targets
 
 
-def copy_project(folder: Path, tree: Path, excluded: set[Path]) -> str:
-    """Copy a project to `tree`, and return its folder there.
+def _copy_linked(
+    targets: list[Path], left_out: set[Path], root: Path, tree: Path, excluded: set[Path]
+) -> None:
+    """Copy after all what a link leads to, such as a package's static -> ../web/dist."""
+    for target in targets:  # which grows
+        for path in [p for p in left_out if p.is_relative_to(target) or target.is_relative_to(p)]:
+            left_out.remove(path)
+            if path.is_dir() and not path.is_symlink():
+                targets += _copy_folder(path, tree / path.relative_to(root), {root: tree}, excluded)
+            else:
+                _copy_file(path, tree / path.relative_to(root), {root: tree})
+
+
+def copy_project(
+    folder: Path, tree: Path, excluded: set[Path], copy_ignored: Sequence[str] = ()
+) -> tuple[str, list[str]]:
+    """Copy a project to `tree`. Return its folder there, and the ignored paths that were left out.
 
     A project inside a git repository may reach for `../src`, so the tracked files around it
-    come along, as do any of its own that look like leftovers but are tracked.
+    come along, as do any of its own that look like leftovers but are tracked. Where git tracks
+    none of its files, as in an unpacked sdist, what git ignores says nothing about it.
     """
-    folder = folder.resolve()
+    folder, left_out = folder.resolve(), set[Path]()
     repository = repository_of(folder)
     root = repository or folder
     if repository:
         lend_history(repository, tree)
-    _copy_folder(folder, tree / folder.relative_to(root), {root: tree}, excluded)
+        left_out = needless_ignored(folder, copy_ignored, partial(_is_wanted, folder, excluded))
+    copy = tree / folder.relative_to(root)
+    targets = _copy_folder(folder, copy, {root: tree}, excluded | left_out)
+    _copy_linked(targets, left_out, root, tree, excluded)
     for name in tracked_files(repository) if repository else ():
         if not os.path.lexists(tree / name):
             _copy_file(root / name, tree / name, {root: tree})
-    return folder.relative_to(root).as_posix()
+    names = [p.relative_to(folder).as_posix() + ("/" if p.is_dir() else "") for p in left_out]
+    return folder.relative_to(root).as_posix(), sorted(names)

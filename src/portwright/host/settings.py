@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -35,6 +36,12 @@ def _texts(value: object) -> tuple[str, ...]:
     if not isinstance(items, list | tuple) or not all(isinstance(i, str | Path) for i in items):
         raise ValueError('must be a list of texts in quotes, such as ["a", "b"]')
     return tuple(_text(str(item)).strip() for item in items)
+
+
+def _patterns(value: object) -> tuple[str, ...]:
+    """Read patterns as in .gitignore, in which people also write paths as ./a or a\\b."""
+    slashed = (re.sub(r"\\(?=[\w.]|$)", "/", text) for text in _texts(value))
+    return tuple(re.sub(r"^(!?)\./", r"\1/", text) for text in slashed)
 
 
 def _requirements(value: object) -> tuple[str, ...]:
@@ -127,6 +134,7 @@ LISTS: dict[str, Callable[[object], object]] = {
     "build-tools": _texts,
     "build-requires": _requirements,
     "patches": _texts,
+    "copy-ignored": _patterns,
     "external-dlls": _texts,
     "test-requires": _requirements,
     "ignore": _codes,

@@ -26,6 +26,7 @@ class Settings:
     build_tools: tuple[str, ...] = ()
     build_requires: tuple[str, ...] = ()
     patches: tuple[Path, ...] = ()
+    copy_ignored: tuple[str, ...] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
     config_settings: Mapping[str, str | list[str]] = field(default_factory=dict)
     dialect: Dialect | Literal["auto"] = "auto"

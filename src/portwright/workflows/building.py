@@ -116,7 +116,16 @@ class _Run:
     def _read(self, text: str, scratch: Path, targets: Sequence[Target]) -> tuple[Source, Settings]:
         self.host.step(f"Reading {redact(text)}")
         pythons, index = list(map(full_version, targets)), self.maker.index
-        source = fetch_source(self.host, index, text, scratch, pythons=pythons, out=self.wishes.out)
+        source = fetch_source(
+            self.host,
+            index,
+            text,
+            scratch,
+            pythons=pythons,
+            out=self.wishes.out,
+            settings=self.maker.settings,
+        )
+        self.tally.add(Report(skipped=source.skipped()))
         settings = with_known_codes(self.maker.settings.resolve(source.name, source.path))
         source = replace(source.patched(settings.patches), given=redact(text))
         inputs = Inputs.of(source.tree)  # workers don't get this machine's variables
