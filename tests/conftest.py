@@ -3,6 +3,7 @@ import hashlib
 import os
 import subprocess
 import threading
+from contextlib import suppress
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -56,6 +57,9 @@ class Handler(SimpleHTTPRequestHandler):
             self.wfile.write(b"only the start")
         elif fault == "stall":
             self.rfile.read()  # until the client gives up
+        elif callable(fault):
+            with suppress(OSError):  # the client may give up
+                fault(self.wfile)
         elif fault:
             self.send_error(fault)
         elif self.path in self.server.pages:
@@ -90,7 +94,7 @@ class Handler(SimpleHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    """A folder over HTTP. Each entry of `faults` spoils one answer."""
+    """A folder over HTTP. Each entry of `faults` spoils one answer, or writes it."""
 
     request_queue_size = 64
 

@@ -1,5 +1,6 @@
 import base64
 import hashlib
+import time
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,50 @@ def test_a_download_survives_errors_and_reports_progress(server, tmp_path):
         host.network.download(f"{server.url}/f", tmp_path / "f", digest)
     assert (tmp_path / "f").read_bytes() == b"content"
     assert events[-1] == Transfer("f", 7, 7, finished=True)
+
+
+HEAD = b"HTTP/1.0 206 OK\r\nContent-Range: bytes 0-99999/100000\r\nContent-Length: 100000\r\n"
+
+
+def trickle(start, piece):
+    """An answer that is never silent for as long as the time-out."""
+
+    def write(stream):
+        stream.write(start)
+        for _ in range(100_000 // len(piece)):
+            stream.write(piece)
+            time.sleep(0.02)
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("start", "fetch"),
+    [
+        (HEAD + b"X-Slow: ", lambda network, url: network.get(url, {})),
+        (HEAD + b"\r\n", lambda network, url: network.get(url, {})),
+        (HEAD + b"\r\n", lambda network, url: network.get_range(url, 0, 100_000)),
+        (
+            HEAD + b"\r\n" + b"x" * 50_000,
+            lambda network, url: network.download(url, Path("f"), None),
+        ),
+    ],
+    ids=["headers", "page", "range", "download"],
+)
+def test_a_server_that_trickles_is_given_up(server, monkeypatch, start, fetch):
+    monkeypatch.setenv("PIP_TIMEOUT", "0.3")
+    server.faults += [trickle(start, b"x")] * 3
+    with open_host(None) as host, pytest.raises(Failure, match="sent only") as caught:
+        fetch(host.network, f"{server.url}/f")
+    assert caught.value.finding.code == "unreachable"
+
+
+def test_a_slow_but_steady_download_finishes(server, monkeypatch):
+    monkeypatch.setenv("PIP_TIMEOUT", "0.4")
+    server.faults += [trickle(HEAD + b"\r\n", b"x" * 1000)] * 3
+    with open_host(None) as host:
+        host.network.download(f"{server.url}/f", Path("f"), None)
+    assert Path("f").read_bytes() == b"x" * 100_000
 
 
 def test_a_file_with_other_bytes_never_enters_the_cache(host, server, tmp_path):

@@ -21,8 +21,9 @@ _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 def git(*args: str | Path, cwd: Path, stdin: bytes = b"", **variables: str) -> Completed:
     env = {name: value for name, value in os.environ.items() if name not in _LOCATING}
     env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **variables}
-    # Without these git waits for ever on a server that stalls.
-    env = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120", **env}
+    # Without these git waits for ever on a server that stalls or trickles. A server may rightly
+    # spend minutes on packing a large repository.
+    env = {"GIT_HTTP_LOW_SPEED_LIMIT": "500", "GIT_HTTP_LOW_SPEED_TIME": "300", **env}
     return capture(["git", *args], cwd=cwd, env=env, stdin=stdin)
 
 

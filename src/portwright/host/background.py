@@ -40,6 +40,11 @@ class Task(Generic[V]):
         except BaseException as error:
             self._result.set_exception(error)
 
+    def wait(self, seconds: float) -> bool:
+        """Wait for the work to end, and return whether it has."""
+        self._thread.join(seconds)
+        return self._result.done()
+
     def result(self) -> V:
         return self._result.result()
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from portwright.host.credentials import redact
 from portwright.host.installer_config import InstallerConfig
+from portwright.host.pace import TooSlow, read_at_pace
 from portwright.model.events import Progress, Transfer
 from portwright.model.findings import Failure
 
@@ -100,13 +101,13 @@ class Network:
     def get(self, url: str, headers: Mapping[str, str]) -> httpx2.Response | None:
         """Fetch a page, or return None if the server says that there is none."""
 
-        def attempt() -> httpx2.Response | None:
-            response = self.client.get(url, headers=dict(headers))
+        def read(response: httpx2.Response) -> httpx2.Response | None:
+            response.read()
             if response.status_code in (404, 410):
                 return None
             return response if response.status_code == 304 else response.raise_for_status()
 
-        return self._retry(url, attempt)
+        return self._fetch(url, headers, read)
 
     def get_range(self, url: str, start: int, size: int) -> tuple[bytes, int] | None:
         """Part of a file, and the file's size. A negative `start` counts from the end.
@@ -116,23 +117,23 @@ class Network:
         wanted = f"bytes={start}" if start < 0 else f"bytes={start}-{start + size - 1}"
         headers = {"Range": wanted, "Accept-Encoding": "identity"}
 
-        def attempt() -> tuple[bytes, int] | None:
-            with self.client.stream("GET", url, headers=headers) as response:
-                if response.status_code not in (405, 416, 501):
-                    response.raise_for_status()
-                total = response.headers.get("Content-Range", "").rpartition("/")[2]
-                partial = response.status_code == 206 and total.isdecimal()
-                return (response.read(), int(total)) if partial else None
+        def read(response: httpx2.Response) -> tuple[bytes, int] | None:
+            if response.status_code not in (405, 416, 501):
+                response.raise_for_status()
+            total = response.headers.get("Content-Range", "").rpartition("/")[2]
+            partial = response.status_code == 206 and total.isdecimal()
+            return (response.read(), int(total)) if partial else None
 
         if self.offline:
             raise offline_failure(url.rpartition("/")[2])
-        return self._retry(url, attempt)
+        return self._fetch(url, headers, read)
 
     def download(self, url: str, path: Path, sha256: str | None) -> None:
         """Save a file. Callers put it in a scratch folder, so a partial one harms nothing."""
         if self.offline and not url.startswith("file:"):
             raise offline_failure(path.name)
-        found = self._retry(url, lambda: self._save(url, path))
+        headers = {"Accept-Encoding": "identity"}
+        found = self._fetch(url, headers, lambda response: self._save(response, path))
         if sha256 and found != sha256.lower():
             raise Failure(
                 "hash-mismatch",
@@ -140,24 +141,26 @@ class Network:
                 "Try again. If it stays so, the mirror or a proxy is serving another file.",
             )
 
-    def _save(self, url: str, path: Path) -> str:
+    def _save(self, response: httpx2.Response, path: Path) -> str:
+        response.raise_for_status()
         digest, done = hashlib.sha256(), 0
-        with self.client.stream("GET", url, headers={"Accept-Encoding": "identity"}) as response:
-            response.raise_for_status()
-            length = response.headers.get("Content-Length", "")
-            total = int(length) if length.isdecimal() else None
-            try:
-                with path.open("wb") as file:
-                    for chunk in response.iter_raw(2**18):
-                        file.write(chunk)
-                        digest.update(chunk)
-                        done += len(chunk)
-                        self._progress(Transfer(path.name, done, total))
-            finally:
-                self._progress(Transfer(path.name, done, total, finished=True))
+        length = response.headers.get("Content-Length", "")
+        total = int(length) if length.isdecimal() else None
+        try:
+            with path.open("wb") as file:
+                for chunk in response.iter_raw(2**18):
+                    file.write(chunk)
+                    digest.update(chunk)
+                    done += len(chunk)
+                    self._progress(Transfer(path.name, done, total))
+        finally:
+            self._progress(Transfer(path.name, done, total, finished=True))
         return digest.hexdigest()
 
-    def _retry(self, url: str, attempt: Callable[[], T]) -> T:
+    def _fetch(
+        self, url: str, headers: Mapping[str, str], read: Callable[[httpx2.Response], T]
+    ) -> T:
+        """Request a URL and `read` the response, again after an error that may pass."""
         import httpx2
 
         hint = "Check the network, the proxy and the address. --offline uses only the cache."
@@ -165,7 +168,13 @@ class Network:
         for number in range(ATTEMPTS):
             time.sleep(number * 0.5)
             try:
-                return attempt()
+                request = self.client.stream("GET", url, headers=dict(headers))
+                # Twice the time-out, so that plain silence trips that first, and is tried again.
+                return read_at_pace(request, read, 2 * self.config.timeout)
+            except TooSlow as error:
+                cause, status = str(error), 0
+                hint = "Try again, or use another mirror. pip's timeout setting allows more time."
+                break
             except httpx2.HTTPStatusError as error:
                 status = error.response.status_code
                 cause = f"the server answered {status} {error.response.reason_phrase}"
