@@ -1,4 +1,5 @@
 import json
+import resource
 import subprocess
 import sys
 import tomllib
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 from driving import portwright, report
-from making import write_files
+from making import snapshot, write_files
 
 from portwright.index.conda import conda_environment
 from portwright.workflows.options import open_host
@@ -111,3 +112,23 @@ def test_a_password_in_a_variable_is_not_copied(project, monkeypatch):
     answer = report("init", "--force")
     assert answer["codes"] == ["bad-setting"]
     assert "hunter2" not in WORKFLOW.read_text() + str(answer)
+
+
+def test_a_write_that_fails_leaves_nothing_half_done(project, monkeypatch):
+    def no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
+
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # the limit would cut those files short too
+    before = snapshot(Path())
+    assert report("init", "--force", preexec_fn=no_room)["codes"] == ["file-error"]
+    assert snapshot(Path()) == before
+    Path("portwright.toml").unlink()
+    assert report("init", preexec_fn=no_room)["codes"] == ["file-error"]
+    assert not list(Path().glob("*portwright.toml*"))
+
+
+def test_an_empty_file_is_replaced(project):
+    texts = {path: path.read_text() for path in (Path("portwright.toml"), WORKFLOW)}
+    write_files(Path(), dict.fromkeys(texts, ""))
+    report("init")
+    assert {path: path.read_text() for path in texts} == texts

@@ -124,10 +124,14 @@ class Cache:
 
     def write(self, kind: str, name: str, content: bytes) -> None:
         """Replace a single file in one step."""
-        with tempfile.NamedTemporaryFile(dir=self._folder(kind), prefix=".", delete=False) as file:
-            file.write(content)
-        with suppress(PermissionError):  # on Windows, while another call reads the same
-            Path(file.name).replace(self.path(kind, name))
+        handle, staged = tempfile.mkstemp(dir=self._folder(kind), prefix=".")
+        try:
+            with os.fdopen(handle, "wb") as file:
+                file.write(content)
+            with suppress(PermissionError):  # on Windows, while another call reads the same
+                Path(staged).replace(self.path(kind, name))
+        finally:
+            Path(staged).unlink(missing_ok=True)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

@@ -1,8 +1,10 @@
-"""Reading text files as people save them."""
+"""Reading text files as people save them, and writing them whole."""
 
 from __future__ import annotations
 
 import codecs
+import os
+import stat
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -53,3 +55,21 @@ def read_toml(path: Path) -> dict[str, Any]:
             "Mend the file at that place and try again.",
             path=path.name,
         ) from error
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Write a file so that a full disk or an interruption leaves it as it was."""
+    path = path.resolve()  # a symbolic link stays one
+    staged = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with staged.open("wb") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())  # a network file system may report a full disk only now
+        if path.exists():
+            staged.chmod(stat.S_IMODE(path.stat().st_mode))
+        staged.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        staged.unlink(missing_ok=True)

@@ -12,7 +12,7 @@ from portwright.cuda.builds import buildable
 from portwright.host.context import file_errors
 from portwright.host.credentials import redact
 from portwright.host.settings import FORMAT, SettingsFile, SettingsStack, read_layer
-from portwright.host.textfile import read_toml
+from portwright.host.textfile import read_toml, write_whole
 from portwright.index.pages import allows_python
 from portwright.model.findings import Artifact, Failure, Report, Skipped
 from portwright.model.settings import Settings
@@ -30,6 +30,11 @@ def _has_cuda(folder: Path) -> bool:
         if any(name.endswith(".cu") for name in names):
             return True
     return False
+
+
+def _has_content(path: Path) -> bool:
+    """An empty file, as a full disk leaves one, is not worth keeping."""
+    return path.exists() and path.stat().st_size > 0
 
 
 def _toml(value: object) -> str:
@@ -92,7 +97,7 @@ def start_project(
         project, file = read_project(root, str(folder)), SettingsFile.find(root)
         # It would hide [tool.portwright], so that table is never replaced.
         in_pyproject = file != SettingsFile() and not (root / "portwright.toml").exists()
-        if in_pyproject or ((root / "portwright.toml").exists() and not force):
+        if in_pyproject or (_has_content(root / "portwright.toml") and not force):
             advice = "Edit [tool.portwright]." if in_pyproject else "--force replaces them."
             skipped.append(
                 Skipped("Writing portwright.toml", f"The project has settings. {advice}")
@@ -107,14 +112,14 @@ def start_project(
         chosen = SettingsStack(None, file).resolve(project.name or "")
         for text in chosen.cuda:
             buildable(text)
-        if (root / PATH).exists() and not force:
+        if _has_content(root / PATH) and not force:
             skipped.append(Skipped(f"Writing {PATH}", "It is there already. --force replaces it."))
         else:
             _check_no_new_secret(chosen, file.resolve(project.name or ""))
             texts[PATH] = release_workflow(root, chosen, install_from)
         for name, text in texts.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).write_text(text, encoding="utf-8", newline="\n")
+            write_whole(root / name, text)
     steps = ["`portwright plan` lists the jobs, and a tag that starts with v releases them."]
     if not install_from:
         steps.append(
