@@ -3,7 +3,7 @@ from driving import portwright, report
 from indexes import LINUX, WIN
 from making import write_files
 
-from portwright import support_grid
+from portwright import Failure, support_grid
 
 TARGETS = ["win_amd64", "linux_x86_64", "macosx_14_0_arm64", "win_arm64"]
 
@@ -38,6 +38,38 @@ def test_require_is_a_gate():
         answer = report("support", "app", "core>=2", "--python", "3.12", "--require", target)
         assert (answer["exit"], answer["codes"]) == (exit_code, ["unsupported-target"] * exit_code)
     assert report("support", "pap")["codes"] == ["unknown-package"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("uv.lock", ""),
+        ("poetry.lock", "# Written by Poetry\n"),
+        ("pylock.toml", "\n"),
+        ("Pipfile.lock", '{"default": {}}'),
+        ("requirements.lock", ""),
+        ("requirements.txt", "# app\n--pre\n"),
+    ],
+)
+def test_a_file_with_no_requirement_does_not_pass_the_gate(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(Failure, match=name) as caught:
+        support_grid(name, require=["win_amd64"])
+    assert (caught.value.finding.code, caught.value.exit_code) == ("bad-requirement", 2)
+
+
+def test_an_empty_file_among_others(tmp_path):
+    write_files(tmp_path, {"uv.lock": "", "more.txt": ""})
+    asked = {"require": ["win_amd64"], "targets": ["win_amd64"], "pythons": ["3.12"]}
+    result = support_grid("app", "more.txt", **asked)
+    assert (result.exit_code, [s.what for s in result.skipped]) == (0, ["The file more.txt"])
+    with pytest.raises(Failure, match=r"uv\.lock is empty"):
+        support_grid("app", "uv.lock", **asked)
+
+
+def test_a_project_that_needs_nothing_passes_the_gate(tmp_path):
+    write_files(tmp_path, {"pyproject.toml": '[project]\nname = "own"'})
+    assert support_grid(require=["win_amd64"]).exit_code == 0
 
 
 UV_LOCK = """

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import configparser
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -14,7 +15,7 @@ from packaging.utils import canonicalize_name
 from portwright.formats.requirements import Wanted, parse_requirement
 from portwright.host.credentials import redact
 from portwright.host.textfile import read_text, read_toml
-from portwright.model.findings import Failure, no_such
+from portwright.model.findings import Failure, Skipped, no_such
 
 _Table = Mapping[str, Any]
 _MISSHAPEN = (KeyError, TypeError, AttributeError, ValueError, RecursionError, configparser.Error)
@@ -188,7 +189,19 @@ def _pipenv(document: _Table, wanted: Wanted) -> None:
             wanted.requirements.append(parse_requirement(text))
 
 
+def _check_not_blank(lock: Path) -> None:
+    """Every tool writes at least a header, so a lock file with none was cut short."""
+    lines = map(str.strip, read_text(lock, legacy=True).splitlines())
+    if all(not line or line.startswith("#") for line in lines):
+        message = f"{lock} is empty."
+        raise Failure(
+            "bad-requirement", message, "Write it again with its own tool.", path=str(lock)
+        )
+
+
 def _read(path: Path, wanted: Wanted) -> None:
+    if re.fullmatch(r"(uv|poetry|pdm|Pipfile)\.lock|pylock\.(.+\.)?toml", path.name):
+        _check_not_blank(path)
     if path.name == "Pipfile.lock":
         _pipenv(json.loads(read_text(path)), wanted)
     elif path.name in ("pyproject.toml", "setup.cfg", "setup.py"):
@@ -216,7 +229,10 @@ def gather(texts: Iterable[str], files: Iterable[Path]) -> Wanted:
         for path in paths:
             if not path.is_file():
                 raise no_such("file", path)
+            before = len(wanted.requirements), len(wanted.projects), len(wanted.unread)
             _read(path, wanted)
+            if before == (len(wanted.requirements), len(wanted.projects), len(wanted.unread)):
+                wanted.skipped.append(Skipped(f"The file {path}", "It lists no requirement."))
         read = set[tuple[Path, frozenset[str]]]()
         for path, extras in wanted.projects:  # reading one may add another
             if (key := (path.resolve(), frozenset(extras))) not in read:

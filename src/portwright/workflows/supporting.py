@@ -77,6 +77,11 @@ def support_grid(
     versions = dict.fromkeys(map(described_python, pythons or PYTHONS))
     sites = [Site(platform, *version) for platform in platforms for version in versions]
     wanted = read_wanted(requirements or (() if files else (".",)), files)
+    title = [redact(str(text)) for text in (*requirements, *files)] or ["."]
+    # A project may well declare that it needs nothing, but an empty file proves nothing.
+    if required and not (wanted.requirements or wanted.projects):
+        message = f"There is no requirement in {series(title)}, so --require has nothing to check."
+        raise Failure("bad-requirement", message, "Check that this is the file you meant.")
     with open_question(wanted, sites[0], access, progress) as question:
         findings = list(_absent(question))
         grid = list(cells(question, sites, wanted.requires_python))
@@ -86,9 +91,8 @@ def support_grid(
     gated = [str(python) for python, _ in versions] if pythons else _PYTHONS_REQUIRED
     gated = gated if any(cell.python in gated for cell in grid) else [cell.python for cell in grid]
     findings += (finding for platform in required for finding in _gate(grid, str(platform), gated))
-    title = [str(text) for text in (*requirements, *files)] or ["."]
     support = {
-        "requirements": [redact(text) for text in title],
+        "requirements": title,
         "platforms": list(map(str, platforms)),
         "pythons": list(dict.fromkeys(cell.python for cell in grid)),
         "cells": list(map(asdict, grid)),
