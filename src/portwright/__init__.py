@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from portwright.workflows.advising import explain_install
     from portwright.workflows.auditing import audit_files
     from portwright.workflows.building import build_wheels, plan_builds
-    from portwright.workflows.caching import clear_cache, list_cache
+    from portwright.workflows.caching import clear_cache, list_cache, prune_cache
     from portwright.workflows.checking import check_source
     from portwright.workflows.diagnosing import diagnose_load
     from portwright.workflows.explaining import explain_code
@@ -53,6 +53,7 @@ __all__ = [
     "list_cache",
     "make_stubs",
     "plan_builds",
+    "prune_cache",
     "publish_site",
     "repair_wheel",
     "run_command",
@@ -77,6 +78,7 @@ _WORKFLOWS = {
     "install_packages": "installing",
     "list_cache": "caching",
     "plan_builds": "building",
+    "prune_cache": "caching",
     "publish_site": "publishing",
     "start_project": "starting",
     "repair_wheel": "repairing",

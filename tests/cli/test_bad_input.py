@@ -36,6 +36,8 @@ CASES = [
     ("test demo-1.0-cp312-cp312-win_amd64.whl --python 3.13", "wrong-wheel"),
     ("run", "usage"),
     ("cache clear everything", "unknown-kind"),
+    ("cache prune --max-size 10", "bad-setting"),
+    ("cache clear --max-size 1GB", "usage"),
 ]
 
 

@@ -119,6 +119,7 @@ def fetch_repository(host: Host, url: str, ref: str | None, tree: Path) -> None:
             if kept.exists():
                 kept.rename(scratch / "old")
             (scratch / "new").rename(kept)
+            host.cache.has_grown = True
         elif kept.exists():
             shutil.copytree(kept, tree, symlinks=True)
         else:

@@ -9,16 +9,23 @@ from portwright.cli.output import show
 
 
 @click.command(short_help="Show or clear what was downloaded.")
-@click.argument("action", type=click.Choice(["list", "clear"]), default="list")
+@click.argument("action", type=click.Choice(["list", "clear", "prune"]), default="list")
 @click.argument("kinds", nargs=-1, metavar="[KIND]...")
+@click.option(
+    "--max-size", metavar="SIZE", help="What prune leaves. Default: PORTWRIGHT_CACHE_SIZE, or 20GB."
+)
 @format_option()
-def cache(action: str, kinds: tuple[str, ...], format_: str) -> None:
+def cache(action: str, kinds: tuple[str, ...], max_size: str | None, format_: str) -> None:
     """List the cache, or clear all of it or some KINDs, as named in the list's first column.
 
-    PORTWRIGHT_CACHE moves it.
+    prune removes what was used longest ago. PORTWRIGHT_CACHE moves the cache.
     """
-    from portwright.workflows.caching import clear_cache, list_cache
+    from portwright.workflows.caching import clear_cache, list_cache, prune_cache
 
-    if kinds and action == "list":
+    if kinds and action != "clear":
         raise click.UsageError("Only `cache clear` takes kinds.")
+    if max_size is not None and action != "prune":
+        raise click.UsageError("Only `cache prune` takes --max-size.")
+    if action == "prune":
+        show(prune_cache(max_size), format_)
     show(clear_cache(*kinds) if action == "clear" else list_cache(), format_)

@@ -24,7 +24,7 @@ KINDS = (
     *("environments", "compiled"),
 )
 LOGS_KEPT = 300
-_MANIFESTS = "manifests"
+_MANIFESTS, _USED = "manifests", "used"
 
 
 def digest(*parts: str | bytes) -> str:
@@ -67,8 +67,15 @@ def link_tree(source: Path, copy: Path, *, but: str, deep: bool = True) -> None:
 def disk_usage(path: Path) -> int:
     if not path.is_dir():
         return path.lstat().st_size
-    walk = os.walk(path)
-    return sum(Path(folder, name).lstat().st_size for folder, _, names in walk for name in names)
+    total, pending = 0, [str(path)]
+    while pending:
+        with suppress(OSError), os.scandir(pending.pop()) as children:
+            for child in children:
+                if child.is_dir(follow_symlinks=False):
+                    pending.append(child.path)
+                else:
+                    total += child.stat(follow_symlinks=False).st_size
+    return total
 
 
 class Cache:
@@ -77,7 +84,10 @@ class Cache:
         self.home = Path(chosen).expanduser().resolve()
         # Everything lives one level down, so clearing is safe wherever the user points us.
         self.root = self.home / "layout-1"
+        self.has_grown = False
+        """Whether this call has added an entry."""
         self._whole: set[Path] = set()
+        self._used: set[Path] = set()
 
     def _folder(self, kind: str) -> Path:
         folder = self.root / kind
@@ -88,7 +98,22 @@ class Cache:
         return FileLock(self._folder("locks") / f"{kind}-{name}")
 
     def path(self, kind: str, name: str) -> Path:
-        return self._folder(kind) / name
+        """Return where an entry is or would be. One that is there counts as used."""
+        entry = self._folder(kind) / name
+        # Index pages are many, and are written again whenever they are used after a while.
+        if kind in KINDS and kind != "index" and entry not in self._used and entry.exists():
+            self._used.add(entry)
+            with suppress(OSError):
+                (self._folder(_USED) / f"{kind}-{name}").touch()
+        return entry
+
+    def last_use(self, entry: Path) -> float:
+        """Return when an entry was last asked for, or else when it was made."""
+        times = [0.0]
+        for path in (entry, self.root / _USED / f"{entry.parent.name}-{entry.name}"):
+            with suppress(FileNotFoundError):
+                times.append(path.lstat().st_mtime)
+        return max(times)
 
     def ensure(self, kind: str, name: str, fill: Callable[[Path], None]) -> Path:
         """Return an entry, first calling `fill` on an empty folder if it is absent or damaged."""
@@ -124,6 +149,7 @@ class Cache:
 
     def write(self, kind: str, name: str, content: bytes) -> None:
         """Replace a single file in one step."""
+        self.has_grown |= not (self.root / kind / name).exists()
         handle, staged = tempfile.mkstemp(dir=self._folder(kind), prefix=".")
         try:
             with os.fdopen(handle, "wb") as file:
@@ -165,14 +191,17 @@ class Cache:
 
     def sweep(self) -> int:
         """Remove what killed calls left behind. Return how many folders are still in use."""
-        in_use = 0
         with self.lock("work", "list"):
-            for owner in self._folder("work").iterdir():
-                try:
-                    with suppress(FileNotFoundError), FileLock(owner / "lock", blocking=False):
-                        remove_tree(owner)
-                except Timeout:
-                    in_use += 1
+            return self._sweep()
+
+    def _sweep(self) -> int:
+        in_use = 0
+        for owner in self._folder("work").iterdir():
+            try:
+                with suppress(FileNotFoundError), FileLock(owner / "lock", blocking=False):
+                    remove_tree(owner)
+            except Timeout:
+                in_use += 1
         return in_use
 
     def new_log(self, label: str) -> Path:
@@ -185,17 +214,32 @@ class Cache:
     def entries(self, kind: str) -> list[Path]:
         return sorted((self.root / kind).glob("*"))
 
+    @contextmanager
+    def alone(self) -> Iterator[Path]:
+        """Keep other calls from starting, and give a folder for `discard`. Fail if one is running.
+
+        Any entry may be in use by a running call, or be about to be.
+        """
+        with self.scratch() as bin_, self.lock("work", "list"):
+            if self._sweep() > 1:  # one is the bin
+                raise Failure(
+                    "cache-in-use",
+                    f"Another Portwright call is using the cache at {self.home}.",
+                    "Try again when that call has ended.",
+                )
+            yield bin_
+
+    def discard(self, entry: Path, bin_: Path) -> None:
+        """Move an entry away in one step, so that an interruption leaves no half of it."""
+        name = f"{entry.parent.name}-{entry.name}"
+        with suppress(FileNotFoundError):
+            entry.rename(bin_ / name)
+        for folder in (_MANIFESTS, _USED, "locks"):
+            (self.root / folder / name).unlink(missing_ok=True)
+        self._whole.discard(entry)
+
     def clear(self, kinds: tuple[str, ...]) -> None:
-        if self.sweep():
-            raise Failure(
-                "cache-in-use",
-                f"Another Portwright call is using the cache at {self.home}.",
-                "Clear it when that call has ended.",
-            )
-        with self.scratch() as bin_:
+        with self.alone() as bin_:
             for kind in kinds:
-                # Moved first, so that an interrupted clear leaves no half entry.
-                self._folder(kind).rename(bin_ / kind)
-                for manifest in self._folder(_MANIFESTS).glob(f"{kind}-*"):
-                    manifest.unlink()
-        self._whole.clear()
+                for entry in self.entries(kind):
+                    self.discard(entry, bin_)

@@ -126,6 +126,7 @@ def _published(facts: _Entry) -> Iterator[str]:
 SECTIONS: dict[str, Callable[[Any], Iterator[str]]] = {
     "cache": lambda listing: _cache(listing, "in"),
     "cleared": lambda listing: _cache(listing, "removed from"),
+    "pruned": lambda listing: _cache(listing, "removed from"),
     "trees": _trees,
     "needs": _needs,
     "bundled": lambda names: (f"  bundled {one_line(name)}" for name in names),

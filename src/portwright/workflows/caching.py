@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from portwright.host.cache import KINDS, Cache, disk_usage
 from portwright.host.context import file_errors
+from portwright.host.pruning import prune, size_limit
 from portwright.model.findings import Failure, Report
 
 
@@ -34,3 +35,19 @@ def clear_cache(*kinds: str) -> Report:
         cleared = _describe(cache, chosen)
         cache.clear(chosen)
     return Report(details={"cleared": cleared})
+
+
+def prune_cache(max_size: str | int | None = None) -> Report:
+    """Remove the entries that were used longest ago, until the rest fit in `max_size`.
+
+    That is a number of bytes or a size such as "10GB", and by default PORTWRIGHT_CACHE_SIZE, or
+    20 GB. What was removed is listed under the key `pruned`.
+    """
+    cache, limit = Cache(), size_limit(max_size)
+    with file_errors(cache.home):
+        removed = prune(cache, limit)
+    entries = [
+        {"kind": entry.parent.name, "name": entry.name, "bytes": size}
+        for entry, size in sorted(removed.items())
+    ]
+    return Report(details={"pruned": {"folder": str(cache.home), "entries": entries}})

@@ -40,6 +40,7 @@ def open_host(
     from portwright.host.cache import Cache
     from portwright.host.installer_config import read_installer_config
     from portwright.host.network import Network
+    from portwright.host.pruning import prune_if_due, size_limit
 
     if builds and (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise Failure(
@@ -48,7 +49,7 @@ def open_host(
             "An x86-64 Linux machine builds for win_amd64, win_arm64, linux_x86_64 and "
             "linux_aarch64. On x86-64 Windows, `portwright install` compiles for that machine.",
         )
-    access, cache = access or Access(), Cache()
+    access, cache, limit = access or Access(), Cache(), size_limit()
     progress = progress or unwatched
     offline = os.environ.get("PORTWRIGHT_OFFLINE", "").lower() in ("1", "true", "yes")
     with file_errors(cache.home):
@@ -66,3 +67,4 @@ def open_host(
             if builds:
                 cache.check_executable(scratch)
             yield Host(cache, network, progress)
+        prune_if_due(cache, limit)
