@@ -108,3 +108,10 @@ def test_bad_settings_name_their_cause(tmp_path, content, code, mention):
     finding = caught.value.finding
     assert finding.code == code
     assert mention in finding.message + finding.hint
+
+
+def test_a_format_in_quotes_is_not_taken_for_a_later_one(tmp_path):
+    (tmp_path / "portwright.toml").write_text('format = "1"')
+    with pytest.raises(Failure) as caught:
+        SettingsFile.find(tmp_path)
+    assert caught.value.finding.hint == "Write format = 1, with no quotes."

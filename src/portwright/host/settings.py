@@ -221,10 +221,11 @@ class SettingsFile:
                 table = _subtable(table, key, path)
         version = table.pop("format", FORMAT)
         if version != FORMAT:
+            is_later = isinstance(version, int) and version > FORMAT
             raise Failure(
                 "settings-format",
                 f"{path.name} has format {version!r}, and this Portwright reads format {FORMAT}.",
-                "Upgrade Portwright.",
+                "Upgrade Portwright." if is_later else f"Write format = {FORMAT}, with no quotes.",
             )
         folder, packages = path.parent.absolute(), _subtable(table, "package", path)
         table.pop("package", None)
