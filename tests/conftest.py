@@ -25,8 +25,9 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(config, items):
-    if "gpu" not in config.option.markexpr:
-        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+    for name in ("gpu", "unstable"):
+        if name not in config.option.markexpr:
+            items[:] = [item for item in items if not item.get_closest_marker(name)]
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +37,7 @@ def isolated(request, tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith("PORTWRIGHT_") and name[11:] not in ("CACHE", "WINE", "CONDA_CHANNEL"):
             monkeypatch.delenv(name)
-    if not any(map(request.node.get_closest_marker, ("wine", "compiled", "gpu"))):
+    if not any(map(request.node.get_closest_marker, ("wine", "compiled", "gpu", "unstable"))):
         for name in [name for name in os.environ if name.startswith(("PIP_", "UV_", "CONDA"))]:
             monkeypatch.delenv(name)
         monkeypatch.delenv("PORTWRIGHT_CONDA_CHANNEL", raising=False)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from portwright.runners import wine_debian
-from portwright.runners.apt import Apt, AptError, has_apt
+from portwright.runners.apt import Apt
 from portwright.runners.prefix import (
     OVERRIDES,
     SYSTEM32,
@@ -20,23 +20,17 @@ from portwright.toolchain.llvm import patch_elf
 from portwright.toolchain.scripts import write_script
 from portwright.workflows.options import open_host
 
-pytestmark = pytest.mark.wine
+pytestmark = pytest.mark.unstable
 
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
 
 
 def unstable_apt(folder):
     """apt for Debian unstable, from the machine's mirror and verified with its keys."""
-    if not has_apt() or not _KEYS.is_file():
-        pytest.skip("needs apt and Debian's keys")
-    try:
-        mirror = _debian_mirror(folder / "own")
-    except AptError as error:
-        pytest.skip(error.args[0])
+    mirror = _debian_mirror(folder / "own")
     apt = Apt(folder / "apt", f"deb [signed-by={_KEYS}] {mirror} sid main\n", "amd64")
     update = apt.run("apt-get", "update")
-    if wine_debian.offered_release(apt) is None:
-        pytest.skip(f"the index of Debian unstable can't be read or verified: {update.text}")
+    assert wine_debian.offered_release(apt), update.text
     return apt
 
 
@@ -66,11 +60,6 @@ def unstable(tmp_path):
             wine_debian.unpack_wine(host, unstable_apt(folder), root, "x86_64", with_libc=True)
             use_own_libc(host, root)
             yield host, root
-        except AptError as error:
-            # Unstable changes several times a day, and a mirror's files may lag behind its index.
-            if "Failed to fetch" in error.args[-1]:
-                pytest.skip(f"the mirror lacks a package: {error.args[-1]}")
-            raise
         finally:
             shutil.rmtree(folder, ignore_errors=True)  # pytest would keep its gigabyte
 

@@ -64,13 +64,15 @@ def test_a_function_that_wine_lacks_is_wines_gap(wheel_needing):
 def test_a_function_that_the_packages_own_dll_lacks_is_not(wheel_needing, compile_dll):
     own = compile_dll("other.dll", "__declspec(dllexport) int other;").read_bytes()
     wheel = wheel_needing("own.dll", "gone", call=True, files={"demo/own.dll": own})
-    assert [finding.code for finding in verify_wheel(wheel).findings] == [
-        "missing-symbol",
-        "import-crashed",
-    ]
+    assert [finding.code for finding in verify_wheel(wheel).findings] == ["missing-symbol"]
 
 
-def test_plain_dlls_load_and_undeclared_imports_only_warn(tmp_path, compile_dll):
+def test_nor_is_one_that_windows_lacks_too(wheel_needing):
+    result = verify_wheel(wheel_needing("kernel32.dll", "GetTickCount128", call=True))
+    assert [finding.code for finding in result.findings] == ["missing-symbol"]
+
+
+def test_plain_dlls_load_and_an_undeclared_import_is_not_verified(tmp_path, compile_dll):
     files = {
         "demo/__init__.py": "",
         "demo/plain.pyd": compile_dll("plain.pyd", "int f;").read_bytes(),
@@ -86,6 +88,61 @@ def test_plain_dlls_load_and_undeclared_imports_only_warn(tmp_path, compile_dll)
         "demo/stub.pyd",
         "demo/tests/m.pyd",
     )
+    assert (result.exit_code, result.artifacts[0].tested) == (0, False)
+    assert result.skipped[0].reason == "demo.tests.m could not be imported without not_required."
+
+
+def test_an_undeclared_import_hides_no_crash(tmp_path, compile_dll):
+    module = compile_dll("m.pyd", module_source("m", on_import="*(volatile int *)0 = 1"))
+    files = {"demo/__init__.py": "import not_required", "demo/m.pyd": module.read_bytes()}
+    result = verify_wheel(make_wheel(tmp_path, tag=TAG, files=files))
+    assert [finding.code for finding in result.findings] == ["import-crashed", "undeclared-import"]
+    assert result.artifacts[0].trials[0].failed
+
+
+@pytest.mark.parametrize(
+    "register",
+    [
+        "Py_AtExit(boom)",
+        "atexit(boom)",  # which runs while the DLL is unloaded
+    ],
+)
+def test_a_crash_at_exit_fails_and_names_the_binary(tmp_path, compile_dll, register):
+    top = "static void boom(void) { *(volatile int *)0 = 1; }"
+    module = compile_dll("demo.pyd", module_source(top=top, on_import=register))
+    result = verify_wheel(make_wheel(tmp_path, tag=TAG, files={"demo.pyd": module.read_bytes()}))
+    (finding,) = result.findings
+    assert (finding.code, result.exit_code) == ("exit-crashed", 1)
+    assert "0xc0000005 at demo.pyd+" in finding.excerpt
+
+
+def test_a_python_that_never_exits_is_not_verified(tmp_path, monkeypatch):
+    monkeypatch.setattr("portwright.verify.probing._SECONDS_TO_EXIT", 1)
+    code = "import threading, time\nthreading.Thread(target=time.sleep, args=[999]).start()"
+    result = verify_wheel(make_wheel(tmp_path, files={"demo.py": code}))
+    assert ([f.code for f in result.findings], result.exit_code) == (["exit-hung"], 0)
+    assert result.artifacts[0].trials[0].unverified == "Python did not exit after the imports."
+
+
+def test_a_stray_package_warns_but_a_second_real_one_fails(tmp_path):
+    files = {"demo/__init__.py": "", "docs/__init__.py": "1 / 0"}
+    stray = verify_wheel(make_wheel(tmp_path, files=files))
+    assert (stray.exit_code, stray.artifacts[0].tested) == (0, False)
+    files = {"demo/__init__.py": "", "helpers/__init__.py": "1 / 0"}
+    assert verify_wheel(make_wheel(tmp_path, files=files)).exit_code == 1
+
+
+def test_unix_modules_that_no_import_reached_are_pointed_out(tmp_path):
+    files = {
+        "demo/__init__.py": "import sys\nif sys.platform != 'win32':\n    from . import locks\n",
+        "demo/locks.py": "import fcntl",
+        "demo/careful.py": "try:\n    import pwd\nexcept ImportError:\n    pass\n",
+        "demo/cli.py": "import os\nimport termios\n",
+    }
+    result = verify_wheel(make_wheel(tmp_path, files=files))
+    (finding,) = result.findings
+    assert (finding.code, finding.severity) == ("unix-only-python", "warning")
+    assert finding.excerpt == "demo/cli.py:2: import termios"
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_a_run_resumes_and_each_artifact_has_a_record(monkeypatch):
     record = json.loads(
         Path("wheelhouse/.portwright", f"{Path(artifact['path']).name}.json").read_text()
     )
-    assert (record["format"], record["tested"], len(record["source_sha256"])) == (1, True, 64)
+    assert (record["format"], record["tested"], len(record["source_sha256"])) == (2, True, 64)
     assert record["tools"]["clang"].startswith("22.")
     more = report(*command, "--python=3.13", "--summary", "summary.md")
     assert results(more, "python") == [("3.12", "unchanged"), ("3.13", "tested")]
@@ -91,6 +91,13 @@ def test_a_run_resumes_and_each_artifact_has_a_record(monkeypatch):
     assert built()
     monkeypatch.setenv("CFLAGS", "-O1")
     assert built() and not built()
+    monkeypatch.setenv("READ_BY_SOME_HELPER", "1")
+    assert built()
+    monkeypatch.setenv("SSH_CONNECTION", "another login")
+    assert not built()
+    plan = report("plan", *command[1:])
+    assert (results(plan), len(plan["matrix"]["build"])) == ([("unchanged",)], 1)
+    assert "--no-test" in plan["skipped"][0]["reason"]
     assert results(report(*command)) == [("tested",)]
 
 

@@ -37,9 +37,9 @@ time.sleep(600)
 """
 
 
-def answers(project, number):
+def answers(project, number, *options):
     command = f'--test-command=python -c "import demo; assert demo.answer() == {number}"'
-    return report("build", project, command)["exit"] == 0
+    return report("build", project, command, *options)["exit"] == 0
 
 
 def test_pythons_share_a_librarys_object_only_where_it_is_the_same(tmp_path):
@@ -71,6 +71,37 @@ def test_a_rebuild_sees_every_change(tmp_path):
     first = next(Path("wheelhouse").glob("*.whl")).read_bytes()
     assert report("build", project, "--rebuild", "--no-test")["exit"] == 0
     assert next(Path("wheelhouse").glob("*.whl")).read_bytes() == first
+
+
+def test_a_generated_header_hides_one_that_was_compiled_before(tmp_path):
+    generate = """
+import os
+os.mkdir("1")
+if "VALUE" in os.environ:
+    open("1/value.h", "w").write("#define VALUE " + os.environ["VALUE"])
+"""
+    files = {
+        "setup.py": generate + PARTS,
+        "a.c": '#include "value.h"\nint a(void) { return VALUE; }',
+        "b.c": "int b;",
+        "2/value.h": "#define VALUE 1",
+    }
+    project = c_project(
+        tmp_path / "p", files=files, top="int a(void);", result="PyLong_FromLong(a())"
+    )
+    assert answers(project, 1)
+    assert answers(project, 7, "--env=VALUE=7")
+
+
+def test_rebuild_reuses_no_object(tmp_path):
+    """The assembler reads this file, so no compile cache can know of it."""
+    (data := tmp_path / "outside.bin").write_bytes(b"\1")
+    top = f'extern char byte; __asm__(".data\\nbyte: .incbin \\"{data}\\"\\n.text");'
+    hidden = top.replace(".incbin", '.inc" "bin')  # from ccache, which looks for the word
+    project = c_project(tmp_path / "p", top=hidden, result="PyLong_FromLong(byte)")
+    assert answers(project, 1)
+    data.write_bytes(b"\2")
+    assert answers(project, 2, "--rebuild")
 
 
 def test_a_rebuild_hides_only_the_names_that_still_clash(tmp_path):

@@ -87,6 +87,7 @@ class _Backend:
             one_cpu=sum(file.suffix == ".pyx" for file in self.workshop.journal.original) < 2,
         )
         outcome = self.env.run(launch)
+        self.log.flush()
         self.workshop.journal.catch_up()
         if outcome.code or "result" not in (answer := json.loads(exchange.read_bytes())):
             raise _HookFailed(outcome)

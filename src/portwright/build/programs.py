@@ -74,6 +74,7 @@ class _Build:
             timeout=self.job.settings.timeout,
         )
         outcome = LinuxRunner(self.home).run(launch)
+        self.log.flush()
         self.workshop.journal.catch_up()
         if outcome.code:
             raise _Failed(outcome)

@@ -14,7 +14,8 @@ from typing import Any
 
 from portwright.build.inputs import Inputs, own_code
 from portwright.host.cache import sha256_of
-from portwright.host.credentials import redact
+from portwright.host.credentials import redact, redact_report
+from portwright.host.textfile import write_whole
 from portwright.model.findings import Artifact, Finding, Report, Skipped, Trial
 from portwright.model.settings import Job
 from portwright.model.wording import dotted
@@ -80,14 +81,12 @@ def _place(artifact: Path) -> Path:
 def _save(artifact: Path, document: dict[str, Any]) -> None:
     path = _place(artifact)
     path.parent.mkdir(exist_ok=True)
-    staged = path.with_suffix(f".{os.getpid()}")
     current = {
         **document,
         "format": FORMAT,
         "tested": document["tested"] and not document["failure"],
     }
-    staged.write_text(json.dumps(current, indent=1), encoding="utf-8")
-    staged.replace(path)
+    write_whole(path, json.dumps(current, indent=1))
 
 
 def _load(artifact: Path) -> dict[str, Any] | None:
@@ -108,6 +107,7 @@ def _tools(job: Job) -> dict[str, str]:
 
 
 def write_record(report: Report, jobs: Sequence[Job], inputs: Inputs, *, test: bool) -> None:
+    report = redact_report(report)
     (artifact,) = report.artifacts
     sha256, earlier = sha256_of(artifact.path), _load(artifact.path) or {}
     # Building the same bytes again with no test doesn't undo a test that they failed.

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from portwright.host.textfile import decode
+from portwright.host.textfile import decode, write_whole
 from portwright.model.findings import Failure, Finding
 
 FORMAT = 1
@@ -62,6 +62,4 @@ def write_baseline(path: Path, findings: Iterable[Finding]) -> None:
         {**dict(zip(_FIELDS, key, strict=True)), "count": n} for key, n in sorted(counts.items())
     )
     listed = ",".join(f"\n  {json.dumps(row)}" for row in rows)
-    staged = path.with_name(f".{path.name}.new")
-    staged.write_text(f'{{"format": {FORMAT}, "findings": [{listed}\n]}}\n', encoding="utf-8")
-    staged.replace(path)
+    write_whole(path, f'{{"format": {FORMAT}, "findings": [{listed}\n]}}\n')

@@ -65,7 +65,8 @@ def build(sources: tuple[str, ...], **options: Any) -> None:
             progress=progress,
         )
     if options["summary"]:
+        from portwright.host.credentials import redact_report
         from portwright.render.markdown import render_markdown
 
-        click.echo(render_markdown(report), file=options["summary"])
+        click.echo(render_markdown(redact_report(report)), file=options["summary"])
     show(report, options["format_"])

@@ -15,28 +15,13 @@ if TYPE_CHECKING:
     from portwright.workflows.running import Streams
 
 
-def _redacted(report: Report) -> Report:
-    """Hide passwords that came into a finding with an argument or another program's words."""
-    from dataclasses import replace
-
-    from portwright.host.credentials import redact
-
-    def hide(item: Any, *fields: str) -> Any:
-        texts = {name: text for name in fields if (text := getattr(item, name))}
-        changed = {name: safe for name, text in texts.items() if (safe := redact(text)) != text}
-        return replace(item, **changed) if changed else item
-
-    findings = (hide(f, "message", "hint", "excerpt", "job", "subject") for f in report.findings)
-    skipped = (hide(each, "what", "reason") for each in report.skipped)
-    return replace(report, findings=tuple(findings), skipped=tuple(skipped))
-
-
 def show(report: Report, format_: str, *, to_stderr: bool = False) -> NoReturn:
     """Print a report and exit with its code. All but text always goes to standard output."""
+    from portwright.host.credentials import redact_report
     from portwright.render.as_json import render_json
     from portwright.render.terminal import render_text
 
-    report = _redacted(report)
+    report = redact_report(report)
     if format_ == "json":
         click.echo(render_json(report))
     elif format_ == "markdown":

@@ -7,6 +7,10 @@ a double quote, or the start of the next URL.
 from __future__ import annotations
 
 import re
+from dataclasses import replace
+from typing import Any
+
+from portwright.model.findings import Report
 
 _HIDDEN = "****"
 # The end of a scheme, also as JSON and percent-encoding write it, and as pathlib shortens it.
@@ -69,3 +73,15 @@ def redact(text: str) -> str:
     if "@" in text or "%40" in text:
         text = _WORD_WITH_AT.sub(_hide_bare_login, text)
     return text
+
+
+def redact_report(report: Report) -> Report:
+    """Hide passwords that came into a finding with an argument or another program's words."""
+
+    def hide(item: Any, *fields: str) -> Any:
+        texts = {name: text for name in fields if (text := getattr(item, name))}
+        return replace(item, **{name: redact(text) for name, text in texts.items()})
+
+    findings = (hide(f, "message", "hint", "excerpt", "job", "subject") for f in report.findings)
+    skipped = (hide(each, "what", "reason") for each in report.skipped)
+    return replace(report, findings=tuple(findings), skipped=tuple(skipped))

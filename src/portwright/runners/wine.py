@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from portwright.host.context import Host
+from portwright.host.encoding import as_typed
 from portwright.host.process import relay, spawn
 from portwright.host.winpaths import Drives, match_case
 from portwright.loader.clean_windows import absent_group
@@ -130,8 +131,9 @@ class WineRunner:
             **env,
             "PATH": f"{env['PATH']};{search}" if "PATH" in env else search,
         }
-        texts = [self.drives.to_windows(launch.cwd), subprocess.list2cmdline(launch.command)]
-        texts += [f"{name}={value}" for name, value in variables.items()]
+        line = subprocess.list2cmdline(map(as_typed, launch.command))
+        texts = [self.drives.to_windows(launch.cwd), line]
+        texts += [as_typed(f"{name}={value}") for name, value in variables.items()]
         return "".join(f"{text}\0" for text in texts).encode("utf-16-le", "surrogatepass")
 
     def _exit_code(self, answer: bytes, launch: Launch) -> int:
@@ -191,7 +193,7 @@ def open_wine(
     dlls = (fetch_template(host, wine) / SYSTEM32).glob("*.dll")
     hidden = [dll.name for dll in dlls if absent_group(dll.name) not in kept]
     if target.is_arm:  # CPython needs it, and Microsoft's own is not at hand
-        hidden.remove("vcruntime140.dll")
+        hidden = [name for name in hidden if name != "vcruntime140.dll"]
     with (
         claim_cpu(host.cache) as cpu,
         private_prefix(host, wine, cpu, overrides, hidden) as (prefix, booted),

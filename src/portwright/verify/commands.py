@@ -72,6 +72,8 @@ def run_suite(
                 replace(failure.finding, message=message, excerpt=_excerpt(log))
             )
             return failure.exit_code
+        if log:
+            log.flush()
         if finding := explain_command(shown, outcome, _excerpt(log)):
             evidence.findings.append(finding)
             return outcome.exit_code

@@ -130,6 +130,7 @@ def run_probe(
         timeout=settings.timeout or DEFAULT_SECONDS,
     )
     outcome = env.run(launch)
+    log.flush()
     answers = map(json.loads, results.read_bytes().splitlines())
     raised = [Raised(**answer) if answer else None for answer in answers]
     return Probe(raised, outcome, stacks.read_text("utf-8", "replace"))

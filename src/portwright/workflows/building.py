@@ -81,6 +81,10 @@ class _Run:
             key = self._inputs[source.tree].key(job)
             if record := next((r for r in records if r.serves(key, test=wishes.test)), None):
                 self.tally.settle(source, Result([job], record.report), "unchanged")
+            elif wishes.only_plan and (
+                record := next((r for r in records if r.serves(key, test=False)), None)
+            ):
+                self.tally.settle_untested(source, Result([job], record.report))
             elif version and wheel_on_index(self.maker.index, job, version, but=own):
                 self.tally.settle(source, Result([job], Report()), "exists")
             else:

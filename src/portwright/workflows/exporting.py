@@ -14,6 +14,7 @@ from portwright.cuda.builds import buildable
 from portwright.host.cache import digest
 from portwright.host.context import Host, file_errors
 from portwright.host.settings import SettingsFile, SettingsStack
+from portwright.host.textfile import write_whole
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Report
 from portwright.model.settings import Job
@@ -91,12 +92,12 @@ def export_toolchain(
                 variables["PYO3_CROSS_PYTHON_VERSION"] = str(python)
                 variables |= {"PYO3_CROSS_LIB_DIR": str(libraries)} if libraries else {}
                 files["cargo"] = folder / "cargo.toml"
-                files["cargo"].write_text(_cargo_settings(variables), encoding="utf-8")
+                write_whole(files["cargo"], _cargo_settings(variables))
             lines = [f"# {system}: {path}" for system, path in files.items()]
             lines += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
             lines.append(f'export PATH={shlex.quote(os.pathsep.join(map(str, kit.path)))}:"$PATH"')
             files["shell"] = folder / "env.sh"
-            files["shell"].write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+            write_whole(files["shell"], "".join(f"{line}\n" for line in lines))
     toolchain = {
         "target": target.platform,
         "variables": variables,

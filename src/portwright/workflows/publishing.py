@@ -168,6 +168,9 @@ def publish_site(
     if not places and (conda or variant_wheels or upload):
         hint = "Give a folder of wheels. Those that are published are in the site's files/NAME."
         raise Failure("usage", "No wheels were named.", hint)
+    if "://" in str(to or ""):
+        hint = "Give it a folder, and give the address to --url or --repository-url."
+        raise Failure("usage", "--to is an address, but a site is written to a folder.", hint)
     if url and not _ADDRESS.fullmatch(url):
         raise Failure(
             "bad-address", "--url is not a plain address.", "Write it as https://HOST/PATH."

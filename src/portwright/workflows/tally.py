@@ -42,6 +42,7 @@ class Tally:
     skipped: list[Skipped] = field(default_factory=list)
     rows: list[_Row] = field(default_factory=list)
     status: int = 0
+    _untested: list[_Row] = field(default_factory=list)
 
     def add(self, report: Report) -> None:
         self.findings += report.findings
@@ -70,6 +71,14 @@ class Tally:
                 )
             )
 
+    def settle_untested(self, source: Source, result: Result) -> None:
+        """For a plan: the artifact is up to date, but whether it will do depends on --no-test."""
+        self.settle(source, result, "unchanged")
+        self._untested.append(self.rows[-1])
+        reason = "It was built with --no-test, so a `build` without that option makes it again."
+        self.skipped = [s for s in self.skipped if s not in result.report.skipped]
+        self.skipped.append(Skipped(f"Testing {self.rows[-1].artifact}", reason))
+
     def report(self) -> Report:
         return Report(
             tuple(dict.fromkeys(self.findings)),
@@ -81,7 +90,7 @@ class Tally:
 
     def matrix(self) -> dict[str, list[dict[str, str]]]:
         """For GitHub Actions: a build for each batch, and a run on Windows for each Python."""
-        planned = [row for row in self.rows if row.result == "planned"]
+        planned = [row for row in self.rows if row.result == "planned" or row in self._untested]
         batches: dict[tuple[str, str, str], list[_Row]] = {}
         for row in planned:
             batches.setdefault((row.source, row.target, row.cuda), []).append(row)

@@ -1,0 +1,68 @@
+"""Commands that exit with 0 and have tested nothing."""
+
+import pytest
+from making import write_files
+
+from portwright.verify.suites import suite_doubt
+
+FILES = {
+    "test_defines.py": '"""Tests."""\nimport demo\nX = 1\ndef test_a():\n    assert demo.f()\n',
+    "test_calls.py": "def test_a():\n    pass\nif __name__ == '__main__':\n    test_a()\n",
+    "smoke.py": "import demo\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("output", "doubt"),
+    [
+        ("===== 3 passed, 1 skipped, 2 warnings in 0.12s =====", None),
+        ("1 xfailed in 61.00s (0:01:01)", None),
+        ("=== 1 failed in 0.1s ===\nan inner run\n=== 2 passed in 1.00s ===", None),
+        ("..\n----\r\nRan 2 tests in 0.001s\r\n\r\nOK (skipped=1)\r\n", None),
+        ("3 files in 0.5s", None),
+        ("", None),
+        ("\x1b[33m=== \x1b[33m4 skipped\x1b[0m in 0.01s ===\x1b[0m", "ran no tests (4 skipped)"),
+        ("=== 7 deselected, 1 warning in 0.01s ===", "ran no tests"),
+        ("=== no tests ran in 0.01s ===", "ran no tests"),
+        ("12 tests collected in 0.02s", "ran no tests"),
+        ("Ran 0 tests in 0.000s\n\nOK", "ran no tests"),
+        ("Ran 2 tests in 0.000s\n\nOK (skipped=2)", "ran no tests"),
+        ("No tests were found!!!", "ran no tests"),
+        ("=== 1 failed, 9 passed in 0.30s ===", "reported failures"),
+        ("Ran 1 test in 0.000s\n\nFAILED (errors=1)", "reported failures"),
+    ],
+)
+def test_the_closing_line_of_a_runner(tmp_path, output, doubt):
+    found = suite_doubt([(["runner"], output)], tmp_path)
+    assert doubt in found if doubt else found is None
+
+
+@pytest.mark.parametrize(
+    ("command", "is_a_suite"),
+    [
+        ("python", False),
+        ("python3.12 -u", False),
+        ("python --version", False),
+        ("cmd", False),
+        ("pytest --version", False),
+        ("python -m pytest --help", False),
+        ("python test_defines.py", False),
+        ("./test_defines.py", False),
+        ("python test_calls.py", True),
+        ("python smoke.py", True),
+        ("pytest", True),
+        ("python -m pytest test_defines.py", True),
+        ("python -m unittest", True),
+        ("python -munittest", True),
+        ("demo --version", True),
+    ],
+)
+def test_commands_that_start_nothing(tmp_path, command, is_a_suite):
+    doubt = suite_doubt([(command.split(), "")], write_files(tmp_path, FILES))
+    assert (doubt is None) == is_a_suite
+
+
+def test_one_real_suite_among_several_commands_will_do(tmp_path):
+    runs = [(["python", "-V"], ""), (["pytest"], "1 skipped in 0.1s"), (["t"], "1 passed in 0.1s")]
+    assert suite_doubt(runs, tmp_path) is None
+    assert suite_doubt([], tmp_path) == "The test command is blank."
