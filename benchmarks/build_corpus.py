@@ -24,7 +24,7 @@ def auditwheel_agrees(wheel):
 
 
 def measure(requirement, settings, out, test):
-    """The result in a word, a cell for the table, and the errors."""
+    """The result in a word, a cell for the table, and the findings that stand in the way."""
     sdist = fetch_sdist(requirement)
     start = time.monotonic()
     report = portwright.build_wheels(sdist, out=out, settings=settings, test=test)
@@ -35,11 +35,14 @@ def measure(requirement, settings, out, test):
         result = "FAILS"
     elif not auditwheel_agrees(report.artifacts[0].path):
         result = "WRONG TAG"
+    elif report.artifacts[0].tested:
+        result = "tested"
     else:
-        result = "imports" if report.artifacts[0].tested else "audited"
+        result = "not verified" if report.artifacts[0].trials else "audited"
     size = sum(artifact.path.stat().st_size for artifact in report.artifacts)
     cell = ", ".join([result, f"{seconds:.0f} s", f"{size / 1000:,.0f} kB", *codes])
-    return result, cell, [finding for finding in report.findings if finding.severity == "error"]
+    shown = ("undeclared-import", "missing-extension", "optional-part-failed")
+    return result, cell, [f for f in report.findings if f.severity == "error" or f.code in shown]
 
 
 def main():

@@ -47,7 +47,7 @@ AS_ON_WINDOWS = {
     "[open('held', 'w'), os.remove('held')]": "PermissionError",
     "open('text', 'w').encoding": "cp1252",
     "subprocess.call('Z:/bin/false')": "OSError",
-    "subprocess.call('python -c exit(3) && python -V', shell=True) != 0": True,
+    "subprocess.call('python -c exit(3) && python -c pass', shell=True) != 0": True,
 }
 
 
@@ -71,14 +71,14 @@ def test_the_checks_can_be_turned_off_at_the_price_of_the_verdict():
     [
         ("HeapLock(GetProcessHeap()); *(volatile int *)0 = 1", 0xC0000005),
         ("WaitForSingleObject(CreateThread(0, 0, deep, 0, 0, 0), INFINITE)", 0xC00000FD),
-        ("void *volatile p = _aligned_malloc(100, 64); free(p)", 0xC0000374),
+        ("void *volatile q = _aligned_malloc(100, 64); free(q)", 0xC0000374),
     ],
     ids=["with the heap locked", "overflow in a thread", "bad free"],
 )
 def test_a_crash_ends_the_process_and_is_reported(compile_dll, body, status):
     source = f"""
         #include <windows.h>
-        DWORD WINAPI deep(void *p) {{ volatile char a[512] = {{1}}; return deep((void *)a) + a[0]; }}
+        DWORD WINAPI deep(void *p) {{ volatile char a[512]; return deep((void *)a) + a[0]; }}
         DWORD WINAPI run(void *p) {{ {body}; return 0; }}
         int main(void) {{ WaitForSingleObject(CreateThread(0, 0, run, 0, 0, 0), INFINITE); }}
     """
@@ -105,8 +105,8 @@ def test_a_script_for_this_machines_python_gets_the_targets(tmp_path, target):
 
 def test_a_failure_in_a_chain_of_cmd_is_kept_or_doubted(tmp_path):
     chain = "python -c exit(3) && python -V"
-    write_files(tmp_path, {"fail.py": "exit(3)", "chain.bat": chain})
-    assert report("run", "--", "cmd", "/c", "python fail.py && python -V")["exit"] != 0
+    write_files(tmp_path, {"chain.bat": chain})
+    assert report("run", "--", "cmd", "/c", chain)["exit"] != 0
     answer = report("run", "--", "chain.bat")
     assert answer["exit"] or "ignores the conditions" in answer["skipped"][0]["reason"]
 

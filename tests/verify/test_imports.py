@@ -92,6 +92,19 @@ def test_plain_dlls_load_and_an_undeclared_import_is_not_verified(tmp_path, comp
     assert result.skipped[0].reason == "demo.tests.m could not be imported without not_required."
 
 
+def test_an_extension_still_gets_the_packages_that_do_import(tmp_path, compile_dll):
+    needs_parent = 'Py_DECREF(PyObject_GetAttrString(PyImport_ImportModule("demo"), "API"))'
+    module = compile_dll("m.pyd", module_source("m", on_import=needs_parent))
+    files = {
+        "demo/__init__.py": "API = []",
+        "demo/tests/__init__.py": "import not_required",
+        "demo/tests/m.pyd": module.read_bytes(),
+    }
+    result = verify_wheel(make_wheel(tmp_path, tag=TAG, files=files))
+    assert [finding.code for finding in result.findings] == ["undeclared-import"]
+    assert "demo/tests/m.pyd" in result.artifacts[0].trials[0].loaded
+
+
 def test_an_undeclared_import_hides_no_crash(tmp_path, compile_dll):
     module = compile_dll("m.pyd", module_source("m", on_import="*(volatile int *)0 = 1"))
     files = {"demo/__init__.py": "import not_required", "demo/m.pyd": module.read_bytes()}

@@ -62,7 +62,9 @@ def shell_doubt(wine: Wine, launch: Launch, batch_file: Path | None) -> str | No
         is_unsure = bool(re.search(rb"&&|\|\|", batch_file.read_bytes()))
     else:  # shell.c spells out a plain chain
         line = " ".join(launch.command[1:]) if launch.command[0] == SHELL else ""
-        is_plain = line.lower().startswith("/c ") and not re.search(r"\(|(?<![&>])&(?!&)", line)
+        is_plain = line.lower().startswith("/c ") and not re.search(
+            r"(?<![^\W_])\(|(?<![&>])&(?!&)", line
+        )
         is_unsure = "||" in line or ("&&" in line and not is_plain)
     if not is_unsure:
         return None

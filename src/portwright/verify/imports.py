@@ -25,7 +25,7 @@ _MISSING_DLL = re.compile(r'Library (\S+) \(which is needed by L"(?:[^"]*\\)?([^
 _LOADER_FAILED = re.compile(r"DLL load failed|Could not find module|WinError 126")
 # What no package's own code could have prevented.
 _OF_THE_BINARY = re.compile(
-    r"^SystemError|DLL load failed|undefined symbol|cannot open shared|module export function"
+    r"DLL load failed|undefined symbol|cannot open shared|module export function"
 )
 _CRASH_HINT = (
     "Look first at {}. On Windows, `portwright check` finds where it takes `long` to be 64 bits "

@@ -28,7 +28,7 @@ _SCRIPT = Path(__file__).parent / "on_target/probe.py"
 @dataclass(frozen=True)
 class Import:
     kind: Literal["module", "dll", "extension"]
-    """An `extension` is a module that is imported without running its packages' code."""
+    """An `extension` is a module that is imported even if the packages around it can't be."""
     name: str
     """A module's name, or a DLL's path in site-packages."""
     binary: str | None = None

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <wchar.h>
+#include <wctype.h>
 #include <windows.h>
 
 enum { LONGEST_LINE = 8191 }; /* cmd's own limit */
@@ -16,7 +17,7 @@ static const wchar_t *after_program(const wchar_t *line) {
 }
 
 /* Whether the arguments are /C and a plain chain, which is then written to `out`. With `&`, `||`
- * or brackets, something may be meant to run after a failure. */
+ * or a block in brackets, something may be meant to run after a failure. */
 static int spell_out(const wchar_t *args, wchar_t *out) {
     if (_wcsnicmp(args, L"/c ", 3)) return 0;
     const wchar_t *first = args + 3 + wcsspn(args + 3, L" "), *end = out + LONGEST_LINE;
@@ -32,7 +33,7 @@ static int spell_out(const wchar_t *args, wchar_t *out) {
         }
         if (!quoted && c[1] && (c[0] == '^' || !wcsncmp(c, L">&", 2)))
             *out++ = *c++;
-        else if (!quoted && (*c == '&' || *c == '(' || !wcsncmp(c, L"||", 2)))
+        else if (!quoted && (*c == '&' || (*c == '(' && !iswalnum(c[-1])) || !wcsncmp(c, L"||", 2)))
             return 0;
         *out++ = *c;
     }

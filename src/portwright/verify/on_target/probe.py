@@ -27,14 +27,16 @@ def load(path: str) -> None:
 
 
 def initialise(name: str, path: str) -> None:
-    """Import an extension module with empty packages in place of those that it is in."""
-    folder = Path(path).parent
-    package = name if Path(path).name.startswith("__init__.") else name.rpartition(".")[0]
-    while package:
-        if package != name and package not in sys.modules:
+    """Import an extension module, with an empty package in place of each that can't be imported."""
+    parts, folders = name.split("."), Path(path).parents
+    own_folder = 1 if Path(path).name.startswith("__init__.") else 0
+    for length in range(1, len(parts)):
+        package = ".".join(parts[:length])
+        try:
+            importlib.import_module(package)
+        except Exception:  # which has been reported
             sys.modules[package] = types.ModuleType(package)
-            sys.modules[package].__path__ = [str(folder)]
-        package, folder = package.rpartition(".")[0], folder.parent
+            sys.modules[package].__path__ = [str(folders[len(parts) - length - 1 + own_folder])]
     importlib.import_module(name)
 
 
