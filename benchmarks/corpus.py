@@ -7,15 +7,15 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from portwright.index.client import Index
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 CORPUS = tomllib.loads(Path(__file__).with_name("corpus.toml").read_text(encoding="utf-8"))
 HASHES = {text: sha256 for listed in CORPUS["build"].values() for text, sha256 in listed.items()}
 
 
 def fetch(name, sha256):
-    with open_host(None) as host:
-        index = Index(host)
+    with open_context(None) as context:
+        index = Index(context)
         for file in index.files(name):
             if file.sha256 == sha256:
                 return index.fetch(file)

@@ -15,8 +15,8 @@ from portwright.advise.catalogue import Catalogue
 from portwright.advise.solver import Solver
 from portwright.advise.terms import Rules
 from portwright.index.client import Index
-from portwright.workflows.asking import find_site
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
+from portwright.workflows.steps.query import find_site
 
 PACKAGES = """
 aiohttp bcrypt black cffi charset-normalizer coverage cryptography cython greenlet httptools
@@ -55,8 +55,8 @@ def pips(name, site):
 
 def main():
     pairs = [(name, find_site(*target, None)[0]) for name in PACKAGES for target in TARGETS]
-    with open_host(None, builds=False) as host, ThreadPoolExecutor(2) as pool:
-        catalogue = Catalogue(Index(host))
+    with open_context(None, builds=False) as context, ThreadPoolExecutor(2) as pool:
+        catalogue = Catalogue(Index(context))
         mine = [ours(catalogue, *pair) for pair in pairs]
         theirs = list(pool.map(lambda pair: pips(*pair), pairs))
     differing = [row for row in zip(pairs, mine, theirs, strict=True) if row[1] != row[2]]

@@ -25,12 +25,12 @@ from portwright.formats.native import read_binary
 from portwright.index.client import Index
 from portwright.index.conda import channel_url
 from portwright.loader.exports import FOLDER, ONLY_IN_WINE, WINE
-from portwright.runners.prefix import SYSTEM32, fetch_template
-from portwright.runners.wine_install import find_wine
+from portwright.runners.wine.install import find_wine
+from portwright.runners.wine.prefix import SYSTEM32, fetch_template
 from portwright.toolchain.llvm import fetch_llvm
-from portwright.toolchain.mingw import fetch_toolchain
+from portwright.toolchain.mingw.install import fetch_mingw_toolchain
 from portwright.toolchain.pins import pinned
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 SUBDIRS = ("win-64", "win-arm64")
 PACKAGES = ("python >=3.8", "ucrt", "vc14_runtime")
@@ -78,13 +78,13 @@ def releases(channel):
     return list(newest.values())
 
 
-def read_real_files(host, scratch, lists):
-    channel = channel_url(host)
+def read_real_files(context, scratch, lists):
+    channel = channel_url(context)
     for record in releases(channel):
         name, package = f"{record.subdir}/{record.file_name}", scratch / record.file_name
         print(name, flush=True)
         lists.sources[name] = record.sha256.hex()
-        host.network.download(f"{channel}/{name}", package, record.sha256.hex())
+        context.network.download(f"{channel}/{name}", package, record.sha256.hex())
         (folder := scratch / "unpacked").mkdir()
         unpack_conda(package, folder, lambda path: path if REAL_FILES.fullmatch(path) else None)
         binaries = {path.stem: read_binary(path.read_bytes()) for path in folder.iterdir()}
@@ -118,15 +118,15 @@ def names_in_def(text):
             yield name if name.startswith("?") else re.sub(r"^@|@\d+$", "", name)
 
 
-def read_def_files(host, scratch, lists):
+def read_def_files(context, scratch, lists):
     """Zig's wheels carry a newer MinGW-w64 than conda-forge does, and for every machine."""
-    wheels = (f for f in Index(host).files("ziglang") if re.search("linux.*x86_64", f.filename))
+    wheels = (f for f in Index(context).files("ziglang") if re.search("linux.*x86_64", f.filename))
     wheel = max((f for f in wheels if not f.version.is_prerelease), key=lambda f: f.version)
     lists.sources[wheel.filename] = wheel.sha256
-    host.network.download(wheel.link.url, scratch / wheel.filename, wheel.sha256)
+    context.network.download(wheel.link.url, scratch / wheel.filename, wheel.sha256)
     with zipfile.ZipFile(scratch / wheel.filename) as archive:
         archive.extractall(scratch, [n for n in archive.namelist() if re.search(r"w/.*\.def", n)])
-    mingw, clang = scratch / "ziglang/lib/libc/mingw", fetch_llvm(host) / "bin/clang"
+    mingw, clang = scratch / "ziglang/lib/libc/mingw", fetch_llvm(context) / "bin/clang"
     for machine, (arch, _, own) in MACHINES.items():
         command = [clang, "--no-default-config", f"--target={arch}-w64-mingw32", "-E", "-P", "-w"]
         command += ["-xc", f"-I{mingw}/def-include", f"-I{mingw}/lib-common"]
@@ -142,10 +142,10 @@ def read_def_files(host, scratch, lists):
                 lists.add(dll, machine, names_in_def(text), origin)
 
 
-def read_msvcrt(host, lists):
+def read_msvcrt(context, lists):
     """Zig has no list for msvcrt.dll, so the names come from the sysroot's import library."""
-    library = fetch_toolchain(host).sysroot / "lib/libmsvcrt-os.a"
-    command = [fetch_llvm(host) / "bin/llvm-objdump", "-s", "-j", ".idata$6", library]
+    library = fetch_mingw_toolchain(context).sysroot / "lib/libmsvcrt-os.a"
+    command = [fetch_llvm(context) / "bin/llvm-objdump", "-s", "-j", ".idata$6", library]
     dump = subprocess.check_output(command, text=True)
     names = set()
     # Each member has one import: a hint of two bytes, and then the name.
@@ -175,10 +175,10 @@ def read_windows_sys(scratch, lists):
                     lists.add(dll, machine, [exported_as or name], origin)
 
 
-def read_wine(host, lists):
+def read_wine(context, lists):
     """Wine knows undocumented functions that the others miss, but also has its own."""
-    wine = find_wine(host)
-    system32 = fetch_template(host, wine) / SYSTEM32
+    wine = find_wine(context)
+    system32 = fetch_template(context, wine) / SYSTEM32
     for dll in SYSTEM_DLLS.split():
         # Portwright supplies bcryptprimitives itself where Wine lacks it.
         if dll != "bcryptprimitives":
@@ -218,13 +218,13 @@ def write(lists):
 
 def main():
     lists = Lists()
-    with open_host(None) as host, tempfile.TemporaryDirectory() as name:
+    with open_context(None) as context, tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        read_real_files(host, scratch, lists)
-        read_def_files(host, scratch, lists)
-        read_msvcrt(host, lists)
+        read_real_files(context, scratch, lists)
+        read_def_files(context, scratch, lists)
+        read_msvcrt(context, lists)
         read_windows_sys(scratch, lists)
-        read_wine(host, lists)
+        read_wine(context, lists)
     write(lists)
     print(f"Wrote {FOLDER}")
 

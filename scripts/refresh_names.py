@@ -9,10 +9,10 @@ from delvewheel import _dll_list
 from portwright.formats.native import read_binary
 from portwright.loader.clean_windows import absent_group, api_set_family
 from portwright.loader.tables import facts
-from portwright.runners.prefix import SYSTEM32, fetch_template
-from portwright.runners.wine_install import find_wine
-from portwright.toolchain.mingw import fetch_toolchain
-from portwright.workflows.options import open_host
+from portwright.runners.wine.install import find_wine
+from portwright.runners.wine.prefix import SYSTEM32, fetch_template
+from portwright.toolchain.mingw.install import fetch_mingw_toolchain
+from portwright.workflows.steps.access import open_context
 
 LOADER = Path(__file__).parents[1] / "src/portwright/loader"
 GLIBC = ("libc.so.6", "libm.so.6", "libresolv.so.2", "libmvec.so.1", "ld-linux-x86-64.so.2")
@@ -25,9 +25,9 @@ def write(name, comment, names):
 
 
 def windows_names():
-    with open_host(None) as host:
-        libraries = fetch_toolchain(host).sysroot / "lib"
-        system32 = fetch_template(host, find_wine(host)) / SYSTEM32
+    with open_context(None) as context:
+        libraries = fetch_mingw_toolchain(context).sysroot / "lib"
+        system32 = fetch_template(context, find_wine(context)) / SYSTEM32
     names = {path.name for path in system32.iterdir() if path.suffix in (".dll", ".drv", ".cpl")}
     names.update(_dll_list.ignore_names[_dll_list.MachineType.AMD64])
     names.update(f"{name}.dll" for name in facts("windows")["core"]["newer"])

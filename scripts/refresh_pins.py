@@ -20,7 +20,10 @@ from portwright.cuda.toolkits import facts
 from portwright.formats.metadata import parse_metadata
 from portwright.index.client import Index
 from portwright.index.conda import channel_url
-from portwright.workflows.options import Access, open_host
+from portwright.model.platform import Platform
+from portwright.model.platform_table import PLATFORM_TABLE
+from portwright.model.wording import dotted
+from portwright.workflows.steps.access import Access, open_context
 
 PINS = Path(__file__).parents[1] / "src/portwright/toolchain/pins.toml"
 HEADER = """\
@@ -38,7 +41,6 @@ CUDA = {
     "12.9": ("12.9.1", "9.19.0.56", "12.9.86"),
     "13.0": ("13.0.2", "9.19.0.56", None),
 }
-SUBDIRS = {"win_amd64": "win-64", "linux_x86_64": "linux-64", "linux_aarch64": "linux-aarch64"}
 PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t"]
 # Solved for, but of no use to us: Linux runtimes of the compiler, and packages with no files.
 UNUSED = {
@@ -52,8 +54,7 @@ UNUSED = {
     "vc",
     "vcomp14",
     "ca-certificates",
-    "ld_impl_linux-64",
-    "ld_impl_linux-aarch64",
+    *(f"ld_impl_{spec.conda_subdir}" for spec in PLATFORM_TABLE.values()),
     "libgcc-ng",
 }
 
@@ -146,13 +147,20 @@ def wishes(channel, index):
             f"cmake-{platform}",
             lambda tag=tag: wheel(index, "cmake", tag) + wheel(index, "ninja", tag),
         )
-    for arch, subdir in (("x86_64", "linux-64"), ("aarch64", "linux-aarch64")):
-        for glibc in ("2.17", "2.28"):
-            specs = [f"sysroot_{subdir} =={glibc}", f"kernel-headers_{subdir}"]
-            specs += [name.format(subdir) for name in gcc]
-            yield f"sysroot-manylinux_{glibc.replace('.', '_')}_{arch}", partial(only, specs)
-    unused = UNUSED | {"sysroot_linux-aarch64", "kernel-headers_linux-aarch64"}
-    yield "qemu", partial(conda, ["qemu-execve-aarch64"], glibc="2.28", unused=unused)
+    for spec in PLATFORM_TABLE.values():
+        subdir = spec.conda_subdir
+        for platform in map(Platform.parse, spec.tags):
+            if platform.libc == "glibc":
+                specs = [
+                    f"sysroot_{subdir} =={dotted(platform.version)}",
+                    f"kernel-headers_{subdir}",
+                ]
+                specs += [name.format(subdir) for name in gcc]
+                yield f"sysroot-{platform}", partial(only, specs)
+        if spec.emulator and spec.module == "linux":
+            arch, unused = spec.emulator.arch, {f"sysroot_{subdir}", f"kernel-headers_{subdir}"}
+            specs = [f"qemu-execve-{arch}"]
+            yield f"qemu-{arch}", partial(conda, specs, glibc="2.28", unused=UNUSED | unused)
     yield "rust", partial(only, [f"rust {RUST}", "rust-std-x86_64-unknown-linux-gnu"])
     for name in ("rust-std-x86_64-pc-windows-msvc", "rust-src"):
         yield name, partial(only, [f"{name} {RUST}"])
@@ -161,15 +169,16 @@ def wishes(channel, index):
         yield f"{abi}-win_arm64", partial(newest, channel, "win-arm64", f"python 3.14.* *_{abi}")
     for toolkit in CUDA:
         yield from cuda(only, index, toolkit)
-    for platform, subdir in SUBDIRS.items():
-        for abi, files in (cpython(channel, subdir, python) for python in PYTHONS):
-            yield f"{abi}-{platform}", files
+    for spec in PLATFORM_TABLE.values():
+        for python in () if spec.missing_modules else PYTHONS:
+            abi, files = cpython(channel, spec.conda_subdir, python)
+            yield f"{abi}-{spec.name}", files
 
 
 def main():
     groups = tomllib.loads(PINS.read_text(encoding="utf-8"))
-    with open_host(Access()) as host:
-        for name, files in wishes(channel_url(host), Index(host)):
+    with open_context(Access()) as context:
+        for name, files in wishes(channel_url(context), Index(context)):
             if re.search(sys.argv[1] if sys.argv[1:] else "", name):
                 groups[name] = dict(files())
     tables = [

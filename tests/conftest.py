@@ -16,9 +16,9 @@ from making import unpack_release
 from portwright import Access
 from portwright.index.conda import conda_environment
 from portwright.model.target import Python, Target
-from portwright.runners.cpython import fetch_cpython
-from portwright.toolchain.mingw import fetch_toolchain
-from portwright.workflows.options import open_host
+from portwright.pythons.windows import fetch_windows_cpython
+from portwright.toolchain.mingw.install import fetch_mingw_toolchain
+from portwright.workflows.steps.access import open_context
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -133,27 +133,27 @@ def releases(server, tmp_path, monkeypatch):
     for name in ("PIP_FIND_LINKS", "PIP_EXTRA_INDEX_URL", "VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("portwright.index.client.FRESH_SECONDS", 0)
-    monkeypatch.setattr("portwright.workflows.asking.detect_nvidia", lambda: None)
+    monkeypatch.setattr("portwright.workflows.steps.query.detect_nvidia", lambda: None)
     return Releases(server, tmp_path / "made")
 
 
 @pytest.fixture
-def host(server):
-    with open_host(Access(index_url=server.url)) as opened:
+def context(server):
+    with open_context(Access(index_url=server.url)) as opened:
         yield opened
 
 
 @pytest.fixture(scope="session")
 def toolchain():
-    with open_host(None) as opened:
-        return fetch_toolchain(opened)
+    with open_context(None) as opened:
+        return fetch_mingw_toolchain(opened)
 
 
 @pytest.fixture(scope="session")
 def old_python(tmp_path_factory):
     """A real Python 3.6 with pip 9.0.1. Its last pip, 21.3.1, lies in new-pip."""
     folder = tmp_path_factory.mktemp("old-python")
-    with open_host(None) as opened:
+    with open_context(None) as opened:
         base = conda_environment(opened, ["python=3.6"], None, None)
     subprocess.check_call([base / "bin/python", "-m", "venv", "--without-pip", folder])
     sha256 = "690b762c0a8460c303c089d5d0be034fb15a5ea2b75bdf565f40421f542fefb0"
@@ -176,8 +176,8 @@ def linux(toolchain, tmp_path):
 @pytest.fixture
 def compile_dll(toolchain, tmp_path):
     """Compile C to a DLL with the real toolchain. Further arguments go to clang."""
-    with open_host(None) as opened:
-        python = fetch_cpython(opened, Target("win_amd64", Python(12)))
+    with open_context(None) as opened:
+        python = fetch_windows_cpython(opened, Target("win_amd64", Python(12)))
 
     def compile_(name, source, *args):
         output = tmp_path / "compiled" / name

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from portwright.formats.archive import unpack
 from portwright.index.client import Index
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
@@ -98,8 +98,8 @@ def make_tar(path, files, links=None, mode="w:gz"):
 
 def unpack_release(name, sha256, folder):
     """Unpack a real wheel from the configured index."""
-    with open_host(None) as host:
-        index = Index(host)
+    with open_context(None) as context:
+        index = Index(context)
         unpack(index.fetch(next(f for f in index.files(name) if f.sha256 == sha256)), folder)
 
 

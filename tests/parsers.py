@@ -25,13 +25,13 @@ from portwright.formats.stub import parse_stub
 from portwright.formats.x86 import read_cpu_use
 from portwright.host.settings import SettingsFile, SettingsStack
 from portwright.index.pages import allows_python, parse_page
-from portwright.publish.record import Record
-from portwright.toolchain import nvcc_args
-from portwright.toolchain.cl_args import translate_cl
-from portwright.toolchain.cmake import translate_cmake
-from portwright.toolchain.cmdline import split_command_line
-from portwright.toolchain.gnu_args import translate_gnu
-from portwright.toolchain.link_args import translate_link
+from portwright.publish.record import SiteRecord
+from portwright.toolchain.args import nvcc as nvcc_args
+from portwright.toolchain.args.cl import translate_cl
+from portwright.toolchain.args.cmake import translate_cmake
+from portwright.toolchain.args.gnu import translate_gnu
+from portwright.toolchain.args.link import translate_link
+from portwright.toolchain.args.windows_cmdline import split_command_line
 
 REFUSALS = (Failure, Corrupt)
 
@@ -111,7 +111,7 @@ PARSERS = {
     ".bazelrc": partial(source, ".bazelrc"),
     "baseline": saved("baseline.json", read_baseline),
     "site": saved(
-        "portwright-site.json", lambda path: Record.read(path.parent).by_project("wheel")
+        "portwright-site.json", lambda path: SiteRecord.read(path.parent).by_project("wheel")
     ),
     **{name: saved(name, archive) for name in ("a.zip", "a.tar")},
     **{name: saved(name, project) for name in ("pyproject.toml", "setup.cfg", "Cargo.toml")},

@@ -9,23 +9,26 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from portwright.model.events import Event, Output, Step, Transfer
     from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, Trial
-    from portwright.workflows.advising import explain_install
-    from portwright.workflows.auditing import audit_files
-    from portwright.workflows.building import build_wheels, plan_builds
-    from portwright.workflows.caching import clear_cache, list_cache, prune_cache
-    from portwright.workflows.checking import check_source
-    from portwright.workflows.diagnosing import diagnose_load
-    from portwright.workflows.explaining import explain_code
-    from portwright.workflows.exporting import export_toolchain
-    from portwright.workflows.guarding import guard_wheel
-    from portwright.workflows.installing import install_packages
-    from portwright.workflows.options import Access
-    from portwright.workflows.publishing import publish_site
-    from portwright.workflows.repairing import repair_wheel
-    from portwright.workflows.running import Streams, run_command, verify_wheel
-    from portwright.workflows.starting import start_project
-    from portwright.workflows.stubbing import make_stubs
-    from portwright.workflows.supporting import support_grid
+    from portwright.workflows.audit import audit_files
+    from portwright.workflows.build import build_wheels
+    from portwright.workflows.cache import clear_cache, list_cache, prune_cache
+    from portwright.workflows.check import check_source
+    from portwright.workflows.doctor import diagnose_load
+    from portwright.workflows.env import export_toolchain
+    from portwright.workflows.explain import explain_code
+    from portwright.workflows.guard import guard_wheel
+    from portwright.workflows.init import start_project
+    from portwright.workflows.install import install_packages
+    from portwright.workflows.plan import plan_builds
+    from portwright.workflows.publish import publish_site
+    from portwright.workflows.repair import repair_wheel
+    from portwright.workflows.run import run_command
+    from portwright.workflows.steps.access import Access
+    from portwright.workflows.steps.target_session import Streams
+    from portwright.workflows.stub import make_stubs
+    from portwright.workflows.support import support_grid
+    from portwright.workflows.test import verify_wheel
+    from portwright.workflows.why import explain_install
 
 __all__ = [
     "Access",
@@ -63,28 +66,28 @@ __all__ = [
 ]
 
 _WORKFLOWS = {
-    "Access": "options",
-    "Streams": "running",
-    "audit_files": "auditing",
-    "build_wheels": "building",
-    "check_source": "checking",
-    "clear_cache": "caching",
-    "diagnose_load": "diagnosing",
-    "explain_code": "explaining",
-    "explain_install": "advising",
-    "export_toolchain": "exporting",
-    "guard_wheel": "guarding",
-    "make_stubs": "stubbing",
-    "install_packages": "installing",
-    "list_cache": "caching",
-    "plan_builds": "building",
-    "prune_cache": "caching",
-    "publish_site": "publishing",
-    "start_project": "starting",
-    "repair_wheel": "repairing",
-    "run_command": "running",
-    "support_grid": "supporting",
-    "verify_wheel": "running",
+    "Access": "steps.access",
+    "Streams": "steps.target_session",
+    "audit_files": "audit",
+    "build_wheels": "build",
+    "check_source": "check",
+    "clear_cache": "cache",
+    "diagnose_load": "doctor",
+    "explain_code": "explain",
+    "explain_install": "why",
+    "export_toolchain": "env",
+    "guard_wheel": "guard",
+    "install_packages": "install",
+    "list_cache": "cache",
+    "make_stubs": "stub",
+    "plan_builds": "plan",
+    "prune_cache": "cache",
+    "publish_site": "publish",
+    "repair_wheel": "repair",
+    "run_command": "run",
+    "start_project": "init",
+    "support_grid": "support",
+    "verify_wheel": "test",
 }
 
 _MODULES = {

@@ -7,7 +7,7 @@ import pytest
 from making import make_wheel
 
 from portwright.build.records import read_record
-from portwright.workflows.readiness import judge_records
+from portwright.workflows.steps.publishable import judge_records
 
 TRIAL = {"python": "3.12", "ran_on": "Wine", "passed": True, "loaded": ["demo"], "command": None}
 

@@ -14,11 +14,11 @@ PATCH = "--- a/a.c\n+++ b/a.c\n@@ -1,2 +1,2 @@\n one\n-two\n+three\n"
 
 
 @pytest.fixture
-def fetch(host, tmp_path):
-    with host.cache.scratch() as scratch:
+def fetch(context, tmp_path):
+    with context.cache.scratch() as scratch:
         yield lambda text: fetch_source(
-            host,
-            Index(host),
+            context,
+            Index(context),
             str(text),
             scratch,
             pythons=["3.12.1"],
@@ -229,13 +229,13 @@ def test_a_setuptools_project_is_known_by_its_name(fetch, tmp_path, files):
     assert fetch(write_files(tmp_path / "checkout", files)).name == "real"
 
 
-def test_an_address_without_a_hash_is_fetched_again(host, server):
+def test_an_address_without_a_hash_is_fetched_again(context, server):
     for content in (b"old", b"new"):
         (server.folder / "main.tar.gz").write_bytes(content)
-        assert Index(host).fetch_url(f"{server.url}/main.tar.gz").read_bytes() == content
+        assert Index(context).fetch_url(f"{server.url}/main.tar.gz").read_bytes() == content
 
 
-def test_a_checkout_keeps_no_password(fetch, host, server, tmp_path):
+def test_a_checkout_keeps_no_password(fetch, context, server, tmp_path):
     git(tmp_path, "clone", "-q", "--bare", commit_all(write_files(tmp_path / "s", {"a.c": ""})))
     outer = commit_all(write_files(tmp_path / "r", {"setup.py": ""}))
     git(outer, "-c", "protocol.file.allow=always", "submodule", "-q", "add", "../s.git")
@@ -244,5 +244,5 @@ def test_a_checkout_keeps_no_password(fetch, host, server, tmp_path):
         git((tmp_path / name).rename(server.folder / name), "update-server-info")
     source = fetch(f"git+{server.url.replace('//', '//me:hunter2@')}/r.git")
     assert "s/a.c" in names(source.path)
-    files = filter(Path.is_file, host.cache.root.rglob("*"))
+    files = filter(Path.is_file, context.cache.root.rglob("*"))
     assert [file for file in files if b"hunter2" in file.read_bytes()] == []

@@ -12,7 +12,7 @@ from portwright import diagnose_load
 from portwright.formats.archive import unpack
 from portwright.host.cpu import cpu_sets
 from portwright.index.conda import conda_environment
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 # numpy 2.0.2 and cftime 1.6.2, for CPython 3.11 on x86-64 Linux.
 NUMPY_MISMATCH = {
@@ -214,9 +214,9 @@ def test_python_3_6(linux, tmp_path, old_python):
 @pytest.mark.compiled
 def test_a_numpy_1_build_under_numpy_2(tmp_path, monkeypatch):
     abi = f"cp3{sys.version_info.minor}"
-    with open_host(None) as host:
+    with open_context(None) as context:
         python = (
-            conda_environment(host, ["python=3.11"], "linux-64", None)
+            conda_environment(context, ["python=3.11"], "linux-64", None)
             if abi != "cp311"
             else sys.executable
         )

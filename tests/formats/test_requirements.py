@@ -10,7 +10,7 @@ from making import make_wheel, write_files
 from portwright import Failure
 from portwright.formats.metadata import inspect_sdist
 from portwright.formats.projects import gather
-from portwright.index.pages import Link, file_of
+from portwright.index.pages import IndexLink, file_of
 
 MESSY = """\
 # caf\xe9
@@ -93,7 +93,7 @@ def test_any_text_is_read_or_refused(tmp_path, words):
     ],
 )
 def test_a_links_project_and_version(url, name, version):
-    file = file_of(Link(f"https://example.org/{url}"))
+    file = file_of(IndexLink(f"https://example.org/{url}"))
     assert (file.name, str(file.version)) == (name, version)
     assert "/" not in file.filename
 

@@ -63,8 +63,8 @@ def test_clearing_takes_only_what_is_ours():
     assert (cache.home / "letter.txt").exists()
 
 
-def test_a_cache_in_use_is_not_cleared(host):
-    entry = host.cache.ensure("tools", "t", fill)
+def test_a_cache_in_use_is_not_cleared(context):
+    entry = context.cache.ensure("tools", "t", fill)
     with pytest.raises(Failure, match="Another Portwright call"):
         clear_cache()
     assert entry.exists()

@@ -4,7 +4,7 @@ from driving import report
 from portwright import Access, Failure, Output, explain_install
 from portwright.host.context import Log
 from portwright.host.credentials import redact
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 HIDDEN = [
     ("https://me:hunter2@a.invalid/simple", "https://****@a.invalid/simple"),
@@ -58,8 +58,8 @@ def test_a_log_hides_secrets_in_chunks_of_any_size(size):
     data = ("é\n".join(f"{text} " for text, _ in HIDDEN) + ORDINARY + "a.c:1").encode()
     expected = "é\n".join(f"{shown} " for _, shown in HIDDEN) + ORDINARY + "a.c:1"
     events = []
-    with open_host(None, events.append) as host:
-        log = Log(host, "demo")
+    with open_context(None, events.append) as context:
+        log = Log(context, "demo")
         for start in range(0, len(data), size):
             log.write(data[start : start + size])
         assert log.path.read_text() == log.tail == expected
@@ -70,8 +70,8 @@ def test_a_log_hides_secrets_in_chunks_of_any_size(size):
 
 def test_progress_marks_are_passed_on_at_once():
     events = []
-    with open_host(None, events.append) as host:
-        log = Log(host, "demo")
+    with open_context(None, events.append) as context:
+        log = Log(context, "demo")
         for data in (b"test_a.py .", b".", b"F"):
             log.write(data)
     assert events == [Output("test_a.py ."), Output("."), Output("F")]

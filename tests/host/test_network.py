@@ -11,16 +11,16 @@ from portwright.host.context import file_errors
 from portwright.host.installer_config import read_installer_config
 from portwright.index.client import Index
 from portwright.index.conda import channel_url
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 
 def test_a_download_survives_errors_and_reports_progress(server, tmp_path):
     (server.folder / "f").write_bytes(b"content")
     server.faults += [503, "cut"]
     events = []
-    with open_host(None, events.append) as host:
+    with open_context(None, events.append) as context:
         digest = hashlib.sha256(b"content").hexdigest()
-        host.network.download(f"{server.url}/f", tmp_path / "f", digest)
+        context.network.download(f"{server.url}/f", tmp_path / "f", digest)
     assert (tmp_path / "f").read_bytes() == b"content"
     assert events[-1] == Transfer("f", 7, 7, finished=True)
 
@@ -56,40 +56,40 @@ def trickle(start, piece):
 def test_a_server_that_trickles_is_given_up(server, monkeypatch, start, fetch):
     monkeypatch.setenv("PIP_TIMEOUT", "0.3")
     server.faults += [trickle(start, b"x")] * 3
-    with open_host(None) as host, pytest.raises(Failure, match="sent only") as caught:
-        fetch(host.network, f"{server.url}/f")
+    with open_context(None) as context, pytest.raises(Failure, match="sent only") as caught:
+        fetch(context.network, f"{server.url}/f")
     assert caught.value.finding.code == "unreachable"
 
 
 def test_a_slow_but_steady_download_finishes(server, monkeypatch):
     monkeypatch.setenv("PIP_TIMEOUT", "0.4")
     server.faults += [trickle(HEAD + b"\r\n", b"x" * 1000)] * 3
-    with open_host(None) as host:
-        host.network.download(f"{server.url}/f", Path("f"), None)
+    with open_context(None) as context:
+        context.network.download(f"{server.url}/f", Path("f"), None)
     assert Path("f").read_bytes() == b"x" * 100_000
 
 
-def test_a_file_with_other_bytes_never_enters_the_cache(host, server, tmp_path):
+def test_a_file_with_other_bytes_never_enters_the_cache(context, server, tmp_path):
     wheel = make_wheel(tmp_path)
     server.publish(wheel)
     (server.folder / "demo" / wheel.name).write_bytes(b"tampered")
-    index = Index(host)
+    index = Index(context)
     with pytest.raises(Failure, match="SHA-256"):
         index.fetch(index.files("demo")[0])
-    assert host.cache.entries("packages") == []
+    assert context.cache.entries("packages") == []
 
 
-def test_a_full_disk_is_named(host, server):
+def test_a_full_disk_is_named(context, server):
     (server.folder / "f").write_bytes(b"content")
-    with pytest.raises(Failure) as caught, file_errors(host.cache.home):
-        host.network.download(f"{server.url}/f", Path("/dev/full"), None)
+    with pytest.raises(Failure) as caught, file_errors(context.cache.home):
+        context.network.download(f"{server.url}/f", Path("/dev/full"), None)
     assert caught.value.finding.code == "disk-full"
 
 
 def test_credentials_are_sent_but_never_shown_or_stored(server, tmp_path):
     server.publish(make_wheel(tmp_path))
-    with open_host(Access(index_url=server.url.replace("//", "//me:hunter2@"))) as host:
-        index = Index(host)
+    with open_context(Access(index_url=server.url.replace("//", "//me:hunter2@"))) as context:
+        index = Index(context)
         index.fetch(index.files("demo")[0])
         assert {sent for _, sent in server.requests} == {
             "Basic " + base64.b64encode(b"me:hunter2").decode()
@@ -98,7 +98,7 @@ def test_credentials_are_sent_but_never_shown_or_stored(server, tmp_path):
         with pytest.raises(Failure, match="403") as caught:
             index.files("other")
     assert "hunter2" not in f"{caught.value.finding} {index}"
-    assert not any(b"hunter2" in path.read_bytes() for path in host.cache.entries("index"))
+    assert not any(b"hunter2" in path.read_bytes() for path in context.cache.entries("index"))
 
 
 def test_pips_and_uvs_settings_are_read(tmp_path, monkeypatch):
@@ -114,7 +114,7 @@ def test_pips_and_uvs_settings_are_read(tmp_path, monkeypatch):
     assert read_installer_config().index_url == "http://variable.invalid"
 
 
-def test_condas_mirror_is_used(host, tmp_path, monkeypatch):
+def test_condas_mirror_is_used(context, tmp_path, monkeypatch):
     (tmp_path / "condarc").write_text("channel_alias: http://mirror.invalid/conda/\n")
     monkeypatch.setenv("CONDARC", str(tmp_path / "condarc"))
-    assert channel_url(host) == "http://mirror.invalid/conda/conda-forge"
+    assert channel_url(context) == "http://mirror.invalid/conda/conda-forge"

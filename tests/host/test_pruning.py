@@ -7,7 +7,7 @@ from driving import portwright, report
 from portwright import Failure, prune_cache
 from portwright.host.cache import Cache
 from portwright.host.pruning import size_limit
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 
 def fill(folder):
@@ -56,7 +56,7 @@ def test_an_entry_stays_as_long_as_one_that_needs_it(refer):
     assert left() == ["base"]
 
 
-def test_nothing_is_pruned_while_a_call_runs(host):
+def test_nothing_is_pruned_while_a_call_runs(context):
     add("old", 9)
     with pytest.raises(Failure, match="Another Portwright call"):
         prune_cache(0)
@@ -64,8 +64,8 @@ def test_nothing_is_pruned_while_a_call_runs(host):
 
 
 def call(name):
-    with open_host(None) as host:
-        host.cache.ensure("tools", name, fill)
+    with open_context(None) as context:
+        context.cache.ensure("tools", name, fill)
 
 
 def test_the_limit_is_applied_once_a_day_by_a_call_that_adds(monkeypatch):
@@ -87,7 +87,7 @@ def test_the_limit_is_applied_once_a_day_by_a_call_that_adds(monkeypatch):
 def test_the_limit_waits_for_other_calls(monkeypatch):
     monkeypatch.setenv("PORTWRIGHT_CACHE_SIZE", "0")
     add("old", 9)
-    with open_host(None):
+    with open_context(None):
         call("new")
     assert left() == ["new", "old"]
     call("newer")

@@ -17,7 +17,7 @@ from portwright import Access, Failure
 from portwright.host.cache import digest
 from portwright.index.conda import conda_environment
 from portwright.model.platform import Platform
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 PLACEHOLDER = "/opt/placeholder"
 WINDOWS = Platform.parse("win_amd64")
@@ -87,8 +87,8 @@ def proxy():
 
 
 def solve(seen_as="C:/conda", *, offline=False):
-    with open_host(Access(offline=offline)) as host:
-        return conda_environment(host, ["demo"], WINDOWS, seen_as)
+    with open_context(Access(offline=offline)) as context:
+        return conda_environment(context, ["demo"], WINDOWS, seen_as)
 
 
 def recorded(prefix):

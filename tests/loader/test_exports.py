@@ -11,9 +11,10 @@ from portwright.loader.exports import FOLDER, look_up
 from portwright.loader.files import File, Listed
 from portwright.loader.windows import WindowsLoader
 from portwright.model.target import PYTHONS, Python, Target
-from portwright.runners.cpython import can_run, fetch_cpython
+from portwright.pythons.versions import can_run
+from portwright.pythons.windows import fetch_windows_cpython
 from portwright.toolchain.pins import pinned
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 
 def test_the_lists_cover_every_pinned_python_and_runtime():
@@ -40,8 +41,8 @@ def test_only_a_clean_machine_is_judged_by_the_lists():
 
 @pytest.mark.compiled
 def test_everything_that_cpython_imports_and_exports_is_listed():
-    with open_host(None) as host:
-        folder = fetch_cpython(host, Target("win_amd64", Python(12)))
+    with open_context(None) as context:
+        folder = fetch_windows_cpython(context, Target("win_amd64", Python(12)))
     paths = [*folder.glob("*.dll"), *folder.glob("*.exe"), *folder.glob("DLLs/*.pyd")]
     binaries = {path.name: File.at(path).binary for path in paths}
     needs = [need for binary in binaries.values() for need in binary.needs]

@@ -13,7 +13,7 @@ from making import make_wheel, module_source
 
 from portwright import publish_site
 from portwright.index.conda import channel_url, conda_environment
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 VARIANTS = {"cpu": "1.0", "cu129": "1.0+cu129", "cu130": "1.0+cu130"}
 
@@ -24,8 +24,8 @@ def variants(tag="py3-none-any"):
 
 
 def tools(*specs):
-    with open_host(None) as host:
-        return conda_environment(host, specs, None, None)
+    with open_context(None) as context:
+        return conda_environment(context, specs, None, None)
 
 
 @pytest.mark.installer
@@ -74,8 +74,8 @@ def test_micromamba_makes_a_windows_environment_in_which_it_imports(server, comp
             Path("in"), version=version, tag="cp312-cp312-win_amd64", files=own, requires=requires
         )
     assert publish_site("in", to="site", conda=True).exit_code == 0
-    with open_host(None) as host:
-        channels = ["-c", f"{server.url}/conda", "-c", channel_url(host)]
+    with open_context(None) as context:
+        channels = ["-c", f"{server.url}/conda", "-c", channel_url(context)]
     create = [tools("micromamba") / "bin/micromamba", "create", "-y", "--json", "--no-rc"]
     create += ["--root-prefix", tmp_path / "mamba", "--platform=win-64", "-p", tmp_path / "env"]
 

@@ -11,7 +11,7 @@ from driving import portwright, report
 from making import snapshot, write_files
 
 from portwright.index.conda import conda_environment
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 WORKFLOW = Path(".github/workflows/portwright.yml")
 PYPROJECT = """
@@ -81,8 +81,8 @@ def test_the_plan_feeds_the_workflow(project):
 
 @pytest.mark.compiled
 def test_the_workflow_passes_actionlint_and_zizmor(project):
-    with open_host(None) as host:
-        tools = conda_environment(host, ["actionlint", "shellcheck"], None, None) / "bin"
+    with open_context(None) as context:
+        tools = conda_environment(context, ["actionlint", "shellcheck"], None, None) / "bin"
     subprocess.check_call([tools / "actionlint", "-shellcheck", tools / "shellcheck", WORKFLOW])
     subprocess.check_call([Path(sys.executable).with_name("zizmor"), "--offline", WORKFLOW])
 

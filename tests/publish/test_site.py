@@ -14,7 +14,7 @@ from making import make_wheel, make_zip, members, snapshot
 
 from portwright import Access, Failure, publish_site
 from portwright.index.client import Index
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 WINDOWS, LINUX = "cp312-cp312-win_amd64", "cp312-cp312-manylinux_2_28_x86_64"
 
@@ -24,8 +24,8 @@ def wheel(version="1.0", tag=WINDOWS, folder="in", **more):
 
 
 def listed(server, index):
-    with open_host(Access(index_url=f"{server.url}/{index}"), builds=False) as host:
-        return {file.filename: file for file in Index(host).files("demo")}
+    with open_context(Access(index_url=f"{server.url}/{index}"), builds=False) as context:
+        return {file.filename: file for file in Index(context).files("demo")}
 
 
 def test_each_index_has_its_own_variant_with_hashes_and_metadata(server):

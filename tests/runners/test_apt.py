@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from portwright.runners.apt import Apt, has_apt
-from portwright.runners.wine_debian import offered_release, wine_packages
+from portwright.runners.wine.apt import Apt, has_apt
+from portwright.runners.wine.debian import offered_release, wine_packages
 
 pytestmark = pytest.mark.skipif(not has_apt(), reason="needs apt")
 

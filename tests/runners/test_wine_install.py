@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import pytest
 
 from portwright import Access, Failure
-from portwright.runners import wine_debian, wine_install
-from portwright.runners.prefix import SYSTEM32, _check_booted, _link_duplicates
-from portwright.runners.wine_install import examine_unpacked_wine, find_wine, install_hint
-from portwright.workflows.options import open_host
+from portwright.runners.wine import debian as wine_debian
+from portwright.runners.wine import install as wine_install
+from portwright.runners.wine.install import examine_unpacked_wine, find_wine, install_hint
+from portwright.runners.wine.prefix import SYSTEM32, _check_booted, _link_duplicates
+from portwright.workflows.steps.access import open_context
 
 CC = shutil.which("cc")
 needs_cc = pytest.mark.skipif(not CC, reason="the made-up loaders need a C compiler")
@@ -114,9 +115,9 @@ def machine(tmp_path, monkeypatch):
     return Machine(root)
 
 
-def failure_of(host):
+def failure_of(context):
     with pytest.raises(Failure) as caught:
-        find_wine(host)
+        find_wine(context)
     assert caught.value.finding.code == "no-wine"
     return caught.value.finding
 
@@ -135,8 +136,8 @@ def test_each_distribution_gets_its_command(release, command):
     assert command in install_hint(release)
 
 
-def test_without_apt_the_error_says_how_to_install(host, machine):
-    finding = failure_of(host)
+def test_without_apt_the_error_says_how_to_install(context, machine):
+    finding = failure_of(context)
     assert "only on Debian" in finding.message
     assert "Install it with" in finding.hint
 
@@ -151,12 +152,14 @@ def test_without_apt_the_error_says_how_to_install(host, machine):
         ("no shebang\n", 0o755, "does not answer --version"),
     ],
 )
-def test_a_setting_that_names_no_wine_is_refused(host, tmp_path, monkeypatch, content, mode, cause):
+def test_a_setting_that_names_no_wine_is_refused(
+    context, tmp_path, monkeypatch, content, mode, cause
+):
     if content:
         (tmp_path / "mine").write_text(content)
         (tmp_path / "mine").chmod(mode)
     monkeypatch.setenv("PORTWRIGHT_WINE", "./mine")
-    finding = failure_of(host)
+    finding = failure_of(context)
     assert "PORTWRIGHT_WINE is './mine'" in finding.message
     assert cause in finding.message
     assert "Install" not in finding.hint
@@ -165,13 +168,13 @@ def test_a_setting_that_names_no_wine_is_refused(host, tmp_path, monkeypatch, co
 @needs_cc
 @pytest.mark.parametrize("name", LAYOUTS)
 @pytest.mark.parametrize("wrapped", [False, True], ids=["found", "wrapped"])
-def test_each_packaging_is_understood(host, machine, monkeypatch, name, wrapped):
+def test_each_packaging_is_understood(context, machine, monkeypatch, name, wrapped):
     layout, root = machine.install(name), machine.root
     if wrapped:
         # The script hides what Wine prints to stderr, and doesn't use exec.
         wrapper = machine.script("home/my-wine", f'"{root / layout.loader}" "$@" 2>/dev/null')
         monkeypatch.setenv("PORTWRIGHT_WINE", str(wrapper))
-    wine = find_wine(host)
+    wine = find_wine(context)
     assert (wine.loader, wine.server) == (root / layout.loader, root / layout.server)
     assert wine.dll_folders == (root / layout.libraries / "x86_64-windows",)
     assert wine.version == "10.0"
@@ -180,51 +183,51 @@ def test_each_packaging_is_understood(host, machine, monkeypatch, name, wrapped)
 
 
 @needs_cc
-def test_a_script_that_needs_the_users_variables_is_passed_over(host, machine, monkeypatch):
+def test_a_script_that_needs_the_users_variables_is_passed_over(context, machine, monkeypatch):
     layout = machine.install("winehq-off-path")
     wrapper = machine.script("home/my-wine", f'exec "$HOME/{layout.loader}" "$@"')
     monkeypatch.setenv("HOME", str(machine.root))
     monkeypatch.setenv("PORTWRIGHT_WINE", str(wrapper))
-    assert find_wine(host).command == (str(machine.root / layout.loader),)
+    assert find_wine(context).command == (str(machine.root / layout.loader),)
 
 
 @needs_cc
-def test_a_server_of_another_version_is_passed_over(host, machine):
+def test_a_server_of_another_version_is_passed_over(context, machine):
     layout = machine.install("ubuntu-26.04")
     machine.server("usr/bin/wineserver", "8.0")
-    assert find_wine(host).server == machine.root / layout.server
+    assert find_wine(context).server == machine.root / layout.server
 
 
 @needs_cc
-def test_the_loader_among_the_libraries_finds_its_server(host, machine, monkeypatch):
+def test_the_loader_among_the_libraries_finds_its_server(context, machine, monkeypatch):
     loader = "home/wine/lib/wine/x86_64-unix/wine"
     machine.loader(loader, "home/wine/lib/wine", "10.20")
     server = machine.server("home/wine/bin/wineserver", "10.20")
     monkeypatch.setenv("PORTWRIGHT_WINE", str(machine.root / loader))
-    assert find_wine(host).server == server
+    assert find_wine(context).server == server
 
 
 @needs_cc
-def test_a_32_bit_loader_leads_to_the_64_bit_one(host, machine, monkeypatch):
+def test_a_32_bit_loader_leads_to_the_64_bit_one(context, machine, monkeypatch):
     layout = machine.install("debian-13")
     machine.loader("usr/lib/wine/wine", "usr/lib/i386-linux-gnu/wine", arch="i386")
     machine.script("usr/bin/wine", f'exec "{machine.root}/usr/lib/wine/wine" "$@"')
     monkeypatch.setenv("PORTWRIGHT_WINE", "wine")
-    assert find_wine(host).command == (str(machine.root / layout.loader),)
+    assert find_wine(context).command == (str(machine.root / layout.loader),)
 
 
-def test_a_wine_that_the_dynamic_linker_says_nothing_of_is_still_used(host, machine):
+def test_a_wine_that_the_dynamic_linker_says_nothing_of_is_still_used(context, machine):
     program = machine.script("usr/bin/wine", "echo wine-9.0")
     server = machine.server("usr/bin/wineserver", "9.0")
-    wine = find_wine(host)
+    wine = find_wine(context)
     assert (wine.loader, wine.server, wine.dll_folders) == (program, server, ())
 
 
 @needs_cc
-def test_an_unusable_wine_does_not_hide_a_usable_one(host, machine):
+def test_an_unusable_wine_does_not_hide_a_usable_one(context, machine):
     machine.install("arch", "6.0.3")
     layout = machine.install("winehq-off-path")
-    assert find_wine(host).loader == machine.root / layout.loader
+    assert find_wine(context).loader == machine.root / layout.loader
 
 
 @needs_cc
@@ -238,7 +241,7 @@ def test_an_unusable_wine_does_not_hide_a_usable_one(host, machine):
         ("no ntdll", "does not answer --version", "that it starts", "could not load ntdll.so"),
     ],
 )
-def test_an_unusable_wine_is_named_with_its_fault(host, machine, fault, cause, hint, excerpt):
+def test_an_unusable_wine_is_named_with_its_fault(context, machine, fault, cause, hint, excerpt):
     version = "6.0.3" if fault == "old" else "10.0"
     machine.loader(
         "usr/bin/wine", "usr/lib/wine", version, "i386" if fault == "32-bit" else "x86_64"
@@ -247,7 +250,7 @@ def test_an_unusable_wine_is_named_with_its_fault(host, machine, fault, cause, h
         machine.server("usr/bin/wineserver", "9.0" if fault == "other server" else version)
     if fault == "no ntdll":
         shutil.rmtree(machine.root / "usr/lib/wine")
-    finding = failure_of(host)
+    finding = failure_of(context)
     assert str(machine.root / "usr/bin/wine") in finding.message
     assert cause in finding.message
     assert hint in finding.hint
@@ -260,8 +263,8 @@ def test_offline_the_error_still_names_the_unusable_wine(machine, monkeypatch):
     program = machine.script("usr/bin/wine64", "echo wine-6.0.3")
     machine.script("usr/bin/wine", "echo wine-6.0.3")
     monkeypatch.setenv("PATH", f"{program.parent}:{MACHINE_PATH}")
-    with open_host(Access(offline=True)) as host, pytest.raises(Failure) as caught:
-        find_wine(host)
+    with open_context(Access(offline=True)) as context, pytest.raises(Failure) as caught:
+        find_wine(context)
     assert caught.value.finding.code == "offline"
     assert f"{program} is only Wine 6.0.3" in caught.value.finding.message
 
@@ -285,7 +288,7 @@ def test_the_arm64_loader_is_found_in_either_layout(machine, loader):
 
 @needs_cc
 @pytest.mark.parametrize("name", ["debian-13", "ubuntu-26.04", "fedora-43", "winehq"])
-def test_a_prefixs_copies_of_wines_dlls_become_links(host, machine, tmp_path, name):
+def test_a_prefixs_copies_of_wines_dlls_become_links(context, machine, tmp_path, name):
     libraries = machine.root / machine.install(name).libraries
     machine.place(libraries / "i386-windows/kernel32.dll").write_text("i386")
     machine.place(libraries / "x86_64-windows/explorer.exe").write_text("Wine's")
@@ -293,16 +296,16 @@ def test_a_prefixs_copies_of_wines_dlls_become_links(host, machine, tmp_path, na
     machine.place(windows / "system32/kernel32.dll").write_text("x86_64")
     machine.place(windows / "syswow64/kernel32.dll").write_text("i386")
     machine.place(windows / "system32/explorer.exe").write_text("ours")
-    _link_duplicates(find_wine(host), tmp_path / "prefix")
+    _link_duplicates(find_wine(context), tmp_path / "prefix")
     for folder, own in (("system32", "x86_64-windows"), ("syswow64", "i386-windows")):
         assert (windows / folder / "kernel32.dll").readlink() == libraries / own / "kernel32.dll"
     assert (windows / "system32/explorer.exe").read_text() == "ours"
 
 
-def test_a_prefix_that_wine_left_empty_is_reported(host, machine, tmp_path):
+def test_a_prefix_that_wine_left_empty_is_reported(context, machine, tmp_path):
     machine.script("usr/bin/wine", "echo wine-9.0")
     machine.server("usr/bin/wineserver", "9.0")
     (tmp_path / "wine.log").touch()
     with pytest.raises(Failure, match=r"usr/bin/wine left the prefix .* empty") as caught:
-        _check_booted(find_wine(host), tmp_path / "prefix")
+        _check_booted(find_wine(context), tmp_path / "prefix")
     assert "WINEPREFIX" in caught.value.finding.hint

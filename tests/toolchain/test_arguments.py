@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from portwright.toolchain.cl_args import translate_cl
-from portwright.toolchain.cmake import translate_cmake
-from portwright.toolchain.cmdline import split_command_line
-from portwright.toolchain.gnu_args import translate_gnu
-from portwright.toolchain.link_args import translate_link
+from portwright.toolchain.args.cl import translate_cl
+from portwright.toolchain.args.cmake import translate_cmake
+from portwright.toolchain.args.gnu import translate_gnu
+from portwright.toolchain.args.link import translate_link
+from portwright.toolchain.args.windows_cmdline import split_command_line
 
 (PLAIN,) = translate_cl(["/c", "a.c"])
 ALWAYS = PLAIN[: PLAIN.index("-c")]

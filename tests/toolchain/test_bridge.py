@@ -9,13 +9,13 @@ from making import write_files
 
 from portwright.formats.native import read_binary
 from portwright.host.winpaths import Drives
-from portwright.toolchain.bridge import serve
-from portwright.toolchain.clang import Clang
-from portwright.toolchain.compiler import Compiler
-from portwright.toolchain.journal import Journal
-from portwright.toolchain.mingw import fetch_toolchain
-from portwright.toolchain.programs import program_handlers
-from portwright.workflows.options import open_host
+from portwright.toolchain.mingw.install import fetch_mingw_toolchain
+from portwright.toolchain.wrappers.clang import Clang
+from portwright.toolchain.wrappers.compile_log import CompileLog
+from portwright.toolchain.wrappers.compilers import Compiler
+from portwright.toolchain.wrappers.server import serve
+from portwright.toolchain.wrappers.tools import program_handlers
+from portwright.workflows.steps.access import open_context
 
 DLL = "\n__declspec(dllexport) int f(void) {{ return {}; }}\n"
 
@@ -57,17 +57,17 @@ def test_only_the_build_that_opened_the_bridge_can_use_it(tmp_path):
 @pytest.fixture
 def workshop(tmp_path):
     """Open a bridge over some source files. Give a way to run commands, and the journal."""
-    with open_host(None) as host, ExitStack() as stack:
-        toolchain = fetch_toolchain(host)
+    with open_context(None) as context, ExitStack() as stack:
+        toolchain = fetch_mingw_toolchain(context)
 
         def open_(files, dialect="gnu"):
             folder = write_files(tmp_path / "src", files)
             (tmp_path / "scratch").mkdir()
-            journal = Journal(frozenset(folder.rglob("*")))
-            clang = Clang(toolchain, dialect, journal, tmp_path / "scratch", [], [], [], [])
+            compile_log = CompileLog(frozenset(folder.rglob("*")))
+            clang = Clang(toolchain, dialect, compile_log, tmp_path / "scratch", [], [], [], [])
             handlers = program_handlers(toolchain, None) | Compiler(clang).handlers(tmp_path)
             address = stack.enter_context(serve(Drives(tmp_path), handlers))
-            return lambda command: call(address, command), journal
+            return lambda command: call(address, command), compile_log
 
         yield open_
 
@@ -116,10 +116,10 @@ ACCEPTED = {
 @pytest.mark.compiled
 @pytest.mark.parametrize("files", ACCEPTED.values(), ids=ACCEPTED)
 def test_what_cl_accepts_compiles(workshop, tmp_path, files):
-    run, journal = workshop(files)
+    run, compile_log = workshop(files)
     sources = " ".join(name for name in files if not name.endswith(".h"))
     code, output = run(f"cl /O2 /LD -fno-such-option {sources}")
-    assert (code, journal.refusals) == (0, []), output
+    assert (code, compile_log.failures) == (0, []), output
     binary = read_binary((tmp_path / "src/a.dll").read_bytes())
     assert binary.exports in ({"#1", "f"}, {"#1", "_Z1fv"})
     system = ("api-ms-win-crt", "kernel32", "ws2_32")
@@ -128,22 +128,24 @@ def test_what_cl_accepts_compiles(workshop, tmp_path, files):
 
 @pytest.mark.compiled
 def test_intrinsics_need_no_flag_under_cl_but_do_under_cc(workshop, tmp_path):
-    run, journal = workshop({"a.c": "#include <immintrin.h>" + DLL.format("_mm_crc32_u8(1, 2)")})
+    run, compile_log = workshop(
+        {"a.c": "#include <immintrin.h>" + DLL.format("_mm_crc32_u8(1, 2)")}
+    )
     assert run("cl /c a.c")[0] == 0
-    assert journal.added_features == {tmp_path / "src/a.c": ["-mcrc32"]}
+    assert compile_log.added_features == {tmp_path / "src/a.c": ["-mcrc32"]}
     assert run("cc -c a.c")[0] == 1
 
 
 @pytest.mark.compiled
 def test_a_probe_sees_its_own_failure_and_is_not_blamed(workshop, tmp_path):
-    run, journal = workshop({"real.c": "#error real"})
+    run, compile_log = workshop({"real.c": "#error real"})
     write_files(tmp_path / "src", {"probe.cpp": "int64_t x;", "probe.c": "int main() { nope(); }"})
     assert run("c++ -c probe.cpp")[0] == 1
     assert run("cl /c probe.c")[0] == 0
     assert "undefined symbol: nope" in run("link probe.obj")[1]
-    assert journal.real_refusals == []
+    assert compile_log.real_failures == []
     assert run("cl /c real.c")[0] == 1
-    assert len(journal.real_refusals) == 1
+    assert len(compile_log.real_failures) == 1
 
 
 @pytest.mark.compiled

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from portwright.toolchain.journal import Journal
+from portwright.toolchain.wrappers.compile_log import CompileLog
 
 
 @pytest.mark.parametrize(
@@ -13,4 +13,4 @@ from portwright.toolchain.journal import Journal
 )
 def test_meson_may_probe_with_a_file_of_the_project(output, expected):
     source = Path("/c/src/check.c")
-    assert Journal(frozenset({source})).is_probe(Path("/c"), (source,), (), output) is expected
+    assert CompileLog(frozenset({source})).is_probe(Path("/c"), (source,), (), output) is expected

@@ -6,8 +6,8 @@ import pytest
 
 from portwright import Failure
 from portwright.cuda.builds import architectures, buildable
-from portwright.toolchain.nvcc import Nvcc
-from portwright.toolchain.nvcc_args import Unhonoured
+from portwright.toolchain.args.nvcc import UnsupportedOptionError
+from portwright.toolchain.cuda.nvcc import Nvcc
 
 
 def answer(line, *, windows=False, is_set=False, tool="nvcc"):
@@ -92,7 +92,7 @@ def test_it_tells_its_version_as_nvcc_does():
     ],
 )
 def test_an_option_that_cant_be_honoured_is_named(option):
-    with pytest.raises(Unhonoured, match=option):
+    with pytest.raises(UnsupportedOptionError, match=option):
         answer(f"{option} k.cu")
 
 
@@ -100,6 +100,6 @@ def test_toolkits_and_their_architectures():
     assert [buildable(text) for text in ("none", "12", "cu130")] == [(), (12, 9), (13, 0)]
     assert architectures((13, 0), ["9.0a", "6.1", "sm_86"]) == ["86", "90a"]
     assert architectures((11, 8), ["12.0", "6.1"]) == ["61"]
-    for refused in (lambda: buildable("12.4"), lambda: architectures((13, 0), ["6.1"])):
+    for add_failure in (lambda: buildable("12.4"), lambda: architectures((13, 0), ["6.1"])):
         with pytest.raises(Failure):
-            refused()
+            add_failure()

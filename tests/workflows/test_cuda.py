@@ -16,7 +16,7 @@ from making import EXAMPLES, make_zip, members, module_source
 from portwright.formats.archive import unpack
 from portwright.formats.native import read_binary
 from portwright.index.conda import conda_environment
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 pytestmark = pytest.mark.wine
 
@@ -53,8 +53,8 @@ int cudaLaunchKernel(void *host, dim3 g, dim3 b, unsigned char **args) {
 
 
 def cuobjdump(binary, option):
-    with open_host(None) as host:
-        tools = conda_environment(host, ["cuda-cuobjdump 13.0.*"], None, None)
+    with open_context(None) as context:
+        tools = conda_environment(context, ["cuda-cuobjdump 13.0.*"], None, None)
     # Linux's cuobjdump reads a DLL's GPU code once that is cut out.
     ((start, size),) = read_binary(binary).fatbins
     with tempfile.NamedTemporaryFile(suffix=".fatbin") as file:

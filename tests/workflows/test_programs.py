@@ -13,7 +13,7 @@ from making import EXAMPLES, members, write_files
 
 from portwright import build_wheels, export_toolchain
 from portwright.index.conda import conda_environment
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 pytestmark = pytest.mark.wine
 
@@ -96,8 +96,8 @@ def offline_rules():
 
 
 def test_bazel_builds_an_extension_for_windows(tmp_path):
-    with open_host(None) as host:
-        bazel = conda_environment(host, ["bazel 6.5.*"], None, None)
+    with open_context(None) as context:
+        bazel = conda_environment(context, ["bazel 6.5.*"], None, None)
     options = export_toolchain(out="kit").details["toolchain"]["files"]["bazel"]
     workspace = shutil.copytree(EXAMPLES / "with-bazel", tmp_path / "workspace")
     start = [bazel / "bin/bazel", "--batch", f"--output_base={tmp_path / 'bazel'}"]

@@ -9,7 +9,7 @@ from driving import portwright
 from making import ROOT
 
 from portwright.index.conda import channel_url
-from portwright.workflows.options import open_host
+from portwright.workflows.steps.access import open_context
 
 pytestmark = pytest.mark.wine
 
@@ -30,9 +30,9 @@ assert index.get_nns_by_item(0, 2) == [0, 2]
 def test_install_compiles_an_sdist_and_build_is_refused(tmp_path):
     subprocess.check_call([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT])
     (wheel,) = tmp_path.glob("portwright-*.whl")
-    with open_host(None) as host:  # Windows has none of this machine's settings
-        mirrors = {"PORTWRIGHT_CONDA_CHANNEL": channel_url(host)}
-        mirrors |= {"PIP_INDEX_URL": host.network.config.index_url}
+    with open_context(None) as context:  # Windows has none of this machine's settings
+        mirrors = {"PORTWRIGHT_CONDA_CHANNEL": channel_url(context)}
+        mirrors |= {"PIP_INDEX_URL": context.network.config.index_url}
     options = [f"--env={name}={value}" for name, value in mirrors.items() if value]
     result = portwright("run", "--with", wheel, "--with=pip", *options, "python", "-c", SCRIPT)
     assert result.returncode == 0, result.stderr

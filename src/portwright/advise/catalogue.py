@@ -16,14 +16,14 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from portwright.advise.site import READS_REQUIRES_PYTHON, Site
+from portwright.advise.site import READS_REQUIRES_PYTHON, Machine
 from portwright.cuda.toolkits import Toolkit
 from portwright.cuda.variants import toolkit_in
 from portwright.formats.metadata import Metadata, inspect_sdist, parse_metadata
 from portwright.formats.stub import MAX_BYTES, Stub, read_stub
 from portwright.host.background import Memo
 from portwright.index.client import Index, as_url
-from portwright.index.pages import File, Link, allows_python, file_of
+from portwright.index.pages import IndexFile, IndexLink, allows_python, file_of
 from portwright.model.findings import Failure
 
 MAX_SDIST_BYTES = 8 * 10**6
@@ -41,10 +41,10 @@ def _descending(version: Version) -> tuple[int, ...]:
 class Release:
     name: str
     version: Version
-    files: tuple[File, ...]
+    files: tuple[IndexFile, ...]
 
     @cached_property
-    def wheels(self) -> tuple[File, ...]:
+    def wheels(self) -> tuple[IndexFile, ...]:
         return tuple(file for file in self.files if file.tags)
 
     @cached_property
@@ -63,14 +63,14 @@ class Choice(NamedTuple):
     """The file of a release that an installer would take."""
 
     release: Release
-    file: File
+    file: IndexFile
 
     @property
     def is_wheel(self) -> bool:
         return bool(self.file.tags)
 
 
-def usable(file: File, site: Site) -> bool:
+def usable(file: IndexFile, site: Machine) -> bool:
     if not file.tags and not site.only_binary.isdisjoint((":all:", file.name)):
         return False
     if file.label or (file.tags and site.rank(file.tags) is None):
@@ -82,8 +82,8 @@ def usable(file: File, site: Site) -> bool:
 
 
 def best_file(
-    release: Release, site: Site, *, yanked: bool = False, hashes: Collection[str] | None = None
-) -> File | None:
+    release: Release, site: Machine, *, yanked: bool = False, hashes: Collection[str] | None = None
+) -> IndexFile | None:
     """In pip's order: not yanked, a wheel, the best tag, the last build, the last listed."""
     files = [f for f in release.files if usable(f, site) and (yanked or f.link.yanked is None)]
     files = [file for file in files if not hashes or not file.sha256 or file.sha256 in hashes]
@@ -98,7 +98,7 @@ class Catalogue:
     def __init__(self, index: Index) -> None:
         self.index = index
         self._listings = Memo(self._list)
-        self._wheels = Memo[File, Metadata](lambda file: parse_metadata(index.metadata(file)))
+        self._wheels = Memo[IndexFile, Metadata](lambda file: parse_metadata(index.metadata(file)))
         self._sdists = Memo(self._inspect)
         self._budget, self._lock = dict[str, int](), threading.Lock()
         self._labelled = Memo[str, bool](lambda name: any(r.toolkit for r in self.releases(name)))
@@ -108,7 +108,7 @@ class Catalogue:
     def give(self, requirement: Requirement) -> bool:
         """Let a requirement's own address be its project's only file, if it is a wheel's."""
         file = (
-            file_of(Link.of(as_url(requirement.url or "")))
+            file_of(IndexLink.of(as_url(requirement.url or "")))
             if ".whl" in (requirement.url or "")
             else None
         )
@@ -127,7 +127,7 @@ class Catalogue:
         return f"{'===' if shadowed else '=='}{release.version}"
 
     def _list(self, name: str) -> list[Release]:
-        grouped: dict[Version, list[File]] = {}
+        grouped: dict[Version, list[IndexFile]] = {}
         for file in self.index.files(name):
             grouped.setdefault(file.version, []).append(file)
         return [Release(name, v, tuple(grouped[v])) for v in sorted(grouped, reverse=True)]
@@ -158,7 +158,7 @@ class Catalogue:
     def announce(self, name: str) -> None:
         if name not in self._announced:
             self._announced.add(name)
-            self.index.host.step(f"Going back through the releases of {name}")
+            self.index.context.step(f"Going back through the releases of {name}")
 
     def look_ahead(self, names: Iterable[str]) -> None:
         for name in map(canonicalize_name, names):
@@ -170,7 +170,7 @@ class Catalogue:
             if choice.is_wheel:
                 self._wheels.start(choice.file)
 
-    def _inspect(self, file: File) -> tuple[Metadata, bool | None]:
+    def _inspect(self, file: IndexFile) -> tuple[Metadata, bool | None]:
         with self._lock:
             self._budget[file.name] = used = self._budget.get(file.name, 0) + 1
         if used > _SDISTS_READ or (self.index.size(file) or 0) > MAX_SDIST_BYTES:
@@ -217,7 +217,7 @@ class Catalogue:
             )
         return None
 
-    def with_wheels(self, name: str, site: Site) -> list[Release]:
+    def with_wheels(self, name: str, site: Machine) -> list[Release]:
         """The final releases that have a wheel for a site, newest first."""
         finals = (r for r in self.releases(name) if not r.version.is_prerelease)
         return [r for r in finals if (file := best_file(r, site)) and file.tags]

@@ -51,7 +51,7 @@ def _unknown(solver: Solver, name: str, *, guess: bool) -> Cause:
     if meant := likely_meant(solver, name) if guess else None:
         hint = f"Did you mean {meant.project}?"
         hint = hint if meant.is_strong else f"{hint} {caution}"
-    elif index.host.network.config.index_url:
+    elif index.context.network.config.index_url:
         hint = f"Check the spelling, and the index's address. {caution}"
     else:
         hint = f"Check the spelling. {caution}"

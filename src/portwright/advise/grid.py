@@ -15,7 +15,7 @@ from portwright.advise.catalogue import by_name
 from portwright.advise.causes import explain_blocker, explain_compiling
 from portwright.advise.question import Question
 from portwright.advise.remedies import root_of
-from portwright.advise.site import Site
+from portwright.advise.site import Machine
 from portwright.advise.solver import Solver
 from portwright.advise.terms import Blocker
 from portwright.index.pages import allows_python
@@ -86,7 +86,9 @@ def _cell(question: Question) -> Cell:
     return Cell(*place, "wheel", obstacles, versions, old, since)
 
 
-def cells(question: Question, sites: Sequence[Site], requires_python: str | None) -> Iterator[Cell]:
+def cells(
+    question: Question, sites: Sequence[Machine], requires_python: str | None
+) -> Iterator[Cell]:
     question.catalogue.look_ahead(root.name for root in question.roots if not root.url)
     for site in sites:
         if allows_python(requires_python, site.version):

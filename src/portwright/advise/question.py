@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from portwright.advise.catalogue import Catalogue, by_name
-from portwright.advise.site import Site
+from portwright.advise.site import Machine
 from portwright.advise.solver import Solver
 from portwright.advise.terms import Blocker, Rules, Solution, restated
 from portwright.cuda.variants import toolkit_in
@@ -22,7 +22,7 @@ _MAX_ROUNDS = 10
 @dataclass(frozen=True)
 class Question:
     catalogue: Catalogue
-    site: Site
+    site: Machine
     roots: tuple[Requirement, ...]
     rules: Rules
     python: str = "python"

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from portwright.advise.catalogue import by_name
 from portwright.advise.causes import likely_meant, versions_named
 from portwright.advise.question import Question, clean, exact, pinned
-from portwright.advise.site import KNOWS_EVERY_TAG, REFUSES_MALFORMED, Site
+from portwright.advise.site import KNOWS_EVERY_TAG, REFUSES_MALFORMED, Machine
 from portwright.advise.terms import Blocker, restated
 from portwright.formats.requirements import quoted
 from portwright.host.background import Memo
@@ -128,7 +128,7 @@ def _other_versions(question: Question, cause: Finding) -> Iterator[Remedy | Non
         yield from _nearest_versions(question, root)
 
 
-def _could_help(question: Question, site: Site, cause: Finding) -> bool:
+def _could_help(question: Question, site: Machine, cause: Finding) -> bool:
     """A cheap test that spares resolving for sites on which the blocker has nothing either."""
     name = cause.chain[-1] if cause.chain else None
     sdists = cause.code in ("requires-python", "version-conflict")

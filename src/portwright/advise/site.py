@@ -22,7 +22,7 @@ _SYSTEMS = {"win32": "32-bit Windows", "win_amd64": "Windows x64", "win_arm64": 
 
 
 @dataclass(frozen=True)
-class Site:
+class Machine:
     platform: Platform
     python: Python
     patch: int = 99

@@ -19,7 +19,7 @@ from packaging.version import InvalidVersion, Version
 from portwright.advise import site as pips
 from portwright.advise.catalogue import Catalogue, Choice, Release, best_file, by_name
 from portwright.advise.resolving import resolve
-from portwright.advise.site import Site
+from portwright.advise.site import Machine
 from portwright.advise.terms import Blocker, Key, Pin, Rules, Solution, extras_of, label, restated
 from portwright.cuda.toolkits import Toolkit
 from portwright.cuda.variants import agree, implied_toolkit, toolkit_in
@@ -39,7 +39,7 @@ def _same_version(text: str, version: Version) -> bool:
 
 class Solver:
     def __init__(
-        self, catalogue: Catalogue, site: Site, roots: Sequence[Requirement], rules: Rules
+        self, catalogue: Catalogue, site: Machine, roots: Sequence[Requirement], rules: Rules
     ) -> None:
         self.catalogue, self.site, self.rules = catalogue, site, rules
         self.roots = [root for root in roots if site.applies(root)]

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from packaging.tags import Tag
 
 from portwright.advise.catalogue import Release
-from portwright.advise.site import Site
-from portwright.index.pages import File, allows_python
+from portwright.advise.site import Machine
+from portwright.index.pages import IndexFile, allows_python
 from portwright.model.platform import RECENT, Platform
 from portwright.model.wording import dotted, series
 
@@ -29,7 +29,7 @@ class Cause(NamedTuple):
 
 
 class _Entry(NamedTuple):
-    file: File
+    file: IndexFile
     tag: Tag
     platform: Platform | None
 
@@ -49,7 +49,7 @@ def _span(minors: Sequence[int]) -> str:
     return series(f"3.{minor}" for minor in minors)
 
 
-def _architecture(site: Site, entries: Sequence[_Entry]) -> Cause:
+def _architecture(site: Machine, entries: Sequence[_Entry]) -> Cause:
     have, system = series(sorted(p.arch for p in _platforms(entries))), site.platform.system
     if site.platform.machine in ("x86", "arm"):
         words = f"has no wheel for 32-bit Python. Those for {system} are for 64-bit Python: {have}"
@@ -58,7 +58,7 @@ def _architecture(site: Site, entries: Sequence[_Entry]) -> Cause:
     return Cause("no-wheel-for-arch", words, _ASK)
 
 
-def _python(site: Site, entries: Sequence[_Entry]) -> Cause:
+def _python(site: Machine, entries: Sequence[_Entry]) -> Cause:
     own = site.python.minor
     tagged = ((re.fullmatch(r"[cp][py]3(\d+)", e.tag.interpreter), e.tag) for e in entries)
     minors = sorted(
@@ -91,14 +91,14 @@ def _python(site: Site, entries: Sequence[_Entry]) -> Cause:
     return Cause("no-wheel-for-abi", words, "Use one of those Pythons.")
 
 
-def requires_python(site: Site, specifier: str) -> Cause:
+def requires_python(site: Machine, specifier: str) -> Cause:
     newer = any(allows_python(specifier, f"3.{m}.99") for m in range(site.python.minor, 40))
     own = site.python.version if site.patch == 99 else site.version
     hint = f"Use {'a newer' if newer else 'an older'} Python, or another release."
     return Cause("requires-python", f"requires Python {specifier}, not {own}", hint)
 
 
-def _floor(site: Site, entries: Sequence[_Entry]) -> Cause:
+def _floor(site: Machine, entries: Sequence[_Entry]) -> Cause:
     platform, oldest = site.platform, min(p.version or (0, 0) for p in _platforms(entries))
     name = platform.libc or "macOS"
     own = platform.version or RECENT[platform.libc]
@@ -109,7 +109,7 @@ def _floor(site: Site, entries: Sequence[_Entry]) -> Cause:
     )
 
 
-def _pip(site: Site, entries: Sequence[_Entry]) -> Cause:
+def _pip(site: Machine, entries: Sequence[_Entry]) -> Cause:
     needed, kind = min(site.first_pip(entry.tag) for entry in entries)
     words = (
         f"has wheels for this platform, but pip {dotted(site.pip or ())} is too old to see them: "
@@ -118,7 +118,7 @@ def _pip(site: Site, entries: Sequence[_Entry]) -> Cause:
     return Cause("pip-too-old", words, "Upgrade pip.")
 
 
-def yanked(files: Sequence[File]) -> Cause:
+def yanked(files: Sequence[IndexFile]) -> Cause:
     reason = next((file.link.yanked for file in files if file.link.yanked), None)
     words = "was yanked" + (
         f": {reason.strip().rstrip('.')[:300]!r}" if reason else ", with no reason given"
@@ -128,11 +128,11 @@ def yanked(files: Sequence[File]) -> Cause:
     )
 
 
-def _pairs(site: Site) -> set[tuple[str, str]]:
+def _pairs(site: Machine) -> set[tuple[str, str]]:
     return {(tag.interpreter, tag.abi) for tag in site.tags}
 
 
-def _steps(site: Site) -> list[_Step]:
+def _steps(site: Machine) -> list[_Step]:
     own, current = site.platform, replace(site, pip=None)
     far_off = {"glibc": (2, 99), "musl": (1, 9), None: (99, 0)}[own.libc]
     newest, pairs = set(replace(own, version=far_off).tags), _pairs(current)
@@ -172,7 +172,7 @@ def _steps(site: Site) -> list[_Step]:
     ]
 
 
-def why_no_wheel(releases: Sequence[Release], site: Site) -> Cause | None:
+def why_no_wheel(releases: Sequence[Release], site: Machine) -> Cause | None:
     """`releases` come newest first. None if a wheel of theirs does fit."""
     files = [file for release in releases for file in release.files]
     if not any(allows_python(file.link.requires_python, site.version) for file in files):

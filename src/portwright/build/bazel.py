@@ -3,33 +3,35 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
-from portwright import toolchain
-from portwright.build.kit import Kit
-from portwright.toolchain.scripts import write_script
+from portwright.build.toolchain_files import ToolchainFiles
+from portwright.platforms.base import PythonFiles
+from portwright.toolchain import base
+from portwright.toolchain.wrappers.scripts import write_script
 
-_FILES = Path(toolchain.__file__).parent / "on_target/bazel"
+_FILES = Path(__file__).parent / "on_target/bazel"
 # Bazel has one driver for all. clang++ would take C for C++, and clang would link no C++ runtime.
 _DRIVER = 'case " $* " in *" -c "*) exec "$tools/cc" "$@" ;; esac\nexec "$tools/c++" "$@"\n'
 
 
-def write_bazel(kit: Kit, headers: Path, defines: Sequence[str], libraries: Path | None) -> Path:
-    """Return a .bazelrc that chooses the toolchain."""
-    cross, folder = kit.cross, kit.folder / "bazel"
-    shutil.copytree(headers, folder / "python", dirs_exist_ok=True)
+def write_bazel(files: ToolchainFiles, python: PythonFiles) -> Path:
+    """Write the repository, and return a .bazelrc that chooses its toolchain."""
+    toolchain, folder = files.toolchain, files.folder / "bazel"
+    shutil.copytree(python.headers, folder / "python", dirs_exist_ok=True)
     shutil.copy(_FILES / "toolchain.bzl", folder)
     shutil.copy(_FILES / "BUILD.in", folder / "BUILD")
-    write_script(kit.tools / "c++-or-cc", _DRIVER, {"tools": kit.tools})
+    write_script(files.tools / "c++-or-cc", _DRIVER, {"tools": files.tools})
+    own_headers = Path(base.__file__).parent
+    includes = (toolchain.llvm, toolchain.sysroot, *files.prefixes, own_headers)
     facts = {
-        "TRIPLE": cross.triple,
-        "CPU": "aarch64" if cross.platform.machine == "arm64" else "x86_64",
-        "SYSTEM": cross.platform.system.lower(),
-        "TOOLS": str(kit.tools),
-        "INCLUDES": [str(p) for p in (cross.llvm, cross.sysroot, *cross.prefixes, _FILES.parent)],
-        "PYTHON_DEFINES": list(defines),
-        "PYTHON_LINKOPTS": [f"-L{libraries}"] * bool(libraries),
+        "TRIPLE": toolchain.spec.triple,
+        "CPU": toolchain.spec.bazel_cpu,
+        "SYSTEM": toolchain.platform.system.lower(),
+        "TOOLS": str(files.tools),
+        "INCLUDES": list(map(str, includes)),
+        "PYTHON_DEFINES": list(python.defines),
+        "PYTHON_LINKOPTS": [f"-L{python.import_libraries}"] if python.import_libraries else [],
     }
     (folder / "facts.bzl").write_text("".join(f"{k} = {v!r}\n" for k, v in facts.items()), "utf-8")
     (folder / "WORKSPACE").write_text('workspace(name = "portwright")\n')
@@ -39,5 +41,7 @@ def write_bazel(kit: Kit, headers: Path, defines: Sequence[str], libraries: Path
         "--platforms=@portwright//:platform",
         "--incompatible_enable_cc_toolchain_resolution",
     )
-    (kit.folder / "bazelrc").write_text("".join(f"build {option}\n" for option in options), "utf-8")
-    return kit.folder / "bazelrc"
+    (files.folder / "bazelrc").write_text(
+        "".join(f"build {option}\n" for option in options), "utf-8"
+    )
+    return files.folder / "bazelrc"

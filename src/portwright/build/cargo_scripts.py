@@ -1,46 +1,126 @@
-"""Having a project's build.rs see the target, as it would if it were built there.
+"""Rewriting a project's build.rs so that it sees the target, as it would if it were built there.
 
-Cargo compiles a build script for this machine, so its `cfg` describes this machine.
+Cargo compiles a build script for this machine, so its `cfg` describes Linux. A script that was
+never cross-compiled uses `cfg` for two things: to choose the target's libraries, where it must see
+the target, and to choose a shell or a program to start, where it must see this machine.
 """
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
-from portwright.model.target import Target
+from portwright.build.source_copy import SourceCopy
+from portwright.model.findings import Finding
+from portwright.model.platform_table import BUILD_MACHINE, PlatformSpec
+from portwright.model.settings import Job
 
+WORKAROUND = "build-scripts"
 _CFG = re.compile(rb"\bcfg!?\s*\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)")
 _PREDICATE = re.compile(rb'\btarget_(os|arch|env|family)\s*=\s*"(\w*)"|"[^"]*"|\b(windows|unix)\b')
 # Such a script knows of cross builds, or would then need what only the target has.
-_MEANS_THIS_MACHINE = re.compile(rb'CARGO_CFG_TARGET_|"TARGET"|"HOST"|std::(os|arch)::')
-_BY_MACHINE = re.compile(rb"(?m)^\[target\..*build-dependencies")
+_HANDLES_CROSS_BUILDS = re.compile(rb'CARGO_CFG_TARGET_|"TARGET"|"HOST"|std::(os|arch)::')
+_PLATFORM_BUILD_DEPENDENCIES = re.compile(rb"(?m)^\[target\..*build-dependencies")
+_WINDOWS_PROGRAM = re.compile(
+    rb'(?i)"(cmd|powershell|pwsh|py|where|nmake|msbuild|[^"\n]*\.(exe|bat|cmd|ps1))"'
+)
+_STARTS_PROGRAM = re.compile(rb"Command::new")
+_BRACE_OR_TEXT = re.compile(rb'"(?:[^"\\]|\\.)*"|//[^\n]*|[{};]', re.DOTALL)
+_ELSE = re.compile(rb"\s*else\b")
+_IN_CONDITION = re.compile(rb"\bif\b[^{};]*\Z")
+_BEFORE_STATEMENT = re.compile(rb"\s*\]\s*(\{|println!)")
 
 
-def as_on_target(script: bytes, target: Target) -> bytes:
-    facts = {b"os": b"linux", b"env": b"gnu", b"family": b"unix"}
-    if target.is_windows:
-        facts = {b"os": b"windows", b"env": b"msvc", b"family": b"windows"}
-    facts[b"arch"] = b"aarch64" if target.is_arm else b"x86_64"
+def _guarded_code(script: bytes, start: int) -> bytes:
+    """Return the text from `start` to the end of its statement, `else` branches included."""
+    depth = 0
+    for token in _BRACE_OR_TEXT.finditer(script, start):
+        depth += {b"{": 1, b"}": -1}.get(token[0], 0)
+        if depth <= 0 and token[0] in (b"}", b";") and not _ELSE.match(script, token.end()):
+            return script[start : token.end()]
+    return script[start:]
 
-    def settled(found: re.Match[bytes]) -> bytes:
-        if found[0].startswith(b'"'):
-            return found[0]
-        holds = facts[found[1] or b"family"] == (found[3] or found[2])
+
+def _only_directs_cargo(script: bytes, cfg: re.Match[bytes]) -> bool:
+    """Return whether a `cfg` guards a statement that prints Cargo's directives and starts nothing.
+
+    Any other may be one of a pair of definitions, which must stay in step with the one that names
+    a program.
+    """
+    is_statement = _IN_CONDITION.search(script, 0, cfg.start()) or _BEFORE_STATEMENT.match(
+        script, cfg.end()
+    )
+    code = _guarded_code(script, cfg.end())
+    names_program = _WINDOWS_PROGRAM.search(code) or _STARTS_PROGRAM.search(code)
+    return bool(is_statement) and b"cargo:" in code and not names_program
+
+
+def _has_windows_programs(script: bytes, spec: PlatformSpec) -> bool:
+    """Return whether a script might start one of Windows' programs if it saw the target."""
+    if spec.rust_cfg["os"] != "windows":
+        return False
+    guarded = (_guarded_code(script, cfg.end()) for cfg in _CFG.finditer(script))
+    return bool(_WINDOWS_PROGRAM.search(script) or any(map(_STARTS_PROGRAM.search, guarded)))
+
+
+def rewrite_for_target(script: bytes, spec: PlatformSpec) -> bytes:
+    """Replace each `cfg` predicate that differs on the target by `all()` or `any()`."""
+
+    def settle(predicate: re.Match[bytes]) -> bytes:
+        if predicate[0].startswith(b'"'):
+            return predicate[0]
+        key = (predicate[1] or b"family").decode()
+        value = (predicate[3] or predicate[2]).decode()
+        holds = spec.rust_cfg[key] == value
+        if holds == (BUILD_MACHINE.rust_cfg[key] == value):
+            return predicate[0]
         return b"all()" if holds else b"any()"
 
-    if _MEANS_THIS_MACHINE.search(script):
+    def rewrite(cfg: re.Match[bytes]) -> bytes:
+        if is_careful and not _only_directs_cargo(script, cfg):
+            return cfg[0]
+        return _PREDICATE.sub(settle, cfg[0])
+
+    if _HANDLES_CROSS_BUILDS.search(script):
         return script
-    return _CFG.sub(lambda cfg: _PREDICATE.sub(settled, cfg[0]), script)
+    is_careful = _has_windows_programs(script, spec)
+    return _CFG.sub(rewrite, script)
 
 
-def retarget_build_scripts(files: Iterable[Path], target: Target) -> None:
-    """Cargo would refuse a change to a crate that `cargo vendor` copied."""
-    for script in (file for file in files if file.name == "build.rs" and not file.is_symlink()):
-        manifest, vendored = (script.with_name(n) for n in ("Cargo.toml", ".cargo-checksum.json"))
-        if not manifest.is_file() or vendored.exists() or _BY_MACHINE.search(manifest.read_bytes()):
+def _may_be_rewritten(script: Path) -> bool:
+    manifest = script.with_name("Cargo.toml")
+    # Cargo would reject a change to a crate that `cargo vendor` copied.
+    is_vendored = script.with_name(".cargo-checksum.json").exists()
+    if script.is_symlink() or is_vendored or not manifest.is_file():
+        return False
+    return not _PLATFORM_BUILD_DEPENDENCIES.search(manifest.read_bytes())
+
+
+def _rewritten(path: str, *, partly: bool) -> Finding:
+    message = "In the build's copy of this script, `cfg` was rewritten to describe the target."
+    if partly:
+        message += " It also starts programs, so only what guards Cargo's directives was changed."
+    hint = (
+        "Have it read CARGO_CFG_TARGET_OS, and it is left alone. "
+        f'disable-workarounds = ["{WORKAROUND}"] turns this off.'
+    )
+    return Finding("build-script-rewritten", "note", message, hint, path)
+
+
+def retarget_build_scripts(source: SourceCopy, job: Job) -> list[Finding]:
+    """Rewrite the build scripts in a copy of the source, and report each one that changed."""
+    if WORKAROUND in job.settings.disable_workarounds:
+        return []
+    findings = []
+    for script in sorted(file for file in source.files if file.name == "build.rs"):
+        if not _may_be_rewritten(script):
             continue
-        if (changed := as_on_target(script.read_bytes(), target)) != script.read_bytes():
+        before = script.read_bytes()
+        after = rewrite_for_target(before, job.target.spec)
+        if after != before:
             script.unlink()  # it may be read-only
-            script.write_bytes(changed)
+            script.write_bytes(after)
+            path = os.path.relpath(script, source.project)
+            findings.append(_rewritten(path, partly=_has_windows_programs(before, job.target.spec)))
+    return findings

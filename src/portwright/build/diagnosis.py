@@ -8,13 +8,13 @@ import re
 import shutil
 from pathlib import Path
 
-from portwright.build.workshop import Workshop
+from portwright.build.source_copy import SourceCopy
 from portwright.host.context import disk_full
 from portwright.host.process import last_lines
 from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Finding
-from portwright.runners.launch import Outcome
-from portwright.toolchain.journal import Journal, Refusal
+from portwright.runners.base import CompletedRun
+from portwright.toolchain.wrappers.compile_log import CompileFailure, CompileLog
 
 _ERROR = re.compile(
     r"^(?:(.+?):(\d+):\d+|\S+): (?:fatal )?error: (.*)((?:\n(?: *\d* \||>>>).*)*)", re.M
@@ -31,15 +31,19 @@ _NOT_FOUND = re.compile(
     r'Could NOT find (\w+)|package configuration file provided by\s+"(\w+)"'
     r"""|[Dd]ependency ["'](.+?)["'] not found"""
 )
+_RUST_ERROR = re.compile(
+    r"^error(?:\[\w+\])?: (?!could not compile)(.+)(?:\n +--> (.+?):(\d+):\d+)?", re.M
+)
+_CARGO_FAILED = re.compile(r"^error: (could not compile|failed to run custom build) ", re.M)
 _OF_VISUAL_STUDIO = re.compile(r"(atl|afx|ppl|concrt|concurrent_|winrt/).*\.h")
-_PATCH = "Mend the source, or list a patch in the `patches` setting."
+_PATCH = "Fix the source, or list a patch in the `patches` setting."
 _LIBRARY = (
     "Name the conda-forge package that has it in the `libraries` setting, or with --library NAME."
 )
 _DOWNLOAD = "The build downloads something by itself. Check the network."
 _FAILED_DOWNLOAD = re.compile(r"Failed to clone repository|Each download failed|Unable to download")
 _BACKEND_HINTS = {
-    r"(?i)\b(rust compiler|cargo)\b": "The log has Cargo's own words.",
+    r"(?i)\b(rust compiler|cargo)\b": "The log has Cargo's output.",
     r"ModuleNotFoundError": "If Windows has such a package, name it in `build-requires`.",
     r"\[WinError 2\]": "The build starts a program, or opens a file, that is not there. For a "
     "program, name its conda-forge package in the `build-tools` setting.",
@@ -48,7 +52,7 @@ _BACKEND_HINTS = {
 
 
 def _has_msvc_cxx_names(library: Path, name: str) -> bool:
-    """Whether a library defines a function of this name, as MSVC would mangle it."""
+    """Return whether a library defines a function of this name, as MSVC would mangle it."""
     if library.suffix.lower() != ".lib" or not library.stat().st_size:
         return False
     word = re.sub(r"<.*>", "", name.partition("(")[0]).rpartition("::")[2].split()[-1:]
@@ -67,16 +71,16 @@ def _header_cause(header: str) -> tuple[str, str, str]:
     return "missing-library", f"The header {header} was not found.", _LIBRARY
 
 
-def _cause(error: str, refusal: Refusal) -> tuple[str, str, str]:
+def _cause(error: str, failure: CompileFailure) -> tuple[str, str, str]:
     if header := re.match(r"'(.+)' file not found", error):
         return _header_cause(header[1])
     if library := re.match(r"unable to find library -l(.+)|could not open '(.+?)'", error):
         return "missing-library", f"The library {library[1] or library[2]} was not found.", _LIBRARY
     name = symbol[1] if (symbol := _UNDEFINED.search(error)) else ""
     if "undefined symbol" not in error:
-        return "compile-error", f"The compiler refused the code: {error}.", _PATCH
+        return "compile-error", f"Compilation failed: {error}.", _PATCH
     itanium = "(" in name or "::" in name
-    msvc = [path.name for path in refusal.libraries if itanium and _has_msvc_cxx_names(path, name)]
+    msvc = [path.name for path in failure.libraries if itanium and _has_msvc_cxx_names(path, name)]
     if msvc or re.search(r"__cdecl|^\?|__CxxFrameHandler|type_info::`vftable", name):
         return (
             "needs-msvc-abi",
@@ -87,34 +91,30 @@ def _cause(error: str, refusal: Refusal) -> tuple[str, str, str]:
         )
     return (
         "link-error",
-        f"Nothing that was linked defines {name}.",
+        f"Linking failed: undefined symbol {name}.",
         "A source file or a library is missing from this target's build. Add it to the project, or "
         "name its conda-forge package in the `libraries` setting.",
     )
 
 
-def _relative(text: str, workshop: Workshop) -> str:
-    drive_c = workshop.tree.parent
-    home = "C:/" if drive_c.name == "drive_c" else ""
-    return text.replace(f"{workshop.project}/", "").replace(f"{drive_c}/", home)
-
-
-def explain_refusal(workshop: Workshop, refusal: Refusal) -> Finding:
-    """The first error of a compile or link, with its source line."""
-    error = _ERROR.search(refusal.errors)
+def explain_compile_failure(source: SourceCopy, failure: CompileFailure) -> Finding:
+    """Explain the first error of a compile or link, with its source line."""
+    error = _ERROR.search(failure.errors)
     if not error:
         hint = "If the machine ran out of memory, set CMAKE_BUILD_PARALLEL_LEVEL=1."
-        excerpt = _relative(last_lines(refusal.errors), workshop)
-        return Finding("compile-error", "error", "The compiler died.", hint, excerpt=excerpt)
-    code, message, hint = _cause(error[3] or "#error", refusal)
-    path = error[1] and _relative(os.path.normpath(refusal.cwd / error[1]), workshop)
+        excerpt = source.shorten_paths(last_lines(failure.errors))
+        return Finding(
+            "compile-error", "error", "The compiler crashed or was killed.", hint, excerpt=excerpt
+        )
+    code, message, hint = _cause(error[3] or "#error", failure)
+    path = error[1] and source.shorten_paths(os.path.normpath(failure.cwd / error[1]))
     line = int(error[2]) if error[2] else None
-    excerpt = _relative("\n".join(text[:300] for text in error[0].splitlines()[:6]), workshop)
-    return Finding(code, "error", _relative(message, workshop), hint, path, line, excerpt)
+    excerpt = source.shorten_paths("\n".join(text[:300] for text in error[0].splitlines()[:6]))
+    return Finding(code, "error", source.shorten_paths(message), hint, path, line, excerpt)
 
 
 def explain_configuration(output: str) -> Finding | None:
-    """The first error of CMake or Meson, if there is one."""
+    """Explain the first error of CMake or Meson, if there is one."""
     if not (tool := _TOOL_ERROR.search(output)):
         return None
     excerpt = last_lines(tool[0])
@@ -126,8 +126,8 @@ def explain_configuration(output: str) -> Finding | None:
     return Finding("build-failed", "error", message, hint, excerpt=excerpt)
 
 
-def _explain_backend(outcome: Outcome, output: str) -> Finding:
-    message = f"The build backend failed with {describe_exit(outcome.code)}."
+def _explain_backend(result: CompletedRun, output: str) -> Finding:
+    message = f"The build backend failed with {describe_exit(result.code)}."
     if raised := _TRACEBACK_END.findall(output):
         message = f"The build stopped with {raised[-1][:300].rstrip('.')}."
     end = last_lines(output)
@@ -138,30 +138,34 @@ def _explain_backend(outcome: Outcome, output: str) -> Finding:
     return Finding("build-failed", "error", message, hint, path, line, last_lines(output, 6))
 
 
-def _fatal_refusal(journal: Journal, output: str) -> Refusal | None:
-    """The failed call that stopped the build, as against those that it went on from."""
-    if "ninja: build stopped" in output and journal.real_refusals:
+def _fatal_failure(compile_log: CompileLog, output: str) -> CompileFailure | None:
+    """Find the failed call that stopped the build, as against those that it survived."""
+    if "ninja: build stopped" in output and compile_log.real_failures:
         failed = output.partition("FAILED: ")[2]
         shown = (
-            r for r in journal.real_refusals if (e := _ERROR.search(r.errors)) and e[3] in failed
+            r
+            for r in compile_log.real_failures
+            if (e := _ERROR.search(r.errors)) and e[3] in failed
         )
-        return next(shown, journal.real_refusals[0])
+        return next(shown, compile_log.real_failures[0])
     blame = re.search(
         r"(?i)\b((cl|link)\.exe|cc|c\+\+)'.*(failed|non-zero).*", last_lines(output, 3, 10**5)
     )
-    if blame and journal.refusals:
-        named = (r for r in journal.refusals[::-1] if any(s.name in blame[0] for s in r.sources))
-        return next(named, journal.refusals[-1])
-    return journal.last_refusal
+    if blame and compile_log.failures:
+        named = (
+            r for r in compile_log.failures[::-1] if any(s.name in blame[0] for s in r.sources)
+        )
+        return next(named, compile_log.failures[-1])
+    return compile_log.last_failure
 
 
 def _explain_nvcc(output: str) -> Finding | None:
     # A project may start nvcc with no file, just to see whether it is there.
-    if refused := re.search(r"nvcc: error: (?!no input)(.+)", output):
+    if rejected := re.search(r"nvcc: error: (?!no input)(.+)", output):
         hint = "Turn off the part of the project that asks for it, or patch the option out."
-        return Finding("nvcc-option", "error", f"{refused[1].rstrip('.')}.", hint)
+        return Finding("nvcc-option", "error", f"{rejected[1].rstrip('.')}.", hint)
     if extern := re.search(r"ptxas.*Unresolved extern \w+ '([^']+)'.*", output):
-        message = f"-rdc=true can't be honoured, and device code uses {extern[1]} of another file."
+        message = f"-rdc=true is not supported, and device code uses {extern[1]} of another file."
         hint = "Define it in a header, or include its file in the one that uses it."
         return Finding("nvcc-option", "error", message, hint, excerpt=extern[0][:300])
     if unknown := re.search(
@@ -173,13 +177,43 @@ def _explain_nvcc(output: str) -> Finding | None:
     return None
 
 
-def explain_failure(workshop: Workshop, outcome: Outcome, output: str) -> Finding:
-    if "No space left on device" in output or shutil.disk_usage(workshop.tree).free < 2**20:
-        raise disk_full(workshop.tree)
-    if outcome.wine_gap:
-        return outcome.wine_gap
+def _explain_cargo(output: str) -> Finding | None:
+    error = _RUST_ERROR.search(output)
+    if not error:
+        return None
+    message, path, line = error.groups()
+    first_paragraph = output[error.start() :][:1500].split("\n\n")[0]
+    return Finding(
+        "compile-error" if path else "build-failed",
+        "error",
+        f"Cargo failed: {message[:300].rstrip('.')}.",
+        "The log has the rest. For Windows, `portwright check` lists what only Unix has.",
+        path,
+        int(line) if line else None,
+        last_lines(first_paragraph, 8),
+    )
+
+
+def explain_failure(
+    source: SourceCopy,
+    compile_log: CompileLog,
+    result: CompletedRun,
+    output: str,
+    *,
+    is_cargo: bool = False,
+) -> Finding:
+    """Find the deepest cause of a failed step, from its output and the compiler's calls."""
+    if "No space left on device" in output or shutil.disk_usage(source.tree).free < 2**20:
+        raise disk_full(source.tree)
+    if result.wine_gap:
+        return result.wine_gap
     if nvcc := _explain_nvcc(output):
         return nvcc
-    if refusal := _fatal_refusal(workshop.journal, output):
-        return explain_refusal(workshop, refusal)
-    return explain_configuration(output) or _explain_backend(outcome, output)
+    if failure := _fatal_failure(compile_log, output):
+        return explain_compile_failure(source, failure)
+    if configuration := explain_configuration(output):
+        return configuration
+    # A backend's own messages also start with "error:".
+    if (is_cargo or _CARGO_FAILED.search(output)) and (cargo := _explain_cargo(output)):
+        return cargo
+    return _explain_backend(result, output)

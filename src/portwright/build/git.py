@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from portwright.host.cache import digest, remove_tree
-from portwright.host.context import Host
+from portwright.host.context import Context
 from portwright.host.credentials import redact
 from portwright.host.network import offline_failure
 from portwright.host.process import Completed, capture, last_lines
@@ -104,22 +104,22 @@ def _clone(url: str, ref: str | None, tree: Path) -> None:
             config.write_bytes(os.fsencode(redact(os.fsdecode(config.read_bytes()))))
 
 
-def fetch_repository(host: Host, url: str, ref: str | None, tree: Path) -> None:
+def fetch_repository(context: Context, url: str, ref: str | None, tree: Path) -> None:
     """Check out a repository. The latest checkout of each remote one is kept for --offline."""
     if url.startswith("file:") or "://" not in url:
         _clone(url, ref, tree)
         return
     name = digest(url, ref or "")
-    if not host.network.offline:
+    if not context.network.offline:
         _clone(url, ref, tree)
-    with host.cache.lock("git", name), host.cache.scratch() as scratch:
-        kept = host.cache.path("git", name)
-        if not host.network.offline:
+    with context.cache.lock("git", name), context.cache.scratch() as scratch:
+        kept = context.cache.path("git", name)
+        if not context.network.offline:
             shutil.copytree(tree, scratch / "new", symlinks=True)
             if kept.exists():
                 kept.rename(scratch / "old")
             (scratch / "new").rename(kept)
-            host.cache.has_grown = True
+            context.cache.has_grown = True
         elif kept.exists():
             shutil.copytree(kept, tree, symlinks=True)
         else:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from portwright.host.cache import digest, sha256_of
 from portwright.model.settings import WHEEL_PATH, Job
-from portwright.runners.launch import inherited_variables
+from portwright.runners.base import inherited_variables
 
 # A build can read any variable, by a name that it computes or from a package that it imports. So
 # all count but these, which tell one terminal, login or CI run from the next.

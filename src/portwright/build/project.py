@@ -14,6 +14,7 @@ from packaging.version import InvalidVersion, Version
 from portwright.host.credentials import redact
 from portwright.host.textfile import read_text, read_toml
 from portwright.model.findings import Failure
+from portwright.model.settings import Job
 
 _PROGRAM_FILES = {"Cargo.toml": "cargo", "CMakeLists.txt": "cmake"}
 PROJECT_FILES = ("pyproject.toml", "setup.py", *_PROGRAM_FILES)
@@ -40,6 +41,12 @@ class Project:
     @property
     def makes_programs(self) -> bool:
         return self.backend in _PROGRAM_FILES.values()
+
+    def label(self, job: Job) -> str:
+        """Name a job of this project. That of programs has no Python."""
+        if self.makes_programs:
+            return f"{job.name} {job.target.platform} {job.variant}".rstrip()
+        return str(job)
 
 
 def _broken(cause: str) -> Failure:

@@ -17,6 +17,7 @@ from portwright.host.cache import sha256_of
 from portwright.host.credentials import redact, redact_report
 from portwright.host.textfile import write_whole
 from portwright.model.findings import Artifact, Finding, Report, Skipped, Trial
+from portwright.model.platform_table import PLATFORM_TABLE
 from portwright.model.settings import Job
 from portwright.model.wording import dotted
 from portwright.toolchain.pins import pinned
@@ -25,6 +26,7 @@ FORMAT = 2
 """Format 1 lacks `failure`, `superseded`, `later_trials`, and each trial's `unverified`."""
 FOLDER = ".portwright"
 _NO_LATER_NEWS = {"failure": None, "superseded": False, "later_trials": ()}
+_MAY_NOT_RUN = [name for name, spec in PLATFORM_TABLE.items() if spec.missing_modules]
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError)
 
 
@@ -37,7 +39,7 @@ class Rejected:
 
 
 @dataclass(frozen=True)
-class Record:
+class BuildRecord:
     keys: frozenset[str]
     sha256: str
     tests_asked: bool
@@ -66,10 +68,9 @@ class Record:
         return self.artifact.path.is_file() and sha256_of(self.artifact.path) == self.sha256
 
     def serves(self, key: str, *, test: bool) -> bool:
-        # Some wheels for win_arm64 can't be run here, however often that is tried.
-        tried = self.tests_asked and (
-            self.artifact.trials or "win_arm64" in self.artifact.path.name
-        )
+        # An emulated Windows can't run some artifacts, however often that is tried.
+        may_not_run = any(name in self.artifact.path.name for name in _MAY_NOT_RUN)
+        tried = self.tests_asked and (self.artifact.trials or may_not_run)
         fits = key in self.keys and (tried or not test) and not (self.failure or self.superseded)
         return fits and self.describes_the_file()
 
@@ -187,7 +188,7 @@ def _trial(fields: dict[str, Any]) -> Trial:
     return Trial(**{**fields, "loaded": tuple(fields["loaded"])})
 
 
-def read_record(artifact: Path) -> Record | None:
+def read_record(artifact: Path) -> BuildRecord | None:
     """One that can't be read counts as none."""
     with suppress(*_UNREADABLE):
         if found := _load(artifact):
@@ -196,7 +197,7 @@ def read_record(artifact: Path) -> Record | None:
                 (Artifact(artifact, tuple(map(_trial, found["trials"]))),),
                 tuple(Skipped(**skipped) for skipped in found["skipped"]),
             )
-            return Record(
+            return BuildRecord(
                 frozenset(found["jobs"]),
                 found["sha256"],
                 found["tests_asked"],
@@ -208,6 +209,6 @@ def read_record(artifact: Path) -> Record | None:
     return None
 
 
-def read_records(out: Path) -> Iterator[Record]:
+def read_records(out: Path) -> Iterator[BuildRecord]:
     paths = sorted((out / FOLDER).glob("*.json"))
     return filter(None, (read_record(out / path.stem) for path in paths))

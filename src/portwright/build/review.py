@@ -1,4 +1,4 @@
-"""What deserves saying about a build that ended well."""
+"""The warnings about a build that succeeded."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from portwright.build.diagnosis import explain_configuration, explain_refusal
-from portwright.build.workshop import Workshop
+from portwright.build.diagnosis import explain_compile_failure, explain_configuration
+from portwright.build.source_copy import SourceCopy
 from portwright.formats.wheel import Wheel
 from portwright.model.findings import Finding
-from portwright.model.settings import Job
+from portwright.model.settings import Settings
+from portwright.model.wording import listing
+from portwright.toolchain.wrappers.compile_log import CompileLog
 
 _NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".pyx")
 _ROWS_SHOWN = 8
@@ -18,55 +20,56 @@ _ROWS_SHOWN = 8
 _UNIVERSAL = {"-msse3", "-mssse3", "-msse4.1", "-msse4.2", "-mcrc32", "-mpopcnt", "-mcx16"}
 
 
-def _lost_extensions(job: Job, workshop: Workshop, wheel: Wheel, output: str) -> list[Finding]:
-    journal = workshop.journal
-    refusals = journal.real_refusals
-    cause = explain_refusal(workshop, refusals[0]) if refusals else None
-    if cause := cause or (None if wheel.is_native else explain_configuration(output)):
-        if wheel.is_native and journal.linked:
-            message = f"The build went on without a part that did not compile. {cause.message}"
-            return [
-                replace(cause, code="optional-part-failed", severity="warning", message=message)
-            ]
-        return [
-            replace(
-                cause,
-                code="pure-fallback",
-                severity="warning" if job.settings.allow_pure else "error",
-                message=f"The build fell back to pure Python. {cause.message}",
-                hint=f"{cause.hint} --allow-pure accepts the wheel as it is.",
-            )
-        ]
-    if wheel.is_native:
+def _nothing_compiled(source: SourceCopy, settings: Settings) -> list[Finding]:
+    own = (path for path in source.files if path.is_relative_to(source.project))
+    native = sorted(path for path in own if path.suffix in _NATIVE_SOURCES)
+    if not native:
         return []
-    own = (path for path in journal.original if path.is_relative_to(workshop.project))
-    if source := min((path for path in own if path.suffix in _NATIVE_SOURCES), default=None):
-        return [
-            Finding(
-                "nothing-compiled",
-                "note" if job.settings.allow_pure else "warning",
-                "The project has native sources, but its wheel is pure Python.",
-                "It may turn its extensions off on this platform, or need a variable to turn them "
-                "on.",
-                source.relative_to(workshop.project).as_posix(),
-            )
-        ]
-    return []
+    finding = Finding(
+        "nothing-compiled",
+        "note" if settings.allow_pure else "warning",
+        "The project has native sources, but its wheel is pure Python.",
+        "It may turn its extensions off on this platform, or need a variable to turn them on.",
+        native[0].relative_to(source.project).as_posix(),
+    )
+    return [finding]
 
 
-def _native_options(workshop: Workshop) -> Iterator[Finding]:
-    if options := workshop.journal.native_options:
+def review_wheel(
+    source: SourceCopy, compile_log: CompileLog, wheel: Wheel, output: str, settings: Settings
+) -> list[Finding]:
+    """Report native code that the backend left out of a wheel without failing."""
+    if compile_log.real_failures:
+        cause = explain_compile_failure(source, compile_log.real_failures[0])
+    elif wheel.is_native:
+        return []
+    elif error := explain_configuration(output):
+        cause = error
+    else:
+        return _nothing_compiled(source, settings)
+    if wheel.is_native and compile_log.linked:
+        message = f"The build went on without a part that did not compile. {cause.message}"
+        return [replace(cause, code="optional-part-failed", severity="warning", message=message)]
+    fallback = replace(
+        cause,
+        code="pure-fallback",
+        severity="warning" if settings.allow_pure else "error",
+        message=f"The build fell back to pure Python. {cause.message}",
+        hint=f"{cause.hint} --allow-pure accepts the wheel as it is.",
+    )
+    return [fallback]
+
+
+def _dropped_options(compile_log: CompileLog) -> Iterator[Finding]:
+    if compile_log.native_options:
         yield Finding(
             "march-native",
             "warning",
-            f"{', '.join(sorted(options))} was ignored, so that the wheel does not depend on this "
-            "machine's CPU.",
+            f"{', '.join(sorted(compile_log.native_options))} was ignored, so that the result does "
+            "not depend on this machine's CPU.",
             "To require newer CPUs on purpose, set CFLAGS and CXXFLAGS to -march=x86-64-v3.",
         )
-
-
-def _serial_openmp(workshop: Workshop) -> Iterator[Finding]:
-    if workshop.journal.serial_openmp:
+    if compile_log.serial_openmp:
         yield Finding(
             "no-openmp",
             "warning",
@@ -75,21 +78,21 @@ def _serial_openmp(workshop: Workshop) -> Iterator[Finding]:
         )
 
 
-def _merged_symbols(workshop: Workshop) -> Iterator[Finding]:
-    if symbols := sorted(workshop.journal.merged_symbols):
+def _duplicate_symbols(compile_log: CompileLog) -> Iterator[Finding]:
+    if compile_log.merged_symbols:
         yield Finding(
             "duplicate-symbols",
-            "note",
-            f"Several files define {', '.join(symbols[:3])}{' and more' * (len(symbols) > 3)}. "
-            "The first definition was kept, as link.exe does for `inline` functions.",
+            "warning",
+            f"Several files define {listing(sorted(compile_log.merged_symbols))}. The first "
+            "definition was kept, as link.exe does for `inline` functions.",
             "If they are not the same inline function, rename one or make it static.",
         )
 
 
-def _added_features(workshop: Workshop) -> Iterator[Finding]:
+def _added_features(source: SourceCopy, compile_log: CompileLog) -> Iterator[Finding]:
     rows = [
-        f"{os.path.relpath(source, workshop.project)}: {' '.join(features)}"
-        for source, features in sorted(workshop.journal.added_features.items())
+        f"{os.path.relpath(file, source.project)}: {' '.join(features)}"
+        for file, features in sorted(compile_log.added_features.items())
         if not _UNIVERSAL.issuperset(features)
     ]
     if rows:
@@ -104,35 +107,35 @@ def _added_features(workshop: Workshop) -> Iterator[Finding]:
         )
 
 
-def truncated_pointers(workshop: Workshop) -> Iterator[Finding]:
-    """Report the compiler's warnings of addresses that are kept in too few bits."""
-    places = [
-        (os.path.relpath(file, workshop.project), line, warning)
-        for (file, line), warning in sorted(workshop.journal.narrow_casts.items())
-        if file.is_relative_to(workshop.tree)
+def _truncated_pointers(source: SourceCopy, compile_log: CompileLog) -> Iterator[Finding]:
+    casts = [
+        (os.path.relpath(file, source.project), line, warning)
+        for (file, line), warning in sorted(compile_log.narrow_casts.items())
+        if file.is_relative_to(source.tree)
     ]
-    if not places:
+    if not casts:
         return
-    rows = [f"{path}:{line}: {warning[:200]}" for path, line, warning in places[:_ROWS_SHOWN]]
-    if more := places[_ROWS_SHOWN:]:
-        rows.append(f"and {len(more)} more")
+    rows = [f"{path}:{line}: {warning[:200]}" for path, line, warning in casts[:_ROWS_SHOWN]]
+    if len(casts) > _ROWS_SHOWN:
+        rows.append(f"and {len(casts) - _ROWS_SHOWN} more")
+    first_path, first_line, _ = casts[0]
     yield Finding(
         "pointer-truncated",
         "warning",
         "The compiler warns that a pointer is converted to or from a narrower integer. If the "
         "integer holds an address, the upper half is lost, and using it crashes.",
         "Use uintptr_t or intptr_t. On Windows, `long` has only 32 bits.",
-        *places[0][:2],
+        first_path,
+        first_line,
         excerpt="\n".join(rows),
     )
 
 
-def review_build(job: Job, workshop: Workshop, wheel: Wheel, output: str) -> list[Finding]:
+def review_compiles(source: SourceCopy, compile_log: CompileLog) -> list[Finding]:
+    """Report the options that were dropped or added, and the compiler's gravest warnings."""
     return [
-        *_lost_extensions(job, workshop, wheel, output),
-        *_native_options(workshop),
-        *_serial_openmp(workshop),
-        *_merged_symbols(workshop),
-        *_added_features(workshop),
-        *truncated_pointers(workshop),
+        *_dropped_options(compile_log),
+        *_duplicate_symbols(compile_log),
+        *_added_features(source, compile_log),
+        *_truncated_pointers(source, compile_log),
     ]

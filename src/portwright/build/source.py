@@ -16,7 +16,7 @@ from portwright.build.project import PROJECT_FILES, Project, read_project
 from portwright.build.tree import copy_project
 from portwright.formats.archive import SUFFIXES, unpack
 from portwright.formats.stub import MARK, parse_stub
-from portwright.host.context import Host
+from portwright.host.context import Context
 from portwright.host.credentials import redact
 from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
@@ -108,7 +108,7 @@ def _requirement(text: str) -> Requirement | None:
 
 
 def fetch_tree(
-    host: Host, index: Index, text: str, tree: Path, *, pythons: Sequence[str]
+    context: Context, index: Index, text: str, tree: Path, *, pythons: Sequence[str]
 ) -> tuple[str, str]:
     """Unpack or download a source that is not a folder. Return its name, and its folder in `tree`.
 
@@ -122,7 +122,7 @@ def fetch_tree(
     elif url and url.startswith("git+"):
         address, ref, folder = split_url(url)
         name = requirement.name if requirement else Path(address).name.removesuffix(".git")
-        fetch_repository(host, address, ref, tree)
+        fetch_repository(context, address, ref, tree)
     elif url:
         _unpack_sdist(index.fetch_url(url), tree)
     elif requirement:
@@ -143,7 +143,7 @@ def _name(text: str) -> str:
 
 
 def fetch_source(
-    host: Host,
+    context: Context,
     index: Index,
     text: str,
     scratch: Path,
@@ -159,11 +159,11 @@ def fetch_source(
         # This comes before copying what may be a whole home folder.
         name = read_project(path, text).name or _name(text)
         patterns = settings.resolve(name, path).copy_ignored if settings else ()
-        folder, left_out = copy_project(path, tree, {out.resolve(), host.cache.root}, patterns)
+        folder, left_out = copy_project(path, tree, {out.resolve(), context.cache.root}, patterns)
         if left_out:
-            host.step(f"Left out what git ignores: {_some(left_out)}")
+            context.step(f"Left out what git ignores: {_some(left_out)}")
     else:
-        name, folder = fetch_tree(host, index, text, tree, pythons=pythons)
+        name, folder = fetch_tree(context, index, text, tree, pythons=pythons)
     if (mark := tree / MARK).is_file() and (stub := parse_stub(mark.read_bytes())):
         message = f"The sdist of {stub.release} is a stub, with no source code. {stub.words}"
         raise Failure("stub-sdist", message, "Build from its repository, with git+URL@REF.")

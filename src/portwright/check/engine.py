@@ -25,7 +25,7 @@ class Hazard(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CheckResult:
     hazards: list[Hazard]
     scans: Mapping[str, Scan]
     """Those of the files that Windows sees."""
@@ -84,7 +84,7 @@ class Checker:
         matters_less = is_auxiliary(path) or (spot.msvc_only and self._compiler == "any")
         return in_sight(spot, max(sight, Sight.OPTIONAL if matters_less else Sight.SEEN))
 
-    def check(self, contents: Mapping[str, bytes]) -> Outcome:
+    def check(self, contents: Mapping[str, bytes]) -> CheckResult:
         """`contents` has the files that differ from the disk."""
         self._read(contents)
         scans = dict(sorted(self._scans.items()))
@@ -107,4 +107,4 @@ class Checker:
                     if judged := self._judged(path, spot, sights[path]):
                         hazards.append(Hazard(path, judged))
         skipped = [s for path, found in scans.items() for s in _skips(path, found, sights[path])]
-        return Outcome(hazards, seen, skipped)
+        return CheckResult(hazards, seen, skipped)

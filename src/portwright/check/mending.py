@@ -18,7 +18,7 @@ from itertools import groupby
 from pathlib import Path
 
 from portwright.check.document import Text
-from portwright.check.engine import Checker, Hazard, Outcome
+from portwright.check.engine import Checker, CheckResult, Hazard
 from portwright.check.rule import Edit, Fix
 from portwright.model.findings import Skipped
 
@@ -107,8 +107,8 @@ class Mending:
                 self.originals[shim], self.contents[shim] = None, (_SHIMS / name).read_bytes()
 
     def run(
-        self, checker: Checker, outcome: Outcome, chosen: Callable[[Outcome], list[Hazard]]
-    ) -> Outcome:
+        self, checker: Checker, outcome: CheckResult, chosen: Callable[[CheckResult], list[Hazard]]
+    ) -> CheckResult:
         """One fix brings others to light, as a new type does in the formats that print it."""
         for _ in range(MAX_ROUNDS):
             if not (hazards := [h for h in chosen(outcome) if _identity(h) not in self._tried]):

@@ -24,7 +24,7 @@ def audit(paths: tuple[str, ...], **options: Any) -> None:
     PATH is a wheel, an sdist, a conda package, a zip or tar archive, a folder or a binary. The
     index is asked only when a library is missing that a required wheel may have.
     """
-    from portwright.workflows.auditing import audit_files
+    from portwright.workflows.audit import audit_files
 
     with progress_display(options) as progress:
         report = audit_files(

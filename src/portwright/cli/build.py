@@ -53,7 +53,7 @@ def build(sources: tuple[str, ...], **options: Any) -> None:
     hnswlib==0.8.0. It is never changed. A Cargo or CMake project with no Python packaging gives an
     archive of its programs. Repeat an option to give several values.
     """
-    from portwright.workflows.building import build_wheels
+    from portwright.workflows.build import build_wheels
 
     with progress_display(options) as progress:
         report = build_wheels(

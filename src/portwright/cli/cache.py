@@ -20,7 +20,7 @@ def cache(action: str, kinds: tuple[str, ...], max_size: str | None, format_: st
 
     prune removes what was used longest ago. PORTWRIGHT_CACHE moves the cache.
     """
-    from portwright.workflows.caching import clear_cache, list_cache, prune_cache
+    from portwright.workflows.cache import clear_cache, list_cache, prune_cache
 
     if kinds and action != "clear":
         raise click.UsageError("Only `cache clear` takes kinds.")

@@ -44,7 +44,7 @@ def check(paths: tuple[str, ...], **options: Any) -> None:
     from dataclasses import replace
 
     from portwright.render.plain import plain
-    from portwright.workflows.checking import check_source
+    from portwright.workflows.check import check_source
 
     names = ("fix", "unsafe_fixes", "diff", "online", "write_baseline", "config")
     with progress_display(options) as progress:

@@ -18,7 +18,7 @@ def _words(name: str | None) -> Iterable[object]:
     from portwright.cuda.toolkits import facts
     from portwright.host.cache import KINDS
     from portwright.model.target import PLATFORMS, PYTHONS
-    from portwright.workflows.codes import explanations
+    from portwright.workflows.steps.codes import explanations
 
     if name in ("code", "ignore", "select"):
         return explanations()

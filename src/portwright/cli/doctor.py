@@ -27,7 +27,7 @@ def doctor(subject: str | None, arguments: tuple[str, ...], **options: Any) -> N
     as 0xc0000135 or a WinError's number, say what it means. Given nothing, print this machine's
     facts for a bug report.
     """
-    from portwright.workflows.diagnosing import diagnose_load
+    from portwright.workflows.doctor import diagnose_load
 
     if subject and subject.startswith("-") and not subject[1:].isdecimal():
         raise click.NoSuchOption(subject)

@@ -26,7 +26,7 @@ def env(**options: Any) -> None:
     Use it as `eval "$(portwright env --target win_amd64)"`. The comments name the files for CMake,
     Meson, Cargo and Bazel.
     """
-    from portwright.workflows.exporting import export_toolchain
+    from portwright.workflows.env import export_toolchain
 
     with progress_display(options) as progress:
         report = export_toolchain(

@@ -16,6 +16,6 @@ from portwright.cli.output import show
 @shared.format_option()
 def explain(code: str | None, format_: str) -> None:
     """Explain CODE, such as missing-dll or 0xc0000135. Given none, list the codes."""
-    from portwright.workflows.explaining import explain_code
+    from portwright.workflows.explain import explain_code
 
     show(explain_code(code), format_)

@@ -17,6 +17,6 @@ def guard(wheel: str, out: str, format_: str) -> None:
 
     The module needs only the standard library, and does nothing more unless an import fails.
     """
-    from portwright.workflows.guarding import guard_wheel
+    from portwright.workflows.guard import guard_wheel
 
     show(guard_wheel(wheel, out=out), format_)

@@ -25,7 +25,7 @@ def init(folder: str, **options: Any) -> None:
 
     What applies is taken over from [tool.cibuildwheel].
     """
-    from portwright.workflows.starting import start_project
+    from portwright.workflows.init import start_project
 
     settings = shared.settings_from(options)
     report = start_project(

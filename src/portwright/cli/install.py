@@ -25,7 +25,7 @@ def install(requirements: tuple[str, ...], **options: Any) -> None:
 
     It says so whenever that is the CPU's build, or not the newest release.
     """
-    from portwright.workflows.installing import install_packages
+    from portwright.workflows.install import install_packages
 
     keys = (
         "files",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from portwright.workflows.options import Access
+    from portwright.workflows.steps.access import Access
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -130,7 +130,7 @@ common_options = _together(
 
 
 def access_from(options: dict[str, Any]) -> Access:
-    from portwright.workflows.options import Access
+    from portwright.workflows.steps.access import Access
 
     variants: dict[str, list[str]] = {}
     for pair in options.get("variant_index", ()):

@@ -12,7 +12,7 @@ import click
 if TYPE_CHECKING:
     from portwright.model.events import Progress
     from portwright.model.findings import Report
-    from portwright.workflows.running import Streams
+    from portwright.workflows.steps.target_session import Streams
 
 
 def show(report: Report, format_: str, *, to_stderr: bool = False) -> NoReturn:
@@ -51,7 +51,7 @@ def progress_display(options: dict[str, Any]) -> Iterator[Progress]:
 
 def own_streams(format_: str) -> Streams:
     """Give a command this process's streams, but keep standard output free for JSON."""
-    from portwright.workflows.running import Streams
+    from portwright.workflows.steps.target_session import Streams
 
     def write(stream: BinaryIO, data: bytes) -> None:
         stream.write(data)

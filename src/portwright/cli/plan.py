@@ -23,7 +23,7 @@ def plan(sources: tuple[str, ...], **options: Any) -> None:
     """
     import json
 
-    from portwright.workflows.building import plan_builds
+    from portwright.workflows.plan import plan_builds
 
     with progress_display(options) as progress:
         report = plan_builds(*sources, **shared.job_arguments(options), progress=progress)

@@ -44,7 +44,7 @@ def publish(places: tuple[str, ...], **options: Any) -> None:
     The site has an index for each CUDA variant, and a front page that gives users their command.
     A published file is never replaced.
     """
-    from portwright.workflows.publishing import publish_site
+    from portwright.workflows.publish import publish_site
 
     with progress_display(options) as progress:
         report = publish_site(

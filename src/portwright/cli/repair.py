@@ -24,7 +24,7 @@ def repair(wheel: str, **options: Any) -> None:
     The copy is audited, and delivered only if it has no error. The GPU driver, the system's
     libraries and debug runtimes are never bundled.
     """
-    from portwright.workflows.repairing import repair_wheel
+    from portwright.workflows.repair import repair_wheel
 
     with progress_display(options) as progress:
         report = repair_wheel(

@@ -26,7 +26,7 @@ def run(command: tuple[str, ...], **options: Any) -> None:
     `python` is the target's CPython, the scripts of --with packages are on PATH, and a program of
     the target runs as it is.
     """
-    from portwright.workflows.running import run_command
+    from portwright.workflows.run import run_command
 
     with progress_display(options) as progress:
         report = run_command(

@@ -22,7 +22,7 @@ def stub(places: tuple[str, ...], **options: Any) -> None:
     Where no wheel fits, pip then stops with your message and the platforms that are supported. A
     release that has a real sdist, beside its wheels or on the index, gets none.
     """
-    from portwright.workflows.stubbing import make_stubs
+    from portwright.workflows.stub import make_stubs
 
     access = shared.access_from(options)
     report = make_stubs(*places, message=options["message"], out=options["out"], access=access)

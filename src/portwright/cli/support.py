@@ -27,7 +27,7 @@ def support(requirements: tuple[str, ...], **options: Any) -> None:
     Give requirements, a requirements file, a lock file, or a project's folder (by default this
     one).
     """
-    from portwright.workflows.supporting import support_grid
+    from portwright.workflows.support import support_grid
 
     with progress_display(options) as progress:
         report = support_grid(

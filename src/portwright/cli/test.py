@@ -22,7 +22,7 @@ def test(wheel: str, command: tuple[str, ...], **options: Any) -> None:
 
     The Python is one that the wheel's name allows. The exit code is COMMAND's.
     """
-    from portwright.workflows.running import verify_wheel
+    from portwright.workflows.test import verify_wheel
 
     if command and command[0].endswith(".whl"):
         raise click.UsageError("Give one wheel. Others that it needs go in --with.")

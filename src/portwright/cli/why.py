@@ -38,7 +38,7 @@ def why(requirements: tuple[str, ...], log: BinaryIO | None, **options: Any) -> 
 
     Every command that it suggests was checked by resolving again. Nothing is built or run.
     """
-    from portwright.workflows.advising import explain_install
+    from portwright.workflows.why import explain_install
 
     if requirements == ("-",) or not (
         requirements or options["files"] or log or sys.stdin.isatty()

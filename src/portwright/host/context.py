@@ -25,7 +25,7 @@ _LONGEST_WORD = 2**14
 
 
 @dataclass(frozen=True)
-class Host:
+class Context:
     cache: Cache
     network: Network
     progress: Progress
@@ -52,10 +52,10 @@ class Log:
     is written again with each chunk, and progress is not told the part of it that may be secret.
     """
 
-    def __init__(self, host: Host, label: str) -> None:
-        self.path = host.cache.new_log(redact(label))
+    def __init__(self, context: Context, label: str) -> None:
+        self.path = context.cache.new_log(redact(label))
         self.path.touch()
-        self._progress = host.progress
+        self._progress = context.progress
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._lock = threading.Lock()
         self._tail, self._size = "", 0  # both without the unfinished word

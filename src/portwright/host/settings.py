@@ -18,7 +18,7 @@ from portwright.host.credentials import redact
 from portwright.host.encoding import as_typed
 from portwright.host.textfile import read_toml
 from portwright.model.findings import Failure, no_such
-from portwright.model.settings import WHEEL_PATH, Settings
+from portwright.model.settings import WHEEL_PATH, WORKAROUNDS, Settings
 from portwright.model.target import Python, parse_platform
 
 FORMAT = 1
@@ -135,6 +135,7 @@ LISTS: dict[str, Callable[[object], object]] = {
     "build-requires": _requirements,
     "patches": _texts,
     "copy-ignored": _patterns,
+    "disable-workarounds": lambda value: tuple(map(_one_of(*WORKAROUNDS), _codes(value))),
     "external-dlls": _texts,
     "test-requires": _requirements,
     "ignore": _codes,

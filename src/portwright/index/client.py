@@ -23,10 +23,10 @@ from portwright.formats.archive import reading
 from portwright.formats.wheel import metadata_of
 from portwright.host.background import Memo
 from portwright.host.cache import digest
-from portwright.host.context import Host
+from portwright.host.context import Context
 from portwright.host.credentials import redact
 from portwright.host.network import Refused, offline_failure
-from portwright.index.pages import File, Link, file_of, parse_page
+from portwright.index.pages import IndexFile, IndexLink, file_of, parse_page
 from portwright.index.ranged import RangedFile
 from portwright.model.findings import Failure, Finding
 
@@ -60,21 +60,23 @@ def local_path(url: str) -> Path | None:
     return Path(url2pathname(urlsplit(url).path)) if url.startswith("file:") else None
 
 
-def _default_index(host: Host) -> str:
+def _default_index(context: Context) -> str:
     """It is kept, since importing unearth would be a tenth of a small build."""
     with suppress(OSError, ValueError):
-        if (saved := host.cache.path("index", "default").read_text("ascii")).startswith("https:"):
+        if (saved := context.cache.path("index", "default").read_text("ascii")).startswith(
+            "https:"
+        ):
             return saved
     from unearth import PackageFinder
 
     url = PackageFinder().sources[0]["url"].rstrip("/")
-    host.cache.write("index", "default", url.encode())
+    context.cache.write("index", "default", url.encode())
     return url
 
 
-def _local_files(path: Path) -> list[File] | None:
+def _local_files(path: Path) -> list[IndexFile] | None:
     page = path / "index.html" if path.is_dir() else path
-    links = [Link(child.as_uri()) for child in sorted(path.glob("*")) or [path]]
+    links = [IndexLink(child.as_uri()) for child in sorted(path.glob("*")) or [path]]
     files = list(filter(None, map(file_of, links)))
     if page.suffix in (".html", ".htm") and page.is_file():
         files += parse_page(page.read_bytes(), "text/html", page.as_uri()) or ()
@@ -86,7 +88,7 @@ class Index:
 
     def __init__(
         self,
-        host: Host,
+        context: Context,
         *folders: Path,
         reserved: Mapping[str, Sequence[str]] | None = None,
         also: str | None = None,
@@ -96,10 +98,10 @@ class Index:
 
         `locked` has the only index for some projects. The default one stands for its mirror.
         """
-        self.host, config = host, host.network.config
+        self.context, config = context, context.network.config
         self._flat = [as_url(str(place)) for place in (*folders, *config.find_links)]
         self.urls: list[str] = []
-        default = _default_index(host)
+        default = _default_index(context)
         own = ((name, url.rstrip("/")) for name, url in (locked or {}).items())
         self._locked = {name: as_url(url) for name, url in own if url != default}
         if not config.no_index:
@@ -111,8 +113,8 @@ class Index:
             for patterns, places in (reserved or {}).items()
             for pattern in patterns.split(",")
         }
-        host.network.other_urls += (url for urls in self._reserved.values() for url in urls)
-        host.network.other_urls += self.urls
+        context.network.other_urls += (url for urls in self._reserved.values() for url in urls)
+        context.network.other_urls += self.urls
         self._pages = Memo(self._remote_files)
         self.refusals: dict[str, Finding] = {}
         """Of the places that refused to list a project which another one had."""
@@ -126,9 +128,9 @@ class Index:
             return [self._locked[project]]
         return [place for places in matching for place in places]
 
-    def files(self, name: str) -> list[File]:
+    def files(self, name: str) -> list[IndexFile]:
         project = canonicalize_name(name)
-        listed: list[list[File] | None] = []
+        listed: list[list[IndexFile] | None] = []
         refused: dict[str, Refused] = {}
         for place in [] if project in self._locked else [*self._flat, *self.urls]:
             try:
@@ -142,7 +144,7 @@ class Index:
             if not found:
                 raise failure
             self.refusals.setdefault(place, failure.finding)
-        if not found and None in listed and self.host.network.offline:
+        if not found and None in listed and self.context.network.offline:
             raise offline_failure(name)
         return found
 
@@ -151,43 +153,45 @@ class Index:
         folders = [url for url in self.urls if local_path(url)]
         return [redact(url) for url in (*self._flat, *folders) if self._listed(url) is None]
 
-    def obtainable(self, name: str) -> list[File]:
+    def obtainable(self, name: str) -> list[IndexFile]:
         """Offline, prefer what can be had. With none of that, `fetch` names the missing file."""
         files = self.files(name)
-        return [f for f in files if not self.host.network.offline or self._at_hand(f)] or files
+        return [f for f in files if not self.context.network.offline or self._at_hand(f)] or files
 
-    def _reserved_files(self, place: str, project: str) -> list[File] | None:
+    def _reserved_files(self, place: str, project: str) -> list[IndexFile] | None:
         """Such a place may be an index or a flat page."""
         with suppress(Failure):
             if files := self._listed(f"{place.rstrip('/')}/{project}/"):
                 return files
         files = self._listed(place)
-        if files is None and not self.host.network.offline:
+        if files is None and not self.context.network.offline:
             message = f"There is nothing at {redact(place)}."
             raise Failure("bad-index", message, f"Check the address given for {project}.")
         return files
 
-    def fetch(self, file: File) -> Path:
+    def fetch(self, file: IndexFile) -> Path:
         def fill(folder: Path) -> None:
-            self.host.network.download(file.link.url, folder / file.filename, file.sha256)
+            self.context.network.download(file.link.url, folder / file.filename, file.sha256)
 
         return local_path(file.link.url) or (
-            self.host.cache.ensure("packages", self._entry(file), fill) / file.filename
+            self.context.cache.ensure("packages", self._entry(file), fill) / file.filename
         )
 
-    def open(self, file: File) -> BinaryIO:
+    def open(self, file: IndexFile) -> BinaryIO:
         """A file to read small parts of. It is downloaded whole only if the server insists."""
-        remote = None if self._at_hand(file) else RangedFile.open(self.host.network, file.link.url)
+        remote = (
+            None if self._at_hand(file) else RangedFile.open(self.context.network, file.link.url)
+        )
         return BufferedReader(remote) if remote else self.fetch(file).open("rb")
 
-    def size(self, file: File) -> int | None:
+    def size(self, file: IndexFile) -> int | None:
         if file.link.size is not None or self._at_hand(file):
             return file.link.size
-        answer = self.host.network.get_range(file.link.url, 0, 1)
+        answer = self.context.network.get_range(file.link.url, 0, 1)
         return answer[1] if answer else None
 
-    def metadata(self, wheel: File) -> bytes:
-        saved = self.host.cache.path("index", f"metadata-{digest(self._entry(wheel))}")
+    def metadata(self, wheel: IndexFile) -> bytes:
+        saved = self.context.cache.path("index", f"metadata-{digest(self._entry(wheel))}")
         keep = not local_path(wheel.link.url)
         with suppress(OSError):
             is_current = keep and (wheel.sha256 or self._is_fresh(saved))
@@ -199,51 +203,51 @@ class Index:
             with reading(path), self.open(wheel) as stream, zipfile.ZipFile(stream) as zip_:
                 content = metadata_of(path, zip_)
         if keep:
-            self.host.cache.write("index", saved.name, content)
+            self.context.cache.write("index", saved.name, content)
         return content
 
-    def _metadata_file(self, link: Link) -> bytes | None:
+    def _metadata_file(self, link: IndexLink) -> bytes | None:
         """The one of PEP 658. If it fails, the wheel itself is read."""
-        if self.host.network.offline or not link.has_metadata:
+        if self.context.network.offline or not link.has_metadata:
             return None
         parts = urlsplit(link.url)
         with suppress(Failure):
             url = urlunsplit(parts._replace(path=f"{parts.path}.metadata"))
-            if (response := self.host.network.get(url, {})) and b"Name:" in response.content:
+            if (response := self.context.network.get(url, {})) and b"Name:" in response.content:
                 return response.content
         return None
 
     def fetch_url(self, url: str) -> Path:
         """Fetch a file that was named by its address, not found on an index."""
-        file = File("", Version("0"), frozenset(), Link.of(as_url(url)))
+        file = IndexFile("", Version("0"), frozenset(), IndexLink.of(as_url(url)))
         if file.filename in ("", ".", ".."):
             raise Failure("bad-address", f"{redact(url)} names no file.", "Check the address.")
-        remote = not local_path(url) and not self.host.network.offline
+        remote = not local_path(url) and not self.context.network.offline
         if remote and not file.sha256 and self._at_hand(file):
             # With no hash, the address may stand for other bytes by now.
-            with self.host.cache.scratch() as scratch:
-                self.host.network.download(file.link.url, scratch / file.filename, None)
+            with self.context.cache.scratch() as scratch:
+                self.context.network.download(file.link.url, scratch / file.filename, None)
                 (scratch / file.filename).replace(self.fetch(file))
-            self.host.cache.accept("packages", self._entry(file))
+            self.context.cache.accept("packages", self._entry(file))
         return self.fetch(file)
 
     @staticmethod
-    def _entry(file: File) -> str:
+    def _entry(file: IndexFile) -> str:
         return f"{file.filename[:150]}-{digest(file.sha256 or file.link.url)}"
 
-    def _at_hand(self, file: File) -> bool:
-        cached = self.host.cache.path("packages", self._entry(file))
+    def _at_hand(self, file: IndexFile) -> bool:
+        cached = self.context.cache.path("packages", self._entry(file))
         return bool(local_path(file.link.url)) or cached.exists()
 
     def _is_fresh(self, saved: Path) -> bool:
-        return self.host.network.offline or time.time() - saved.stat().st_mtime < FRESH_SECONDS
+        return self.context.network.offline or time.time() - saved.stat().st_mtime < FRESH_SECONDS
 
-    def _listed(self, url: str) -> list[File] | None:
+    def _listed(self, url: str) -> list[IndexFile] | None:
         """None if there is no such page, or it can't be known offline."""
         return _local_files(path) if (path := local_path(url)) else self._pages(url)
 
-    def _remote_files(self, url: str) -> list[File] | None:
-        saved, head, content = self.host.cache.path("index", f"page-{digest(url)}"), {}, b""
+    def _remote_files(self, url: str) -> list[IndexFile] | None:
+        saved, head, content = self.context.cache.path("index", f"page-{digest(url)}"), {}, b""
         with suppress(OSError, ValueError, KeyError):
             first, _, content = saved.read_bytes().partition(b"\n")
             head = json.loads(first)
@@ -251,10 +255,10 @@ class Index:
                 head = {}
             elif self._is_fresh(saved):
                 return parse_page(content, head["type"], head["url"])
-        if self.host.network.offline:
+        if self.context.network.offline:
             return None
         asking = {ask: head[name] for name, ask in _VALIDATORS.items() if name in head}
-        if not (response := self.host.network.get(url, {"Accept": ACCEPT, **asking})):
+        if not (response := self.context.network.get(url, {"Accept": ACCEPT, **asking})):
             return None
         if response.status_code != 304 or not asking:
             head = {
@@ -271,5 +275,5 @@ class Index:
                 "Check the address, and that no proxy or login page stands in for it. That of an "
                 "index usually ends in /simple.",
             )
-        self.host.cache.write("index", saved.name, json.dumps(head).encode() + b"\n" + content)
+        self.context.cache.write("index", saved.name, json.dumps(head).encode() + b"\n" + content)
         return files

@@ -12,14 +12,15 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from portwright.host.cache import digest
-from portwright.host.context import Host
+from portwright.host.context import Context
 from portwright.host.credentials import redact
 from portwright.host.installer_config import InstallerConfig
 from portwright.host.network import bad_connection_setting, offline_failure
 from portwright.host.process import Completed, capture, last_lines
 from portwright.host.textfile import read_text
 from portwright.model.findings import Failure
-from portwright.model.platform import CONDA_SUBDIRS, Platform
+from portwright.model.platform import Platform
+from portwright.model.platform_table import BUILD_MACHINE, spec_of
 from portwright.model.wording import dotted
 
 CHANNEL = "conda-forge"
@@ -86,10 +87,10 @@ def _configured_channel() -> str | None:
     return None
 
 
-def channel_url(host: Host) -> str:
+def channel_url(context: Context) -> str:
     if url := os.environ.get("PORTWRIGHT_CONDA_CHANNEL") or _configured_channel():
         return url.rstrip("/")
-    saved = host.cache.path("index", "default-channel")
+    saved = context.cache.path("index", "default-channel")
     if not saved.exists() or not re.fullmatch(rb"https?://[!-~]+", saved.read_bytes()):
         answer = _worker(channel=CHANNEL)
         if answer.code:
@@ -99,7 +100,7 @@ def channel_url(host: Host) -> str:
                 "Install Portwright again.",
                 excerpt=last_lines(answer.text),
             )
-        host.cache.write("index", saved.name, answer.stdout.strip().rstrip(b"/"))
+        context.cache.write("index", saved.name, answer.stdout.strip().rstrip(b"/"))
     return saved.read_text(encoding="utf-8")
 
 
@@ -115,32 +116,32 @@ def _records_prefix(prefix: Path, spelling: str) -> bool:
     return True
 
 
-def _entry_name(host: Host, subdir: str, key: Sequence[str], seen_as: str | None) -> str:
+def _entry_name(context: Context, subdir: str, key: Sequence[str], seen_as: str | None) -> str:
     """Name an environment's entry in the cache, by its packages and its prefix's spelling."""
     # Portwright 0.1 left the spelling out of the name. Its entries serve where theirs is right.
-    old = host.cache.path("conda", f"{subdir}-{digest(*key)}")
+    old = context.cache.path("conda", f"{subdir}-{digest(*key)}")
     if old.is_dir() and _records_prefix(old / "conda", seen_as or str(old / "conda")):
         return old.name
-    return f"{subdir}-{digest(*key, seen_as or str(host.cache.root))}"
+    return f"{subdir}-{digest(*key, seen_as or str(context.cache.root))}"
 
 
 def conda_environment(
-    host: Host, specs: Sequence[str], platform: Platform | None, seen_as: str | None
+    context: Context, specs: Sequence[str], platform: Platform | None, seen_as: str | None
 ) -> Path:
     """Install packages and their dependencies, once, for a platform or else this machine.
 
     Files that record their own location are given `seen_as`, or else the real one.
     """
-    subdir = CONDA_SUBDIRS[platform.arch if platform else "x86_64"]
+    subdir = (spec_of(platform) if platform else BUILD_MACHINE).conda_subdir
     glibc = dotted((platform and platform.version) or ())
-    name = _entry_name(host, subdir, [*sorted(specs), *filter(None, [glibc])], seen_as)
+    name = _entry_name(context, subdir, [*sorted(specs), *filter(None, [glibc])], seen_as)
 
     def fill(folder: Path) -> None:
         listed = ", ".join(specs)
-        if host.network.offline:
+        if context.network.offline:
             raise offline_failure(f"The conda package {listed}")
-        host.step(f"Fetching {listed} for {subdir} from {CHANNEL}")
-        channel, config = channel_url(host), host.network.config
+        context.step(f"Fetching {listed} for {subdir} from {CHANNEL}")
+        channel, config = channel_url(context), context.network.config
         answer = _worker(
             _connection_variables(config, folder.parent),
             channel=channel,
@@ -149,7 +150,7 @@ def conda_environment(
             subdir=subdir,
             glibc=glibc,
             prefix=str(folder / "conda"),
-            seen_as=seen_as or str(host.cache.path("conda", name) / "conda"),
+            seen_as=seen_as or str(context.cache.path("conda", name) / "conda"),
             scratch=str(folder.parent),
         )
         if answer.code:
@@ -161,4 +162,4 @@ def conda_environment(
                 excerpt=redact(last_lines(answer.text)),
             )
 
-    return host.cache.ensure("conda", name, fill) / "conda"
+    return context.cache.ensure("conda", name, fill) / "conda"

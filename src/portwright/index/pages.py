@@ -32,7 +32,7 @@ _tags = lru_cache(4096)(parse_tag)
 _PARSING = threading.Lock()
 
 
-class Link(NamedTuple):
+class IndexLink(NamedTuple):
     url: str
     sha256: str | None = None
     requires_python: str | None = None
@@ -43,7 +43,7 @@ class Link(NamedTuple):
     size: int | None = None
 
     @classmethod
-    def of(cls, address: str) -> Link:
+    def of(cls, address: str) -> IndexLink:
         url, _, fragment = address.partition("#")
         sha256 = re.search(r"(?:^|&)sha256=(\w+)", fragment)
         return cls(url, sha256[1] if sha256 else None)
@@ -54,13 +54,13 @@ class Link(NamedTuple):
         return re.split(r"[/\\]", unquote(name))[-1] if "%" in name else name
 
 
-class File(NamedTuple):
+class IndexFile(NamedTuple):
     """A wheel or an sdist. Only a wheel has tags."""
 
     name: str
     version: Version
     tags: frozenset[Tag]
-    link: Link
+    link: IndexLink
     build: int = -1
     label: str | None = None
     """That of a PEP 825 variant, which today's installers pass over."""
@@ -86,7 +86,7 @@ def is_pinned(specifier: SpecifierSet) -> bool:
     return any(s.operator in ("==", "===") and "*" not in s.version for s in specifier)
 
 
-def file_of(link: Link) -> File | None:
+def file_of(link: IndexLink) -> IndexFile | None:
     """None for a link to anything else, or with a version that installers refuse."""
     if len(filename := link.filename) > _MAX_NAME:
         return None
@@ -94,13 +94,13 @@ def file_of(link: Link) -> File | None:
         if wheel := _WHEEL.fullmatch(filename):
             name, version, build, tags, label = wheel.groups()
             number = int(re.split(r"\D", build)[0]) if build else -1
-            return File(_name(name), _version(version), _tags(tags), link, number, label)
+            return IndexFile(_name(name), _version(version), _tags(tags), link, number, label)
         if sdist := _SDIST.fullmatch(filename):
             stem = filename[: sdist.end(2)]
             # A name may have a part that begins with a digit, and an old version a hyphen.
             for hyphen in (m.start() for m in reversed(list(re.finditer(r"-(?=\d)", stem)))):
                 if re.search(r"\.|^\d{4}", stem[hyphen + 1 :]) or hyphen == sdist.end(1):
-                    return File(
+                    return IndexFile(
                         _name(stem[:hyphen]), _version(stem[hyphen + 1 :]), frozenset(), link
                     )
     except ValueError:
@@ -117,7 +117,7 @@ def _absolute(base: str, href: str) -> str:
 class _Anchors(HTMLParser):
     def __init__(self, base: str) -> None:
         super().__init__()
-        self.base, self.links, self.has_text = base, list[Link](), False
+        self.base, self.links, self.has_text = base, list[IndexLink](), False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = {name: value or "" for name, value in attrs}
@@ -125,19 +125,19 @@ class _Anchors(HTMLParser):
             self.base = _absolute(self.base, given["href"]) or self.base
         elif tag == "a" and given.get("href"):
             metadata = given.get("data-core-metadata", given.get("data-dist-info-metadata"))
-            link = Link.of(_absolute(self.base, given["href"]))
+            link = IndexLink.of(_absolute(self.base, given["href"]))
             python, yanked = given.get("data-requires-python"), given.get("data-yanked")
-            self.links.append(Link(*link[:2], python, yanked, metadata not in (None, "false")))
+            self.links.append(IndexLink(*link[:2], python, yanked, metadata not in (None, "false")))
 
     def handle_data(self, data: str) -> None:
         self.has_text |= bool(data.strip())
 
 
-def _json_links(content: bytes, base: str) -> Iterator[Link]:
+def _json_links(content: bytes, base: str) -> Iterator[IndexLink]:
     for entry in json.loads(content)["files"]:
         yanked, python, size = entry.get("yanked"), entry.get("requires-python"), entry.get("size")
         sha256 = (entry.get("hashes") or {}).get("sha256")
-        yield Link(
+        yield IndexLink(
             _absolute(base, entry["url"]).partition("#")[0],
             str(sha256) if sha256 else None,
             intern(str(python)) if python else None,
@@ -148,7 +148,7 @@ def _json_links(content: bytes, base: str) -> Iterator[Link]:
         )
 
 
-def parse_page(content: bytes, content_type: str, base: str) -> list[File] | None:
+def parse_page(content: bytes, content_type: str, base: str) -> list[IndexFile] | None:
     """None if it is not a list of files at all, as a proxy's login page isn't."""
     try:
         if "json" in content_type:

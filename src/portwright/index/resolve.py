@@ -16,7 +16,7 @@ from portwright.formats.requirements import parse_requirement
 from portwright.formats.wheel import Wheel, read_wheel
 from portwright.host.background import Memo
 from portwright.index.client import Index
-from portwright.index.pages import File, Link, allows_python, is_pinned
+from portwright.index.pages import IndexFile, IndexLink, allows_python, is_pinned
 from portwright.model.findings import Failure
 from portwright.model.settings import WHEEL_PATH
 from portwright.model.target import Target
@@ -33,10 +33,10 @@ _Key = tuple[str, frozenset[str]]
 class _Candidate:
     name: str
     extras: frozenset[str]
-    file: File
+    file: IndexFile
 
 
-def matching(files: Iterable[File], specifier: SpecifierSet) -> list[File]:
+def matching(files: Iterable[IndexFile], specifier: SpecifierSet) -> list[IndexFile]:
     """The files that a specifier allows, newest first. Yanked ones need an exact pin."""
     pinned = is_pinned(specifier)
     usable = [file for file in files if not file.label and (pinned or file.link.yanked is None)]
@@ -50,8 +50,8 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, _Key]):
         self._index, self._target, self._version, self._build = index, target, version, build
         self._markers = target.markers(version)
         self._listings = Memo(index.obtainable)
-        self._given: dict[str, File] = {}
-        self._wheels: dict[File, Wheel] = {}
+        self._given: dict[str, IndexFile] = {}
+        self._wheels: dict[IndexFile, Wheel] = {}
 
     def give(self, path: Path) -> str:
         """Make a wheel the only candidate for its project, and return the project's name."""
@@ -62,7 +62,7 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, _Key]):
                 f"{path.name} does not install on {self._target}.",
                 "Choose the --python that its name shows, or another wheel.",
             )
-        file = File(wheel.name, wheel.version, wheel.tags, Link(path.absolute().as_uri()))
+        file = IndexFile(wheel.name, wheel.version, wheel.tags, IndexLink(path.absolute().as_uri()))
         self._given[wheel.name], self._wheels[file] = file, wheel
         return wheel.name
 
@@ -92,7 +92,7 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, _Key]):
                 self._listings.start(name)
         return wanted
 
-    def wheel(self, file: File) -> Wheel:
+    def wheel(self, file: IndexFile) -> Wheel:
         if file not in self._wheels:
             path = self._index.fetch(file)
             self._wheels[file] = read_wheel(
@@ -130,7 +130,7 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, _Key]):
         files = [file for file in files if allows_python(file.link.requires_python, self._version)]
         wheels = [file for file in files if self._target.accepts(file.tags)]
         wheels.sort(key=lambda f: min(self._target.tags.get(tag, 10**6) for tag in f.tags))
-        best: dict[object, File] = {}
+        best: dict[object, IndexFile] = {}
         for file in matching(wheels, specifier):
             best.setdefault(file.version, file)
         # Only a project with no fitting wheel at all is built, and only its newest sdist.

@@ -31,7 +31,7 @@ def missing(name: str, parent: str, path: str | None, *, windows: bool, here: bo
         message += f" It comes from {origin.source}."
         hint = origin.to_get if here else origin.to_ship
         code = "debug-runtime" if origin.kind == "debug" and "debug" in origin.source else code
-    return Finding(code, "error", message, hint, path)
+    return Finding(code, "error", message, hint, path, remedy=None if here or origin else "bundle")
 
 
 def damaged(file: File, hint: str) -> Finding:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -36,6 +36,12 @@ class Finding:
     """The Windows compilers that a hazard concerns."""
     fix: Literal["safe", "unsafe"] | None = None
     vendored: bool = False
+    remedy: Literal["bundle"] | None = None
+    """The kind of step that the hint advises, for a command that would word it otherwise."""
+
+
+def has_errors(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,7 @@ class Report:
 
     @property
     def exit_code(self) -> int:
-        return self.status or int(any(f.severity == "error" for f in self.findings))
+        return self.status or int(has_errors(self.findings))
 
 
 class Failure(Exception):

@@ -16,13 +16,6 @@ _LINUX = {"i686": "x86", "aarch64": "arm64", "armv7l": "arm", "armv6l": "arm"} |
     name: name for name in ("x86_64", "ppc64le", "ppc64", "s390x", "riscv64", "loongarch64")
 }
 LEGACY_MANYLINUX = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
-CONDA_SUBDIRS = {
-    "win_amd64": "win-64",
-    "win_arm64": "win-arm64",
-    "x86_64": "linux-64",
-    "aarch64": "linux-aarch64",
-}
-"""By the architecture of Windows or Linux."""
 # What a platform with no version stands for: newer than any wheel asks.
 RECENT = {"glibc": (2, 42), "musl": (1, 2), None: (26, 0)}
 
@@ -67,6 +60,13 @@ class Platform:
     def machine(self) -> str:
         """The architecture, by the same name on every system."""
         return {**_WINDOWS, **_LINUX, "i386": "x86"}.get(self.arch, self.arch)
+
+    @property
+    def with_libc(self) -> str:
+        """The end of a description, such as " with glibc 2.28". It is empty without a libc."""
+        if not (self.libc and self.version):
+            return ""
+        return f" with {self.libc} {self.version[0]}.{self.version[1]}"
 
     @property
     def tags(self) -> list[str]:

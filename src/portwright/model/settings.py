@@ -12,6 +12,8 @@ from portwright.model.target import Target
 
 Dialect = Literal["gnu", "msvc"]
 Compiler = Literal["any", "msvc", "mingw"]
+WORKAROUNDS = ("build-scripts", "direct-calls", "import-cache", "precompile")
+"""What `disable-workarounds` may name."""
 WHEEL_PATH = re.compile(r"(?!.*://)(.+\.whl)(\[[\w,. -]*\])?", re.DOTALL)
 """In a list of requirements: the path of a wheel, and perhaps its extras."""
 
@@ -38,6 +40,7 @@ class Settings:
     cuda_config_settings: Mapping[str, str | list[str]] = field(default_factory=dict)
     bundle_cuda: bool = False
     guard: bool = False
+    disable_workarounds: tuple[str, ...] = ()
     allow_pure: bool = False
     external_dlls: tuple[str, ...] = ()
     test_requires: tuple[str, ...] = ()
@@ -52,6 +55,12 @@ class Settings:
     vendored: tuple[str, ...] = ()
     compiler: Compiler = "any"
     baseline: Path | None = None
+
+    @property
+    def build_system_args(self) -> list[str]:
+        """The arguments for Cargo or CMake, in a project of programs."""
+        given = self.config_settings.get("args", [])
+        return [given] if isinstance(given, str) else given
 
 
 @dataclass(frozen=True)

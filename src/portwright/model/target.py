@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from packaging.tags import Tag, compatible_tags, cpython_tags
 
 from portwright.model.findings import Failure
 from portwright.model.platform import Platform
+from portwright.model.platform_table import PLATFORM_TABLE, PlatformSpec, find_spec, spec_of
+from portwright.model.wording import series
 
-PLATFORMS = (
-    "win_amd64",
-    "win_arm64",
-    "manylinux_2_28_x86_64",
-    "manylinux_2_17_x86_64",
-    "manylinux_2_28_aarch64",
-    "manylinux_2_17_aarch64",
-)
-_DEFAULT_GLIBC = (2, 28)
+PLATFORMS = tuple(tag for spec in PLATFORM_TABLE.values() for tag in spec.tags)
+"""The platform tags that can be built."""
 
 
 @dataclass(frozen=True, order=True)
@@ -71,15 +66,18 @@ PREFERRED_PYTHONS = tuple(
 
 
 def parse_platform(text: str) -> str:
+    """Return the full platform tag of a --target."""
     platform = Platform.of_tag(re.sub(r"[-.]", "_", text.strip().lower()))
-    if platform and platform.libc == "glibc":
-        platform = replace(platform, version=platform.version or _DEFAULT_GLIBC)
+    spec = find_spec(platform) if platform else None
+    if platform and spec and not platform.version:
+        return spec.tags[0]
     if str(platform) not in PLATFORMS:
+        older = [tag for each in PLATFORM_TABLE.values() for tag in each.tags[1:]]
         raise Failure(
             "unknown-target",
             f"{text!r} is not a target that Portwright can build for or run.",
-            "Use --target win_amd64, win_arm64, linux_x86_64 or linux_aarch64. For glibc 2.17 in "
-            "place of 2.28, use manylinux_2_17_x86_64 or manylinux_2_17_aarch64.",
+            f"Use --target {series(PLATFORM_TABLE, 'or')}. For older systems, use "
+            f"{series(older, 'or')}.",
         )
     return str(platform)
 
@@ -92,31 +90,32 @@ class Target:
     python: Python
 
     @cached_property
-    def described(self) -> Platform:
+    def platform_info(self) -> Platform:
         return Platform.parse(self.platform)
 
     @property
     def is_windows(self) -> bool:
-        return self.described.system == "Windows"
+        return self.platform_info.system == "Windows"
 
     @property
-    def is_arm(self) -> bool:
-        return self.described.machine == "arm64"
+    def spec(self) -> PlatformSpec:
+        """The platform's row in the table of build targets."""
+        return spec_of(self.platform_info)
 
     @property
-    def builder(self) -> Target:
+    def build_target(self) -> Target:
         """The target of the Python that runs a build for this one."""
-        return Target("win_amd64" if self.is_windows else "manylinux_2_28_x86_64", self.python)
+        return Target(PLATFORM_TABLE[self.spec.builds_on].tags[0], self.python)
 
     @property
     def python_group(self) -> str:
         """The name of its CPython's pins, which are the same for every glibc."""
-        return f"{self.python.abi}-{replace(self.described, version=None)}"
+        return f"{self.python.abi}-{self.spec.name}"
 
     @cached_property
     def tags(self) -> dict[Tag, int]:
         """The wheel tags that install here, each with its rank; 0 is the best."""
-        version, platforms = (3, self.python.minor), self.described.tags
+        version, platforms = (3, self.python.minor), self.platform_info.tags
         ordered = [
             *cpython_tags(version, [self.python.abi], platforms),
             *compatible_tags(version, f"cp3{self.python.minor}", platforms),
@@ -134,7 +133,7 @@ class Target:
             "platform_python_implementation": "CPython",
             "python_full_version": full_version,
             "python_version": self.python.version,
-            **self.described.markers,
+            **self.platform_info.markers,
         }
 
     def __str__(self) -> str:

@@ -21,10 +21,11 @@ from portwright.cuda.variants import toolkit_in
 from portwright.formats.installing import install_wheel
 from portwright.formats.wheel import Wheel, installed_path, unpack_wheel
 from portwright.host.cache import sha256_of
-from portwright.model.platform import CONDA_SUBDIRS, Platform
+from portwright.model.platform import Platform
+from portwright.model.platform_table import PLATFORM_TABLE, find_spec
 from portwright.model.target import PYTHONS, Python, Target
 from portwright.publish.holes import covers
-from portwright.publish.record import CPU, Entry, Record
+from portwright.publish.record import CPU, Entry, SiteRecord
 
 CHANNEL = "conda"
 _PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
@@ -60,7 +61,8 @@ def _subdir(entry: Entry) -> str | None:
     platform = Platform.of_tag(entry.platform)
     if not platform or platform.libc == "musl":
         return "noarch" if entry.platform == "any" else None
-    return None if platform.system == "macOS" else CONDA_SUBDIRS.get(platform.arch)
+    spec = find_spec(platform)
+    return spec.conda_subdir if spec else None
 
 
 def _build(entry: Entry) -> tuple[str, int]:
@@ -189,8 +191,8 @@ def _repodata(subdir: str, entries: Iterable[Entry]) -> str:
     return json.dumps({**document, "repodata_version": 1}, sort_keys=True)
 
 
-def channel_pages(record: Record) -> Iterator[tuple[str, str]]:
+def channel_pages(record: SiteRecord) -> Iterator[tuple[str, str]]:
     """Clients ask for their own subdir and for noarch, and fail if either is not there."""
     if entries := [entry for entry in record.entries if entry.kind == "conda"]:
-        for subdir in ("noarch", *CONDA_SUBDIRS.values()):
+        for subdir in ("noarch", *(spec.conda_subdir for spec in PLATFORM_TABLE.values())):
             yield f"{CHANNEL}/{subdir}/repodata.json", _repodata(subdir, entries)

@@ -16,7 +16,7 @@ from portwright.index.pages import allows_python
 from portwright.model.target import DEFAULT_PYTHON, PYTHONS
 from portwright.model.wording import dotted
 from portwright.publish.holes import covers, family
-from portwright.publish.record import CPU, Entry, Record, version_of
+from portwright.publish.record import CPU, Entry, SiteRecord, version_of
 
 _SYSTEMS = {
     "win_amd64": "Windows",
@@ -114,7 +114,7 @@ def _systems(entries: Iterable[Entry]) -> list[str]:
     return [name for name in _SYSTEMS if name in own] + sorted(own - _SYSTEMS.keys())
 
 
-def front_page(record: Record) -> str:
+def front_page(record: SiteRecord) -> str:
     projects = record.by_project("wheel")
     wheels = [entry for entries in projects.values() for entry in entries]
     systems = [name for name in _systems(wheels) if name != "any"] or ["any"]

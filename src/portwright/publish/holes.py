@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from portwright.model.findings import Finding
-from portwright.publish.record import CPU, Entry, Record
+from portwright.publish.record import CPU, Entry, SiteRecord
 
 _SHOWN = 8
 
@@ -56,7 +56,7 @@ def _broken_pins(own: Sequence[Entry], projects: Mapping[str, Sequence[Entry]]) 
             yield text
 
 
-def find_holes(record: Record, releases: Iterable[tuple[str, str]]) -> Iterator[Finding]:
+def find_holes(record: SiteRecord, releases: Iterable[tuple[str, str]]) -> Iterator[Finding]:
     projects = record.by_project("wheel")
     for name, release in sorted(releases):
         live = [entry for entry in projects.get(name, ()) if entry.yanked is None]

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
-from portwright.publish.record import CPU, Entry, Record
+from portwright.publish.record import CPU, Entry, SiteRecord
 from portwright.publish.variant_wheels import variants_file
 
 ALL = "simple"
@@ -73,7 +73,7 @@ def _of_variant(entries: Sequence[Entry], variant: str) -> list[Entry]:
     return [e for e in own if plain or e.variant == variant or e.kind == "sdist"]
 
 
-def index_pages(record: Record) -> Iterator[Page]:
+def index_pages(record: SiteRecord) -> Iterator[Page]:
     projects = record.by_project("wheel", "sdist", "variant-wheel")
     yield from _index(ALL, projects)
     for variant in sorted({CPU, *(e.variant for entries in projects.values() for e in entries)}):

@@ -74,13 +74,13 @@ def _entry(row: dict[str, Any]) -> Entry:
 
 
 @dataclass
-class Record:
+class SiteRecord:
     entries: list[Entry] = field(default_factory=list)
     url: str | None = None
     """Where the site is served."""
 
     @classmethod
-    def read(cls, site: Path) -> Record:
+    def read(cls, site: Path) -> SiteRecord:
         if not (site / RECORD).exists():
             return cls()
         try:

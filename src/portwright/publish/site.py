@@ -20,7 +20,7 @@ from portwright.model.findings import Failure
 from portwright.publish.conda import channel_pages
 from portwright.publish.guide import front_page
 from portwright.publish.indexes import index_pages
-from portwright.publish.record import RECORD, Entry, Record
+from portwright.publish.record import RECORD, Entry, SiteRecord
 
 _STAGING, _LOCK = ".portwright-staging", ".portwright-lock"
 
@@ -28,7 +28,7 @@ _STAGING, _LOCK = ".portwright-staging", ".portwright-lock"
 @dataclass
 class Site:
     folder: Path
-    record: Record
+    record: SiteRecord
     added: list[Entry] = field(default_factory=list)
     _staged: dict[str, Path] = field(default_factory=dict)
 
@@ -93,7 +93,7 @@ def open_site(folder: Path) -> Iterator[Site]:
         if taken and not (folder / RECORD).exists():
             message = f"{folder} has {taken[0]}, and is not a site of Portwright's."
             raise Failure("bad-site", message, "Give --to a new folder, which may be inside it.")
-        site = Site(folder, Record.read(folder))
+        site = Site(folder, SiteRecord.read(folder))
         remove_tree(folder / _STAGING)
         (folder / _STAGING).mkdir()
         try:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from portwright.model.findings import Finding, Report
 from portwright.render.plain import plain
 from portwright.render.porting import traits
-from portwright.workflows.codes import look_up
+from portwright.workflows.steps.codes import look_up
 
 
 def _place(finding: Finding) -> tuple[Path | None, str]:

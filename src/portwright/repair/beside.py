@@ -6,15 +6,17 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from portwright.host.context import Host
+from portwright.host.context import Context
 from portwright.loader.files import File
 from portwright.repair.plan import library_to_bundle
 from portwright.repair.variant import large_libraries
-from portwright.toolchain.cuda_sdk import Sdk
+from portwright.toolchain.cuda.sdk import CudaSdk
 from portwright.toolchain.llvm import patch_elf
 
 
-def put_libraries_beside(host: Host, programs: Iterable[Path], search: Sequence[Path]) -> None:
+def put_libraries_beside(
+    context: Context, programs: Iterable[Path], search: Sequence[Path]
+) -> None:
     """What is not found is left for the audit to report."""
     pending, seen = list(programs), set[Path]()
     while pending:
@@ -29,10 +31,12 @@ def put_libraries_beside(host: Host, programs: Iterable[Path], search: Sequence[
                 pending.append(copy)
         searches = file.binary.rpath or file.binary.runpath
         if file.binary.format == "ELF" and (searches or any(found.values())):
-            patch_elf(host, path, "--set-rpath", "$ORIGIN")
+            patch_elf(context, path, "--set-rpath", "$ORIGIN")
 
 
-def put_cuda_beside(host: Host, programs: Sequence[Path], sdk: Sdk, *, large: bool) -> None:
+def put_cuda_beside(
+    context: Context, programs: Sequence[Path], sdk: CudaSdk, *, large: bool
+) -> None:
     """Programs load these by name. The runtime is small, and needed before `main`."""
     for folder in {program.parent for program in programs}:
         for file in [File.at(path, contents=True) for path in folder.iterdir() if path.is_file()]:
@@ -43,4 +47,4 @@ def put_cuda_beside(host: Host, programs: Sequence[Path], sdk: Sdk, *, large: bo
             for library in wanted:
                 shutil.copyfile(library, folder / library.name)
             if wanted and not sdk.windows:
-                patch_elf(host, Path(file.path), "--set-rpath", "$ORIGIN")
+                patch_elf(context, Path(file.path), "--set-rpath", "$ORIGIN")

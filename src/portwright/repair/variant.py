@@ -13,7 +13,7 @@ from packaging.version import Version
 from portwright.cuda.builds import with_needs
 from portwright.cuda.toolkits import cuda_library
 from portwright.formats.wheel import Wheel
-from portwright.toolchain.cuda_sdk import RUNTIME, Sdk
+from portwright.toolchain.cuda.sdk import RUNTIME, CudaSdk
 
 
 @dataclass
@@ -30,7 +30,7 @@ def _in_order(paths: Iterable[Path]) -> list[Path]:
     return sorted(paths, key=lambda p: [word in p.name.lower() for word in order].index(True))
 
 
-def large_libraries(sdk: Sdk, names: Iterable[str]) -> dict[str, list[Path]]:
+def large_libraries(sdk: CudaSdk, names: Iterable[str]) -> dict[str, list[Path]]:
     """By part, the files that a binary which links `names` may come to load."""
     used = {library.component for name in names if (library := cuda_library(name))}
     parts = [p for p in with_needs((used & sdk.parts.keys()) - {RUNTIME}) if p in sdk.parts]
@@ -38,7 +38,7 @@ def large_libraries(sdk: Sdk, names: Iterable[str]) -> dict[str, list[Path]]:
 
 
 def tie_to_libraries(
-    folder: Path, wheel: Wheel, sdk: Sdk, names: Sequence[str], *, bundle: bool
+    folder: Path, wheel: Wheel, sdk: CudaSdk, names: Sequence[str], *, bundle: bool
 ) -> Ties:
     ties, places = Ties(), dict[Path, str]()
     for part, files in large_libraries(sdk, names).items():

@@ -1,36 +1,47 @@
-"""QEMU, which runs ARM64 Linux programs on this machine."""
+"""Running the Linux programs of another processor under QEMU."""
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
 
-from portwright.host.context import Host
+from portwright.host.context import Context
 from portwright.host.process import capture, last_lines
 from portwright.model.findings import Failure
+from portwright.model.platform_table import Emulator
+from portwright.runners.native import NativeRunner
+from portwright.toolchain.patching import patch_file
 from portwright.toolchain.pins import entry_name, unpack_pinned
-from portwright.toolchain.scripts import write_script
+from portwright.toolchain.wrappers.scripts import write_script
 
 STARTER = Path(__file__).parent / "on_target/start.sh"
-_EM_AARCH64 = "183"
-# This build's execve copies the program's path over the text of argv[0], which spoils the next
-# arguments, or crashes `system`. It should store the pointer. The bytes are the pinned file's.
-_COPIES = bytes.fromhex("498b3c07 ff153d5a1300")  # mov rdi, [r15+rax]; call strcpy
-_STORES = bytes.fromhex("49893407 660f1f440000")  # mov [r15+rax], rsi; nop
+# conda-forge's qemu-execve copies the program's path over the text of argv[0], which spoils the
+# next arguments, or crashes `system`. It should store the pointer.
+_COPIES_PATH = rb"\x49\x8b\x3c\x07\xff\x15[\x00-\xff]{4}"  # mov rdi, [r15+rax]; call strcpy
+_STORES_POINTER = bytes.fromhex("49893407 660f1f440000")  # mov [r15+rax], rsi; nop
 
 
-def _place(member: str) -> str | None:
-    if member == "bin/qemu-execve-aarch64":
-        return "bin/qemu"
-    return member if re.fullmatch(r"lib/[^/]+\.so[\d.]*", member) else None
+class QemuRunner(NativeRunner):
+    """Its `starter` is that of `write_starter`."""
+
+    def describe(self, what: str) -> str:
+        return f"{what} under QEMU"
 
 
-def fetch_qemu(host: Host) -> Path:
+def fetch_qemu(context: Context, emulator: Emulator) -> Path:
+    group = f"qemu-{emulator.arch}"
+
+    def path_in_entry(member: str) -> str | None:
+        if member == f"bin/qemu-execve-{emulator.arch}":
+            return "bin/qemu"
+        return member if re.fullmatch(r"lib/[^/]+\.so[\d.]*", member) else None
+
     def fill(folder: Path) -> None:
-        unpack_pinned(host, "qemu", folder, _place)
+        unpack_pinned(context, group, folder, path_in_entry)
         program = folder / "bin/qemu"
-        program.write_bytes(program.read_bytes().replace(_COPIES, _STORES))
-        if (answer := capture([program, "--version"])).code:
+        patch_file(program, _COPIES_PATH, _STORES_POINTER, "fix its execve", once=True)
+        answer = capture([program, "--version"])
+        if answer.code:
             raise Failure(
                 "no-emulator",
                 "QEMU does not start on this machine.",
@@ -38,10 +49,15 @@ def fetch_qemu(host: Host) -> Path:
                 excerpt=last_lines(answer.text),
             )
 
-    return host.cache.ensure("tools", entry_name("qemu", _STORES), fill) / "bin/qemu"
+    return context.cache.ensure("tools", entry_name(group, _STORES_POINTER), fill) / "bin/qemu"
 
 
-def write_starter(host: Host, path: Path, sysroot: Path) -> Path:
-    """A script that runs a program of either architecture, and so do the program's children."""
-    values = {"qemu": fetch_qemu(host), "sysroot": sysroot, "machine": _EM_AARCH64}
+def write_starter(context: Context, emulator: Emulator, path: Path, sysroot: Path) -> Path:
+    """Write a script that starts a program of either processor, and so do its children."""
+    values = {
+        "qemu": fetch_qemu(context, emulator),
+        "cpu": emulator.cpu,
+        "sysroot": sysroot,
+        "machine": emulator.elf_machine,
+    }
     return write_script(path, STARTER.read_text(encoding="utf-8"), values)

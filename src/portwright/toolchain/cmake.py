@@ -1,28 +1,22 @@
-"""CMake and Ninja, and calls that were written for Visual Studio."""
+"""Fetching CMake and Ninja."""
 
 from __future__ import annotations
 
-import re
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
-from portwright.host.context import Host
+from portwright.host.context import Context
 from portwright.toolchain.pins import entry_name, unpack_pinned_wheels
 
-TOOLCHAIN_FILE = Path(__file__).parent / "on_target/toolchain.cmake"
-_MSBUILD_OPTION = re.compile(r"/\w.*|-(m|maxcpucount|p|v|verbosity|property):.*|-m")
-_VISUAL_STUDIO_VARIABLE = re.compile(r"-DCMAKE_(GENERATOR_(PLATFORM|TOOLSET)|VS_\w+)(:\w+)?=.*")
-_CL = re.compile(r"-DCMAKE_(C|CXX)_COMPILER(:\w+)?=(.*[\\/])?(clang-)?cl(\.exe)?", re.IGNORECASE)
 
-
-def fetch_cmake(host: Host, platform: str) -> Path:
+def fetch_cmake(context: Context, platform: str) -> Path:
     """A folder whose bin/ has cmake and ninja, for win_amd64 or linux_x86_64."""
-    group, suffix = f"cmake-{platform}", ".exe" * platform.startswith("win")
+    group = f"cmake-{platform}"
+    suffix = ".exe" if platform.startswith("win") else ""
 
     def fill(folder: Path) -> None:
-        host.step("Fetching CMake and Ninja")
-        unpack_pinned_wheels(host, group, unpacked := folder.with_name("unpacked"))
+        context.step("Fetching CMake and Ninja")
+        unpack_pinned_wheels(context, group, unpacked := folder.with_name("unpacked"))
         (folder / "cmake").mkdir()
         for part in ("bin", "share"):
             shutil.move(unpacked / "cmake/data" / part, folder / "cmake" / part)
@@ -31,32 +25,4 @@ def fetch_cmake(host: Host, platform: str) -> Path:
         for program in (folder / "cmake/bin").iterdir():
             program.chmod(0o755)
 
-    return host.cache.ensure("tools", entry_name(group, "cmake"), fill) / "cmake"
-
-
-def translate_cmake(args: Sequence[str]) -> list[str]:
-    """Use Ninja whatever the project asks for, with outputs where it expects them."""
-    if args[:1] == ["--build"] and "--" in args:
-        split = args.index("--")
-        return [
-            *args[:split],
-            "--",
-            *(a for a in args[split + 1 :] if not _MSBUILD_OPTION.fullmatch(a)),
-        ]
-    if any(arg in ("-E", "-P", "--build", "--install") for arg in args):
-        return list(args)
-    kept: list[str] = []
-    generator, rest = None, iter(args)
-    for arg in rest:
-        if arg.startswith(("-G", "-A", "-T")):
-            value = arg[2:] or next(rest, "")
-            if arg[1] == "G":
-                several = value.startswith("Visual Studio") or "Multi-Config" in value
-                generator = "Ninja Multi-Config" if several else "Ninja"
-            else:
-                generator = generator or "Ninja Multi-Config"
-        elif _VISUAL_STUDIO_VARIABLE.fullmatch(arg):
-            generator = generator or "Ninja Multi-Config"
-        elif not _CL.fullmatch(arg):
-            kept.append(arg)
-    return [*kept, "-G", generator] if generator else kept
+    return context.cache.ensure("tools", entry_name(group, "cmake"), fill) / "cmake"

@@ -1,25 +1,69 @@
-"""The sysroots of manylinux: glibc, the kernel's headers, and GCC's runtimes to link statically."""
+"""The toolchain for manylinux: clang, with glibc, the kernel's headers and GCC's runtimes."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from portwright.host.context import Host
+from portwright.host.context import Context
 from portwright.model.platform import Platform
+from portwright.model.platform_table import BUILD_MACHINE, PlatformSpec, spec_of
+from portwright.toolchain.base import GCC_COMPATIBILITY, Flags
 from portwright.toolchain.llvm import fetch_llvm
-from portwright.toolchain.pins import entry_name, unpack_pinned
-from portwright.toolchain.scripts import Cross
+from portwright.toolchain.pins import entry_name, is_pinned, unpack_pinned
 
 LAYOUT = "1"
 """Raise this when a change here alters what is unpacked."""
-OLDEST_X86_64 = Platform("Linux", "x86_64", "glibc", (2, 17))
-"""What is built for this runs on any machine that Portwright builds on."""
 _GCC = "usr/lib64/gcc"
 _OPENMP = {"lib/libomp.so": "lib/libomp.so", "include/omp.h": "include/omp.h"}
+# A wheel can't rely on a libstdc++ this new, so it links its own. Other modules in the process
+# must not bind to that copy.
+_HIDDEN_RUNTIMES = "libstdc++.a:libgcc.a:libgcc_eh.a"
 
 
-def _place(member: str) -> str | None:
+@dataclass(frozen=True)
+class GlibcToolchain:
+    platform: Platform
+    llvm: Path
+    sysroot: Path
+    runtime_prefixes: Sequence[Path] = ()
+
+    @property
+    def spec(self) -> PlatformSpec:
+        return spec_of(self.platform)
+
+    @property
+    def flags(self) -> Flags:
+        gcc = self.sysroot / _GCC
+        return Flags(
+            target=[
+                "--no-default-config",
+                f"--target={self.spec.triple}",
+                f"--sysroot={self.sysroot}",
+                f"--gcc-toolchain={gcc}",
+                "-fPIC",
+            ],
+            compile=[*GCC_COMPATIBILITY, f"-stdlib++-isystem{gcc}/include/c++"],
+            link=[
+                "-fuse-ld=lld",
+                f"-B{gcc}",
+                f"-L{gcc}",
+                "-static-libgcc",
+                f"-Wl,--exclude-libs={_HIDDEN_RUNTIMES}",
+                "-Wl,--undefined-version",  # GNU ld allows it, and version scripts rely on that
+                "-Wl,-z,noexecstack",
+            ],
+            # Before glibc 2.34 these are libraries of their own, which newer projects forget.
+            libraries=["-Wl,--as-needed", "-lpthread", "-ldl", "-lrt", "-lm"],
+        )
+
+    def script_flags(self, folder: Path) -> Flags:
+        return Flags()
+
+
+def _path_in_sysroot(member: str) -> str | None:
     if inside := re.fullmatch(r"[^/]+/sysroot/((?:usr/)?(?:include|lib|lib64)(?:/.+)?)", member):
         return None if "/locale/" in member else inside[1]
     if inside := re.fullmatch(r"lib/gcc/[^/]+/[\d.]+/(include/c\+\+/.+|[^/]+\.[ao])", member):
@@ -28,40 +72,34 @@ def _place(member: str) -> str | None:
     return None
 
 
-def fetch_sysroot(host: Host, platform: Platform) -> Path:
+def fetch_sysroot(context: Context, platform: Platform) -> Path:
     group = f"sysroot-{platform}"
 
     def fill(folder: Path) -> None:
-        unpack_pinned(host, group, folder, _place)
+        unpack_pinned(context, group, folder, _path_in_sysroot)
         (folder / _GCC / "libgcc_s.so").write_text("INPUT(-lgcc_eh -lgcc)\n")  # Rust asks for it
 
-    return host.cache.ensure("tools", entry_name(group, LAYOUT), fill)
+    return context.cache.ensure("tools", entry_name(group, LAYOUT), fill)
 
 
-def fetch_openmp(host: Host, platform: Platform) -> Path | None:
-    """For ARM64 it comes through the `libraries` setting."""
-    if platform.arch != "x86_64":
-        return None
-    group = "openmp-linux_x86_64"
-    name = entry_name(group, *_OPENMP.values())
-    return host.cache.ensure("tools", name, lambda to: unpack_pinned(host, group, to, _OPENMP.get))
+def _fetch_openmp(context: Context, platform: Platform) -> list[Path]:
+    """Fetch LLVM's OpenMP if it is pinned. Otherwise it comes through the `libraries` setting."""
+    group = f"openmp-{spec_of(platform).name}"
+    if not is_pinned(group):
+        return []
+
+    def fill(folder: Path) -> None:
+        unpack_pinned(context, group, folder, _OPENMP.get)
+
+    return [context.cache.ensure("tools", entry_name(group, *_OPENMP.values()), fill)]
 
 
-def linux_cross(host: Host, platform: Platform) -> Cross:
-    sysroot = fetch_sysroot(host, platform)
-    gcc = sysroot / _GCC
-    # A wheel can't count on a libstdc++ this new, and must not lend its copy to other modules.
-    hidden = "libstdc++.a:libgcc.a:libgcc_eh.a"
-    link = [f"-B{gcc}", f"-L{gcc}", "-static-libgcc", f"-Wl,--exclude-libs={hidden}"]
-    link += ["-Wl,--undefined-version", "-Wl,-z,noexecstack"]
-    # Before glibc 2.34 these are libraries of their own, which newer projects forget.
-    last = ["-Wl,--as-needed", "-lpthread", "-ldl", "-lrt", "-lm"]
-    return Cross(
-        platform,
-        f"{platform.arch}-unknown-linux-gnu",
-        fetch_llvm(host),
-        sysroot,
-        flags=[f"--gcc-toolchain={gcc}", "-fPIC", *link],
-        cxx_flags=[f"-stdlib++-isystem{gcc}/include/c++"],
-        last_flags=last,
-    )
+def fetch_glibc_toolchain(context: Context, platform: Platform) -> GlibcToolchain:
+    sysroot = fetch_sysroot(context, platform)
+    return GlibcToolchain(platform, fetch_llvm(context), sysroot, _fetch_openmp(context, platform))
+
+
+def fetch_native_toolchain(context: Context) -> GlibcToolchain:
+    """Fetch the toolchain whose programs run on any machine that Portwright builds on."""
+    oldest = min(map(Platform.parse, BUILD_MACHINE.tags), key=lambda each: each.version or ())
+    return GlibcToolchain(oldest, fetch_llvm(context), fetch_sysroot(context, oldest))

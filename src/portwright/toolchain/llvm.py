@@ -9,7 +9,7 @@ import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
-from portwright.host.context import Host, disk_full
+from portwright.host.context import Context, disk_full
 from portwright.host.process import Completed, capture, last_lines
 from portwright.model.findings import Failure
 from portwright.toolchain.pins import entry_name, unpack_pinned
@@ -26,13 +26,13 @@ def _place(member: str) -> str | None:
     return member if re.match(r"lib/([^/]+\.so[\d.]*$|clang/)", member) else None
 
 
-def fetch_llvm(host: Host) -> Path:
+def fetch_llvm(context: Context) -> Path:
     def fill(folder: Path) -> None:
-        unpack_pinned(host, "clang", folder, _place)
+        unpack_pinned(context, "clang", folder, _place)
         for link, program in {"clang++": "clang", "ld.lld": "lld"}.items():
             (folder / "bin" / link).symlink_to(program)
 
-    return host.cache.ensure("tools", entry_name("clang", LAYOUT), fill)
+    return context.cache.ensure("tools", entry_name("clang", LAYOUT), fill)
 
 
 def bare_variables(temporary: Path) -> dict[str, str]:
@@ -41,17 +41,19 @@ def bare_variables(temporary: Path) -> dict[str, str]:
     return names | {name: os.environ[name] for name in ["SYSTEMROOT"] if name in os.environ}
 
 
-def patch_elf(host: Host, file: Path, *change: str) -> None:
+def patch_elf(context: Context, file: Path, *change: str) -> None:
     search = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     patchelf = Path(shutil.which("patchelf", path=search) or "patchelf")
-    run_tool(host, patchelf, [*change, str(file)], file.parent)
+    run_tool(context, patchelf, [*change, str(file)], file.parent)
 
 
-def run_tool(host: Host, program: Path, args: Sequence[str], folder: Path, **env: str) -> Completed:
+def run_tool(
+    context: Context, program: Path, args: Sequence[str], folder: Path, **env: str
+) -> Completed:
     """Run a downloaded tool in the making of a cache entry."""
     result = capture([program, *args], cwd=folder, env={**bare_variables(folder.parent), **env})
     if "No space left on device" in result.text:
-        raise disk_full(host.cache.home)
+        raise disk_full(context.cache.home)
     if result.code:
         raise Failure(
             "broken-toolchain",

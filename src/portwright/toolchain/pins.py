@@ -10,7 +10,7 @@ from pathlib import Path
 
 from portwright.formats.archive import open_zip
 from portwright.host.cache import digest
-from portwright.host.context import Host
+from portwright.host.context import Context
 from portwright.host.network import offline_failure
 from portwright.index.client import Index
 from portwright.index.conda import channel_url
@@ -36,24 +36,26 @@ def entry_name(group: str, *recipe: str | bytes) -> str:
     return f"{group}-{digest(*pinned(group).values(), *recipe)}"
 
 
-def unpack_pinned(host: Host, group: str, folder: Path, place: Callable[[str], str | None]) -> None:
+def unpack_pinned(
+    context: Context, group: str, folder: Path, place: Callable[[str], str | None]
+) -> None:
     """Download a group of conda packages, and unpack the members that `place` gives a path."""
     from portwright.formats.conda import unpack_conda
 
-    if host.network.offline:
+    if context.network.offline:
         raise offline_failure(group)
-    host.step(f"Fetching {group}")
-    channel = channel_url(host)
+    context.step(f"Fetching {group}")
+    channel = channel_url(context)
     for name, sha256 in pinned(group).items():
         package = folder.with_name(name.partition("/")[2])
-        host.network.download(f"{channel}/{name}", package, sha256)
+        context.network.download(f"{channel}/{name}", package, sha256)
         unpack_conda(package, folder, place)
         package.unlink()
 
 
-def unpack_pinned_wheels(host: Host, group: str, folder: Path, wanted: str = "") -> None:
+def unpack_pinned_wheels(context: Context, group: str, folder: Path, wanted: str = "") -> None:
     """Download a group of wheels from the package index, and unpack what matches `wanted`."""
-    index = Index(host)
+    index = Index(context)
     for filename, sha256 in pinned(group).items():
         listed = index.files(filename.partition("-")[0])
         file = next((file for file in listed if file.filename == filename), None)
@@ -63,6 +65,6 @@ def unpack_pinned_wheels(host: Host, group: str, folder: Path, wanted: str = "")
                 f"This build needs {filename}, which is not on {index}.",
                 "Add an index or a --find-links folder that has it.",
             )
-        host.network.download(file.link.url, folder.with_name(filename), sha256)
+        context.network.download(file.link.url, folder.with_name(filename), sha256)
         with open_zip(folder.with_name(filename)) as zip_:
             zip_.extractall(folder, [name for name in zip_.namelist() if re.match(wanted, name)])

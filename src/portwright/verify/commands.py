@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from portwright.formats.wheel import Wheel
 from portwright.host.commandline import split_commands
@@ -15,8 +16,8 @@ from portwright.host.process import Sink, last_lines
 from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Failure, Finding
 from portwright.model.settings import Job
-from portwright.runners.environment import Environment
-from portwright.runners.launch import Launch, Outcome
+from portwright.pythons.venv import VirtualEnv
+from portwright.runners.base import Command, CompletedRun, Runner
 from portwright.verify.evidence import Evidence
 from portwright.verify.shadowing import put_wheel_first, remove_shadows, source_imported
 from portwright.verify.suites import suite_doubt
@@ -24,7 +25,9 @@ from portwright.verify.suites import suite_doubt
 _KEPT_BYTES = 2**16
 
 
-def explain_command(command: str, outcome: Outcome, excerpt: str | None = None) -> Finding | None:
+def explain_command(
+    command: str, outcome: CompletedRun, excerpt: str | None = None
+) -> Finding | None:
     if not outcome.code:
         return None
     return outcome.wine_gap or Finding(
@@ -46,28 +49,28 @@ def _also_into(kept: bytearray, sink: Sink) -> Sink:
 
 
 def run_suite(
-    run: Callable[[Launch], Outcome],
-    launch: Launch,
+    run: Callable[[Command], CompletedRun],
+    template: Command,
     commands: Sequence[Sequence[str]],
     evidence: Evidence,
     log: Log | None,
 ) -> int:
     """Run commands until one fails, and return its exit code or 0.
 
-    `launch` has all but the command. Without a `log`, the user has seen the output.
+    `template` has all but the command. Without a `log`, the user has seen the output.
     """
     runs = []
     for words in commands:
         shown, output = shlex.join(words), bytearray()
         if log:
             log.section(f"Testing: {redact(shown)}")
-        stdout, stderr = _also_into(output, launch.stdout), _also_into(output, launch.stderr)
+        stdout, stderr = _also_into(output, template.stdout), _also_into(output, template.stderr)
         try:
-            outcome = run(replace(launch, command=words, stdout=stdout, stderr=stderr))
+            outcome = run(replace(template, args=words, stdout=stdout, stderr=stderr))
         except Failure as failure:
             if failure.finding.code != "timeout":
                 raise
-            message = f"`{redact(shown)}` was stopped after {launch.timeout:g} seconds."
+            message = f"`{redact(shown)}` was stopped after {template.timeout:g} seconds."
             evidence.findings.append(
                 replace(failure.finding, message=message, excerpt=_excerpt(log))
             )
@@ -79,7 +82,7 @@ def run_suite(
             return outcome.exit_code
         evidence.doubts += filter(None, [outcome.doubt])
         runs.append((words, output.decode(errors="replace")))
-    evidence.doubts += filter(None, [suite_doubt(runs, launch.cwd)])
+    evidence.doubts += filter(None, [suite_doubt(runs, template.cwd)])
     return 0
 
 
@@ -88,37 +91,41 @@ def _excerpt(log: Log | None) -> str | None:
 
 
 def run_wheel_suite(
-    env: Environment,
+    env: VirtualEnv,
     wheel: Wheel,
-    launch: Launch,
+    template: Command,
     commands: Sequence[Sequence[str]],
     evidence: Evidence,
     log: Log | None,
 ) -> int:
     """Run commands as `run_suite` does, so that they test the installed wheel."""
     put_wheel_first(env, wheel)
-    status = run_suite(env.run, launch, commands, evidence, log)
-    if finding := source_imported(env, wheel, launch.cwd):
+    status = run_suite(env.run, template, commands, evidence, log)
+    if finding := source_imported(env, wheel, template.cwd):
         evidence.findings.append(finding)
         evidence.doubts.append(finding.message)
     return status
 
 
-def run_test_command(
-    env: Environment, job: Job, wheel: Wheel, evidence: Evidence, log: Log
-) -> None:
+def prepare_test_command(runner: Runner, job: Job) -> tuple[Path, list[list[str]]]:
+    """Copy the source onto the target. Return the project's folder, and the commands to run."""
+    project = shutil.copytree(job.tree, runner.home / "src", symlinks=True) / job.project
+    folder = runner.target_path(project).replace("\\", "/")
+    commands = [
+        [word.replace("{project}", folder).replace("{package}", folder) for word in words]
+        for words in split_commands(job.settings.test_command or "")
+    ]
+    return project, commands
+
+
+def run_test_command(env: VirtualEnv, job: Job, wheel: Wheel, evidence: Evidence, log: Log) -> None:
     """Run the command of the settings, if there is one, in a copy of the source."""
     settings = job.settings
     if settings.test_command is None:
         return
-    project = shutil.copytree(job.tree, env.home / "src", symlinks=True) / job.project
+    project, commands = prepare_test_command(env.runner, job)
     remove_shadows(project, wheel)
-    folder = env.spelled(project).replace("\\", "/")
-    commands = [
-        [word.replace("{project}", folder).replace("{package}", folder) for word in words]
-        for words in split_commands(settings.test_command)
-    ]
-    launch = Launch(
+    template = Command(
         (), project, log.write, log.write, env=settings.environment, timeout=settings.timeout
     )
-    run_wheel_suite(env, wheel, launch, commands, evidence, log)
+    run_wheel_suite(env, wheel, template, commands, evidence, log)

@@ -12,9 +12,8 @@ from portwright.host.process import last_lines
 from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Failure, Finding, Skipped
 from portwright.model.settings import Settings
-from portwright.runners.cpython import LACKING_ON_ARM64
-from portwright.runners.environment import Environment
-from portwright.runners.launch import Outcome
+from portwright.pythons.venv import VirtualEnv
+from portwright.runners.base import CompletedRun
 from portwright.verify.evidence import Evidence
 from portwright.verify.linkage import missing_dll
 from portwright.verify.modules import is_stray, owner_of
@@ -32,12 +31,11 @@ _CRASH_HINT = (
     "wide."
 )
 _WINE_STUB = 0x80000100
-_ON_ARM64 = "Test it on ARM64 Windows."
 
 
 @dataclass
 class _Judge:
-    env: Environment
+    env: VirtualEnv
     wheel: Wheel
     project: Path | None
     log: Log
@@ -50,6 +48,9 @@ class _Judge:
         if cause not in self._causes:
             self._causes.add(cause)
             self.evidence.findings.append(finding)
+
+    def _cannot_run(self, reason: str) -> Failure:
+        return Failure("no-emulator", reason, f"Test it on {self.env.target.spec.title}.")
 
     def _explain_absence(self, step: Import, absent: str, raised: Raised) -> Finding:
         message = f"Importing {step.name} raised {raised.error[:500].rstrip('.')}."
@@ -94,9 +95,10 @@ class _Judge:
 
     def raised(self, step: Import, raised: Raised) -> list[Import]:
         """Note an exception. Return what is to be tried in place of the import."""
-        if self.env.target.platform == "win_arm64" and raised.absent in LACKING_ON_ARM64:
-            message = f"{step.name} needs {raised.absent}, which Portwright's ARM64 CPython lacks."
-            raise Failure("no-emulator", message, _ON_ARM64)
+        if raised.absent in self.env.target.spec.missing_modules:
+            raise self._cannot_run(
+                f"{step.name} needs {raised.absent}, which Portwright's CPython for it lacks."
+            )
         finding = self._explain(step, raised)
         if step.kind == "extension":
             # Without its packages an extension may well raise. That is already a doubt.
@@ -116,7 +118,7 @@ class _Judge:
         # The package's failure must not hide a crash in its extension.
         return [replace(step, kind="extension")] if step.binary else []
 
-    def crashed(self, step: Import | None, outcome: Outcome) -> None:
+    def crashed(self, step: Import | None, outcome: CompletedRun) -> None:
         """Note the end of Python, in the middle of a step or else while it exited."""
         path = step.binary if step else None
         # Wine stops at the call of an import that Windows would have refused to bind.
@@ -124,9 +126,9 @@ class _Judge:
         if self.evidence.failed and is_unbound and (outcome.wine_gap or outcome.code == _WINE_STUB):
             return
         if gap := outcome.wine_gap:
-            # For ARM64 there is not even Microsoft's C runtime.
-            if self.env.target.platform == "win_arm64":
-                raise Failure("no-emulator", gap.message, _ON_ARM64)
+            # Under emulation there is not even Microsoft's C runtime.
+            if self.env.target.spec.is_cross:
+                raise self._cannot_run(gap.message)
             self._add(replace(gap, path=path))
             return
         if step:
@@ -151,7 +153,7 @@ class _Judge:
 
 
 def check_imports(
-    env: Environment, wheel: Wheel, settings: Settings, log: Log, project: Path | None = None
+    env: VirtualEnv, wheel: Wheel, settings: Settings, log: Log, project: Path | None = None
 ) -> Evidence:
     """Import every package and extension, and load every DLL.
 

@@ -11,14 +11,14 @@ from portwright.loader.faults import distinct, link_fault, missing
 from portwright.loader.files import File, OnDisk
 from portwright.loader.windows import PYTHON, WindowsLoader
 from portwright.model.findings import Finding
-from portwright.runners.environment import Environment
+from portwright.pythons.venv import VirtualEnv
 
 
 def missing_dll(dll: str, needed_by: str, path: str | None) -> Finding:
     return missing(dll, needed_by, path, windows=True, here=False)
 
 
-def check_linkage(env: Environment, files: OnDisk, roots: Iterable[File]) -> Iterator[Finding]:
+def check_linkage(env: VirtualEnv, files: OnDisk, roots: Iterable[File]) -> Iterator[Finding]:
     """Find the imports of `roots` that Windows would not bind. `files` are those of site-packages.
 
     Python's own DLLs are at hand and are read. Wine's are not Windows', so lists stand for those.

@@ -14,8 +14,8 @@ from portwright.host.context import Log
 from portwright.loader.files import OnDisk
 from portwright.model.findings import Skipped
 from portwright.model.settings import Settings
-from portwright.runners.environment import Environment
-from portwright.runners.launch import Launch, Outcome
+from portwright.pythons.venv import VirtualEnv
+from portwright.runners.base import Command, CompletedRun
 from portwright.verify.evidence import Evidence
 from portwright.verify.linkage import check_linkage
 from portwright.verify.modules import packages
@@ -51,7 +51,7 @@ class Raised:
 class Probe:
     results: list[Raised | None]
     """One for each import that came to an end."""
-    outcome: Outcome
+    outcome: CompletedRun
     stacks: str
     """Where each thread was, if Python did not exit afterwards."""
 
@@ -74,11 +74,11 @@ def _import_of(member: str, binary: Binary | None) -> Import:
     return Import("dll", member, member)
 
 
-def plan_imports(env: Environment, wheel: Wheel, evidence: Evidence) -> list[Import]:
+def plan_imports(env: VirtualEnv, wheel: Wheel, evidence: Evidence) -> list[Import]:
     """List the packages, then the extension modules, then the plain DLLs."""
     suffix = r"(?i)\.(pyd|dll)$" if env.target.is_windows else r"^(?![^/]*\.libs/).*\.so$"
     loadable = [path for path in wheel.installed if re.search(suffix, path)]
-    disk, machine = OnDisk(env.site_packages), env.target.described.machine
+    disk, machine = OnDisk(env.site_packages), env.target.platform_info.machine
     files = {path: file for path in loadable if (file := disk.find(path, any_case=False))}
     binaries = {path: file.binary for path, file in files.items() if file.binary}
     fitting = [files[path] for path, binary in binaries.items() if binary.machine == machine]
@@ -101,26 +101,32 @@ def plan_imports(env: Environment, wheel: Wheel, evidence: Evidence) -> list[Imp
 
 
 def run_probe(
-    env: Environment, wheel: Wheel, imports: list[Import], settings: Settings, log: Log
+    env: VirtualEnv, wheel: Wheel, imports: list[Import], settings: Settings, log: Log
 ) -> Probe:
     plan, results, stacks = (env.home / "portwright" / n for n in ("plan", "results", "stacks"))
     dlls = (env.site_packages / name for name in wheel.installed if name.lower().endswith(".dll"))
     request = {
         "steps": [
-            (each.kind, each.name, each.binary and env.spelled(env.site_packages / each.binary))
+            (
+                each.kind,
+                each.name,
+                each.binary and env.runner.target_path(env.site_packages / each.binary),
+            )
             for each in imports
         ],
-        "dll_folders": sorted({env.spelled(dll.parent) for dll in dlls}),
-        "results": env.spelled(results),
-        "stacks": env.spelled(stacks),
-        "seconds_to_exit": _SECONDS_TO_EXIT_EMULATED if env.is_emulated else _SECONDS_TO_EXIT,
+        "dll_folders": sorted({env.runner.target_path(dll.parent) for dll in dlls}),
+        "results": env.runner.target_path(results),
+        "stacks": env.runner.target_path(stacks),
+        "seconds_to_exit": _SECONDS_TO_EXIT_EMULATED
+        if env.target.spec.is_cross
+        else _SECONDS_TO_EXIT,
     }
     plan.write_text(json.dumps(request), encoding="utf-8")
     for file in (results, stacks):
         file.write_bytes(b"")
     log.section(f"Importing on {env.description}")
-    launch = Launch(
-        ["python", env.add_script(_SCRIPT), env.spelled(plan)],
+    launch = Command(
+        ["python", env.add_script(_SCRIPT), env.runner.target_path(plan)],
         cwd=env.home / "temp",
         stdout=log.write,
         stderr=log.write,

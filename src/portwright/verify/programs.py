@@ -7,15 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from portwright.host.commandline import split_commands
 from portwright.host.context import Log
 from portwright.host.process import last_lines
 from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Failure, Finding
-from portwright.model.settings import Settings
-from portwright.runners.bare import Machine
-from portwright.runners.launch import Launch
-from portwright.verify.commands import run_suite
+from portwright.model.settings import Job
+from portwright.runners.base import Command, Runner
+from portwright.verify.commands import prepare_test_command, run_suite
 from portwright.verify.evidence import Evidence
 
 SECONDS_TO_START = 20
@@ -25,22 +23,28 @@ _LOADER_FAILED = re.compile(
 )
 
 
-def _start(machine: Machine, launch: Launch, name: str, log: Log) -> Finding | None:
-    """A program that refuses --help, or goes on running, has started all the same."""
-    log.section(f"Starting {name} on {machine.description}")
+def _crashed(code: int) -> bool:
+    """Tell a signal or an NTSTATUS from an exit code, which may be as high as that of exit(-1)."""
+    return code < 0 or _FIRST_STATUS <= code < 2**32 - 256
+
+
+def _start(runner: Runner, command: Command, name: str, log: Log) -> Finding | None:
+    """Start a program. One that rejects --help, or goes on running, has started all the same."""
+    log.section(runner.describe(f"Starting {name}"))
     try:
-        outcome = machine.run(launch)
+        result = runner.run(command)
     except Failure as failure:
         if failure.finding.code == "timeout":
             return None
         raise
-    died = not 0 <= outcome.code < _FIRST_STATUS and outcome.code < 2**32 - 256  # or exit(-1)
-    if outcome.wine_gap or not (died or (outcome.code and _LOADER_FAILED.search(log.tail))):
-        return outcome.wine_gap
+    if result.wine_gap:
+        return result.wine_gap
+    if not _crashed(result.code) and not (result.code and _LOADER_FAILED.search(log.tail)):
+        return None
     return Finding(
         "program-died",
         "error",
-        f"{name} ended with {describe_exit(outcome.code)} when it was started with --help.",
+        f"{name} ended with {describe_exit(result.code)} when it was started with --help.",
         "Look at what runs before main(), and at libraries that were built with another runtime.",
         name,
         excerpt=last_lines(log.tail, 4) or None,
@@ -48,20 +52,21 @@ def _start(machine: Machine, launch: Launch, name: str, log: Log) -> Finding | N
 
 
 def try_programs(
-    machine: Machine, folder: Path, names: Sequence[str], source: Path, settings: Settings, log: Log
+    runner: Runner, folder: Path, names: Sequence[str], job: Job, log: Log
 ) -> Evidence:
-    """`names` are the programs' paths in `folder`. The test command runs in `source`."""
-    path = sorted({(folder / name).parent for name in names})
-    launch = Launch(
-        (), machine.home / "temp", log.write, log.write, None, settings.environment, path
+    """Start each program once, then run the test command. `names` are paths in `folder`."""
+    settings, path = job.settings, sorted({(folder / name).parent for name in names})
+    template = Command(
+        (), runner.home / "temp", log.write, log.write, env=settings.environment, path=path
     )
     evidence = Evidence(list(names))
     for name in names:
-        helped = replace(launch, command=[str(folder / name), "--help"], timeout=SECONDS_TO_START)
-        if finding := _start(machine, helped, name, log):
+        command = replace(template, args=[str(folder / name), "--help"], timeout=SECONDS_TO_START)
+        if finding := _start(runner, command, name, log):
             evidence.findings.append(finding)
             return evidence
     if settings.test_command is not None:
-        in_source = replace(launch, cwd=source, timeout=settings.timeout)
-        run_suite(machine.run, in_source, split_commands(settings.test_command), evidence, log)
+        project, commands = prepare_test_command(runner, job)
+        in_project = replace(template, cwd=project, timeout=settings.timeout)
+        run_suite(runner.run, in_project, commands, evidence, log)
     return evidence

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from portwright.formats.wheel import Wheel
 from portwright.model.findings import Finding
-from portwright.runners.environment import Environment
+from portwright.pythons.venv import VirtualEnv
 from portwright.verify.modules import is_stray, packages
 
 _SCRIPT = Path(__file__).parent / "on_target/installed_first.py"
@@ -38,15 +38,15 @@ def _own_packages(wheel: Wheel) -> list[str]:
     return [name for name in packages(wheel) if not is_stray(name, wheel)]
 
 
-def put_wheel_first(env: Environment, wheel: Wheel) -> None:
+def put_wheel_first(env: VirtualEnv, wheel: Wheel) -> None:
     report = env.home / _REPORT
     report.write_bytes(b"")
-    call = f"{_MODULE}.start({_own_packages(wheel)!a}, {env.spelled(report)!a})"
+    call = f"{_MODULE}.start({_own_packages(wheel)!a}, {env.runner.target_path(report)!a})"
     script = _SCRIPT.read_text(encoding="utf-8")
-    env.keep({f"{_MODULE}.py": script, f"{_MODULE}.pth": f"import {_MODULE}; {call}\n"})
+    env.add_files({f"{_MODULE}.py": script, f"{_MODULE}.pth": f"import {_MODULE}; {call}\n"})
 
 
-def _imported_sources(env: Environment, wheel: Wheel, cwd: Path) -> Iterator[str]:
+def _imported_sources(env: VirtualEnv, wheel: Wheel, cwd: Path) -> Iterator[str]:
     """Find the files that stood in for the wheel's: under the same name, or with the same code."""
     own = _own_packages(wheel)
     installed: dict[str, list[Path]] = {}
@@ -55,8 +55,8 @@ def _imported_sources(env: Environment, wheel: Wheel, cwd: Path) -> Iterator[str
         if member.endswith(".py") and is_own:
             installed.setdefault(member.rpartition("/")[2], []).append(env.site_packages / member)
     for line in sorted(set((env.home / _REPORT).read_text("utf-8", "replace").splitlines())):
-        name, _, spelled = line.partition("\t")
-        file = cwd / env.on_host(spelled, cwd)
+        name, _, target_path = line.partition("\t")
+        file = cwd / env.runner.host_path(target_path, cwd)
         if not file.is_file() or file.resolve().is_relative_to(env.root.resolve()):
             continue
         code = file.read_bytes()
@@ -67,7 +67,7 @@ def _imported_sources(env: Environment, wheel: Wheel, cwd: Path) -> Iterator[str
             yield str(file.relative_to(cwd) if file.is_relative_to(cwd) else file)
 
 
-def source_imported(env: Environment, wheel: Wheel, cwd: Path) -> Finding | None:
+def source_imported(env: VirtualEnv, wheel: Wheel, cwd: Path) -> Finding | None:
     """Report a way around `put_wheel_first`, such as `from src.demo import x`."""
     if not (path := next(_imported_sources(env, wheel, cwd), None)):
         return None

@@ -1,45 +1,50 @@
-"""Call one PEP 517 hook. The argument is a JSON file with the request, and takes the answer.
+"""Call one PEP 517 hook.
 
-pyproject-hooks can't serve here: it gives the backend paths of the machine that it runs on.
+The first argument is a JSON file with the request, which is overwritten with the answer. The others
+name the workarounds that are turned off. pyproject-hooks can't serve here: it gives the backend
+paths of the machine that it runs on.
 """
 
 import gc
 import sys
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import reduce
 from importlib import import_module
 
-from quick_imports import remembering_files
+import workarounds
+from import_cache import caching_file_status
 
 gc.set_threshold(100_000)  # imports make many objects, and little garbage
-with remembering_files():
+workarounds.DISABLED.update(sys.argv[2:])
+with caching_file_status():
     import json
     import os
     from pathlib import Path
 
-    import compile_ahead
     import direct_calls
+    import precompile
 
 
 def main() -> None:
     exchange = Path(sys.argv[1])
+    del sys.argv[2:]
     request = json.loads(exchange.read_bytes())
     sys.path[:1] = [str(Path(folder).absolute()) for folder in request["backend_path"]]
     module, _, attributes = request["backend"].partition(":")
     names = filter(None, attributes.split("."))
     # A project's own backend may write modules as it is imported.
-    with nullcontext() if request["backend_path"] else remembering_files():
+    with nullcontext() if request["backend_path"] else caching_file_status():
         backend = reduce(getattr, names, import_module(module))
         if os.name == "nt" and request["hook"] == "build_wheel" and "setuptools" in sys.modules:
-            direct_calls.install()
-            with suppress(ImportError, AttributeError):
-                compile_ahead.install()
+            workarounds.apply(direct_calls.NAME, direct_calls.install)
+            workarounds.apply(precompile.NAME, precompile.install)
     gc.freeze()
     if request["hook"].startswith("get_requires") and not hasattr(backend, request["hook"]):
         result = []
     else:
         result = getattr(backend, request["hook"])(*request["args"])
-    exchange.write_text(json.dumps({"result": result}), encoding="utf-8")
+    answer = {"result": result, "used": workarounds.USED, "skipped": workarounds.SKIPPED}
+    exchange.write_text(json.dumps(answer), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 # Starts a program under QEMU if it is the target's, and else as it is. QEMU calls this for every
 # execve, with `-0 NAME` in front, so nothing has to be registered with the kernel.
-# The lines above set qemu, sysroot, and machine to the byte by which ELF names the target.
+# The lines above set qemu, cpu, sysroot, and machine to the byte by which ELF names the target.
 
 name=
 if [ "$1" = -0 ]; then shift 2; fi
@@ -13,7 +13,6 @@ END
     set -- "$interpreter" ${option:+"$option"} "$@"
 fi
 if [ "$(od -A n -t u1 -j 18 -N 1 "$1")" -eq "$machine" ] 2>/dev/null; then
-    # The processor is Graviton 2's. On QEMU's default one, Wine never finishes starting.
-    exec "$qemu" -cpu neoverse-n1 -execve "$0" -L "$sysroot" ${name:+-0 "$name"} "$@"
+    exec "$qemu" -cpu "$cpu" -execve "$0" -L "$sysroot" ${name:+-0 "$name"} "$@"
 fi
 exec "$@"

@@ -1,0 +1,213 @@
+"""Setting up the compile server, through which a Windows build reaches its compilers."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from portwright.build.compilers import CMAKE_VARIABLES, Compilers
+from portwright.build.dependencies import fetch_dependencies
+from portwright.build.source_copy import SourceCopy
+from portwright.build.toolchain_files import write_toolchain_files
+from portwright.host.context import Context
+from portwright.host.winpaths import Drives
+from portwright.model.settings import Job
+from portwright.pythons.venv import VirtualEnv
+from portwright.pythons.windows import python_defines
+from portwright.runners.wine.runner import WineRunner
+from portwright.toolchain.args.cmake import translate_cmake
+from portwright.toolchain.cmake import fetch_cmake
+from portwright.toolchain.cuda.sdk import CMAKE_ARCHITECTURES, CudaSdk, cuda_variables
+from portwright.toolchain.mingw.install import fetch_mingw_toolchain
+from portwright.toolchain.mingw.toolchain import MingwToolchain
+from portwright.toolchain.wrappers.cargo import rust_handlers
+from portwright.toolchain.wrappers.ccache import fetch_ccache
+from portwright.toolchain.wrappers.clang import Clang
+from portwright.toolchain.wrappers.compile_log import CompileLog
+from portwright.toolchain.wrappers.compilers import Compiler
+from portwright.toolchain.wrappers.cross_files import WINDOWS_CMAKE_FILES, meson_cross_file
+from portwright.toolchain.wrappers.server import Call, Handler, serve, write_wrappers
+from portwright.toolchain.wrappers.tools import program_handlers
+
+_VARIABLES = {
+    "CC": "cc",
+    "CXX": "c++",
+    "CMAKE_GENERATOR": "Ninja",
+    # `cmake --install` takes the first of these, and Release under Visual Studio.
+    "CMAKE_CONFIGURATION_TYPES": "Release;Debug;RelWithDebInfo;MinSizeRel",
+    "CMAKE_TOOLCHAIN_FILE": "C:/portwright/toolchain.cmake",
+    **CMAKE_VARIABLES,
+}
+# The names by which CMake, pkg-config, cl and conda's recipes look for libraries.
+_LIBRARY_VARIABLES = {
+    "CMAKE_PREFIX_PATH": "C:/conda/Library",
+    "PKG_CONFIG_PATH": "C:/conda/Library/lib/pkgconfig;C:/conda/Library/share/pkgconfig",
+    "INCLUDE": r"C:\conda\Library\include",
+    "LIB": r"C:\conda\Library\lib",
+    "LIBRARY_PREFIX": r"C:\conda\Library",
+    "LIBRARY_INC": r"C:\conda\Library\include",
+    "LIBRARY_LIB": r"C:\conda\Library\lib",
+}
+
+
+@contextmanager
+def start_server(drives: Drives, handlers: Mapping[str, Handler]) -> Iterator[dict[str, str]]:
+    """Answer the wrappers' calls, and yield the variables by which a build reaches them."""
+    with serve(drives, handlers) as address:
+        yield {
+            "PORTWRIGHT_COMPILE_SERVER": address,
+            "DISTUTILS_USE_SDK": "1",  # setuptools then takes cl and link from PATH
+            "MSSDK": "1",
+            "PYTHONUTF8": "1",  # a setup.py written on Linux reads its README as UTF-8
+        }
+
+
+@dataclass
+class _Setup:
+    """What has been gathered for one build under Wine."""
+
+    context: Context
+    job: Job
+    runner: WineRunner
+    venv: VirtualEnv
+    toolchain: MingwToolchain
+    variables: dict[str, str] = field(default_factory=_VARIABLES.copy)
+    handlers: dict[str, Handler] = field(default_factory=dict)
+    path: list[Path] = field(default_factory=list)
+    prefixes: list[Path] = field(default_factory=list)
+    cmake_lines: list[str] = field(default_factory=list)
+
+    @property
+    def own_folder(self) -> Path:
+        return self.runner.home / "portwright"
+
+    def add_dependencies(self) -> None:
+        job = self.job
+        found = fetch_dependencies(self.context, job.target, job.settings, seen_as="C:/conda")
+        if found.libraries:
+            self.prefixes.append(self.runner.mount(found.libraries) / "Library")
+            self.variables |= _LIBRARY_VARIABLES
+        self.handlers |= program_handlers(self.toolchain, found.tools)
+
+    def add_cmake(self) -> None:
+        pinned = self.runner.mount(fetch_cmake(self.context, self.venv.target.spec.name)) / "bin"
+        self.path.append(pinned)
+
+        def cmake(call: Call) -> int:
+            # A project that lists cmake among its build requirements gets that version.
+            own = self.venv.site_packages / "cmake/data/bin/cmake.exe"
+            program = call.drives.to_windows(own if own.exists() else pinned / "cmake.exe")
+            return call.run_under_wine([program, *translate_cmake(call.args)])
+
+        self.handlers["cmake"] = cmake
+
+    def name_the_processor(self) -> Path:
+        """Tell each build system the processor of a cross build. Return Meson's cross file."""
+        self.variables["VSCMD_ARG_TGT_ARCH"] = self.toolchain.facts.msvc_arch
+        # If CMake knew that it cross-compiles, it would install NTFS streams, which Wine lacks.
+        machine = self.job.target.platform_info.markers["platform_machine"]
+        self.cmake_lines.append(f"set(CMAKE_HOST_SYSTEM_PROCESSOR {machine})\n")
+        cross_file = self.own_folder / "cross.ini"
+        cross_file.write_text(meson_cross_file(Path(), self.job.target.spec, None), "utf-8")
+        return cross_file
+
+    def add_compiler(self, source: SourceCopy, *, with_cuda: bool) -> Compiler:
+        drive_c, scratch = self.runner.home, self.own_folder / "compiler"
+        scratch.mkdir()
+        library_folders = [self.venv.base / "libs", *(prefix / "lib" for prefix in self.prefixes)]
+        if with_cuda:
+            library_folders.append(drive_c / "cuda/lib/x64")
+        clang = Clang(
+            self.toolchain,
+            "msvc" if self.job.settings.dialect == "msvc" else "gnu",
+            CompileLog(source.files),
+            scratch,
+            hidden_paths=[
+                (self.context.cache.root, "portwright"),
+                (Path(__file__).parents[1], "portwright"),
+                (drive_c, "C:"),
+            ],
+            defines=python_defines(self.job.target.python),
+            include_folders=[prefix / "include" for prefix in self.prefixes],
+            library_folders=library_folders,
+            ccache=fetch_ccache(self.context, drive_c, self.toolchain.llvm.name, source.tree),
+        )
+        compiler = Compiler(clang)
+        self.handlers |= compiler.handlers(drive_c)
+        return compiler
+
+    def add_rust(self, sdk: CudaSdk | None) -> None:
+        """Cargo runs on this machine, so it calls the compilers through scripts."""
+        job, folder = self.job, self.own_folder / "rust"
+        files = write_toolchain_files(
+            self.context, job.target, job.settings, folder, ["Cargo.toml"], sdk
+        )
+        search = [*map(str, files.path), os.environ.get("PATH", os.defpath)]
+        variables = {
+            **files.variables,
+            "PATH": os.pathsep.join(search),
+            # PyO3's build script runs on this machine, and can't ask Windows' Python.
+            "PYO3_CROSS_PYTHON_VERSION": str(job.target.python),
+            "PYO3_CROSS_LIB_DIR": str(self.venv.base / "libs"),
+            **job.settings.environment,
+        }
+        self.handlers |= rust_handlers(variables)
+
+    def add_cuda(self, sdk: CudaSdk, compiler: Compiler) -> None:
+        root = self.runner.home / "cuda"
+        nvcc = sdk.lay_out(root, "C:/cuda", lazy=False)
+        handlers = compiler.cuda_handlers(nvcc, self.handlers["ar"])
+        # Projects find the toolkit from the path of nvcc, so it doesn't go with the other wrappers.
+        write_wrappers(self.context, root / "bin", list(handlers))
+        self.handlers |= handlers
+        self.variables |= cuda_variables(nvcc, ".exe")
+        self.path.append(root / "bin")
+        self.cmake_lines.append(CMAKE_ARCHITECTURES)
+
+    def write_cmake_files(self) -> None:
+        for file in WINDOWS_CMAKE_FILES.glob("*.cmake"):
+            shutil.copy(file, self.own_folder)
+        with (self.own_folder / "toolchain.cmake").open("a", encoding="utf-8") as toolchain_file:
+            toolchain_file.writelines(self.cmake_lines)
+
+
+@contextmanager
+def serve_compilers_under_wine(
+    context: Context,
+    job: Job,
+    source: SourceCopy,
+    runner: WineRunner,
+    venv: VirtualEnv,
+    sdk: CudaSdk | None,
+) -> Iterator[Compilers]:
+    """Set up the compilers and libraries for a build that runs under Wine."""
+    # On drive C:, the toolchain has the same plain paths on every machine.
+    toolchain = fetch_mingw_toolchain(context, job.target.platform_info).relocated(runner.mount)
+    setup, names = _Setup(context, job, runner, venv, toolchain), source.names
+    setup.add_dependencies()
+    if names & {"CMakeLists.txt", "meson.build"}:
+        setup.add_cmake()
+    cross_file = setup.name_the_processor() if job.target.spec.is_cross else None
+    compiler = setup.add_compiler(source, with_cuda=sdk is not None)
+    if "Cargo.toml" in names:
+        setup.add_rust(sdk)
+    dll_folders = [prefix / "bin" for prefix in (*toolchain.runtime_prefixes, *setup.prefixes)]
+    wrappers = runner.home / "tools"
+    write_wrappers(context, wrappers, list(setup.handlers))
+    if sdk:
+        setup.add_cuda(sdk, compiler)
+        dll_folders.append(sdk.shared_folder())
+    setup.write_cmake_files()
+    with start_server(runner.drives, setup.handlers) as variables:
+        yield Compilers(
+            setup.variables | variables,
+            wrappers,
+            [*setup.path, *dll_folders],
+            dll_folders,
+            compiler.clang.compile_log,
+            cross_file,
+        )

@@ -1,0 +1,31 @@
+"""Keep track of the patches that speed a build up. None of them changes what is built."""
+
+from collections.abc import Callable
+
+DISABLED: set[str] = set()
+USED: dict[str, int] = {}
+"""For each patch that was applied, how often it took effect."""
+SKIPPED: dict[str, str] = {}
+"""For each patch that did not fit, the reason."""
+
+
+class MismatchError(Exception):
+    """What is to be patched is not as expected."""
+
+
+def require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise MismatchError(otherwise)
+
+
+def apply(name: str, install: Callable[[], None]) -> bool:
+    """Apply a patch unless it is turned off or doesn't fit, and return whether it was."""
+    if name in DISABLED:
+        return False
+    try:
+        install()
+    except MismatchError as mismatch:
+        SKIPPED[name] = str(mismatch)
+        return False
+    USED.setdefault(name, 0)
+    return True

@@ -1,0 +1,32 @@
+"""Finding the programs and shared libraries that a build made."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from portwright.formats.native import mapped
+from portwright.loader.files import File
+
+_SHARED_LIBRARY = re.compile(r"(?i)\.dll$|\.so[.\d]*$")
+
+
+def programs_in(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.rglob("*")):
+        if not path.is_file() or path.is_symlink() or "CMakeFiles" in path.parts:
+            continue
+        if path.suffix == ".exe" or os.access(path, os.X_OK):
+            with mapped(path) as data:
+                binary = File.read(path.name, data).binary
+            if binary and binary.is_program:
+                yield path
+
+
+def folders_with_libraries(root: Path) -> list[Path]:
+    return sorted(
+        Path(folder)
+        for folder, _, names in os.walk(root)
+        if any(map(_SHARED_LIBRARY.search, names))
+    )

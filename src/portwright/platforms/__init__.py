@@ -1,0 +1,1 @@
+"""One module for each operating system that `model/platforms.toml` names."""

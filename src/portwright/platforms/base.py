@@ -1,0 +1,65 @@
+"""What Portwright needs of an operating system in order to build and test for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol
+
+from portwright.host.context import Context
+from portwright.model.target import Target
+from portwright.pythons.venv import PackageSource, VirtualEnv
+from portwright.runners.base import Runner
+from portwright.toolchain.base import Toolchain
+
+
+@dataclass(frozen=True)
+class PythonFiles:
+    """What a build system needs in order to compile an extension module by itself."""
+
+    headers: Path
+    defines: Sequence[str]
+    import_libraries: Path | None
+    extension_suffix: str
+
+
+class PlatformSupport(Protocol):
+    """Each module of this package has one of these, named SUPPORT.
+
+    A method that can't run the target's programs here raises Failure with the code `no-emulator`.
+    The artifact is then audited and delivered, but not called tested.
+    """
+
+    conda_root: str
+    """The folder of a conda environment that has include/ and lib/."""
+    shared_library_folder: str
+    """The folder beside those that has the shared libraries."""
+    archive_suffix: str
+    """That of an archive of programs."""
+
+    def fetch_toolchain(self, context: Context, target: Target) -> Toolchain: ...
+
+    def fetch_python_files(self, context: Context, target: Target) -> PythonFiles: ...
+
+    def open_runner(
+        self, context: Context, target: Target, *, vc_redist: bool
+    ) -> AbstractContextManager[Runner]:
+        """Start the target with no Python, as bare as its tag allows, to test programs."""
+
+    def open_test_venv(
+        self, context: Context, target: Target, packages: PackageSource, *, vc_redist: bool
+    ) -> AbstractContextManager[VirtualEnv]:
+        """Start the same with the target's own CPython, to test wheels."""
+
+    def open_build_venv(
+        self, context: Context, target: Target, packages: PackageSource
+    ) -> AbstractContextManager[VirtualEnv]:
+        """Start the CPython that runs a project's build, and describes itself as the target's."""
+
+
+def support_for(target: Target) -> PlatformSupport:
+    support: PlatformSupport = import_module(f"{__package__}.{target.spec.module}").SUPPORT
+    return support

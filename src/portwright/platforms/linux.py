@@ -1,0 +1,116 @@
+"""Linux with glibc: programs run on the C library of their tag, natively or under QEMU."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from portwright.host.cache import link_tree
+from portwright.host.context import Context
+from portwright.model.findings import Failure
+from portwright.model.target import Target
+from portwright.platforms.base import PlatformSupport, PythonFiles
+from portwright.pythons.crossenv import make_crossenv
+from portwright.pythons.linux import LOADER, config_vars, fetch_linux_cpython, on_own_glibc
+from portwright.pythons.linux_venv import LinuxVirtualEnv
+from portwright.pythons.venv import PackageSource, VirtualEnv
+from portwright.runners.native import NativeRunner
+from portwright.runners.qemu import QemuRunner, write_starter
+from portwright.toolchain.base import Toolchain
+from portwright.toolchain.glibc import fetch_glibc_toolchain, fetch_sysroot
+from portwright.toolchain.wrappers.scripts import write_script
+
+_ON_OWN_GLIBC = f"""\
+if [ "$(head -c 2 "$1")" = '#!' ]; then exec "$@"; fi
+exec "$glibc/{LOADER}" --library-path "$glibc" "$@"
+"""
+_UNAME = '"$program" "$@" | sed "s/$own/$machine/g"\n'
+
+
+@contextmanager
+def _private_home(context: Context) -> Iterator[Path]:
+    with context.cache.scratch() as home:
+        for name in ("portwright", "temp"):
+            (home / name).mkdir()
+        yield home
+
+
+def _emulated(context: Context, target: Target, home: Path) -> QemuRunner:
+    if not target.spec.emulator:
+        message = f"Portwright has no emulator for {target.platform}."
+        raise Failure("no-emulator", message, "Test it on such a machine.")
+    sysroot = fetch_sysroot(context, target.platform_info)
+    return QemuRunner(home, write_starter(context, target.spec.emulator, home / "start", sysroot))
+
+
+def _name_the_processor(venv: VirtualEnv, target: Target) -> None:
+    """Cover the ways of asking for the processor that don't go through `sysconfig`."""
+    folder, machine = venv.home / "portwright/bin", target.platform_info.arch
+    folder.mkdir()
+    own = venv.target.platform_info.arch
+    values = {"program": shutil.which("uname"), "own": own, "machine": machine}
+    write_script(folder / "uname", _UNAME, values)
+    venv.path.append(folder)
+    venv.variables["_PYTHON_HOST_PLATFORM"] = f"linux-{machine}"
+    venv.variables["PYO3_CROSS_PYTHON_VERSION"] = str(target.python)
+
+
+class Linux:
+    conda_root = ""
+    shared_library_folder = "lib"
+    archive_suffix = ".tar.gz"
+
+    def fetch_toolchain(self, context: Context, target: Target) -> Toolchain:
+        return fetch_glibc_toolchain(context, target.platform_info)
+
+    def fetch_python_files(self, context: Context, target: Target) -> PythonFiles:
+        cpython = fetch_linux_cpython(context, target)
+        suffix = str(config_vars(target, cpython, cpython)["EXT_SUFFIX"])
+        return PythonFiles(cpython / f"include/python{target.python}", (), None, suffix)
+
+    @contextmanager
+    def open_runner(
+        self, context: Context, target: Target, *, vc_redist: bool
+    ) -> Iterator[NativeRunner]:
+        with _private_home(context) as home:
+            if target.spec.is_cross:
+                yield _emulated(context, target, home)
+            else:
+                values = {"glibc": fetch_sysroot(context, target.platform_info) / "lib64"}
+                yield NativeRunner(home, write_script(home / "start", _ON_OWN_GLIBC, values))
+
+    @contextmanager
+    def open_test_venv(
+        self, context: Context, target: Target, packages: PackageSource, *, vc_redist: bool
+    ) -> Iterator[VirtualEnv]:
+        with _private_home(context) as home:
+            runner: NativeRunner
+            if target.spec.is_cross:
+                runner = _emulated(context, target, home)
+                cpython = fetch_linux_cpython(context, target)
+            else:
+                runner, cpython = NativeRunner(home), on_own_glibc(context, target)
+            yield LinuxVirtualEnv(runner, target, cpython, packages)
+
+    @contextmanager
+    def open_build_venv(
+        self, context: Context, target: Target, packages: PackageSource
+    ) -> Iterator[VirtualEnv]:
+        own = fetch_linux_cpython(context, target.build_target)
+        targets = fetch_linux_cpython(context, target)
+        with _private_home(context) as home:
+            # This machine's interpreter, with the target's headers.
+            base = home / "python"
+            link_tree(own, base, but="include", deep=False)
+            (base / "include").symlink_to(targets / "include")
+            venv = LinuxVirtualEnv(NativeRunner(home), target.build_target, base, packages)
+            platform = f"linux-{target.platform_info.arch}"
+            make_crossenv(venv, target, platform, config_vars(target, targets, base))
+            if target.spec.is_cross:
+                _name_the_processor(venv, target)
+            yield venv
+
+
+SUPPORT: PlatformSupport = Linux()

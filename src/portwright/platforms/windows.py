@@ -1,0 +1,65 @@
+"""Windows: the MinGW toolchain, and Windows CPython under Wine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from portwright.host.context import Context
+from portwright.model.target import Target
+from portwright.platforms.base import PlatformSupport, PythonFiles
+from portwright.pythons.crossenv import make_crossenv
+from portwright.pythons.shared_wheels import SharedWheels
+from portwright.pythons.venv import PackageSource, VirtualEnv
+from portwright.pythons.windows import fetch_build_cpython, fetch_windows_cpython, python_defines
+from portwright.pythons.windows_venv import WindowsVirtualEnv
+from portwright.runners.base import Runner
+from portwright.runners.wine.runner import open_wine
+from portwright.toolchain.base import Toolchain
+from portwright.toolchain.mingw.install import fetch_mingw_toolchain
+
+
+class Windows:
+    conda_root = "Library"
+    shared_library_folder = "bin"
+    archive_suffix = ".zip"
+
+    def fetch_toolchain(self, context: Context, target: Target) -> Toolchain:
+        return fetch_mingw_toolchain(context, target.platform_info)
+
+    def fetch_python_files(self, context: Context, target: Target) -> PythonFiles:
+        base = fetch_build_cpython(context, target)
+        defines = python_defines(target.python)
+        return PythonFiles(base / "include", defines, base / "libs", f".{target}.pyd")
+
+    def open_runner(
+        self, context: Context, target: Target, *, vc_redist: bool
+    ) -> AbstractContextManager[Runner]:
+        return open_wine(context, target, vc_redist=vc_redist, testing=True)
+
+    @contextmanager
+    def open_test_venv(
+        self, context: Context, target: Target, packages: PackageSource, *, vc_redist: bool
+    ) -> Iterator[VirtualEnv]:
+        cpython = fetch_windows_cpython(context, target)
+        with open_wine(context, target, vc_redist=vc_redist, testing=True) as runner:
+            yield WindowsVirtualEnv(runner, target, cpython, packages)
+
+    @contextmanager
+    def open_build_venv(
+        self, context: Context, target: Target, packages: PackageSource
+    ) -> Iterator[VirtualEnv]:
+        builder, cpython = target.build_target, fetch_build_cpython(context, target)
+        with open_wine(context, builder, vc_redist=True, testing=False) as runner:
+            venv = WindowsVirtualEnv(runner, builder, cpython, packages)
+            venv.shared = SharedWheels(context.cache, venv.root, f"{builder} {venv.python}")
+            if target.spec.is_cross:
+                suffix = f".{target}.pyd"
+                config_vars = {"EXT_SUFFIX": suffix, "SO": suffix, "SOABI": str(target)}
+                make_crossenv(venv, target, target.platform.replace("_", "-"), config_vars)
+                venv.variables["SETUPTOOLS_EXT_SUFFIX"] = suffix
+            yield venv
+            venv.shared.keep_bytecode()
+
+
+SUPPORT: PlatformSupport = Windows()

@@ -1,0 +1,1 @@
+"""Each target's CPython, and virtual environments of it."""

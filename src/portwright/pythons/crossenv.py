@@ -1,0 +1,32 @@
+"""Making the Python that runs a build describe itself as the target's, as crossenv does."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from portwright.model.target import Target
+from portwright.pythons.venv import VirtualEnv
+
+_SCRIPT = Path(__file__).parent / "on_target/crossenv.py"
+_MODULE = "_portwright_crossenv"
+
+
+def make_crossenv(
+    venv: VirtualEnv, target: Target, platform: str, config_vars: Mapping[str, object]
+) -> None:
+    """Have `sysconfig` give this `platform` and these variables, and the target's processor."""
+    facts = {
+        "machine": target.platform_info.markers["platform_machine"],
+        "platform": platform,
+        "variables": config_vars,
+    }
+    venv.builds_for = target
+    venv.add_files(
+        {
+            f"{_MODULE}.py": _SCRIPT.read_text(encoding="utf-8"),
+            f"{_MODULE}.json": json.dumps(facts),
+            f"{_MODULE}.pth": f"import {_MODULE}\n",
+        }
+    )

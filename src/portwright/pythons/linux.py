@@ -1,0 +1,82 @@
+"""Linux CPython from conda-forge."""
+
+from __future__ import annotations
+
+import ast
+import re
+import shutil
+from pathlib import Path
+
+from portwright.host.cache import digest, link_tree
+from portwright.host.context import Context
+from portwright.model.target import Target
+from portwright.pythons.versions import require_cpython
+from portwright.toolchain.glibc import fetch_sysroot
+from portwright.toolchain.llvm import patch_elf
+from portwright.toolchain.pins import entry_name, unpack_pinned
+
+LAYOUT = "1"
+"""Raise this when a change here alters what is unpacked."""
+LOADER = "ld-linux-x86-64.so.2"
+"""The name of glibc's dynamic loader on the build machine."""
+# In place of conda-forge's own compilers and folders.
+_BUILD_TOOLS = {
+    "CC": "cc",
+    "CXX": "c++",
+    "AR": "ar",
+    "CFLAGS": "-fno-strict-overflow -Wsign-compare -DNDEBUG -O3 -Wall",
+    "CPPFLAGS": "",
+    "LDFLAGS": "",
+    "LDSHARED": "cc -shared",
+    "BLDSHARED": "cc -shared",
+    "LDCXXSHARED": "c++ -shared",
+}
+_WANTED = re.compile(
+    r"include/python|ssl/|lib/([^/]+\.so[\d.]*$|python3\.\d+t?/(?!test/)|t(cl|k)8)"
+)
+
+
+def fetch_linux_cpython(context: Context, target: Target) -> Path:
+    def place(member: str) -> str | None:
+        if member == f"bin/python{target.python.version}":
+            return "bin/python"
+        return member if _WANTED.match(member) and not member.endswith(".a") else None
+
+    require_cpython(target)
+    group = target.python_group
+    return context.cache.ensure(
+        "python", entry_name(group, LAYOUT), lambda to: unpack_pinned(context, group, to, place)
+    )
+
+
+def config_vars(target: Target, cpython: Path, prefix: Path) -> dict[str, object]:
+    """Read a CPython's `sysconfig` variables, as they would be if it were installed in `prefix`."""
+    (file,) = cpython.glob(f"lib/python{target.python}/_sysconfigdata_*_linux_*-linux-gnu.py")
+    source = file.read_text(encoding="utf-8")
+    found = ast.literal_eval(source[source.index("{") :])
+    moved = {
+        name: value.replace(found["prefix"], str(prefix))
+        for name, value in found.items()
+        if isinstance(value, str)
+    }
+    return {**found, **moved, **_BUILD_TOOLS}
+
+
+def on_own_glibc(context: Context, target: Target) -> Path:
+    """A copy of the x86-64 Python that starts with the tag's C library, and not this machine's."""
+    cpython = fetch_linux_cpython(context, target)
+    glibc = fetch_sysroot(context, target.platform_info) / "lib64"
+
+    def fill(folder: Path) -> None:
+        link_tree(cpython, folder, but="bin")
+        (folder / "bin").mkdir()
+        program = shutil.copy(cpython / "bin/python", folder / "bin")
+        # A library with a RUNPATH would not look here, so all of glibc is loaded at the start.
+        for change in (
+            ["--add-needed", "librt.so.1", "--add-needed", "libresolv.so.2"],
+            ["--force-rpath", "--set-rpath", f"{glibc}:$ORIGIN/../lib"],
+            ["--set-interpreter", str(glibc / LOADER)],
+        ):
+            patch_elf(context, Path(program), *change)
+
+    return context.cache.ensure("python", f"{target}-{digest(str(cpython), str(glibc))}", fill)

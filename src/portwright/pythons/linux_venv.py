@@ -1,0 +1,41 @@
+"""A virtual environment of Linux CPython."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from portwright.model.target import Target
+from portwright.pythons.venv import PackageSource, VirtualEnv
+from portwright.runners.base import Command, is_python_script
+from portwright.runners.native import NativeRunner
+from portwright.toolchain.wrappers.scripts import write_script
+
+_THROUGH_STARTER = 'exec "$start" --as "$0" "$python" "$@"\n'
+
+
+class LinuxVirtualEnv(VirtualEnv):
+    def __init__(
+        self, runner: NativeRunner, target: Target, cpython: Path, packages: PackageSource
+    ) -> None:
+        self._starter = runner.starter
+        root = runner.home / "env"
+        # When it cross-compiles, maturin reads the version from the interpreter's name.
+        python = root / f"bin/python{target.python}"
+        site_packages = root / f"lib/python{target.python}/site-packages"
+        super().__init__(runner, target, cpython, packages, python, site_packages)
+
+    def _add_python(self) -> None:
+        python, program = self.target.python, self.base / "bin/python"
+        for name in {"python", "python3", f"python{python.version}", f"python{python}"}:
+            if self._starter:  # a script, so that this machine's own shell can start it too
+                values = {"start": self._starter, "python": program}
+                write_script(self.scripts / name, _THROUGH_STARTER, values)
+            else:
+                (self.scripts / name).symlink_to(program)
+        self._write_config(self.base / "bin")
+
+    def _start_of(self, command: Command) -> list[str]:
+        program = command.args[0]
+        if command.names_a_file and is_python_script(command.cwd / program):
+            return [self.python, program]
+        return [self.python if program == "python" else program]

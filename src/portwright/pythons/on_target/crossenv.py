@@ -1,0 +1,35 @@
+"""Have this Python describe itself as the target's. The JSON file beside it has the facts."""
+
+import json
+import os
+import sys
+import sysconfig
+import types
+
+
+def describe_the_target() -> None:
+    with open(__file__.removesuffix(".py") + ".json", "rb") as file:  # noqa: PTH123
+        facts = json.load(file)
+    patches = vars(sysconfig)
+    # On Windows, Meson wants Python to be for the machine that it runs on, cross build or not.
+    for_meson = sys.platform == "win32" and sys.orig_argv[-1].endswith("python_info.py")
+    patches["get_platform"] = lambda: "win-amd64" if for_meson else facts["platform"]
+    if sys.platform == "win32":
+        sys.version = sys.version.replace("AMD64", facts["machine"])
+        os.environ["PROCESSOR_ARCHITECTURE"] = facts["machine"]
+        sysconfig.get_config_vars().update(facts["variables"])
+        return
+    if not {"_get_sysconfigdata_name", "_CONFIG_VARS"} <= patches.keys():
+        # site would only print an exception, and the build would go on for the wrong target.
+        sys.exit("portwright: this Python's sysconfig can't be patched to describe the target")
+    real = os.uname()
+    os.uname = lambda: os.uname_result((*real[:4], facts["machine"]))
+    data = types.ModuleType("_sysconfigdata_portwright")
+    vars(data)["build_time_vars"] = facts["variables"]
+    sys.modules[data.__name__] = data
+    patches["_get_sysconfigdata_name"] = lambda: data.__name__
+    # A newer Python has read its own by now.
+    patches["_CONFIG_VARS"], patches["_CONFIG_VARS_INITIALIZED"] = None, False
+
+
+describe_the_target()

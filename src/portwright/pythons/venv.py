@@ -1,0 +1,135 @@
+"""A virtual environment of a target's CPython, which is filled from this machine."""
+
+from __future__ import annotations
+
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from portwright.formats.installing import install_wheel
+from portwright.formats.wheel import Wheel
+from portwright.index.client import Index
+from portwright.index.resolve import BuildWheel, resolve
+from portwright.model.target import Target
+from portwright.pythons.shared_wheels import SharedWheels
+from portwright.pythons.target_libraries import overlay_target_libraries
+from portwright.pythons.versions import full_version
+from portwright.runners.base import Command, CompletedRun, Runner
+
+
+@dataclass(frozen=True)
+class PackageSource:
+    """Where an environment's packages come from: an index, or a build of their sdist."""
+
+    index: Index
+    build_wheel: BuildWheel
+
+
+class VirtualEnv(ABC):
+    def __init__(
+        self,
+        runner: Runner,
+        target: Target,
+        base: Path,
+        packages: PackageSource,
+        python: Path,
+        site_packages: Path,
+    ) -> None:
+        self.runner = runner
+        self.target = target
+        self.builds_for = target
+        """The target that its Python claims to be, which differs in a cross build."""
+        self.base = base
+        """The CPython that it is an environment of."""
+        self.scripts, self.root = python.parent, python.parents[1]
+        self.site_packages = site_packages
+        self.python = runner.target_path(python)
+        self.variables = {"VIRTUAL_ENV": runner.target_path(self.root)}
+        self.path = [self.scripts]
+        self.shared: SharedWheels | None = None
+        self._packages = packages
+        self._installed: set[Path] = set()
+        self._own_files: dict[str, str] = {}
+        self._create()
+
+    @property
+    def home(self) -> Path:
+        return self.runner.home
+
+    @property
+    def description(self) -> str:
+        platform = self.target.platform_info
+        kind = "free-threaded " if self.target.python.free_threaded else ""
+        machine = platform.markers["platform_machine"]
+        python = f"{kind}{platform.system} CPython {full_version(self.target)} ({machine})"
+        return self.runner.describe(python + platform.with_libc)
+
+    @abstractmethod
+    def _add_python(self) -> None:
+        """Put the interpreter into `scripts`, and write pyvenv.cfg."""
+
+    @abstractmethod
+    def _start_of(self, command: Command) -> list[str]:
+        """Return the words that take the place of a command's first."""
+
+    def run(self, command: Command) -> CompletedRun:
+        """Run a command with the environment active. Its own `path` is searched first."""
+        active = replace(
+            command,
+            args=[*self._start_of(command), *command.args[1:]],
+            env={**self.variables, **command.env},
+            path=[*command.path, *self.path],
+        )
+        return self.runner.run(active)
+
+    def _create(self) -> None:
+        self.scripts.mkdir(parents=True)
+        self.site_packages.mkdir(parents=True)
+        self._add_python()
+        self.add_files({})
+
+    def _write_config(self, home: Path) -> None:
+        (self.root / "pyvenv.cfg").write_text(
+            f"home = {self.runner.target_path(home)}\n"
+            f"include-system-site-packages = false\nversion = {full_version(self.target)}\n",
+            encoding="utf-8",
+        )
+
+    def add_files(self, files: Mapping[str, str]) -> None:
+        """Put files into site-packages, where they stay whatever is installed."""
+        self._own_files |= files
+        for name, text in self._own_files.items():
+            (self.site_packages / name).write_text(text, encoding="utf-8")
+
+    def add_script(self, script: Path) -> str:
+        """Copy one of Portwright's scripts to the target, and return its path there."""
+        return self.runner.target_path(Path(shutil.copy(script, self.home / "portwright")))
+
+    def install(self, requirements: Sequence[str]) -> None:
+        """Make the environment hold just these requirements and wheels, and what they need."""
+        index, version = self._packages.index, full_version(self.target)
+        wheels = resolve(index, requirements, self.target, version, self._packages.build_wheel)
+        if not self._installed <= {wheel.path for wheel in wheels}:
+            shutil.rmtree(self.root)
+            self._installed.clear()
+            self._create()
+        for wheel in wheels:
+            if wheel.path in self._installed:
+                continue
+            if self.shared and self.shared.holds(wheel.path):
+                self.shared.link(wheel.path, partial(self._unpack, wheel))
+            else:
+                self._unpack(wheel, self.root)
+            self._installed.add(wheel.path)
+            if self.builds_for.spec.is_cross and self.builds_for != self.target:
+                overlay_target_libraries(index, wheel, self.builds_for, self.site_packages)
+
+    def _unpack(self, wheel: Wheel, root: Path) -> None:
+        packages = root / self.site_packages.relative_to(self.root)
+        scripts = root / self.scripts.relative_to(self.root)
+        install_wheel(
+            wheel, root, packages, scripts, self.python, self.target.platform, "portwright"
+        )

@@ -1,0 +1,32 @@
+"""Which CPython releases are pinned."""
+
+from __future__ import annotations
+
+import re
+
+from portwright.model.findings import Failure
+from portwright.model.target import PYTHONS, Target
+from portwright.model.wording import series
+from portwright.toolchain.pins import is_pinned, pinned
+
+
+def can_run(target: Target) -> bool:
+    """Return whether there is a CPython for the target."""
+    return is_pinned(target.python_group)
+
+
+def require_cpython(target: Target) -> None:
+    if not can_run(target):
+        others = [str(python) for python in PYTHONS if can_run(Target(target.platform, python))]
+        raise Failure(
+            "no-emulator",
+            f"Portwright has no CPython {target.python} for {target.platform}.",
+            f"It has {series(others)}: try --python {others[0]}.",
+        )
+
+
+def full_version(target: Target) -> str:
+    """Return the version, such as 3.12.14, of the CPython that runs or builds for the target."""
+    group = (target if can_run(target) else target.build_target).python_group
+    matches = (re.match(r"[\w-]+/python-([\d.]+)-", name) for name in pinned(group))
+    return next(match[1] for match in matches if match)

@@ -1,0 +1,124 @@
+"""Windows CPython from conda-forge, laid out as bare as python.org's."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from portwright.formats.native import read_binary
+from portwright.formats.pe import rename_imports
+from portwright.host.cache import link_tree
+from portwright.host.context import Context
+from portwright.model.target import Python, Target
+from portwright.pythons.versions import require_cpython
+from portwright.runners.wine.emulated import zlib_source
+from portwright.toolchain.llvm import fetch_llvm, run_tool
+from portwright.toolchain.mingw.install import fetch_mingw_toolchain
+from portwright.toolchain.mingw.toolchain import MingwFacts
+from portwright.toolchain.patching import patch_file
+from portwright.toolchain.pins import entry_name, unpack_pinned
+
+LAYOUT = "3"
+"""Raise this when a change here alters what is unpacked."""
+_FIRST_WITH_COPYFILE2 = Python(12)
+# What python.org's Python has at its top, and the UCRT, which is part of Windows.
+_TOP_FILES = re.compile(r"pythonw?[\d.t]*\.(exe|dll)|vcruntime140(_1)?\.dll|ucrtbase\.dll")
+_REDISTRIBUTABLE = re.compile(r"api-ms-|msvcp|vc|concrt|ucrtbase")
+# pyconfig.h names its import library only to MSVC, and setuptools counts on that.
+_AUTOLINK = """
+#if defined(__MINGW32__) && !defined(_MSC_VER) && !defined(Py_NO_LINK_LIB)
+#  if defined(Py_LIMITED_API) && !defined(Py_GIL_DISABLED)
+#    pragma comment(lib, "python3.lib")
+#  else
+#    pragma comment(lib, "{library}.lib")
+#  endif
+#endif
+"""
+
+
+def _place(member: str) -> str | None:
+    folder, _, name = member.rpartition("/")
+    if folder == "Library/bin":
+        return (
+            f"DLLs/{name}" if name.endswith(".dll") and not _REDISTRIBUTABLE.match(name) else None
+        )
+    if re.match(r"Library/lib/(tcl|tk)[\d.]+/", member):
+        return member.replace("Library/lib", "tcl", 1)
+    # Without _wmi, which aborts Wine 8, the platform module asks Windows in other ways.
+    if name.endswith(".pdb") or name.startswith("_wmi."):
+        return None
+    wanted = _TOP_FILES.fullmatch(member) or member.startswith(
+        ("DLLs/", "Lib/", "include/", "libs/")
+    )
+    return member if wanted else None
+
+
+def _hide_conda_dlls(folder: Path) -> None:
+    """Rename zlib.dll and the like, so that a wheel that forgot its own can't borrow them."""
+    dlls = list(folder.glob("DLLs/*.dll"))
+    names = {dll.name.lower(): f"~{dll.name[1:]}" for dll in dlls}
+    assert len(set(names.values())) == len(names)
+    for path in (*folder.glob("python*.dll"), *folder.glob("DLLs/*.pyd"), *dlls):
+        path.write_bytes(rename_imports(path.read_bytes(), names))
+    for dll in dlls:
+        dll.rename(folder / names[dll.name.lower()])
+
+
+def _complete_without_dependencies(context: Context, target: Target, folder: Path) -> None:
+    """Make do where only CPython's own package is pinned. It can't start without zlib."""
+    sources = map(str, zlib_source(context, target.spec).glob("*.c"))
+    toolchain = fetch_mingw_toolchain(context, target.platform_info)
+    toolchain.compile_own(context, ["-shared", *sources, "-oDLLs/zlib.dll"], folder)
+    for name in target.spec.missing_modules:
+        (folder / f"DLLs/{name}.pyd").unlink()
+
+
+def fetch_windows_cpython(context: Context, target: Target) -> Path:
+    require_cpython(target)
+    inner = target.python.library.capitalize()
+
+    def fill(entry: Path) -> None:
+        folder = entry / inner
+        folder.mkdir()
+        unpack_pinned(context, str(target), folder, _place)
+        if target.spec.missing_modules:
+            _complete_without_dependencies(context, target, folder)
+        _hide_conda_dlls(folder)
+        # Wine 8 aborts in CopyFile2. Without it, shutil copies files the portable way.
+        if target.python >= _FIRST_WITH_COPYFILE2:
+            test = rb'hasattr\(_winapi, "CopyFile2"\)'
+            patch_file(folder / "Lib/shutil.py", test, b"False", "avoid CopyFile2", once=True)
+        with (folder / "include/pyconfig.h").open("a", encoding="utf-8") as header:
+            header.write(_AUTOLINK.format(library=target.python.library))
+
+    return context.cache.ensure("python", entry_name(str(target), LAYOUT), fill) / inner
+
+
+def python_defines(python: Python) -> list[str]:
+    """Return the macros that Windows' pyconfig.h leaves to the build, or defines only for MSVC."""
+    return ["MS_WIN64=", "Py_GIL_DISABLED=1"] if python.free_threaded else ["MS_WIN64="]
+
+
+def fetch_build_cpython(context: Context, target: Target) -> Path:
+    """Fetch the CPython that runs a build.
+
+    Another processor's has the same headers and exports, so only its import libraries are made.
+    """
+    cpython = fetch_windows_cpython(context, target.build_target)
+    if not target.spec.is_cross:
+        return cpython
+    machine = MingwFacts(**target.spec.toolchain).dlltool_machine
+
+    def fill(entry: Path) -> None:
+        link_tree(cpython, entry / cpython.name, but="libs")
+        libs, definitions = entry / cpython.name / "libs", entry.parent / "exports.def"
+        libs.mkdir()
+        for dll in cpython.glob("python3*.dll"):
+            binary = read_binary(dll.read_bytes())
+            exports = "".join(f"{name}\n" for name in sorted(binary.exports if binary else ()))
+            definitions.write_text(f"LIBRARY {dll.name}\nEXPORTS\n{exports}")
+            args = ["-m", machine, "-d", str(definitions), "-l", f"{dll.stem}.lib"]
+            run_tool(context, fetch_llvm(context) / "bin/llvm-dlltool", args, libs)
+
+    name = f"{cpython.parent.name}-for-{target.platform_info.machine}"
+    return context.cache.ensure("python", name, fill) / cpython.name

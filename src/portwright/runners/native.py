@@ -1,0 +1,64 @@
+"""Running Linux commands on this machine."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from portwright.host.process import relay, spawn
+from portwright.model.findings import Failure
+from portwright.runners.base import Command, CompletedRun, inherited_variables
+
+
+@dataclass(frozen=True)
+class NativeRunner:
+    home: Path
+    starter: Path | None = None
+    """A script through which each program is started, as on another C library."""
+
+    def describe(self, what: str) -> str:
+        return what
+
+    def target_path(self, path: Path) -> str:
+        return str(path.absolute())
+
+    def host_path(self, path: str, cwd: Path) -> str:
+        return path
+
+    def _variables(self, command: Command) -> dict[str, str]:
+        search = [command.env.get("PATH"), *command.path, os.environ.get("PATH", os.defpath)]
+        return {
+            **inherited_variables(),
+            "HOME": os.environ.get("HOME", str(self.home)),
+            "TMPDIR": str(self.home / "temp"),
+            "LC_ALL": "C.UTF-8",
+            "PYTHONUTF8": "1",  # an old glibc has no such locale
+            "PYTHONUNBUFFERED": "1",
+            **command.env,
+            "PATH": os.pathsep.join(str(folder) for folder in search if folder),
+        }
+
+    def run(self, command: Command) -> CompletedRun:
+        env = self._variables(command)
+        program, *args = command.args
+        on_path = None if "/" in program else shutil.which(program, path=env["PATH"])
+        file = Path(on_path) if on_path else command.cwd / program
+        if not file.is_file():
+            raise command.not_found()
+        if not os.access(file, os.X_OK):
+            message = f"{program!r} is not executable."
+            raise Failure("cannot-start", message, "Give a program, or `python` and a script.")
+        start = [self.starter, file] if self.starter else [file]
+        with spawn([*start, *args], cwd=command.cwd, env=env) as process:
+            code = relay(
+                process,
+                command.stdout,
+                command.stderr,
+                stdin=command.stdin,
+                timeout=command.timeout,
+            )
+        if code is None:
+            raise command.timed_out()
+        return CompletedRun(code)

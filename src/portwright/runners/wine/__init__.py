@@ -1,0 +1,1 @@
+"""Running Windows programs under Wine."""

@@ -1,0 +1,100 @@
+"""Downloading and unpacking Debian's packages without root, verified by apt's signed index."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from portwright.host.context import Context, disk_full
+from portwright.host.process import Completed, capture, spawn
+from portwright.model.events import Transfer
+
+
+class AptError(Exception):
+    """Its arguments are the cause, and apt's own words."""
+
+
+def has_apt() -> bool:
+    return all(map(shutil.which, ("apt-get", "apt-cache", "dpkg-deb")))
+
+
+def _untranslated() -> dict[str, str]:
+    """Return the environment in which apt and dpkg write English, as their output is parsed.
+
+    They translate even field names such as "Depends". The locale has to be plain C, because
+    under C.UTF-8 gettext may still follow LANGUAGE.
+    """
+    return {**os.environ, "LC_ALL": "C"}
+
+
+class Apt:
+    """apt with the machine's keys and proxies, but lists and hooks of its own."""
+
+    def __init__(self, folder: Path, sources: str | None = None, arch: str | None = None) -> None:
+        """The default is the machine's own sources and architecture."""
+        self.folder = folder
+        for name in ("lists/partial", "cache/archives/partial"):
+            (folder / name).mkdir(parents=True)
+        settings = (
+            f'Dir::State::Lists "{folder}/lists"; Dir::Cache "{folder}/cache";\n'
+            'Debug::NoLocking "true"; APT::Sandbox::User "root"; Acquire::Languages "none";\n'
+            'Acquire::IndexTargets::deb::DEP-11::DefaultEnabled "false";\n'
+            "#clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n"
+            "#clear APT::Update::Post-Invoke-Success;\n"
+        )
+        if sources:
+            (folder / "sources.list").write_text(sources, encoding="utf-8")
+            settings += (
+                f'Dir::Etc::SourceList "{folder}/sources.list";\n'
+                'Dir::Etc::SourceParts "/dev/null";\n'
+                f'Dir::State::status "/dev/null"; APT::Architecture "{arch}";\n'
+                f'#clear APT::Architectures;\nAPT::Architectures {{ "{arch}"; }};\n'
+            )
+        (folder / "apt.conf").write_bytes(os.fsencode(settings))
+
+    def _command(self, program: str, *args: str) -> list[str]:
+        return [program, "-c", str(self.folder / "apt.conf"), *args]
+
+    def run(self, program: str, *args: str) -> Completed:
+        command = self._command(program, *args)
+        return self._checked(capture(command, cwd=self.folder, env=_untranslated()))
+
+    def _checked(self, result: Completed) -> Completed:
+        if "No space left on device" in result.text:
+            raise disk_full(self.folder)
+        return result
+
+    def dependencies_of(self, packages: Sequence[str], *, recurse: bool = False) -> set[str]:
+        """Name the packages that these depend on."""
+        options = ["--important", "--recurse"] if recurse else ["--important"]
+        listed = self.run("apt-cache", "depends", *options, *packages).text
+        return set(re.findall(r"^ +Depends: (\S+)", listed, re.MULTILINE))
+
+    def libraries_of(self, packages: Sequence[str], *, recurse: bool = False) -> set[str]:
+        """Name the library packages that these depend on."""
+        names = self.dependencies_of(packages, recurse=recurse)
+        return {name for name in names if name.startswith(("lib", "zlib"))}
+
+    def unpack(self, context: Context, name: str, packages: Sequence[str], root: Path) -> None:
+        shown = self.run("apt-cache", "show", "--no-all-versions", *packages).text
+        size = sum(map(int, re.findall(r"^Size: (\d+)", shown, re.MULTILINE)))
+        download = self._command("apt-get", "-q", "download", *packages)
+        with spawn(download, cwd=self.folder, env=_untranslated()) as process:
+            while True:
+                try:
+                    output = process.communicate(timeout=0.2)
+                    break
+                except subprocess.TimeoutExpired:
+                    done = sum(path.stat().st_size for path in self.folder.glob("*.deb"))
+                    context.progress(Transfer(name, min(done, size), size))
+        context.progress(Transfer(name, size, size, finished=True))
+        if (result := self._checked(Completed(process.returncode, *output))).code:
+            raise AptError("apt could not download it", result.text)
+        for package in self.folder.glob("*.deb"):
+            result = capture(["dpkg-deb", "-x", package, root], env=_untranslated())
+            if self._checked(result).code:
+                raise AptError(f"{package.name} could not be unpacked", result.text)

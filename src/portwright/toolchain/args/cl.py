@@ -1,0 +1,159 @@
+"""cl.exe's arguments as clang's. Pure functions: paths stay in their Windows spelling."""
+
+from __future__ import annotations
+
+import ntpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from portwright.toolchain.args.link import translate_link
+
+_LANGUAGES = {".c": "c", ".cc": "c++", ".cpp": "c++", ".cxx": "c++", ".c++": "c++"}
+# What cl lets pass, or does without being asked.
+_LIKE_CL = [
+    "-fno-strict-aliasing",
+    "-fwrapv",
+    "-Wno-error=implicit-function-declaration",
+    "-Wno-error=implicit-int",
+    "-Wno-error=int-conversion",
+    "-Wno-error=return-mismatch",
+    "-Wno-error=non-pod-varargs",
+    "-Wno-error=address-of-temporary",
+    "-Wno-c++11-narrowing",
+    "-Wno-register",
+    "-Wno-dynamic-exception-spec",
+    "-Wno-reserved-user-defined-literal",
+    "-Wno-missing-template-arg-list-after-template-kw",
+]
+_SWITCHES = {
+    "O1": ["-Os"],
+    "O2": ["-O2"],
+    "Ox": ["-O2"],
+    "Od": ["-O0"],
+    "GR-": ["-fno-rtti"],
+    "J": ["-funsigned-char"],
+    "w": ["-w"],
+    "W0": ["-w"],
+    "fp:fast": ["-ffast-math", "-fno-finite-math-only"],
+    "arch:SSE4.2": ["-march=x86-64-v2"],
+    "arch:AVX": ["-mavx"],
+    "arch:AVX2": ["-march=x86-64-v3"],
+    "arch:AVX512": ["-march=x86-64-v4"],
+}
+_VALUED = {"I": "-I", "external:I": "-isystem", "FI": "-include", "D": "-D", "U": "-U"}
+_VALUED_OPTION = re.compile(rf"[/-]({'|'.join(_VALUED)}|Tc|Tp|Fo:|Fe:|Fi:)(.*)", re.DOTALL)
+# Projects pass GCC's options to cl too. Those that shape the code are honoured.
+_GCC_OPTION = re.compile(r"-(O[0-3sz]|f(?!p:|avor:)[\w=,.+-]+|m[\w=,.+-]+|Wno-[\w=+-]+)")
+_GCC_PAIRS = ("-include", "-isystem", "-iquote", "-idirafter")
+_NOT_FOR_WINDOWS = re.compile(r"-(fPIC|fpic|flto.*|fvisibility.*|fsanitize.*|mmacosx.*|m32)")
+
+
+@dataclass
+class _Parsed:
+    flags: list[str] = field(default_factory=list)
+    sources: list[tuple[str, str]] = field(default_factory=list)
+    linker: list[str] = field(default_factory=list)
+    standards: dict[str, str] = field(default_factory=dict)
+    outputs: dict[str, str] = field(default_factory=dict)
+    modes: set[str] = field(default_factory=set)
+
+
+def _standard(name: str) -> tuple[str, str]:
+    """cl has no strict mode and nothing older than C11 and C++14, so neither have we."""
+    version = re.sub(r"^(gnu|c)(\+\+)?", "", name).replace("preview", "")
+    if "++" in name:
+        newer = dict.fromkeys(("98", "03", "0x", "11"), "14") | {"latest": "23"}
+        return "c++", f"-std=gnu++{newer.get(version, version)}"
+    newer = dict.fromkeys(("89", "90", "99"), "11") | {"latest": "23"}
+    return "c", f"-std=gnu{newer.get(version, version)}"
+
+
+def _take_valued(parsed: _Parsed, option: str, value: str) -> None:
+    if option in ("Tc", "Tp"):
+        parsed.sources.append((value, "c" if option == "Tc" else "c++"))
+    elif option.endswith(":"):
+        parsed.outputs[option[:2]] = value
+    elif option == "D":
+        # _DEBUG would select Python's debug ABI, and a debug runtime that can't be shipped.
+        if value.partition("=")[0] != "_DEBUG":
+            parsed.flags.append("-D" + re.sub(r"^(\w+)#", r"\1=", value))
+    elif value:
+        parsed.flags += [_VALUED[option], value]
+
+
+def _take_switch(parsed: _Parsed, arg: str) -> None:
+    name = arg[1:]
+    if name in _SWITCHES:
+        parsed.flags += _SWITCHES[name]
+    elif name in ("c", "E", "EP", "P", "Zs", "LD", "TC", "TP"):
+        parsed.modes.add(name)
+    elif name.startswith(("std:", "std=")):
+        language, flag = _standard(name[4:])
+        parsed.standards[language] = flag
+    elif name.startswith(("Fo", "Fe", "Fi")):
+        parsed.outputs[name[:2]] = name[2:]
+    elif re.fullmatch(r"openmp(:\w+)?|fopenmp(=\w+)?", name):
+        parsed.flags.append("-fopenmp")
+    elif packing := re.fullmatch(r"Zp(\d*)", name):
+        parsed.flags.append(f"-fpack-struct={packing[1] or 1}")
+    elif _GCC_OPTION.fullmatch(arg) and not _NOT_FOR_WINDOWS.fullmatch(arg):
+        parsed.flags.append(arg)
+    # The rest choose warnings, debug files and runtimes, or are unknown: cl goes on, too.
+
+
+def _parse(args: Sequence[str]) -> _Parsed:
+    parsed, rest = _Parsed(), iter(args)
+    for arg in filter(None, rest):
+        if arg in ("/link", "-link"):
+            parsed.linker += rest
+        elif arg in _GCC_PAIRS:
+            parsed.flags += [arg, next(rest, "")]
+        elif arg.startswith("-isystem"):
+            parsed.flags.append(arg)
+        elif valued := _VALUED_OPTION.fullmatch(arg):
+            _take_valued(parsed, valued[1], valued[2] or next(rest, ""))
+        elif arg[0] in "/-":
+            _take_switch(parsed, arg)
+        elif (suffix := ntpath.splitext(arg)[1].lower()) in (".obj", ".o", ".lib", ".res", ".def"):
+            parsed.linker.append(arg)
+        elif suffix in _LANGUAGES or suffix == ".h":
+            parsed.sources.append((arg, _LANGUAGES.get(suffix, "c")))
+    return parsed
+
+
+def _output(given: str | None, source: str, suffix: str) -> str:
+    if given and not given.endswith(("\\", "/")):
+        return given if ntpath.splitext(given)[1] else given + suffix
+    return (given or "") + ntpath.splitext(ntpath.basename(source))[0] + suffix
+
+
+def translate_cl(args: Sequence[str]) -> list[list[str]]:
+    """The clang commands that do what one call of cl would: one a source, then perhaps a link."""
+    parsed = _parse(args)
+    modes, commands, objects = parsed.modes, [], []
+    for source, language in parsed.sources:
+        language = "c++" if "TP" in modes else "c" if "TC" in modes else language
+        command = [*_LIKE_CL, *parsed.flags]
+        command += [parsed.standards[language]] if language in parsed.standards else []
+        if modes & {"E", "EP", "P"}:
+            command += ["-E", "-P"] if "EP" in modes else ["-E"]
+            if "P" in modes:
+                command += ["-o", _output(parsed.outputs.get("Fi"), source, ".i")]
+        elif "Zs" in modes:
+            command.append("-fsyntax-only")
+        else:
+            objects.append(_output(parsed.outputs.get("Fo"), source, ".obj"))
+            command += ["-c", "-o", objects[-1]]
+        commands.append([*command, "-x", language, source])
+    if (inputs := objects + parsed.linker) and not modes & {"c", "E", "EP", "P", "Zs"}:
+        suffix, kind = (".dll", ["/DLL"]) if "LD" in modes else (".exe", [])
+        output = _output(parsed.outputs.get("Fe"), inputs[0], suffix)
+        commands.append(translate_link([f"/OUT:{output}", *kind, *inputs]))
+    return commands
+
+
+def translate_option(option: str) -> list[str]:
+    """One of cl's options as clang's; nothing if it has no counterpart."""
+    parsed = _parse([option])
+    return [*parsed.flags, *parsed.standards.values()]

@@ -1,0 +1,95 @@
+"""A GCC-style command from a Windows build, made fit for a clang that runs on Linux."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from portwright.toolchain.args.cl import translate_option
+
+_INCLUDE_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter")
+_PATH_OPTIONS = (*_INCLUDE_OPTIONS, "-include-pch", "-include", "-imacros", "-L", "-MF", "-o")
+_TEXT_OPTIONS = (
+    *("-D", "-U", "-MT", "-MQ", "-x", "-l", "-u", "-mllvm", "-target", "--param"),
+    *("-Xarch_device", "-Xarch_host", "-Xcuda-ptxas", "-Xcuda-fatbinary"),
+)
+_FORWARDERS = ("-Xlinker", "-Xclang", "-Xpreprocessor", "-Xassembler")
+_NO_LINK = {"-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"}
+_NATIVE = re.compile(r"-m(arch|cpu|tune)=native")
+# These would choose a runtime or a linker that is not here, or mean nothing on Windows.
+_DROPPED = re.compile(r"-stdlib=.*|-fuse-ld=.*|-shared-libgcc|-rdynamic|-fPIC|-fpic")
+_COLOUR = re.compile(r"-f(diagnostics-color(=.*)?|color-diagnostics)")  # errors are read, too
+# Projects list these for every platform. Windows has none, and this machine's must not stand in.
+_UNIX_FOLDER = re.compile(r"/(usr|opt|lib|lib64|sw)(/|$)")
+_OBJECT = re.compile(r".*\.(obj|o|a|lib|res|def|dll|pyd)", re.IGNORECASE)
+
+
+@dataclass
+class ClangCommand:
+    """clang's arguments with host paths, and what they were seen to mean."""
+
+    args: list[str] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
+    objects: list[str] = field(default_factory=list)
+    include_folders: list[str] = field(default_factory=list)
+    library_folders: list[str] = field(default_factory=list)
+    output: str | None = None
+    dependency_file: str | None = None
+    native: str | None = None
+    """An option that asked for this machine's CPU, and was left out."""
+
+    @property
+    def links(self) -> bool:
+        return _NO_LINK.isdisjoint(self.args)
+
+
+def _forwarded(piece: str, to_host: Callable[[str], str]) -> str:
+    """Translate a word meant for another tool, if it is a path or ends in one."""
+    match = re.fullmatch(r"(--?[\w-]+=|@|)([A-Za-z]:[\\/].*|[^-/].*\\.*)", piece)
+    return match[1] + to_host(match[2]) if match else piece
+
+
+def _take_path(command: ClangCommand, option: str, path: str) -> None:
+    command.args += [option, path]
+    if option in _INCLUDE_OPTIONS:
+        command.include_folders.append(path)
+    elif option == "-L":
+        command.library_folders.append(path)
+    elif option == "-o":
+        command.output = path
+    elif option == "-MF":
+        command.dependency_file = path
+
+
+def translate_gnu(
+    args: Sequence[str], to_host: Callable[[str], str], exists: Callable[[str], bool]
+) -> ClangCommand:
+    command, rest = ClangCommand(), iter(args)
+    for arg in filter(None, rest):
+        if _NATIVE.fullmatch(arg):
+            command.native = arg
+        elif _DROPPED.fullmatch(arg) or _COLOUR.fullmatch(arg):
+            pass
+        elif arg in ("-l", "-D"):
+            command.args.append(arg + next(rest, ""))
+        elif arg in _TEXT_OPTIONS:
+            command.args += [arg, next(rest, "")]
+        elif arg in _FORWARDERS:
+            command.args += [arg, _forwarded(next(rest, ""), to_host)]
+        elif arg.startswith(("-Wl,", "-Wp,", "-Wa,")):
+            command.args.append(",".join(_forwarded(piece, to_host) for piece in arg.split(",")))
+        elif option := next((o for o in _PATH_OPTIONS if arg.startswith(o)), None):
+            path = arg[len(option) :] or next(rest, "")
+            if not _UNIX_FOLDER.match(path):
+                _take_path(command, option, path if path == "-" else to_host(path))
+        elif arg.startswith("-") and arg != "-":
+            command.args.append(arg)
+        elif arg.startswith("/") and not exists(arg):
+            # An option for cl, from a project that takes Windows to mean MSVC.
+            command.args += translate_gnu(translate_option(arg), to_host, exists).args
+        else:
+            path = arg if arg == "-" else to_host(arg)
+            command.args.append(path)
+            (command.objects if _OBJECT.fullmatch(path) else command.sources).append(path)
+    return command

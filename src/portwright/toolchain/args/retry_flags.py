@@ -1,0 +1,39 @@
+"""What cl and link accept and clang refuses, recognised from the refusal."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+_UNKNOWN = re.compile(
+    r"error: (?:unknown argument:?|unsupported option|invalid value '.*?' in"
+    r"|unsupported argument '.*?' to option) '(.+?)'"
+)
+_FEATURE = re.compile(
+    r"error: (?:always_inline function '\w+' requires target feature '([\w.-]+)'"
+    r"|'\w+' needs target feature ([\w.,-]+))"
+)
+
+
+def duplicate_symbols(errors: str, but_in: str | None = None) -> list[str]:
+    """List the symbols that lld found twice, except those with a definition in `but_in`."""
+    found = re.findall(r"error: duplicate symbol: (.+)((?:\n>>>.*)*)", errors)
+    return [name for name, places in found if not (but_in and but_in in places)]
+
+
+def relax(args: Sequence[str], errors: str) -> list[str]:
+    """The arguments with which to try again; the same ones if nothing would help."""
+    unknown = _UNKNOWN.findall(errors)
+    relaxed = [
+        arg
+        for arg in args
+        if not any(arg == name or (name.endswith("=") and arg.startswith(name)) for name in unknown)
+    ]
+    # cl compiles any intrinsic anywhere, and leaves it to the project to check the CPU first.
+    listed = ",".join(one or several for one, several in _FEATURE.findall(errors))
+    if extra := [f"-m{feature}" for feature in sorted(set(filter(None, listed.split(","))))]:
+        extra += ["-fno-vectorize", "-fno-slp-vectorize"]
+    # Under cl, a C function that is `inline` may be defined in many objects, as in C++.
+    if duplicate_symbols(errors):
+        extra.append("-Wl,--allow-multiple-definition")
+    return relaxed + [arg for arg in extra if arg not in relaxed]

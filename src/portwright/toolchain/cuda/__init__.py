@@ -1,0 +1,1 @@
+"""The CUDA SDK for a target, and an `nvcc` that calls clang."""

@@ -1,0 +1,126 @@
+"""What `nvcc` and `clang-cuda` do. Run as a program, it serves a build on this machine."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from portwright.toolchain.args.nvcc import (
+    NvccOptions,
+    UnsupportedOptionError,
+    commands,
+    own_architectures,
+    parse,
+)
+
+FOR_CMAKE = "clang-cuda"
+"""CMake takes nvcc on Windows to mean MSVC, so it is given the compiler under this name."""
+_HEADERS = Path(__file__).parent / "on_target/include"
+_DEVICE = (
+    "-Wno-unknown-cuda-version",
+    "-Wno-unused-command-line-argument",
+    *("-D__CUDACC_EXTENDED_LAMBDA__", "-D__CUDACC_RELAXED_CONSTEXPR__"),
+    "-fuse-cuid=none",  # it would come from the file's path
+    *("-Xarch_device", "-O3"),  # as by nvcc, whatever the host's level
+)
+# So that structures are laid out alike on both sides. For Windows, the toolchain sees to that.
+_FOR_LINUX = ("-Xclang", "-mlong-double-128")
+# clang would define __ELF__ for the GPU's sake, and libstdc++ then asks for a symbol of Linux's.
+_FOR_WINDOWS = ("-mms-bitfields", "-U__ELF__")
+
+
+@dataclass(frozen=True)
+class Nvcc:
+    version: str
+    root: str
+    """The SDK's folder on this machine."""
+    target_path: str
+    """The same, as the build names it."""
+    windows: bool
+    architectures: Sequence[str]
+    is_set: bool
+    """Whether the user chose them, so that they beat the project's own."""
+    known: Sequence[str] = ()
+    """All that the toolkit has."""
+
+    @property
+    def libraries(self) -> str:
+        return f"{self.target_path}/{'lib/x64' if self.windows else 'lib64'}"
+
+    @property
+    def _includes(self) -> list[str]:
+        return [f"{self.target_path}/include", f"{self.target_path}/include/cccl"]
+
+    def _for_device(self, request: NvccOptions) -> list[str]:
+        compiled, ptx = own_architectures(request)
+        if self.is_set or not compiled:
+            compiled, ptx = list(self.architectures), list(self.architectures[-1:])
+        if request.modes & {"ptx", "cubin"}:
+            compiled = compiled[:1]
+        listed = sorted({int(name.rstrip("af")) * 10 for name in compiled})
+        flags = [f"--cuda-path={self.root}", *_DEVICE, "-isystem", str(_HEADERS)]
+        flags += ["-include", "portwright_cuda.h", *(_FOR_WINDOWS if self.windows else _FOR_LINUX)]
+        flags += [f"--cuda-gpu-arch=sm_{name}" for name in compiled]
+        flags += ["--no-cuda-include-ptx=all", *(f"--cuda-include-ptx=sm_{name}" for name in ptx)]
+        parts = zip(("MAJOR", "MINOR", "BUILD"), self.version.split("."), strict=False)
+        flags += [f"-D__CUDACC_VER_{part}__={number}" for part, number in parts]
+        return [*flags, f"-D__CUDA_ARCH_LIST__={','.join(map(str, listed))}"]
+
+    def _layout(self) -> str:
+        """What CMake reads from `nvcc -v`."""
+        includes = " ".join(f'"-I{folder}"' for folder in self._includes)
+        rows = {"TOP": self.target_path, "INCLUDES": includes, "LIBRARIES": f'"-L{self.libraries}"'}
+        return "".join(f"#$ {name}={value}\n" for name, value in rows.items())
+
+    def answer(
+        self, tool: str, args: Sequence[str], read: Callable[[str], str]
+    ) -> str | list[list[str]]:
+        """What to print, or the commands to run. `read` gives the text of a file of options."""
+        words, rest = list[str](), iter(args)
+        for arg in rest:
+            if file := re.fullmatch(r"@(.+)|(?:-optf|--options-file)(?:=(.+))?", arg):
+                text = read(file[1] or file[2] or next(rest, ""))
+                words += shlex.split(text.replace("\\", "/") if self.windows else text)
+            else:
+                words.append(arg)
+        request = parse(words, forwards=tool == FOR_CMAKE)
+        asked_of_host = [w for text in request.values.get("-Xcompiler", ()) for w in text.split()]
+        if "--version" in asked_of_host or "-dumpversion" in asked_of_host:
+            return [["c++", *asked_of_host]]
+        if "version" in request.modes:
+            release = self.version.rpartition(".")[0]
+            own = f"Cuda compilation tools, release {release}, V{self.version}"
+            first = "nvcc: Portwright's stand-in for the Cuda compiler driver"
+            return [["c++", "--version"]] if tool == FOR_CMAKE else f"{first}\n{own}\n"
+        if kinds := request.modes & {"compute", "sm"}:
+            return "".join(f"{kind}_{name}\n" for kind in kinds for name in self.known)
+        if request.inputs == ["__cmake_determine_cuda"]:
+            return self._layout()
+        if not request.inputs:
+            raise UnsupportedOptionError("no input files")
+        for_all = [word for folder in self._includes for word in ("-isystem", folder)]
+        for_all += ["-Wno-unused-command-line-argument", f"-L{self.libraries}"]
+        return commands(request, self._for_device(request), for_all, windows=self.windows)
+
+
+def main(facts: str, tools: str, tool: str, *args: str) -> int:
+    try:
+        answer = Nvcc(**json.loads(facts)).answer(tool, args, lambda name: Path(name).read_text())
+    except (UnsupportedOptionError, OSError, ValueError) as error:
+        sys.stderr.write(f"nvcc: error: {error}\n")
+        return 1
+    if isinstance(answer, str):
+        sys.stdout.write(answer)
+        return 0
+    for program, *words in answer:
+        words = [os.devnull if word == "NUL" else word for word in words]
+        if code := subprocess.call([f"{tools}/{program}", *words]):
+            return code
+    return 0

@@ -1,0 +1,1 @@
+"""The toolchain for Windows: clang with the MinGW-w64 sysroot."""

@@ -1,0 +1,105 @@
+"""Differences between MinGW's headers and Microsoft's, bridged when a compile trips on one."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Set
+from contextlib import suppress
+from pathlib import Path
+
+from portwright.host.cache import digest
+from portwright.toolchain.mingw.toolchain import MingwToolchain
+
+_CLASH = re.compile(
+    r"^(.+?):\d+:\d+: error: (?:redefinition of (?:enumerator )?|conflicting types for "
+    r"|static declaration of |typedef redefinition|declaration of |functions that differ only)"
+    r"(?:'(\w+)')?.*\n(?:(?!.*: error: ).*\n)*?(.+?):(\d+):(\d+): note: previous de",
+    re.MULTILINE,
+)
+# An error, and the header that supplies what Microsoft's headers would have brought in unasked.
+_SUPPLEMENTS = {
+    r"error: (?:(?:unknown type name|use of undeclared identifier) '(?:u?int\w+_t|U?INT\w*_M[AINX]+"
+    r"|assert|mem(?:cpy|set|cmp)|str(?:len|cmp))'|no \w+ named '\w+' in namespace 'std')": (
+        "portwright_std.h"
+    ),
+    r"error: use of undeclared identifier '(min|max)'": "portwright_minmax.h",
+}
+_POSITION = re.compile(r".+?:(\d+):(\d+): ")
+Clash = tuple[Path, str]
+"""A system header, and a name in it."""
+
+
+def _name_at(header: Path, line: str, column: str) -> str | None:
+    lines = header.read_bytes().split(b"\n")
+    word = re.match(rb"\w+", lines[int(line) - 1][int(column) - 1 :])
+    return word[0].decode() if word else None
+
+
+def _find_clashes(errors: str, cwd: Path, system: Path) -> set[Clash]:
+    """The redefinitions among clang's errors that have a header of `system` on just one side."""
+    clashes = set()
+    for clash in _CLASH.finditer(errors):
+        later, earlier = (Path(os.path.normpath(cwd / path)) for path in clash.group(1, 3))
+        position = _POSITION.match(clash[0])
+        if not position or later.is_relative_to(system) == earlier.is_relative_to(system):
+            continue
+        header, place = (
+            (later, position.groups())
+            if later.is_relative_to(system)
+            else (earlier, clash.group(4, 5))
+        )
+        if name := clash[2] or _name_at(header, *place):
+            clashes.add((header, name))
+    return clashes
+
+
+def _hide_clashes(clashes: Set[Clash], system: Path, scratch: Path) -> Path:
+    """An overlay that shows clang copies of the system's headers with these names changed.
+
+    Its name stands for its content, since ccache knows an overlay only by name.
+    """
+    folder, roots = Path(tempfile.mkdtemp(dir=scratch)), []
+    for number, header in enumerate({header for header, _ in clashes}):
+        names = "|".join(name for other, name in clashes if other == header)
+        copy = folder / f"{number}.h"
+        copy.write_bytes(
+            re.sub(rf"\b({names})\b(?!\.h)".encode(), rb"mingw_\1", header.read_bytes())
+        )
+        roots.append({"type": "file", "name": str(header), "external-contents": str(copy)})
+    overlay = {"version": 0, "use-external-names": False, "roots": roots}
+    (folder / "overlay").write_text(json.dumps(overlay, ensure_ascii=False), encoding="utf-8")
+    key = digest(*sorted(f"{header.relative_to(system)} {name}" for header, name in clashes))
+    return (folder / "overlay").replace(scratch / f"{key}.overlay")
+
+
+class HeaderFixups:
+    """The flags that one compile has turned out to need."""
+
+    def __init__(self, toolchain: MingwToolchain, scratch: Path) -> None:
+        self._system, self._scratch = toolchain.sysroot / "include", scratch
+        self._clashes: set[Clash] = set()
+        self._includes: list[str] = []
+        self._overlay: list[str] = []
+
+    @property
+    def flags(self) -> list[str]:
+        return self._includes + self._overlay
+
+    def learn(self, errors: str, cwd: Path) -> bool:
+        """Return whether the errors called for other flags."""
+        before = self.flags
+        for error, header in _SUPPLEMENTS.items():
+            if header not in self._includes and re.search(error, errors):
+                self._includes += ["-include", header]
+        # Projects declare for themselves what MinGW's headers have and Microsoft's lack.
+        if more := _find_clashes(errors, cwd, self._system) - self._clashes:
+            self._clashes |= more
+            overlay = _hide_clashes(self._clashes, self._system, self._scratch)
+            name = str(overlay)
+            with suppress(ValueError):  # on another drive
+                name = os.path.relpath(overlay.resolve(), cwd.resolve())  # alike in every build
+            self._overlay = ["-ivfsoverlay", name]
+        return self.flags != before

@@ -1,0 +1,164 @@
+"""Installing the MinGW toolchain into the cache, and compiling Portwright's own programs."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from portwright.host.cache import digest
+from portwright.host.context import Context
+from portwright.model.platform import Platform
+from portwright.toolchain.llvm import fetch_llvm, run_tool
+from portwright.toolchain.mingw import zig_sysroot
+from portwright.toolchain.mingw.long_double import narrow_long_double
+from portwright.toolchain.mingw.symbols import hide_symbols
+from portwright.toolchain.mingw.toolchain import SUPPORT_LIBRARY, MingwToolchain
+from portwright.toolchain.mingw.zig_clang import fetch_zig_clang
+from portwright.toolchain.patching import patch_file, patch_mismatch
+from portwright.toolchain.pins import entry_name, is_pinned, unpack_pinned
+
+LAYOUT = "3"
+"""Raise this when a change here alters what is unpacked."""
+WIN_AMD64 = Platform("Windows", "win_amd64")
+_COMPLEX = Path(__file__).parent / "on_target/complex.c"
+_SUPPORT_SOURCES = (
+    Path(__file__).parent / "on_target/msvc_support.c",
+    Path(__file__).parent / "on_target/fenv.c",
+    _COMPLEX,
+)
+_OPENMP = {
+    "Library/bin/libomp.dll": "bin/libomp.dll",
+    "Library/lib/libomp.lib": "lib/libomp.dll.a",  # the name by which clang asks for it
+    "Library/include/omp.h": "include/omp.h",
+}
+_HIDE_MSC_VER = """\
+#pragma push_macro("_MSC_VER")
+#undef _MSC_VER
+#include_next <{}>
+#pragma pop_macro("_MSC_VER")
+"""
+
+
+def _path_in_sysroot(member: str) -> str | None:
+    # The C++ and thread runtimes are linked statically: a wheel then needs no DLL of MinGW's.
+    if re.search(r"/(libstdc\+\+|lib(win)?pthread)\.dll\.a$|/libgcc_s\.a$", member):
+        return None
+    if inside := re.search(r"/sysroot/usr/((?:include|lib)/.+)", member):
+        return inside[1]
+    if inside := re.match(
+        r"lib/gcc/\w+-w64-mingw32/[\d.]+/(include/c\+\+/.+|[^/]+\.[ao])$", member
+    ):
+        return inside[1] if "/" in inside[1] else f"lib/{inside[1]}"
+    return None
+
+
+def _add_member(context: Context, toolchain: MingwToolchain, library: Path, source: Path) -> None:
+    """Compile a source, and add it to a static library."""
+    member = f"{source.stem}.o"
+    args = ["-ffunction-sections", "-c", str(source), f"-o{member}"]
+    toolchain.compile_own(context, args, library.parent)
+    if toolchain.zig:
+        program, command = toolchain.zig.program, ["ar"]
+    else:
+        program, command = toolchain.program("llvm-ar"), []
+    run_tool(context, program, [*command, "qcs", library.name, member], library.parent)
+
+
+def _hide_replaced_functions(sysroot: Path) -> None:
+    """Hide the runtime's versions of the functions that Portwright replaces.
+
+    Ours then win even where a project names one of these libraries first, and never clash with a
+    copy that is linked for the sake of its neighbours.
+    """
+    complex_functions = re.findall(r"(?m)^PROVIDE\((\w+)", _COMPLEX.read_text("utf-8"))
+    required = {*complex_functions, "feraiseexcept"}
+    names = {*required, *(name + suffix for name in complex_functions for suffix in "fl")}
+    hidden = set[str]()
+    for library in ("mingwex", "ucrt", "ucrtbase", "msvcrt"):
+        hidden |= hide_symbols(sysroot / f"lib/lib{library}.a", names)
+    if missed := required - hidden:
+        raise patch_mismatch(sysroot / "lib/libmingwex.a", f"replace {min(missed)}")
+
+
+def _unpack_conda_sysroot(context: Context, toolchain: MingwToolchain) -> None:
+    folder = toolchain.sysroot
+    unpack_pinned(context, f"sysroot-{toolchain.spec.name}", folder, _path_in_sysroot)
+    _hide_replaced_functions(folder)
+    source = folder.parent / "long_double.s"
+    for library, aliases in narrow_long_double(folder).items():
+        source.write_text(aliases, "ascii")
+        _add_member(context, toolchain, library, source)
+
+
+def _write_msvc_dialect_headers(toolchain: MingwToolchain) -> None:
+    """Wrap the system's headers, which would take wrong branches if they saw _MSC_VER."""
+    include = toolchain.sysroot / "include"
+    for root in (include, include / "c++", *toolchain.llvm.glob("lib/**/include")):
+        for path in filter(Path.is_file, [*root.glob("*"), *root.glob("sys/*")]):
+            name = path.relative_to(root).as_posix()
+            wrapper = toolchain.sysroot / "msvc-dialect" / name
+            wrapper.parent.mkdir(parents=True, exist_ok=True)
+            wrapper.write_text(_HIDE_MSC_VER.format(name), encoding="utf-8")
+
+
+def _install_sysroot(context: Context, toolchain: MingwToolchain) -> None:
+    folder = toolchain.sysroot
+    if toolchain.facts.sysroot == "zig":
+        zig_sysroot.install_sysroot(context, toolchain)
+    else:
+        _unpack_conda_sysroot(context, toolchain)
+    # A default in the header, unlike -D, leaves projects free to set their own.
+    patch_file(
+        folder / "include/_mingw.h",
+        rb"(define _WIN32_WINNT) \w+",
+        rb"\1 0x0A00",
+        "target Windows 10",
+    )
+    shutil.copy(folder / "lib/libgcc_eh.a", folder / "lib/libgcc_s.a")
+    for source in _SUPPORT_SOURCES:
+        _add_member(context, toolchain, folder / "lib" / SUPPORT_LIBRARY, source)
+    _write_msvc_dialect_headers(toolchain)
+
+
+def _sysroot_entry_name(toolchain: MingwToolchain) -> str:
+    group = f"sysroot-{toolchain.spec.name}"
+    recipe = digest(LAYOUT, toolchain.llvm.name, *map(Path.read_bytes, _SUPPORT_SOURCES))
+    if toolchain.facts.sysroot == "zig":
+        return f"{group}-{digest(entry_name('zig', zig_sysroot.LAYOUT, recipe))}"
+    return entry_name(group, recipe)
+
+
+def fetch_mingw_toolchain(context: Context, platform: Platform = WIN_AMD64) -> MingwToolchain:
+    zig = fetch_zig_clang(context) if sys.platform == "win32" else None
+    llvm = zig.folder if zig else fetch_llvm(context)
+    bare = MingwToolchain(platform, llvm, Path(), zig=zig)
+
+    def fill_sysroot(folder: Path) -> None:
+        _install_sysroot(context, replace(bare, sysroot=folder))
+
+    sysroot = context.cache.ensure("tools", _sysroot_entry_name(bare), fill_sysroot)
+    group = f"openmp-{bare.spec.name}"
+    if zig or not is_pinned(group):  # OpenMP then comes through the `libraries` setting
+        return replace(bare, sysroot=sysroot)
+
+    def fill_openmp(folder: Path) -> None:
+        unpack_pinned(context, group, folder, _OPENMP.get)
+
+    openmp = context.cache.ensure("tools", entry_name(group, *_OPENMP.values()), fill_openmp)
+    return replace(bare, sysroot=sysroot, runtime_prefixes=[openmp])
+
+
+def compile_helper(
+    context: Context, source: Path, name: str, *flags: str, platform: str = "win_amd64"
+) -> Path:
+    """Compile one of Portwright's own small Windows programs, once, and return its path."""
+
+    def fill(folder: Path) -> None:
+        toolchain = fetch_mingw_toolchain(context, Platform.parse(platform))
+        toolchain.compile_own(context, ["-s", str(source), *flags, "-o", name], folder)
+
+    key = digest(source.read_bytes(), *flags, platform)
+    return context.cache.ensure("tools", f"{source.stem}-{key}", fill) / name

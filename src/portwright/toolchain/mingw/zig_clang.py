@@ -1,0 +1,84 @@
+"""clang and lld for a Windows machine, as Zig's one program has them.
+
+Zig lacks lld's driver for MinGW, so clang is only asked what it would run, and its link command is
+put into the words of lld-link.
+"""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from portwright.host.context import Context
+from portwright.host.process import Completed
+from portwright.toolchain.mingw.lookup import find_library
+from portwright.toolchain.pins import entry_name, unpack_pinned_wheels
+
+Run = Callable[[Path, list[str]], Completed]
+_SAME = {
+    "--shared": "-dll",
+    "--gc-sections": "-opt:ref",
+    "--allow-multiple-definition": "-force:multiple",
+    "--export-all-symbols": "-export-all-symbols",
+    "--no-insert-timestamp": "-timestamp:0",
+}
+_WITH_VALUE = {"-o": "-out:", "-e": "-entry:", "--subsystem": "-subsystem:", "-m": None}
+_JOINED = {"-L": "-libpath:", "--out-implib=": "-implib:", "-Xlink=": ""}
+_ALWAYS = ("-lldmingw", "-machine:x64", "-alternatename:__image_base__=__ImageBase", "-opt:noicf")
+
+
+def as_lld_link(args: Sequence[str]) -> list[str]:
+    """The arguments that clang gives to MinGW's ld."""
+    folders = [Path(arg[2:]) for arg in args if arg.startswith("-L")]
+    command, rest, whole = list(_ALWAYS), iter(args), ""
+    for arg in rest:
+        if arg in _SAME:
+            command.append(_SAME[arg])
+        elif arg in _WITH_VALUE:
+            value = next(rest, "")
+            command += [f"{option}{value}" for option in [_WITH_VALUE[arg]] if option]
+        elif arg.endswith("whole-archive"):
+            whole = "" if "no-" in arg else "-wholearchive:"
+        elif start := next((start for start in _JOINED if arg.startswith(start)), None):
+            command.append(_JOINED[start] + arg[len(start) :])
+        elif arg.startswith("-l"):
+            command.append(whole + str(find_library(arg[2:], folders) or f"{arg[2:]}.lib"))
+        elif not arg.startswith("-"):
+            command.append(f"-def:{arg}" if arg.lower().endswith(".def") else whole + arg)
+    return command + ["-noimplib"] * (not any(arg.startswith("-implib:") for arg in command))
+
+
+@dataclass(frozen=True)
+class ZigClang:
+    folder: Path
+
+    @property
+    def program(self) -> Path:
+        return self.folder / "zig.exe"
+
+    def clang(self, run: Run, args: Sequence[str], *, cxx: bool, links: bool) -> Completed:
+        start = ["clang", *["--driver-mode=g++"] * cxx, f"-resource-dir={self.folder / 'lib'}"]
+        args = [*start, *(arg for arg in args if arg != "-fuse-ld=lld")]
+        result = run(self.program, [*args, *["-###", "-save-temps=obj"] * links])
+        if not links or result.code:
+            return result
+        for line in re.findall(r'(?m)^ (".*")\r?$', result.stderr.decode(errors="replace")):
+            _, *job = shlex.split(line)
+            is_compile = job[0].startswith("-cc1")
+            result = run(self.program, job if is_compile else ["lld-link", *as_lld_link(job)])
+            if result.code:
+                break
+        return result
+
+
+def fetch_zig_clang(context: Context) -> ZigClang:
+    group = "zig-win_amd64"
+
+    def fill(folder: Path) -> None:
+        context.step("Fetching clang")
+        unpack_pinned_wheels(context, group, folder, r"ziglang/(zig\.exe|lib/include/)")
+
+    return ZigClang(context.cache.ensure("tools", entry_name(group), fill) / "ziglang")

@@ -1,0 +1,138 @@
+"""A MinGW-w64 sysroot for ARM64, which conda-forge lacks, from the runtimes that Zig compiles.
+
+Its libraries get the names of GCC's, so that clang is called as for x86-64. The C++ library
+is LLVM's.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from portwright.host.context import Context
+from portwright.toolchain.llvm import run_tool
+from portwright.toolchain.mingw.toolchain import MingwToolchain
+from portwright.toolchain.pins import unpack_pinned_wheels
+
+LAYOUT = "2"
+"""Raise this when a change here alters the sysroot."""
+# Each start-up file, and the link that makes Zig compile it.
+_STARTS = {
+    "crt2.o": ("crt2.obj", "int main() {}", []),
+    "crt2u.o": ("crt2.obj", "int wmain() { return 0; }", ["-municode"]),
+    "dllcrt2.o": ("dllcrt2.obj", "", ["-shared"]),
+}
+_ARCHIVES = {
+    # The C runtime's imports come before the compiler's own copies of the same functions.
+    "mingw32": r"libmingw32|api-ms-win-crt-.*",
+    "gcc": r"compiler_rt|zigc",
+    "gcc_eh": r"unwind",
+    "stdc++": r"c\+\+(abi)?",
+}
+_EMPTY = (
+    "mingwex",
+    "moldname",
+    "msvcrt",
+    "ucrt",
+    "m",
+    "pthread",
+    "winpthread",
+    "uuid",
+    "omp",
+    "ssp",
+)
+_OTHER_NAMES = {"synchronization": "api-ms-win-core-synch-l1-2-0"}
+# As Zig builds the library.
+_CXX_CONFIGURATION = """\
+ABI_NAMESPACE __1, ABI_VERSION 1, DISABLE_VISIBILITY_ANNOTATIONS, PSTL_BACKEND_SERIAL,
+HARDENING_MODE_DEFAULT _LIBCPP_HARDENING_MODE_NONE, HAS_FILESYSTEM 1, HAS_LOCALIZATION 1,
+HAS_MONOTONIC_CLOCK 1, HAS_MUSL_LIBC 0, HAS_RANDOM_DEVICE 1, HAS_TERMINAL 1, HAS_THREADS 1,
+HAS_UNICODE 1, HAS_VENDOR_AVAILABILITY_ANNOTATIONS 0, HAS_WIDE_CHARACTERS 1"""
+
+
+def _prepend(path: Path, lines: str) -> None:
+    path.write_bytes(lines.encode() + path.read_bytes())
+
+
+def _place_headers(library: Path, include: Path) -> None:
+    shutil.copytree(library / "libc/include/any-windows-any", include)
+    for part in ("libcxx", "libcxxabi"):
+        shutil.copytree(library / part / "include", include / "c++", dirs_exist_ok=True)
+    defines = "".join(f"#define _LIBCPP_{item.strip()}\n" for item in _CXX_CONFIGURATION.split(","))
+    _prepend(include / "c++/__config", f"#pragma once\n{defines}")
+    _prepend(
+        include / "_mingw.h",
+        "#ifndef __MSVCRT_VERSION__\n#define __MSVCRT_VERSION__ 0xE00\n#endif\n",
+    )
+
+
+def _compile_runtimes(context: Context, zig: Path, toolchain: MingwToolchain) -> None:
+    lib, llvm = toolchain.sysroot / "lib", toolchain.llvm
+    zig_target = toolchain.spec.triple.replace("w64-mingw32", "windows-gnu")
+    work, libraries = zig.parent, dict[str, Path]()
+    caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(work / "cache"))
+    for name, (theirs, source, flags) in _STARTS.items():
+        (work / "a.cpp").write_text(source)
+        command = ["c++", "-target", zig_target, "-O2", "-s", "-v", "a.cpp", *flags]
+        printed = run_tool(context, zig, command, work, **caches).text
+        link = [line for line in printed.splitlines() if line.startswith("lld-link")][-1]
+        inputs = {Path(word).name: work / word for word in link.split() if word[0] != "-"}
+        shutil.copy(inputs[theirs], lib / name)
+        libraries = libraries or {p.stem: p for p in inputs.values() if p.suffix == ".lib"}
+    for name, pattern in _ARCHIVES.items():
+        parts = [str(path) for stem, path in libraries.items() if re.fullmatch(pattern, stem)]
+        run_tool(
+            context, llvm / "bin/llvm-ar", ["qcL", "--format=gnu", f"lib{name}.a", *parts], lib
+        )
+    # MinGW has its own, and this one would ask for glibc's.
+    run_tool(context, llvm / "bin/llvm-ar", ["d", "libstdc++.a", "cxa_thread_atexit.obj"], lib)
+
+
+def _make_import_libraries(context: Context, mingw: Path, toolchain: MingwToolchain) -> None:
+    lib, llvm = toolchain.sysroot / "lib", toolchain.llvm
+
+    def make(file: Path) -> None:
+        name = file.name.removesuffix(".in").removesuffix(".def")
+        if file.suffix == ".in":
+            flags = [
+                f"--target={toolchain.spec.triple}",
+                f"-I{mingw / 'def-include'}",
+                "-E",
+                "-P",
+                "-xc",
+            ]
+            run_tool(
+                context, llvm / "bin/clang", [*flags, str(file), "-o", f"{name}.def"], file.parent
+            )
+        exports = file.with_name(f"{name}.def")
+        # Some lists also serve 32-bit x86, whose names end in the size of their arguments.
+        exports.write_bytes(re.sub(rb"(?<=\w)@\d+\b", b"", exports.read_bytes()))
+        dlltool = ["-m", toolchain.facts.dlltool_machine, "-d", str(exports), "-l", f"lib{name}.a"]
+        run_tool(context, llvm / "bin/llvm-dlltool", dlltool, lib)
+
+    runtimes = re.compile(r"api-ms-win-crt|msvc|ucrt|vcruntime")
+    files = [f for f in (mingw / "lib-common").glob("*.def*") if not runtimes.match(f.name)]
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        list(threads.map(make, files))
+
+
+def install_sysroot(context: Context, toolchain: MingwToolchain) -> None:
+    folder, llvm = toolchain.sysroot, toolchain.llvm
+    unpack_pinned_wheels(context, "zig", unpacked := folder.with_name("zig"))
+    zig, lib = unpacked / "ziglang/zig", folder / "lib"
+    zig.chmod(0o755)
+    lib.mkdir()
+    context.step(f"Compiling the runtimes for {toolchain.platform}, which takes some minutes, once")
+    _compile_runtimes(context, zig, toolchain)
+    _place_headers(zig.parent / "lib", folder / "include")
+    _make_import_libraries(context, zig.parent / "lib/libc/mingw", toolchain)
+    for name in _EMPTY:
+        (lib / f"lib{name}.a").write_bytes(b"!<arch>\n")
+    for name, other in _OTHER_NAMES.items():
+        (lib / f"lib{name}.a").symlink_to(f"lib{other}.a")
+    for name in ("crtbegin.o", "crtend.o"):
+        empty = [f"--target={toolchain.spec.triple}", "-c", "-xc", os.devnull, "-o", name]
+        run_tool(context, llvm / "bin/clang", empty, lib)

@@ -1,0 +1,1 @@
+"""Rust for a target: its compiler, Cargo's settings and the linker."""

@@ -1,0 +1,85 @@
+"""Finding or fetching a Rust compiler that has the target's standard library."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from portwright.host.context import Context
+from portwright.host.credentials import redact
+from portwright.host.process import capture, last_lines
+from portwright.model.findings import Failure
+from portwright.toolchain.glibc import fetch_native_toolchain
+from portwright.toolchain.llvm import fetch_llvm
+from portwright.toolchain.pins import entry_name, is_pinned, unpack_pinned
+from portwright.toolchain.rust.cargo import cargo_variables
+from portwright.toolchain.wrappers.scripts import write_script, write_tools
+
+# Cargo compiles every crate of the library with one panic strategy, but this one must abort.
+_ABORTING = 'case "$*" in *"crate-name panic_abort"*) exec "$@" -Cpanic=abort ;; esac\nexec "$@"\n'
+_WANTED = re.compile(r"bin/(rustc|cargo)$|lib/(?!rustlib/(etc|src)/)")
+
+
+def _machines_own(triple: str) -> Path | None:
+    rustc = shutil.which("rustc") or shutil.which("rustc", path=Path.home() / ".cargo/bin")
+    if not rustc or (answer := capture([rustc, "--print", "sysroot"], cwd=Path.home())).code:
+        return None
+    sysroot = Path(os.fsdecode(answer.stdout.strip()))
+    has_std = any(sysroot.glob(f"lib/rustlib/{triple}/lib/libstd-*.rlib"))
+    return sysroot if has_std and (sysroot / "bin/cargo").is_file() else None
+
+
+def _compile_std(context: Context, sysroot: Path, triple: str) -> None:
+    """conda-forge's standard libraries for ARM64 lag behind its compiler."""
+    unpack_pinned(context, "rust-src", sysroot, lambda name: name)
+    context.step(f"Compiling Rust's standard library for {triple}, once")
+    (crate := sysroot.with_name("crate")).mkdir()
+    manifest = '[workspace]\n[package]\nname = "empty"\n[lib]\npath = "lib.rs"\n'
+    (crate / "Cargo.toml").write_text(manifest)
+    (crate / "lib.rs").touch()
+    native = fetch_native_toolchain(context)
+    write_tools(crate / "tools", native)
+    flags = ["-Cembed-bitcode=yes", f"--remap-path-prefix={sysroot}=rust"]  # the first is for LTO
+    env = {
+        **os.environ,
+        **cargo_variables(crate / "tools", native),
+        "RUSTC": str(sysroot / "bin/rustc"),
+        "RUSTC_WRAPPER": str(write_script(crate / "tools/wrapper", _ABORTING, {})),
+        "RUSTC_BOOTSTRAP": "1",
+        "CARGO_ENCODED_RUSTFLAGS": "\x1f".join(flags),
+    }
+    options = ["--release", "-Zbuild-std=std,panic_abort", "--target-dir=out", "--target", triple]
+    if (result := capture([sysroot / "bin/cargo", "build", *options], cwd=crate, env=env)).code:
+        raise Failure("no-rust", "Cargo failed.", "", excerpt=redact(last_lines(result.text)))
+    (lib := sysroot / "lib/rustlib" / triple / "lib").mkdir(parents=True)
+    for file in (crate / "out" / triple).glob("release/deps/*.rlib"):
+        shutil.copy(file, lib)
+    shutil.rmtree(sysroot / "lib/rustlib/src")
+
+
+def find_rust(context: Context, triple: str) -> Path:
+    """A folder with cargo and rustc."""
+    if sysroot := _machines_own(triple):
+        return sysroot / "bin"
+
+    def fill(folder: Path) -> None:
+        for name in ("libz.so.1", "libgcc_s.so.1"):
+            (folder / "lib").mkdir(exist_ok=True)
+            shutil.copy(fetch_llvm(context) / "lib" / name, folder / "lib")
+        try:
+            groups = list(filter(is_pinned, ["rust", f"rust-std-{triple}"]))
+            for group in groups:
+                unpack_pinned(context, group, folder, lambda n: n if _WANTED.match(n) else None)
+            if not (folder / "lib/rustlib" / triple).exists():
+                _compile_std(context, folder, triple)
+        except Failure as failure:
+            raise Failure(
+                "no-rust",
+                f"This machine has no Rust for {triple}, and none could be fetched. {failure}",
+                f"Run `rustup target add {triple}`.",
+                excerpt=failure.finding.excerpt,
+            ) from failure
+
+    return context.cache.ensure("tools", entry_name("rust", triple, _ABORTING), fill) / "bin"

@@ -1,0 +1,171 @@
+"""Running clang for Windows, and again while it fails where Microsoft's tools would not."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+from portwright.host.cache import digest
+from portwright.host.process import Completed
+from portwright.model.settings import Dialect
+from portwright.model.target import Python
+from portwright.toolchain.args.gnu import ClangCommand
+from portwright.toolchain.args.retry_flags import duplicate_symbols, relax
+from portwright.toolchain.base import without_unused_warnings
+from portwright.toolchain.llvm import bare_variables
+from portwright.toolchain.mingw.header_fixups import HeaderFixups
+from portwright.toolchain.mingw.lookup import Aliases, find_library
+from portwright.toolchain.mingw.toolchain import SUPPORT_LIBRARY, MingwToolchain
+from portwright.toolchain.wrappers.ccache import Ccache, turn_for
+from portwright.toolchain.wrappers.compile_log import CompileLog
+from portwright.toolchain.wrappers.server import Call
+
+MAX_ATTEMPTS = 60
+MAX_COMMAND_BYTES = 20_000 if sys.platform == "win32" else 100_000
+_MISSING_HEADER = re.compile(r"^(.+?):\d+:\d+: fatal error: '(.+)' file not found", re.MULTILINE)
+_MISSING_LIBRARY = re.compile(r"error: could not open '([^']+)'")
+
+
+@dataclass(frozen=True)
+class Clang:
+    toolchain: MingwToolchain
+    dialect: Dialect
+    compile_log: CompileLog
+    scratch: Path
+    """A folder of the build's own."""
+    hidden_paths: Sequence[tuple[Path, str]]
+    """Host folders, and what binaries call them instead. A later one wins."""
+    defines: Sequence[str]
+    include_folders: Sequence[Path]
+    library_folders: Sequence[Path]
+    python: Python | None = None
+    """Given if its pyconfig.h names its library only to MSVC, as an unchanged one does."""
+    ccache: Ccache | None = None
+
+    @cached_property
+    def openmp(self) -> Path | None:
+        return find_library(
+            "omp",
+            [
+                *self.library_folders,
+                *(prefix / "lib" for prefix in self.toolchain.runtime_prefixes),
+            ],
+        )
+
+    def searched_for_libraries(self, call: Call, command: ClangCommand) -> list[Path]:
+        given = [call.cwd / folder for folder in command.library_folders]
+        return [*given, *self.library_folders, *self.toolchain.library_folders]
+
+    def _flags(
+        self, call: Call, command: ClangCommand, aliases: Aliases, *, as_cl: bool
+    ) -> list[str]:
+        """Return the arguments that go before the project's own."""
+        own = self.toolchain.flags
+        if as_cl and self.dialect == "msvc":
+            own += self.toolchain.msvc_dialect_flags
+        flags = [*own.target, *own.compile]
+        flags += [f"-ffile-prefix-map={old}={new}" for old, new in self.hidden_paths]
+        flags.append(f"-ffile-prefix-map={call.cwd}=.")
+        defined = {arg.partition("=")[0] for arg in command.args}
+        defines = [f"-D{define}" for define in (*own.defines, *self.defines)]
+        flags += [define for define in defines if define.partition("=")[0] not in defined]
+        if self.python and command.sources:
+            is_stable = "-DPy_LIMITED_API" in defined and not self.python.free_threaded
+            flags += [
+                "-Xclang",
+                f"--dependent-lib={'python3' if is_stable else self.python.library}.lib",
+            ]
+        last = [*self.include_folders, *self.toolchain.extra_include_folders]
+        for path in (*last, self.scratch / "drives", aliases.folder):
+            flags += ["-idirafter", str(path)]  # as one word, ccache would tell Pythons apart by it
+        if command.links:
+            flags += own.link
+            if not any(re.fullmatch(r"-g(gdb)?[1-3]?", arg) for arg in command.args):
+                flags.append("-s")
+        return without_unused_warnings(flags)
+
+    def run(
+        self,
+        call: Call,
+        command: ClangCommand,
+        fixups: HeaderFixups | None,
+        *,
+        cxx: bool,
+        as_cl: bool,
+    ) -> tuple[Completed, list[str]]:
+        """The last result, and the arguments that were added for it. A probe has no `fixups`."""
+        # Calls that search alike share their aliases.
+        search = [*command.include_folders, *(str(Path(path).parent) for path in command.sources)]
+        plain = (path.removeprefix(str(call.drives.c)) for path in (str(call.cwd), *search))
+        aliases = Aliases(self.scratch / digest(*plain))
+        before, after = self._flags(call, command, aliases, as_cl=as_cl), []
+        if command.links and (command.sources or command.objects):
+            folders = [*self.library_folders, *self.toolchain.library_folders, aliases.folder]
+            # By its path, since under -static the linker would look for no import library.
+            after = [f"--for-linker={self.openmp}"] if self.openmp else []
+            after += [*(f"-L{folder}" for folder in folders), *self.toolchain.flags.libraries]
+        stdin = call.read_stdin() if "-" in command.sources else b""
+        args, covered = command.args, set[str]()
+        ccache = self.ccache if fixups and Ccache.suits(command) else None
+        if ccache:
+            searched = [*(call.cwd / folder for folder in search), *self.include_folders]
+            before.append(ccache.search_path_flag(searched))
+        for _ in range(MAX_ATTEMPTS):
+            whole = [*(fixups.flags if fixups else ()), *before, *args, *after]
+            run = partial(self._start, call, stdin, ccache)
+            with turn_for(call.cwd / command.sources[0]) if ccache else nullcontext():
+                result = self.toolchain.clang(run, whole, cxx=cxx, links=command.links)
+            errors = result.stderr.decode(errors="replace") if result.code > 0 else ""
+            if self._add_aliases(call, command, errors, aliases, covered):
+                continue
+            if as_cl and (relaxed := relax(args, errors)) != args:
+                args = relaxed
+                if fixups:
+                    merged = duplicate_symbols(errors, but_in=SUPPORT_LIBRARY)
+                    self.compile_log.merged_symbols.update(merged)
+            elif not fixups or not fixups.learn(errors, call.cwd):
+                break
+        return result, [arg for arg in args if arg not in command.args]
+
+    def _add_aliases(
+        self, call: Call, command: ClangCommand, errors: str, aliases: Aliases, covered: set[str]
+    ) -> bool:
+        before = len(covered)
+        given = [call.cwd / folder for folder in command.include_folders]
+        system = [*self.include_folders, self.toolchain.sysroot / "include"]
+        system += self.toolchain.extra_include_folders
+        for includer, name in _MISSING_HEADER.findall(errors):
+            folders = [(call.cwd / includer).parent, *given, *system]
+            if aliases.add_header(name, folders, call.drives):
+                covered.add(name)
+        for name in _MISSING_LIBRARY.findall(errors):
+            if aliases.add_library(name, self.searched_for_libraries(call, command)):
+                covered.add(name)
+        return len(covered) > before
+
+    def _start(
+        self, call: Call, stdin: bytes, ccache: Ccache | None, program: Path, args: list[str]
+    ) -> Completed:
+        env = {
+            "PATH": str(program.parent),
+            **bare_variables(self.scratch),
+            "SOURCE_DATE_EPOCH": call.env.get("SOURCE_DATE_EPOCH", "0"),
+        }
+        if sum(map(len, args)) > MAX_COMMAND_BYTES:
+            own = bool(self.toolchain.zig)  # its first argument names the tool
+            with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
+                quoted = ('"' + re.sub(r'([\\"])', r"\\\1", arg) + '"\n' for arg in args[own:])
+                file.writelines(map(os.fsencode, quoted))
+            args = [*args[:own], f"@{file.name}"]
+        if ccache:
+            program, args, env = ccache.program, [str(program), *args], env | ccache.variables
+        with call.children.spawn([program, *args], call.cwd, env) as process:
+            stdout, stderr = process.communicate(stdin)
+        return Completed(process.returncode, stdout, stderr)

@@ -1,0 +1,125 @@
+"""What the compiler was asked during one build, kept for explaining the result."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from portwright.toolchain.args.gnu import translate_gnu
+
+MAX_ERROR_BYTES = 2**20
+PROBE_BYTES = 4096
+_PROBE_FOLDERS = frozenset({"CMakeFiles", "meson-private"})
+_OF_MESON = re.compile(r"meson-private/|/tmp\w+/output\.(obj|exe)$")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+# A cast from `int` to a pointer is as wide on Linux, so only that from `long` is news.
+_NARROW_CAST = re.compile(
+    r"^(.+?):(\d+):\d+: warning: (cast to smaller integer type .*|cast from pointer to smaller .*"
+    r"|cast to .* from smaller integer type .*'(?:unsigned )?long'.*"
+    r"|incompatible pointer to integer conversion .*) \[-W",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class CompileFailure:
+    """A compile or link that failed."""
+
+    errors: str
+    cwd: Path
+    sources: tuple[Path, ...]
+    libraries: tuple[Path, ...]
+    through_cl: bool
+    probe: bool
+    """Whether it looked like a feature probe, which is meant to be able to fail."""
+
+
+def _looks_like_probe(source: Path) -> bool:
+    if not source.is_file():
+        return True
+    return source.stat().st_size < PROBE_BYTES and not re.search(
+        rb'include\s*"', source.read_bytes()
+    )
+
+
+@dataclass
+class CompileLog:
+    original: frozenset[Path]
+    """The project's files before the build began."""
+    failures: list[CompileFailure] = field(default_factory=list)
+    last_failure: CompileFailure | None = None
+    """Set while the latest call for the project's own code is one that failed."""
+    outputs: set[Path] = field(default_factory=set)
+    linked: bool = False
+    native_options: set[str] = field(default_factory=set)
+    serial_openmp: bool = False
+    added_features: dict[Path, list[str]] = field(default_factory=dict)
+    merged_symbols: set[str] = field(default_factory=set)
+    narrow_casts: dict[tuple[Path, int], str] = field(default_factory=dict)
+    """By file and line, the compiler's warnings of a pointer that is kept in too few bits."""
+
+    @property
+    def real_failures(self) -> list[CompileFailure]:
+        return [failure for failure in self.failures if not failure.probe]
+
+    def is_probe(
+        self, cwd: Path, sources: tuple[Path, ...], objects: tuple[Path, ...], output: str | None
+    ) -> bool:
+        """A probe is a check of CMake or Meson, a tiny generated source, or a link of such."""
+        if not _PROBE_FOLDERS.isdisjoint(cwd.parts) or _OF_MESON.search(output or ""):
+            return True
+        return self.outputs.isdisjoint(objects) and all(
+            source not in self.original and _looks_like_probe(source) for source in sources
+        )
+
+    def update(self) -> None:
+        """Take in the calls that were made since this was last read."""
+
+    def add_failure(self, failure: CompileFailure) -> None:
+        self.failures.append(failure)
+        if not failure.probe:
+            self.last_failure = failure
+
+    def add_success(self, output: Path, *, linked: bool) -> None:
+        self.outputs.add(output)
+        self.linked |= linked
+        self.last_failure = None
+
+    def note_warnings(self, cwd: Path, printed: str) -> None:
+        for file, line, warning in _NARROW_CAST.findall(_COLOUR.sub("", printed)):
+            self.narrow_casts[Path(os.path.normpath(cwd / file)), int(line)] = warning
+
+
+@dataclass(kw_only=True)
+class ScriptCompileLog(CompileLog):
+    """It reads the files that the compiler's scripts leave."""
+
+    folder: Path
+
+    def update(self) -> None:
+        for record in sorted(self.folder.iterdir(), key=lambda file: file.stat().st_mtime_ns):
+            errors, *fields = record.read_bytes().split(b"\0")
+            record.unlink()
+            if len(fields) > 3:  # else it was killed
+                code, cwd, skipped, *args = map(os.fsdecode, fields)
+                printed = _COLOUR.sub("", errors[:MAX_ERROR_BYTES].decode(errors="replace"))
+                self._take(Path(cwd), args, skipped.split(), printed, failed=code != "0")
+
+    def _take(
+        self, cwd: Path, args: list[str], skipped: list[str], printed: str, *, failed: bool
+    ) -> None:
+        command = translate_gnu(args, str, lambda path: True)
+        sources, objects = (
+            tuple(Path(os.path.normpath(cwd / path)) for path in paths)
+            for paths in (command.sources, command.objects)
+        )
+        probe = self.is_probe(cwd, sources, objects, command.output)
+        if failed:
+            self.add_failure(CompileFailure(printed, cwd, sources, (), False, probe))
+        elif command.output and not probe:
+            self.note_warnings(cwd, printed)
+            self.add_success(Path(os.path.normpath(cwd / command.output)), linked=command.links)
+            self.native_options.update(arg for arg in skipped if arg.endswith("=native"))
+            self.serial_openmp |= "-fopenmp" in skipped

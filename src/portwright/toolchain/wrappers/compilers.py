@@ -1,0 +1,181 @@
+"""Answering calls of cl, link, cc and c++ with clang."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from portwright.host.cache import digest
+from portwright.toolchain.args.cl import translate_cl
+from portwright.toolchain.args.gnu import ClangCommand, translate_gnu
+from portwright.toolchain.args.link import translate_link
+from portwright.toolchain.args.nvcc import UnsupportedOptionError
+from portwright.toolchain.args.windows_cmdline import split_command_line
+from portwright.toolchain.cuda.nvcc import FOR_CMAKE, Nvcc
+from portwright.toolchain.mingw.header_fixups import HeaderFixups
+from portwright.toolchain.mingw.lookup import find_library
+from portwright.toolchain.wrappers.ccache import Ccache
+from portwright.toolchain.wrappers.clang import Clang
+from portwright.toolchain.wrappers.compile_log import MAX_ERROR_BYTES, CompileFailure
+from portwright.toolchain.wrappers.precompile import COMPILE_SLOTS, Precompiler
+from portwright.toolchain.wrappers.server import Call, Handler
+
+_BANNER = "Portwright's clang, in place of C/C++ Optimizing Compiler Version 19.44.35207 for {}\n"
+
+
+def _words(call: Call, *names: str) -> list[str]:
+    return [word for name in names for word in split_command_line(call.env.get(name, ""))]
+
+
+def _listed(call: Call, name: str) -> list[str]:
+    return [folder for folder in call.env.get(name, "").split(";") if folder]
+
+
+def _cl_commands(call: Call, args: list[str]) -> list[list[str]]:
+    # setuptools ignores CFLAGS on Windows, but someone on Linux expects them to count.
+    cxx = any(arg.startswith(("/Tp", "-Tp")) for arg in args)
+    after = _words(call, "CPPFLAGS", "CXXFLAGS" if cxx else "CFLAGS", "_CL_")
+    end = args.index("/link") if "/link" in args else len(args)
+    commands = translate_cl([*_words(call, "CL"), *args[:end], *after, *args[end:]])
+    includes = [f"-isystem{folder}" for folder in _listed(call, "INCLUDE")]
+    return [[*command, *includes] for command in commands]
+
+
+@dataclass(frozen=True)
+class Compiler:
+    clang: Clang
+    _precompiler: Precompiler = field(default_factory=Precompiler)
+    _fixups: dict[Hashable, HeaderFixups] = field(default_factory=dict)
+    """What compiling ahead has found a file to need."""
+
+    def handlers(self, drive_c: Path | None) -> Mapping[str, Handler]:
+        if drive_c:  # generated code includes files by their Windows paths
+            (self.clang.scratch / "drives").mkdir()
+            (self.clang.scratch / "drives/C:").symlink_to(drive_c)
+        gnu = dict.fromkeys(("cc", "c++", "gcc", "g++", "clang", "clang++"), self._gnu)
+        return {**gnu, "cl": self._cl, "link": self._link, "portwright-precompile": self._expect}
+
+    def cuda_handlers(self, nvcc: Nvcc, ar: Handler) -> Mapping[str, Handler]:
+        def answer(call: Call) -> int:
+            def read(name: str) -> str:
+                return (call.cwd / call.to_host(name)).read_text("utf-8", "replace")
+
+            try:
+                steps = nvcc.answer(call.tool, call.args, read)
+            except (UnsupportedOptionError, ValueError) as error:
+                call.stderr(f"nvcc: error: {error}\n".encode(errors="replace"))
+                return 1
+            if isinstance(steps, str):
+                call.stdout(steps.encode())
+                return 0
+            for tool, *args in steps:
+                if code := (ar if tool == "ar" else self._gnu)(replace(call, tool=tool, args=args)):
+                    return code
+            return 0
+
+        return dict.fromkeys(("nvcc", FOR_CMAKE), answer)
+
+    def _gnu(self, call: Call) -> int:
+        args = call.expanded_args()
+        with COMPILE_SLOTS if "-c" in args and "-" not in args else nullcontext():
+            return self._run(call, args, cxx=call.tool.endswith("++"), as_cl=False)
+
+    def _cl(self, call: Call) -> int:
+        if not (commands := _cl_commands(call, args := call.expanded_args())):
+            # Build systems read the processor from the banner, where cl writes x64 or ARM64.
+            arch = self.clang.toolchain.facts.msvc_arch.replace("arm", "ARM")
+            call.stderr(_BANNER.format(arch).encode())
+            return 2 if args else 0
+        for command in commands:
+            self._precompiler.wait_for((call.cwd, *command))
+            if code := self._run(call, command, cxx="-x" not in command, as_cl=True):
+                return code
+        return 0
+
+    def _expect(self, call: Call) -> int:
+        """Its argument is a JSON file with the arguments of calls of cl that are to come."""
+        calls = (
+            json.loads(Path(call.to_host(call.args[0])).read_bytes()) if self.clang.ccache else ()
+        )
+        sized: list[tuple[int, Hashable, Callable[[], object]]] = []
+        for args in (args for each in calls for args in _cl_commands(call, each)):
+            command = translate_gnu(args, call.to_host, os.path.lexists)
+            if Ccache.suits(command) and (source := call.cwd / command.sources[0]).is_file():
+                work = partial(self._precompile, call, command)
+                sized.append((source.stat().st_size, (call.cwd, *args), work))
+        # The largest first, so that none is left to compile alone at the end.
+        self._precompiler.expect({key: work for _, key, work in sorted(sized, key=lambda s: -s[0])})
+        return 0
+
+    def _precompile(self, call: Call, command: ClangCommand) -> None:
+        self._fixups[call.cwd, *command.args] = fixups = HeaderFixups(
+            self.clang.toolchain, self.clang.scratch
+        )
+        output = self.clang.scratch / f"{digest(*command.args)}.obj"
+        command.args[command.args.index("-o") + 1] = str(output)
+        self.clang.run(call, command, fixups, cxx=False, as_cl=True)
+
+    def _link(self, call: Call) -> int:
+        args = [*_words(call, "LINK"), *call.expanded_args(), *_words(call, "LDFLAGS", "_LINK_")]
+        folders = [f"-L{folder}" for folder in _listed(call, "LIB")]
+        return self._run(call, [*translate_link(args), *folders], cxx=True, as_cl=True)
+
+    def _run(self, call: Call, args: Sequence[str], *, cxx: bool, as_cl: bool) -> int:
+        command = translate_gnu(args, call.to_host, os.path.lexists)
+        sources = tuple(Path(os.path.normpath(call.cwd / path)) for path in command.sources)
+        objects = tuple(Path(os.path.normpath(call.cwd / path)) for path in command.objects)
+        probe = self.clang.compile_log.is_probe(call.cwd, sources, objects, command.output)
+        if "-fopenmp" in command.args and not self.clang.openmp:
+            command.args = [arg for arg in command.args if arg != "-fopenmp"]
+            self.clang.compile_log.serial_openmp |= not probe
+        libraries = self._resolve_libraries(call, command) if command.links else ()
+        learnt = self._fixups.pop((call.cwd, *command.args), None)
+        fixups = None if probe else learnt or HeaderFixups(self.clang.toolchain, self.clang.scratch)
+        result, added = self.clang.run(call, command, fixups, cxx=cxx, as_cl=as_cl)
+        if result.code:
+            errors = result.stderr[:MAX_ERROR_BYTES].decode(errors="replace")
+            self.clang.compile_log.add_failure(
+                CompileFailure(errors, call.cwd, sources, libraries, as_cl, probe)
+            )
+        elif command.output and not probe:
+            output = Path(os.path.normpath(call.cwd / command.output))
+            self.clang.compile_log.add_success(output, linked=command.links)
+            self.clang.compile_log.note_warnings(call.cwd, result.stderr.decode(errors="replace"))
+            if command.native:
+                self.clang.compile_log.native_options.add(command.native)
+            if features := [arg for arg in added if arg.startswith("-m")]:
+                self.clang.compile_log.added_features[sources[0]] = features
+        # Build systems read the linker, the search folders and the headers used from these.
+        if command.dependency_file and (path := call.cwd / command.dependency_file).is_file():
+            path.write_bytes(call.drives.rewrite(path.read_bytes()))
+        call.stdout(self._for_windows(call, result.stdout) if command.links else result.stdout)
+        call.stderr(self._for_windows(call, result.stderr))
+        return result.code
+
+    def _for_windows(self, call: Call, output: bytes) -> bytes:
+        linker = os.fsencode(self.clang.toolchain.program("ld.lld"))
+        return call.drives.rewrite(output.replace(linker, b"C:/tools/ld.lld"))
+
+    def _resolve_libraries(self, call: Call, command: ClangCommand) -> tuple[Path, ...]:
+        """Put paths in place of the library names that lld would not find by itself."""
+        folders, libraries = self.clang.searched_for_libraries(call, command), []
+        for position, arg in enumerate(command.args):
+            path = call.cwd / arg
+            if arg.startswith("-l"):
+                found = find_library(re.sub(r"(?i)\.lib$", "", arg[2:]), folders)
+            elif arg in command.objects and path.suffix.lower() == ".lib":
+                nearby = [path.parent] if "/" in arg else [call.cwd, *folders]
+                found = path if path.is_file() else find_library(path.stem, nearby)
+            else:
+                continue
+            if found:
+                libraries.append(found)
+                # Through -Xlinker, so that an earlier `-x c` doesn't make it a source.
+                command.args[position] = f"--for-linker={found}"
+        return tuple(libraries)

@@ -1,0 +1,78 @@
+"""CMake's toolchain file and Meson's cross file, which name the compiler wrappers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from portwright.model.platform_table import BUILD_MACHINE, PlatformSpec
+from portwright.toolchain.base import Toolchain
+
+WINDOWS_CMAKE_FILES = Path(__file__).with_name("on_target")
+"""Has toolchain.cmake, for a CMake that runs under Wine, and the rules.cmake that it names."""
+_CMAKE_TOOLS = {
+    "CMAKE_C_COMPILER": "cc",
+    "CMAKE_CXX_COMPILER": "c++",
+    "CMAKE_ASM_COMPILER": "cc",
+    "CMAKE_AR": "ar",
+    "CMAKE_RANLIB": "ranlib",
+    "CMAKE_STRIP": "strip",
+    "CMAKE_RC_COMPILER": "windres",
+    "PKG_CONFIG_EXECUTABLE": "pkg-config",
+}
+_MESON_TOOLS = {
+    "c": "cc",
+    "cpp": "c++",
+    "ar": "ar",
+    "strip": "strip",
+    "windres": "windres",
+    "pkg-config": "pkg-config",
+}
+
+
+def cmake_toolchain_file(
+    tools: Path, toolchain: Toolchain, prefixes: Sequence[Path], emulator: Path | None
+) -> str:
+    """Return the text of a toolchain file for a CMake that runs on this machine."""
+    values: dict[str, object] = {key: tools / name for key, name in _CMAKE_TOOLS.items()}
+    if toolchain.spec is not BUILD_MACHINE:
+        values["CMAKE_SYSTEM_NAME"] = toolchain.platform.system
+        values["CMAKE_SYSTEM_PROCESSOR"] = toolchain.platform.markers["platform_machine"]
+    if emulator:
+        values["CMAKE_CROSSCOMPILING_EMULATOR"] = emulator
+    # This machine's libraries are not the target's. Programs are still found through PATH.
+    values["CMAKE_FIND_USE_CMAKE_SYSTEM_PATH"] = "OFF"
+    values["CMAKE_IGNORE_PREFIX_PATH"] = "/usr/local/lib;/usr/lib"
+    lines = [f'set({name} [=[{value}]=] CACHE STRING "")' for name, value in values.items()]
+    if toolchain.spec.binary_format == "PE":  # so that DLLs are named as by MSVC
+        rules = WINDOWS_CMAKE_FILES / "rules.cmake"
+        lines.append(f"set(CMAKE_USER_MAKE_RULES_OVERRIDE [=[{rules}]=])")
+    lines += [f"list(APPEND CMAKE_PREFIX_PATH [=[{prefix}]=])" for prefix in prefixes]
+    for root in (toolchain.sysroot / "usr", toolchain.sysroot):
+        lines.append(f"list(APPEND CMAKE_INCLUDE_PATH [=[{root / 'include'}]=])")
+        lines.append(f"list(APPEND CMAKE_LIBRARY_PATH [=[{root / 'lib'}]=])")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _meson_string(value: object) -> str:
+    return "'" + str(value).replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def meson_cross_file(tools: Path, spec: PlatformSpec, emulator: Path | None) -> str:
+    """Return the text of a cross file. With `tools` empty, Meson finds the tools on PATH."""
+    binaries: dict[str, object] = {key: tools / name for key, name in _MESON_TOOLS.items()}
+    if emulator:
+        binaries["exe_wrapper"] = emulator
+    machine: dict[str, object] = {
+        "system": spec.default_platform.system.lower(),
+        "cpu_family": spec.meson_cpu_family,
+        "cpu": spec.meson_cpu_family,
+        "endian": spec.endian,
+    }
+    # Meson would otherwise ask the build's Python, which describes itself as the target's.
+    needs_wrapper = "false" if spec is BUILD_MACHINE else "true"
+    lines = ["[properties]", f"needs_exe_wrapper = {needs_wrapper}"]
+    for section, values in {"binaries": binaries, "host_machine": machine}.items():
+        lines += ["", f"[{section}]"]
+        lines += [f"{key} = {_meson_string(value)}" for key, value in values.items()]
+    return "".join(f"{line}\n" for line in lines)

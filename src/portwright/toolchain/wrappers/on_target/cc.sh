@@ -1,0 +1,34 @@
+# clang for one target, for a build that runs on this machine. The lines above set log_folder
+# and openmp, and define `run`, which adds the target's flags.
+
+skipped= previous=
+for argument; do
+    shift
+    case $previous$argument in
+    # What describes this machine must not reach the target.
+    -march=native | -mcpu=native | -mtune=native | --target=*) skipped="$skipped $argument" ;;
+    -target*?) ;;
+    -[IL]/usr/include* | -[IL]/usr/lib* | -[IL]/usr/local/include* | -[IL]/usr/local/lib*) ;;
+    -isystem/usr/include* | -isystem/usr/local/include* | -L/lib*) ;;
+    -fopenmp | -fopenmp=*) if [ "$openmp" ]; then set -- "$@" -fopenmp; else skipped="$skipped -fopenmp"; fi ;;
+    -lgomp) set -- "$@" ${openmp:+-lomp} ;;
+    -I | -L | -isystem | -target) previous=$argument; continue ;;
+    *) set -- "$@" $previous "$argument" ;;
+    esac
+    previous=
+done
+
+if [ ! -d "$log_folder" ]; then run "$@"; exit; fi
+record=$(mktemp "$log_folder/XXXXXXXX")
+for _ in 1 2 3 4 5 6; do
+    run "$@" 2>"$record"
+    code=$?
+    [ $code = 0 ] && break
+    # clang passes over `#pragma GCC target`, and then misses what that would have turned on.
+    feature=$(sed -n "s/.*error: .* requires target feature '\([a-z0-9.-]*\)'.*/\1/p" "$record" | head -n 1)
+    [ "$feature" ] && grep -qs 'pragma *GCC *target' -- "$@" || break
+    set -- "$@" -Xclang -target-feature -Xclang "+$feature"
+done
+cat "$record" >&2
+printf '\0%s' "$code" "$PWD" "$skipped" "$@" >>"$record"
+exit $code

@@ -1,0 +1,133 @@
+"""Answering calls of everything but the compiler: binutils, git, pkg-config and build tools."""
+
+from __future__ import annotations
+
+import ntpath
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from portwright.host.process import capture, relay
+from portwright.toolchain.llvm import BINUTILS
+from portwright.toolchain.mingw.toolchain import MingwToolchain
+from portwright.toolchain.wrappers.server import Call, Handler
+
+_GIT_PATH_OPTIONS = ("-C", "--git-dir", "--work-tree")
+
+
+def with_host_paths(call: Call, arg: str) -> str:
+    """Translate an argument of a tool whose options we don't know."""
+    if absolute := re.fullmatch(r"(|-\w|-.*[=,:])([A-Za-z]:[\\/].*)", arg):
+        return absolute[1] + call.to_host(absolute[2])
+    if relative := re.fullmatch(r"(--[\w-]+=|-\w|)([^-].*\\.*)", arg):
+        path = call.to_host(relative[2])
+        if (call.cwd / path).parent.is_dir():
+            return relative[1] + path
+    return arg
+
+
+def _execute(
+    call: Call, command: Sequence[str | Path], env: Mapping[str, str], *, rewrite: bool = False
+) -> int:
+    def stdout(data: bytes) -> None:
+        call.stdout(call.drives.rewrite(data) if rewrite else data)
+
+    with call.children.spawn(command, call.cwd, env) as process:
+        return relay(process, stdout, call.stderr, stdin=call.open_stdin()) or 0
+
+
+def _native(program: Path, env: Mapping[str, str], before: Sequence[str], call: Call) -> int:
+    args = [with_host_paths(call, arg) for arg in call.expanded_args()]
+    return _execute(call, [program, *before, *args], env)
+
+
+def _microsoft_style(program: Path, call: Call) -> int:
+    """lib and ml64, whose options start with a slash: paths must be relative to be told apart."""
+    args = []
+    for arg in call.expanded_args():
+        match = re.fullmatch(r"(?i)([/-](?:out:|def:|libpath:|list:|Fo|I)|(?![/-]))(.+)", arg)
+        path = match and os.path.relpath(call.cwd / call.to_host(match[2]), call.cwd)
+        args.append(f"{match[1]}{path}" if match else arg)
+    return _execute(call, [program, *args], {})
+
+
+def _rc(windres: Sequence[str | Path], call: Call) -> int:
+    args, rest = [], iter(call.expanded_args())
+    for arg in rest:
+        if option := re.fullmatch(r"(?i)[/-](fo|i|d)(.*)", arg):
+            name, value = option[1].upper(), option[2] or next(rest, "")
+            args += [
+                "-o" if name == "FO" else f"-{name}",
+                value if name == "D" else call.to_host(value),
+            ]
+        elif arg.lower().endswith(".rc"):
+            default = call.to_host(ntpath.splitext(arg)[0] + ".res")
+            args = ["-o", default, *args, "-i", call.to_host(arg)]
+    return _execute(call, [*windres, "-O", "res", *args], {})
+
+
+def _git(program: str, call: Call) -> int:
+    """Version plugins ask git. Its other arguments and output are data, and stay as they are."""
+    args = list(call.args)
+    for position, arg in enumerate(args):
+        if arg.startswith(_GIT_PATH_OPTIONS) or args[position - 1] in _GIT_PATH_OPTIONS:
+            args[position] = with_host_paths(call, arg)
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    env |= {name: value for name, value in os.environ.items() if name.startswith("GIT_SSL")}
+    env["GIT_CEILING_DIRECTORIES"] = str(call.drives.c)
+    return _execute(call, [program, *args], env, rewrite="rev-parse" in args)
+
+
+def _pkg_config(program: Path, call: Call) -> int:
+    listed = filter(None, call.env.get("PKG_CONFIG_PATH", "").split(";"))
+    folders = [os.path.relpath(call.cwd / call.to_host(folder), call.cwd) for folder in listed]
+    env = {"PKG_CONFIG_LIBDIR": os.pathsep.join(folders) or os.devnull}
+    return _execute(call, [program, *call.args], env, rewrite=True)
+
+
+def zig_handlers(toolchain: MingwToolchain) -> dict[str, Handler]:
+    """On a Windows machine, the tools beside the compiler that setuptools calls."""
+
+    def answer(call: Call) -> int:
+        assert toolchain.zig
+        result = capture([toolchain.zig.program, call.tool, *call.args], cwd=call.cwd)
+        call.stdout(result.stdout)
+        call.stderr(result.stderr)
+        return result.code
+
+    return dict.fromkeys(("lib", "rc"), answer)
+
+
+def program_handlers(toolchain: MingwToolchain, build_tools: Path | None) -> dict[str, Handler]:
+    handlers: dict[str, Handler] = {}
+    if build_tools:
+        env = {
+            **os.environ,
+            "PATH": f"{build_tools}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+        }
+        for program in filter(Path.is_file, build_tools.glob("*")):
+            # A Linux Python or CMake would configure the project for Linux.
+            if not re.match(r"python|pip|cmake|ninja", program.name):
+                handlers[program.name.lower()] = partial(_native, program, env, ())
+    windres = [f"--target={toolchain.spec.triple}", f"-I{toolchain.sysroot / 'include'}"]
+    for name in BINUTILS:
+        before = windres if name == "windres" else ()
+        program = toolchain.program(f"llvm-{name}")
+        handlers[name] = handlers[program.name] = partial(_native, program, {}, before)
+    if git := shutil.which("git"):
+        handlers["git"] = partial(_git, git)
+    return handlers | {
+        "ld.lld": partial(
+            _native,
+            toolchain.program("ld.lld"),
+            {},
+            ("-m", toolchain.facts.linker_emulation),
+        ),
+        "lib": partial(_microsoft_style, toolchain.program("llvm-lib")),
+        "ml64": partial(_microsoft_style, toolchain.program("llvm-ml64")),
+        "rc": partial(_rc, [toolchain.program("llvm-windres"), *windres]),
+        "pkg-config": partial(_pkg_config, toolchain.program("pkgconf")),
+    }

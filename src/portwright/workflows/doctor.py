@@ -1,0 +1,105 @@
+"""`doctor`: why a module, a library or a program fails on this machine."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from portwright.diagnose.imports import diagnose_import
+from portwright.diagnose.interpreter import Interpreter, find_interpreter
+from portwright.diagnose.machine import machine_facts
+from portwright.diagnose.process import NATIVE_FORMAT
+from portwright.diagnose.programs import diagnose_program
+from portwright.diagnose.python_causes import declared_requirement
+from portwright.formats.requirements import quoted
+from portwright.host.context import file_errors
+from portwright.host.settings import SettingsStack
+from portwright.loader.faults import damaged
+from portwright.loader.files import OnDisk
+from portwright.model.findings import Failure, Report, Skipped, no_such
+from portwright.workflows.audit import audit_files
+from portwright.workflows.explain import error_number, explain_code
+from portwright.workflows.steps.access import Access, StrPath
+
+IMPORT_SECONDS, PROGRAM_SECONDS = 300, 5
+_FILE_NAME = re.compile(r"\.(exe|dll|pyd|whl|so(\.\d+)*)$", re.IGNORECASE)
+
+
+def _file(
+    path: Path, arguments: Sequence[str], python: str | None, timeout: float | None
+) -> Report:
+    if not (file := OnDisk().find(path.absolute().as_posix(), any_case=False)):
+        raise no_such("file", path)
+    if not file.binary:
+        if file.damage or re.search(r"(?i)\.(exe|dll|pyd|so)$", path.name):
+            return Report((damaged(file, "Download it again."),))
+        hint = "Give a module's name, a library or a program. `portwright audit` takes packages."
+        raise Failure("unknown-file", f"{path.name} is not a program or a library.", hint)
+    if file.binary.format != NATIVE_FORMAT:
+        audit = audit_files(path)
+        reason = "It is for another system, so it was audited as for a clean machine of that kind."
+        return replace(audit, skipped=(Skipped(f"Trying {path.name}", reason), *audit.skipped))
+    if file.binary.is_program:
+        return diagnose_program(path.resolve(), arguments, timeout or PROGRAM_SECONDS)
+    interpreter = find_interpreter(python)
+    return diagnose_import("library", str(path.absolute()), interpreter, timeout or IMPORT_SECONDS)
+
+
+def _with_availability(report: Report, python: Interpreter, access: Access | None) -> Report:
+    """Of a package that is missing altogether, say whether it could be installed."""
+    module = str(report.details.get("missing_module") or ".")
+    finding = next((f for f in report.findings if f.code == "missing-module"), None)
+    if "." in module or not finding or module in sys.stdlib_module_names:
+        return report
+    from portwright.workflows.why import explain_install
+
+    declared = declared_requirement(finding.path, module)
+    try:
+        answer = explain_install(declared or module, python=python.executable, access=access)
+    except Failure as failure:
+        skipped = Skipped(f"Whether {module} can be installed", failure.finding.message)
+        return replace(report, skipped=(*report.skipped, skipped))
+    if not declared and any(f.code == "unknown-package" for f in answer.findings):
+        return report  # modules are often named unlike their packages
+    if not answer.exit_code:
+        start = "{} -m pip install" if "pip" in python.installed else "uv pip install --python {}"
+        command = f"{start.format(quoted(python.executable))} {quoted(declared or module)}"
+        caution = ", if the package of that name is the one that has this module"
+        finding = replace(finding, hint=f"Install it with `{command}`{caution * (not declared)}.")
+    details = {**report.details, "remedies": answer.details["remedies"]}
+    return Report((finding, *answer.findings), (), answer.skipped, details)
+
+
+def diagnose_load(
+    subject: StrPath | None = None,
+    arguments: Sequence[str] = (),
+    *,
+    python: StrPath | None = None,
+    settings: Mapping[str, object] | None = None,
+    access: Access | None = None,
+) -> Report:
+    """Import a module, load a library or start a program in a child process, and explain a failure.
+
+    With no subject, the report's `details` have this machine's facts, as `machine`.
+    """
+    chosen, timeout = python and str(python), SettingsStack(settings, None).resolve().timeout
+    if subject is None:
+        return Report(details={"machine": machine_facts(find_interpreter(chosen or None))})
+    text = str(subject)
+    if error_number(text) is not None and not Path(text).is_file():
+        return explain_code(text)
+    is_name = all(map(str.isidentifier, text.split("."))) and not _FILE_NAME.search(text)
+    with file_errors(Path(text)):
+        if is_name and not Path(text).is_file() and isinstance(subject, str):
+            interpreter = find_interpreter(chosen or None)
+            report = diagnose_import("module", text, interpreter, timeout or IMPORT_SECONDS)
+            return _with_availability(report, interpreter, access)
+        path = Path(text if Path(text).exists() else shutil.which(text) or text)
+        if not path.exists() and re.fullmatch(r"[\w-]+", text):
+            hint = f"Give the name that you import, such as {text.replace('-', '_')}, or a file."
+            raise Failure("missing-file", f"{text} is neither a module's name nor a file.", hint)
+        return _file(path, arguments, chosen or None, timeout)

@@ -1,0 +1,111 @@
+"""`env`: the toolchain for a target, for build systems that Portwright does not drive."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from portwright.build.bazel import write_bazel
+from portwright.build.toolchain_files import write_toolchain_files
+from portwright.cuda.builds import buildable
+from portwright.host.cache import digest
+from portwright.host.context import file_errors
+from portwright.host.settings import SettingsFile, SettingsStack
+from portwright.host.textfile import write_whole
+from portwright.model.events import Progress
+from portwright.model.findings import Failure, Report
+from portwright.model.settings import Job
+from portwright.model.target import DEFAULT_PYTHON, Python, Target
+from portwright.platforms.base import PythonFiles, support_for
+from portwright.toolchain.cuda.sdk import fetch_cuda_sdk
+from portwright.workflows.steps.access import Access, StrPath, open_context
+
+_MARK = "toolchain.cmake"
+
+
+def _python_variables(python: PythonFiles) -> dict[str, str]:
+    defines = [f"-D{name}" for name in python.defines]
+    link = [f"-L{python.import_libraries}"] if python.import_libraries else []
+    return {
+        "PYTHON_CFLAGS": shlex.join([f"-I{python.headers}", *defines]),
+        "PYTHON_LDFLAGS": shlex.join(link),
+        "PYTHON_EXT_SUFFIX": python.extension_suffix,
+    }
+
+
+def _shell_lines(
+    files: Mapping[str, Path], variables: Mapping[str, str], path: Sequence[Path]
+) -> list[str]:
+    lines = [f"# {system}: {file}" for system, file in files.items()]
+    lines += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+    return [*lines, f'export PATH={shlex.quote(os.pathsep.join(map(str, path)))}:"$PATH"']
+
+
+def _cargo_settings(variables: Mapping[str, str]) -> str:
+    quoted = {name: json.dumps(value) for name, value in variables.items()}
+    lines = [f"build.target = {quoted['CARGO_BUILD_TARGET']}", f"build.rustc = {quoted['RUSTC']}"]
+    for name, value in quoted.items():
+        if name.endswith("_LINKER"):
+            triple = name.removeprefix("CARGO_TARGET_").removesuffix("_LINKER").lower()
+            lines.append(
+                f"target.{triple.replace('_', '-').replace('x86-64', 'x86_64')}.linker = {value}"
+            )
+        elif name.startswith(("CC_", "CXX_", "AR_", "CMAKE_", "PYO3_")):
+            lines.append(f"env.{name} = {value}")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def export_toolchain(
+    *,
+    out: StrPath | None = None,
+    rust: bool = False,
+    settings: Mapping[str, object] | None = None,
+    access: Access | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Write a target's compilers and their settings into `out`, or else into the cache.
+
+    The report's `details` have `toolchain`, with its `variables` and `files`. Rust is included with
+    `rust`, or if the current folder has a Cargo.toml.
+    """
+    with open_context(access, progress) as context:
+        chosen = SettingsStack(settings, SettingsFile.find(Path.cwd())).resolve()
+        if chosen.targets[1:] or chosen.pythons[1:] or chosen.cuda[1:]:
+            hint = "Give one --target, one --python and one --cuda."
+            raise Failure("bad-setting", "`env` is for one target and one Python.", hint)
+        python = Python.parse(chosen.pythons[0]) if chosen.pythons else DEFAULT_PYTHON
+        target, rust = Target(chosen.targets[0], python), rust or Path("Cargo.toml").exists()
+        sdk = fetch_cuda_sdk(
+            context, Job("", Path.cwd(), ".", target, chosen, buildable(chosen.cuda[0]))
+        )
+        name = f"env-{target}-{digest(str((rust, sdk)), *chosen.libraries, *chosen.build_tools)}"
+        folder = Path(out).absolute() if out else context.cache.path("tools", name)
+        if folder.exists() and not (folder / _MARK).exists() and out and any(folder.glob("*")):
+            raise Failure("file-error", f"{out} has other files in it.", "Give --out a new folder.")
+        with file_errors(folder), context.cache.lock("tools", name):
+            names = ["CMakeLists.txt", "Cargo.toml"] if rust else ["CMakeLists.txt"]
+            written = write_toolchain_files(context, target, chosen, folder, names, sdk)
+            python_files = support_for(target).fetch_python_files(context, target)
+            variables = {**written.variables, **_python_variables(python_files)}
+            files = {"cmake": written.cmake_file, "meson": written.cross_file}
+            files["bazel"] = write_bazel(written, python_files)
+            if rust:
+                variables["PYO3_CROSS_PYTHON_VERSION"] = str(python)
+                if python_files.import_libraries:
+                    variables["PYO3_CROSS_LIB_DIR"] = str(python_files.import_libraries)
+                files["cargo"] = folder / "cargo.toml"
+                write_whole(files["cargo"], _cargo_settings(variables))
+            lines = _shell_lines(files, variables, written.path)
+            files["shell"] = folder / "env.sh"
+            write_whole(files["shell"], "".join(f"{line}\n" for line in lines))
+    toolchain = {
+        "target": target.platform,
+        "variables": variables,
+        "path": list(map(str, written.path)),
+        "files": {system: str(path) for system, path in files.items()},
+        "shell": lines,
+    }
+    return Report(details={"toolchain": toolchain})

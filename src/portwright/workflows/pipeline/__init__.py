@@ -1,0 +1,1 @@
+"""The pipeline of `build`: prepare, build, repair, audit, test, deliver."""

@@ -1,0 +1,48 @@
+"""What the pipeline needs of a wheel, or of an archive of programs, once it is built."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from portwright.host.context import Context, Log
+from portwright.index.client import Index
+from portwright.model.findings import Finding
+from portwright.model.settings import Job
+from portwright.pythons.venv import PackageSource
+from portwright.verify.evidence import Evidence
+
+
+@dataclass(frozen=True)
+class TestRun:
+    evidence: Evidence
+    python: str
+    """Empty for programs."""
+    ran_on: str
+
+
+class BuiltArtifact(Protocol):
+    @property
+    def path(self) -> Path: ...
+
+    def serves(self, job: Job) -> bool:
+        """Return whether it also fits another job of its batch, as an abi3 wheel does."""
+
+    def audit(self, job: Job, index: Index) -> list[Finding]: ...
+
+    def test(self, context: Context, job: Job, packages: PackageSource, log: Log) -> TestRun:
+        """Try it on the job's target, and run the test command."""
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    """The result of building and repairing, for one job."""
+
+    artifact: BuiltArtifact | None
+    """None if a finding is an error."""
+    findings: list[Finding]
+    failed_through_cl: bool
+    """Whether a compile that was asked of cl failed, even if the build survived it."""
+    compiled: int
+    """The number of files that the compiler wrote, which shows how far the build came."""

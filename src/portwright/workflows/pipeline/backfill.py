@@ -1,0 +1,72 @@
+"""Working out what to build: a project's every version, or what a tree of requirements lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
+
+from portwright.index.client import Index, local_path
+from portwright.index.pages import allows_python
+from portwright.index.resolve import matching
+from portwright.model.findings import Failure, Report
+from portwright.model.settings import Job
+from portwright.model.target import Target
+from portwright.pythons.versions import full_version
+from portwright.workflows.steps.access import Access
+
+
+def every_version(index: Index, text: str) -> Iterator[str]:
+    """A pin for each release with an sdist that a requirement allows, newest first."""
+    try:
+        wanted = Requirement(text)
+    except InvalidRequirement:
+        wanted = None
+    if not wanted or wanted.url:
+        message = "--all-versions takes requirements, not folders, files or addresses."
+        raise Failure("bad-requirement", message, 'Write one such as "annoy>=1.16".')
+    found = matching((file for file in index.files(wanted.name) if not file.tags), wanted.specifier)
+    # With none, building the requirement itself says why.
+    yield from dict.fromkeys(f"{wanted.name}=={file.version}" for file in found) or [text]
+
+
+def wheel_on_index(index: Index, job: Job, version: Version, *, but: Set[Path]) -> str | None:
+    """The name of one that serves the job."""
+    for file in index.files(job.name):
+        labels = (file.version.local or "").split(".")
+        variant = (
+            job.variant in labels if job.cuda else file.version.local in (version.local, "cpu")
+        )
+        if (
+            variant
+            and Version(file.version.public) == Version(version.public)
+            and job.target.accepts(file.tags)
+            and allows_python(file.link.requires_python, full_version(job.target))
+            and file.link.yanked is None
+            and not file.label
+            and local_path(file.link.url) not in but
+        ):
+            return file.filename
+    return None
+
+
+def needing_a_build(
+    files: Sequence[Path], target: Target, out: Path | None, access: Access | None
+) -> tuple[list[str], Report]:
+    """The releases that pip would take as sdists there, and the answer that says so."""
+    from portwright.workflows.why import explain_install  # slow, and seldom needed
+
+    access = access or Access()
+    links = [*access.find_links, *[str(out)] * bool(out and out.is_dir())]
+    answer = explain_install(
+        files=files,
+        target=target.platform,
+        python=str(target.python),
+        access=replace(access, find_links=links),
+    )
+    packages = answer.details.get("packages")
+    rows = packages if isinstance(packages, list) else []
+    return [f"{r['name']}=={r['version']}" for r in rows if not r["file"].endswith(".whl")], answer

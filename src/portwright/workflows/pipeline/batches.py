@@ -1,0 +1,98 @@
+"""A source's jobs for one platform and variant, which one machine builds together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from portwright.build.source import Source
+from portwright.cuda.builds import buildable
+from portwright.cuda.toolkits import Toolkit
+from portwright.cuda.variants import describe
+from portwright.index.pages import allows_python
+from portwright.model.findings import Failure, Skipped
+from portwright.model.platform import Platform
+from portwright.model.platform_table import spec_of
+from portwright.model.settings import Job, Settings
+from portwright.model.target import DEFAULT_PYTHON, PREFERRED_PYTHONS, Python, Target
+from portwright.pythons.versions import full_version
+from portwright.toolchain.cuda.sdk import CUDA_PLATFORMS_ONLY
+
+
+def supported_targets(
+    settings: Settings, platform: str, requires_python: str | None
+) -> list[Target]:
+    """Oldest Python first. With none asked for, it is the one that suits best."""
+    pythons = sorted(set(map(Python.parse, settings.pythons))) or PREFERRED_PYTHONS
+    targets = [
+        target
+        for target in (Target(platform, python) for python in pythons)
+        if allows_python(requires_python, full_version(target))
+        and target.python.minor >= target.spec.oldest_python
+    ]
+    return targets if settings.pythons else targets[:1]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """An abi3 wheel serves several Pythons, and only building it shows that."""
+
+    source: Source
+    settings: Settings
+    platform: str
+    cuda: Toolkit
+    done: frozenset[Target] = frozenset()
+    """Those that need no building."""
+
+    def jobs(self, requires_python: str | None = None) -> list[Job]:
+        """`requires_python` is given once a setup.py has revealed it."""
+        source = self.source
+        requires = requires_python or source.project.requires_python
+        targets = supported_targets(self.settings, self.platform, requires)
+        if source.project.makes_programs:
+            targets = [Target(self.platform, DEFAULT_PYTHON)]
+        left = (target for target in targets if target not in self.done)
+        return [
+            Job(source.name, source.tree, source.folder, t, self.settings, self.cuda) for t in left
+        ]
+
+    def without(self, *jobs: Job) -> Batch:
+        return replace(self, done=self.done | {job.target for job in jobs})
+
+    def unsupported(self, requires_python: str | None = None) -> list[Skipped]:
+        """Raises Failure if that is every Python."""
+        requires = requires_python or self.source.project.requires_python
+        fitting = [
+            target.python for target in supported_targets(self.settings, self.platform, requires)
+        ]
+        skipped, reason = [], f"{self.source.name} requires Python {requires}."
+        for python in sorted(set(map(Python.parse, self.settings.pythons)) - set(fitting)):
+            target = Target(self.platform, python)
+            why = reason
+            if allows_python(requires, full_version(target)):
+                why = f"CPython for {self.platform} starts at 3.{target.spec.oldest_python}."
+            skipped.append(Skipped(f"{self.source.name} {target}", why))
+        if not fitting:
+            reason = skipped[0].reason if skipped else reason
+            raise Failure("unsupported-python", reason, "Choose a --python in that range.")
+        return skipped
+
+
+def plan_batches(source: Source, settings: Settings) -> Iterator[Batch | Skipped]:
+    toolkits = list(dict.fromkeys(map(buildable, settings.cuda)))
+    platforms = {name: spec_of(Platform.parse(name)) for name in settings.targets}
+    if all(toolkits) and not any(spec.cuda for spec in platforms.values()):
+        raise Failure("no-cuda-build", CUDA_PLATFORMS_ONLY, "Choose one of them, or --cuda none.")
+    with_cuda = replace(
+        settings,
+        environment={**settings.environment, **settings.cuda_environment},
+        config_settings={**settings.config_settings, **settings.cuda_config_settings},
+    )
+    for cuda in toolkits:
+        for platform, spec in platforms.items():
+            if cuda and not spec.cuda:
+                yield Skipped(
+                    f"{source.name} {platform} with {describe(cuda)}", CUDA_PLATFORMS_ONLY
+                )
+            else:
+                yield Batch(source, with_cuda if cuda else settings, platform, cuda)

@@ -1,0 +1,129 @@
+"""The first half of the pipeline: prepare, build and repair, with retries."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from portwright.build.builders.dispatch import BackendResult, run_build_system
+from portwright.build.environment import open_build_env
+from portwright.build.project import Project
+from portwright.build.source import fetch_source
+from portwright.formats.wheel import Wheel
+from portwright.host.context import Context, Log
+from portwright.host.credentials import redact
+from portwright.host.settings import SettingsStack
+from portwright.index.client import Index
+from portwright.model.findings import Failure, Finding, has_errors
+from portwright.model.settings import Job
+from portwright.model.target import Target
+from portwright.pythons.venv import PackageSource
+from portwright.toolchain.cuda.sdk import CudaSdk, fetch_cuda_sdk
+from portwright.workflows.pipeline.artifacts import BuildResult, BuiltArtifact
+from portwright.workflows.pipeline.programs import archive_programs
+from portwright.workflows.pipeline.retries import RETRY_POLICIES
+from portwright.workflows.pipeline.wheels import repair_built_wheel
+
+
+def _with_rule_hint(finding: Finding, job: Job) -> Finding:
+    """Add the advice of `check`, if what stopped a build for Windows is a hazard that it knows."""
+    if not job.target.is_windows or finding.severity != "error":
+        return finding
+    from portwright.check.failures import with_rule  # slow, and seldom needed
+
+    return with_rule(finding, job.tree / job.project)
+
+
+@dataclass
+class ArtifactBuilder:
+    context: Context
+    index: Index
+    settings: SettingsStack
+    scratch: Path
+    _dependencies: dict[tuple[str, Target], Path] = field(default_factory=dict)
+    _in_progress: set[tuple[str, Target]] = field(default_factory=set)
+
+    @property
+    def packages(self) -> PackageSource:
+        return PackageSource(self.index, self._build_dependency)
+
+    def _new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def build(self, job: Job, project: Project, log: Log) -> BuildResult:
+        """Build one wheel or archive, and bundle its libraries."""
+        label = project.label(job)
+        self.context.step(f"Building {label}")
+        result = self._attempt(job, project, log)
+        for policy in RETRY_POLICIES:
+            if changed := policy.next_job(job, result):
+                self.context.step(f"Building {label} again, {policy.announcement}")
+                kept = policy.choose(result, self._attempt(changed, project, log))
+                if kept is not result:
+                    job, result = changed, kept
+        return result
+
+    def _attempt(self, job: Job, project: Project, log: Log) -> BuildResult:
+        sdk = fetch_cuda_sdk(self.context, job)
+        packages = None if project.makes_programs else self.packages
+        with open_build_env(self.context, job, packages, sdk, log) as env:
+            built = run_build_system(env, project)
+            if has_errors(built.findings):
+                artifact, findings = None, [_with_rule_hint(f, job) for f in built.findings]
+            else:
+                artifact, of_repair = self._repair(job, project, built, sdk, log)
+                findings = [*built.findings, *of_repair]
+        compile_log = env.compilers.compile_log
+        # A build may also give up because a probe for _MSC_VER failed.
+        failures = compile_log.real_failures if built.output else compile_log.failures
+        through_cl = any(failure.through_cl for failure in failures)
+        return BuildResult(artifact, findings, through_cl, len(compile_log.outputs))
+
+    def _repair(
+        self, job: Job, project: Project, built: BackendResult, sdk: CudaSdk | None, log: Log
+    ) -> tuple[BuiltArtifact | None, list[Finding]]:
+        context, output, search = self.context, built.output, built.library_folders
+        assert output, "a build with no output has an error"
+        if isinstance(output, Wheel):
+            return repair_built_wheel(context, job, output, search, sdk, self._new_folder(), log)
+        return archive_programs(context, job, project, output, search, sdk, self._new_folder()), []
+
+    def _build_dependency(self, requirement: str, target: Target) -> Path:
+        """Build a requirement that has no wheel for the target, as pip would there."""
+        key = (requirement, target)
+        if key in self._in_progress:
+            raise Failure(
+                "unmet-requirement",
+                f"{Path(redact(requirement)).name} is needed to build itself.",
+                "Supply a wheel of it with --find-links.",
+                exit_code=1,
+            )
+        if key not in self._dependencies:
+            self._in_progress.add(key)
+            try:
+                self._dependencies[key] = self._build_sdist(requirement, target)
+            finally:
+                self._in_progress.remove(key)
+        return self._dependencies[key]
+
+    def _build_sdist(self, requirement: str, target: Target) -> Path:
+        folder = self._new_folder()
+        source = fetch_source(self.context, self.index, requirement, folder, pythons=(), out=folder)
+        settings = replace(self.settings.for_dependency(source.name, source.path), allow_pure=True)
+        source = source.patched(settings.patches)
+        job = Job(source.name, source.tree, source.folder, target, settings)
+        log = Log(self.context, str(job))
+        result = self.build(job, source.project, log)
+        if result.artifact:
+            return result.artifact.path
+        cause = next(finding for finding in result.findings if finding.severity == "error")
+        raise Failure(
+            "unmet-requirement",
+            f"The dependency {source.name} has no wheel for {target}, and did not build. "
+            f"{cause.message}",
+            f"Supply a wheel with --find-links, or give it settings under [package.{source.name}]. "
+            f"Its log is {log.path}.",
+            excerpt=cause.excerpt,
+            exit_code=1,
+        )

@@ -1,0 +1,198 @@
+"""The pipeline for one batch: each artifact is built, audited and tested, and then delivered."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from portwright.build.records import Rejected
+from portwright.host.context import Log, file_errors
+from portwright.model.findings import (
+    Artifact,
+    Failure,
+    Finding,
+    Report,
+    Skipped,
+    Trial,
+    has_errors,
+)
+from portwright.model.settings import Job
+from portwright.verify.evidence import not_verified
+from portwright.workflows.pipeline.artifacts import BuildResult, BuiltArtifact
+from portwright.workflows.pipeline.batches import Batch
+from portwright.workflows.pipeline.builder import ArtifactBuilder
+from portwright.workflows.pipeline.parallel import ParallelBuilds
+from portwright.workflows.pipeline.wheel_review import review_built_wheel
+from portwright.workflows.pipeline.wheels import BuiltWheel
+from portwright.workflows.steps.delivery import deliver, reject
+
+STOPS_EVERY_JOB = ("disk-full", "no-wine", "no-emulator")
+_IS_PURE = ("nothing-compiled", "pure-fallback")
+_HOW_TO_BUNDLE = (
+    "Name the conda-forge package that has it in the `libraries` setting. If something else "
+    "brings it, list it in `external-dlls`."
+)
+
+
+@dataclass(frozen=True)
+class JobResult:
+    jobs: Sequence[Job]
+    """All that its one artifact serves, or that failed with it."""
+    report: Report
+    seconds: float = 0
+    rejected: Rejected | None = None
+    """The file that was built, if it then failed its audit or its tests."""
+
+
+def failure_report(failure: Failure, label: str) -> Report:
+    return Report((replace(failure.finding, job=label),), status=failure.exit_code)
+
+
+@dataclass
+class _Pipeline:
+    """The passage of one artifact, and what was learned along the way."""
+
+    builder: ArtifactBuilder
+    batch: Batch
+    out: Path
+    test: bool
+    requires_python: str | None
+    findings: list[Finding] = field(default_factory=list)
+    artifacts: list[Artifact] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    status: int = 0
+    rejected: Rejected | None = None
+
+    def _add(self, findings: Iterable[Finding], job: Job, log: Log | None) -> None:
+        for finding in findings:
+            is_error = finding.severity == "error"
+            if is_error or finding.code not in job.settings.ignore:
+                path = log.path if log and (is_error or finding.excerpt) else None
+                label = self.batch.source.project.label(job)
+                self.findings.append(replace(finding, job=label, log=path))
+
+    @contextmanager
+    def _recording_failure(self, job: Job, log: Log) -> Iterator[None]:
+        """Record a failure and let the other jobs go on, unless none of them could succeed."""
+        try:
+            with file_errors(self.builder.context.cache.home):
+                yield
+        except Failure as failure:
+            if failure.finding.code in STOPS_EVERY_JOB:
+                raise
+            self._add([failure.finding], job, log if log.path.stat().st_size else None)
+            self.status = max(self.status, failure.exit_code)
+
+    def run(self, builds: ParallelBuilds) -> JobResult:
+        """Take the batch's oldest Python through every step."""
+        started = time.monotonic()
+        left = self.batch.jobs(self.requires_python)
+        log, settled = builds.start(left), left[:1]
+        with self._recording_failure(left[0], log):
+            settled = self._finish(left[0], builds.result(left[0], log), log)
+        found = tuple(self.findings), tuple(self.artifacts), tuple(self.skipped)
+        report = Report(*found, status=self.status)
+        return JobResult(settled, report, time.monotonic() - started, self.rejected)
+
+    def _finish(self, job: Job, built: BuildResult, log: Log) -> list[Job]:
+        """Review, audit, test and deliver. Return the jobs that this settles."""
+        artifact, findings, doubts = built.artifact, built.findings, list[str]()
+        if isinstance(artifact, BuiltWheel):
+            # A setup.py reveals the Pythons that it supports only now.
+            self.requires_python = artifact.wheel.requires_python or self.requires_python
+            if job not in self.batch.jobs(self.requires_python):
+                return []
+            findings, doubts = review_built_wheel(
+                self.builder, self.batch.source, job, artifact.wheel, findings, test=self.test
+            )
+        self._add(findings, job, log)
+        if not artifact:
+            return [job]
+        if has_errors(findings):
+            self._reject(artifact, log)
+            return [job]
+        served = [job]
+        # If this wheel is pure, another Python may still get the extension.
+        if not any(finding.code in _IS_PURE for finding in built.findings):
+            served += filter(artifact.serves, self.batch.jobs(self.requires_python)[1:])
+        trials = (
+            self._test(artifact, served, doubts, log) if self._audit(artifact, job, log) else None
+        )
+        if trials is None:
+            self._reject(artifact, log)
+        else:
+            self.artifacts.append(Artifact(deliver(artifact.path, self.out), tuple(trials)))
+        return served
+
+    def _audit(self, artifact: BuiltArtifact, job: Job, log: Log) -> bool:
+        findings = artifact.audit(job, self.builder.index)
+        for finding in findings:
+            if finding.severity != "note":
+                hint = _HOW_TO_BUNDLE if finding.remedy == "bundle" else finding.hint
+                self._add([replace(finding, hint=hint, subject=None)], job, log)
+        return not has_errors(findings)
+
+    def _test(
+        self, artifact: BuiltArtifact, jobs: Sequence[Job], doubts: Sequence[str], log: Log
+    ) -> list[Trial] | None:
+        """Test on each job's target. Return the trials, or None if any failed."""
+        name = artifact.path.name
+        if not self.test:
+            self.skipped.append(Skipped(f"Testing {name}", "Tests were turned off."))
+            return []
+        trials: list[Trial | None] = []
+        for job in jobs:
+            try:
+                trials.append(self._trial(artifact, job, doubts, log))
+            except Failure as failure:
+                # A target that can't be run here is no fault of the build.
+                if failure.finding.code != "no-emulator":
+                    raise
+                if isinstance(artifact, BuiltWheel):
+                    name = f"{artifact.path.name} on Python {job.target.python}"
+                reason = f"Audited, not run. {failure} {failure.finding.hint}"
+                self.skipped.append(Skipped(f"Testing {name}", reason))
+        if any(trial is None or trial.failed for trial in trials):
+            return None
+        return [trial for trial in trials if trial]
+
+    def _trial(
+        self, artifact: BuiltArtifact, job: Job, doubts: Sequence[str], log: Log
+    ) -> Trial | None:
+        """Return None if the test could not be set up, which is recorded as a finding."""
+        with self._recording_failure(job, log):
+            run = artifact.test(self.builder.context, job, self.builder.packages, log)
+            run.evidence.doubts += doubts
+            trial = run.evidence.trial(run.python, run.ran_on, job.settings.test_command)
+            self._add(run.evidence.findings, job, log)
+            self.skipped += [*run.evidence.skipped, *not_verified(artifact.path.name, trial)]
+            return trial
+        return None
+
+    def _reject(self, artifact: BuiltArtifact, log: Log) -> None:
+        self.rejected, skipped = reject(artifact.path, log)
+        self.skipped.append(skipped)
+
+
+def run_batch(
+    builder: ArtifactBuilder, batch: Batch, out: Path, *, test: bool
+) -> Iterator[JobResult]:
+    """Yield a result for each artifact of a batch.
+
+    A last one with no jobs lists the Pythons that the project turned out not to support.
+    """
+    requires_python = None
+    with closing(ParallelBuilds(builder, batch.source)) as builds:
+        while batch.jobs(requires_python):
+            pipeline = _Pipeline(builder, batch, out, test, requires_python)
+            result = pipeline.run(builds)
+            yield result
+            batch, requires_python = batch.without(*result.jobs), pipeline.requires_python
+    if requires_python:
+        try:
+            yield JobResult((), Report(skipped=tuple(batch.unsupported(requires_python))))
+        except Failure as failure:
+            yield JobResult((), failure_report(failure, batch.source.name))

@@ -1,0 +1,99 @@
+"""Finding out whether a wheel lacks native code that its project has elsewhere."""
+
+from __future__ import annotations
+
+import re
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from portwright.formats.archive import reading
+from portwright.formats.wheel import Wheel, wheel_from_zip
+from portwright.index.client import Index
+from portwright.model.findings import Failure, Finding
+from portwright.model.platform_table import BUILD_MACHINE
+from portwright.model.settings import Job
+from portwright.model.target import Target
+from portwright.model.wording import listing
+
+_LINUX = BUILD_MACHINE.tags[0]
+_EXTENSION = re.compile(r"((?:\w+/)*\w+)(?:\.(?:cp|abi3)[\w-]*)?\.(?:pyd|so)")
+_SHOWS_A_LOSS = ("pure-fallback", "optional-part-failed", "missing-extension")
+
+
+def _extensions(wheel: Wheel) -> set[str]:
+    matches = filter(None, map(_EXTENSION.fullmatch, wheel.installed))
+    # mypyc names its shared module after a hash of the build.
+    return {match[1].replace("/", ".") for match in matches if not match[1].endswith("__mypyc")}
+
+
+def _published(index: Index, wheel: Wheel, target: Target) -> Wheel | None:
+    """Read the index's wheel of this release for the target. For a pure wheel, any will do."""
+    with suppress(Failure):  # an index that can't be asked shows nothing either way
+        files = [
+            file
+            for file in index.files(wheel.name)
+            if file.version.public == wheel.version.public
+            and any(tag.platform != "any" for tag in file.tags)
+        ]
+        fitting = [file for file in files if target.accepts(file.tags)]
+        for file in (fitting if wheel.is_native else [*fitting, *files])[:1]:
+            path = Path(file.filename)
+            with reading(path), index.open(file) as stream, zipfile.ZipFile(stream) as zip_:
+                other = wheel_from_zip(path, zip_)
+            # Another project may have the same name.
+            return other if set(other.top_level) & set(wheel.top_level) else None
+    return None
+
+
+def _missing(job: Job, wheel: Wheel, other: Wheel, where: str) -> Finding | None:
+    names = sorted(_extensions(other) - _extensions(wheel))
+    if not other.is_native or (wheel.is_native and not names):
+        return None
+    is_error = not wheel.is_native and not job.settings.allow_pure
+    hint = (
+        "The project left it out by itself: the log may say why. It may need a library (--library) "
+        "or a variable (--env), or turn it off on this platform."
+    )
+    return Finding(
+        "missing-extension",
+        "error" if is_error else "warning",
+        f"Native code is missing: the wheel lacks {listing(names) or 'the binaries'}, which "
+        f"{where} has.",
+        f"{hint} --allow-pure accepts the wheel as it is." if is_error else hint,
+    )
+
+
+def find_missing_extensions(
+    index: Index,
+    job: Job,
+    wheel: Wheel,
+    found: list[Finding],
+    build: Callable[[Job], Wheel | None],
+    *,
+    test: bool,
+) -> tuple[list[Finding], list[str]]:
+    """Compare a new wheel with the same release on the index, or as it builds for Linux.
+
+    Return the build's findings with what was learned, and the reasons not to call it tested.
+    """
+    unused = next((finding for finding in found if finding.code == "nothing-compiled"), None)
+    is_released = (job.tree / job.project / "PKG-INFO").is_file()
+    missing, doubts = None, []
+    other = _published(index, wheel, job.target) if unused or (is_released and test) else None
+    if other and not any(finding.code in _SHOWS_A_LOSS for finding in found):
+        missing = _missing(job, wheel, other, f"{other.path.name} on the index")
+    if unused and not missing and not job.settings.allow_pure and job.target.platform != _LINUX:
+        if other := build(replace(job, target=Target(_LINUX, job.target.python), cuda=())):
+            missing = _missing(job, wheel, other, "the same source's wheel for Linux")
+        else:
+            doubts.append("It is pure Python, though the project has native sources.")
+    if missing:
+        found = [*(finding for finding in found if finding is not unused), missing]
+    accepted = job.settings.allow_pure and not wheel.is_native
+    heeded = {finding.code for finding in found} - set(job.settings.ignore)
+    if not accepted and not heeded.isdisjoint(_SHOWS_A_LOSS):
+        doubts.append("A part of its native code is missing.")
+    return found, doubts

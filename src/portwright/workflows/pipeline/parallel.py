@@ -1,0 +1,91 @@
+"""Building a batch's wheels at the same time, while its results still come one by one, in order."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+
+from portwright.build.source import Source
+from portwright.host.background import Task, end_if_stopped
+from portwright.host.context import Log
+from portwright.host.process import usable_cpus
+from portwright.model.events import Event, Output, Progress
+from portwright.model.settings import Job
+from portwright.workflows.pipeline.artifacts import BuildResult
+from portwright.workflows.pipeline.builder import ArtifactBuilder
+
+MAX_AT_ONCE = 6
+_SETTINGS_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "Cargo.toml", "meson.build")
+_FOR_MANY_PYTHONS = re.compile(rb"(?i)abi3|limited.api|py.api|bdist_wheel|stable.abi")
+
+
+def _may_serve_many(source: Source, job: Job) -> bool:
+    files = filter(lambda file: file.is_file(), (source.path / name for name in _SETTINGS_FILES))
+    texts = [repr(job.settings.config_settings).encode(), *(file.read_bytes() for file in files)]
+    return any(map(_FOR_MANY_PYTHONS.search, texts))
+
+
+class _HeldOutput:
+    """Keeps one job's output from mixing with another's."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._lock = progress, threading.Lock()
+        self._held: list[Event] | None = []
+
+    def __call__(self, event: Event) -> None:
+        with self._lock:
+            if isinstance(event, Output) and self._held is not None:
+                self._held.append(event)
+            else:
+                self._progress(event)
+
+    def release(self) -> None:
+        with self._lock:
+            for event in self._held or ():
+                self._progress(event)
+            self._held = None
+
+
+class ParallelBuilds:
+    def __init__(self, builder: ArtifactBuilder, source: Source) -> None:
+        self._builder, self._source = builder, source
+        self._started: dict[str, tuple[Task[BuildResult], Log, _HeldOutput]] = {}
+        # One more than the CPUs, or an odd job would run alone at the end.
+        self._slots = threading.Semaphore(min(usable_cpus() + 1, MAX_AT_ONCE))
+        self._is_first = True
+
+    def _submit(self, job: Job) -> None:
+        output = _HeldOutput(self._builder.context.progress)
+        log = Log(replace(self._builder.context, progress=output), str(job))
+
+        def build() -> BuildResult:
+            with self._slots:
+                end_if_stopped()
+                return self._builder.build(job, self._source.project, log)
+
+        self._started[str(job)] = Task(build), log, output
+
+    def start(self, jobs: Sequence[Job]) -> Log:
+        """Start what is likely to be needed of the jobs that are left. Return the first's log."""
+        first, alone = jobs[0], len(jobs) == 1
+        if self._is_first and not alone:
+            alone = _may_serve_many(self._source, first)
+        self._is_first = False
+        for job in () if alone else jobs:
+            if str(job) not in self._started:
+                self._submit(job)
+        if str(first) not in self._started:
+            return Log(self._builder.context, self._source.project.label(first))
+        _, log, output = self._started[str(first)]
+        output.release()
+        return log
+
+    def result(self, job: Job, log: Log) -> BuildResult:
+        if started := self._started.get(str(job)):
+            return started[0].result()
+        return self._builder.build(job, self._source.project, log)
+
+    def close(self) -> None:
+        Task.stop([task for task, _, _ in self._started.values()])

@@ -1,0 +1,95 @@
+"""The steps of the pipeline as they are done for programs, which are delivered in an archive."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from portwright.audit.examine import examine
+from portwright.audit.intake import read_subject
+from portwright.build.outputs import programs_in
+from portwright.build.project import Project
+from portwright.build.source_copy import source_date
+from portwright.formats.archive import pack, unpack
+from portwright.host.context import Context, Log
+from portwright.index.client import Index
+from portwright.loader.files import OnDisk
+from portwright.model.findings import Finding
+from portwright.model.settings import Job
+from portwright.platforms.base import support_for
+from portwright.pythons.venv import PackageSource
+from portwright.repair.beside import put_cuda_beside, put_libraries_beside
+from portwright.toolchain.cuda.sdk import CudaSdk
+from portwright.verify.programs import try_programs
+from portwright.workflows.guard import UNUSED_CUDA
+from portwright.workflows.pipeline.artifacts import TestRun
+
+_OWN_COMPILER = (
+    "The project chose a compiler or a target of its own. Have it use CC, CXX and Cargo's target."
+)
+
+
+@dataclass(frozen=True)
+class BuiltArchive:
+    path: Path
+    programs: Sequence[str]
+    """Their paths in the archive's one folder."""
+    foreign: Sequence[str]
+    """Those of them that are for another platform. An archive has no tag to show that."""
+
+    def serves(self, job: Job) -> bool:
+        return False
+
+    def audit(self, job: Job, index: Index) -> list[Finding]:
+        verdict = examine(read_subject(self.path), job.settings, lambda *_: {}).verdict
+        findings = list(verdict.findings)
+        for path in self.foreign:
+            message = f"{Path(path).name} is not for {job.target.platform}."
+            findings.append(Finding("wrong-architecture", "error", message, _OWN_COMPILER, path))
+        if job.cuda and "cuda" not in verdict.needs:
+            findings.append(UNUSED_CUDA)
+        return findings
+
+    def test(self, context: Context, job: Job, packages: PackageSource, log: Log) -> TestRun:
+        context.step(f"Testing {self.path.name}")
+        target, platform = job.target, job.target.platform_info
+        system = f"{platform.system} ({platform.markers['platform_machine']}){platform.with_libc}"
+        support = support_for(target)
+        with support.open_runner(context, target, vc_redist=job.settings.vc_redist) as runner:
+            unpack(self.path, runner.home / "programs")
+            (folder,) = (runner.home / "programs").iterdir()
+            evidence = try_programs(runner, folder, self.programs, job, log)
+            return TestRun(evidence, "", runner.describe(system))
+
+
+def _is_foreign(folder: Path, name: str, job: Job) -> bool:
+    file = OnDisk(folder).find(name, any_case=False)
+    if not file or not file.binary:
+        return False
+    wanted = (job.target.spec.binary_format, job.target.platform_info.machine)
+    return (file.binary.format, file.binary.machine) != wanted
+
+
+def archive_programs(
+    context: Context,
+    job: Job,
+    project: Project,
+    folder: Path,
+    search: Sequence[Path],
+    sdk: CudaSdk | None,
+    scratch: Path,
+) -> BuiltArchive:
+    """Put the libraries from `search` beside the programs in `folder`, and pack it."""
+    programs = list(programs_in(folder))
+    put_libraries_beside(context, programs, search)
+    if sdk:
+        put_cuda_beside(context, programs, sdk, large=job.settings.bundle_cuda)
+    parts = [job.name, project.version, job.target.platform, job.variant]
+    if job.settings.profile == "debug":
+        parts.append("debug")
+    stem = "-".join(filter(None, parts))
+    archive = scratch / f"{stem}{support_for(job.target).archive_suffix}"
+    pack(folder, stem, archive, source_date(job))
+    names = [path.relative_to(folder).as_posix() for path in programs]
+    return BuiltArchive(archive, names, [name for name in names if _is_foreign(folder, name, job)])

@@ -1,0 +1,238 @@
+"""Turning the sources of `build` and `plan` into batches, and skipping what is already built."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
+from pathlib import Path
+
+from portwright.build.inputs import Inputs
+from portwright.build.records import read_records, record_rejection, write_record
+from portwright.build.source import Source, fetch_source
+from portwright.cuda.builds import buildable
+from portwright.host.context import Context, file_errors
+from portwright.host.credentials import redact
+from portwright.host.settings import SettingsFile, SettingsStack
+from portwright.index.client import Index
+from portwright.model.events import Progress
+from portwright.model.findings import Failure, Report, Skipped
+from portwright.model.settings import Settings
+from portwright.model.target import Target
+from portwright.pythons.versions import full_version
+from portwright.toolchain.cuda.sdk import LICENCE
+from portwright.workflows.pipeline.backfill import every_version, needing_a_build, wheel_on_index
+from portwright.workflows.pipeline.batches import Batch, plan_batches, supported_targets
+from portwright.workflows.pipeline.builder import ArtifactBuilder
+from portwright.workflows.pipeline.cluster import Cluster, open_cluster
+from portwright.workflows.pipeline.jobs import STOPS_EVERY_JOB, JobResult, failure_report, run_batch
+from portwright.workflows.pipeline.summary import BuildSummary
+from portwright.workflows.steps.access import Access, StrPath, open_context
+from portwright.workflows.steps.codes import with_known_codes
+from portwright.workflows.steps.delivery import check_out
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions:
+    out: Path
+    access: Access | None
+    missing: bool
+    test: bool = True
+    rebuild: bool = False
+    only_plan: bool = False
+
+
+def _asked_targets(settings: Settings) -> list[Target]:
+    platforms = dict.fromkeys(settings.targets)
+    return [t for platform in platforms for t in supported_targets(settings, platform, None)]
+
+
+@dataclass
+class _Run:
+    context: Context
+    builder: ArtifactBuilder
+    options: BuildOptions
+    cluster: Cluster | None
+    summary: BuildSummary = field(default_factory=BuildSummary)
+    _inputs: dict[Path, Inputs] = field(default_factory=dict)
+
+    @contextmanager
+    def _recording_failure(self, label: str) -> Iterator[None]:
+        """Record a failure and let the other sources go on, unless none of them could succeed."""
+        try:
+            with file_errors(self.context.cache.home):
+                yield
+        except Failure as failure:
+            if failure.finding.code in STOPS_EVERY_JOB:
+                raise
+            self.summary.add(failure_report(failure, label))
+
+    def _still_needed(self, batch: Batch) -> Batch:
+        options, source = self.options, batch.source
+        records = list(read_records(options.out))
+        # A wheel of our own counts only while its record holds.
+        own = {record.artifact.path.absolute() for record in records}
+        if options.rebuild:
+            records, own = [], set(options.out.absolute().glob("*.whl"))
+        version = source.project.release if options.missing else None
+        for job in batch.jobs():
+            key = self._inputs[source.tree].key(job)
+            if record := next((r for r in records if r.serves(key, test=options.test)), None):
+                self.summary.settle(source, JobResult([job], record.report), "unchanged")
+            elif options.only_plan and (
+                record := next((r for r in records if r.serves(key, test=False)), None)
+            ):
+                self.summary.settle_untested(source, JobResult([job], record.report))
+            elif version and wheel_on_index(self.builder.index, job, version, but=own):
+                self.summary.settle(source, JobResult([job], Report()), "exists")
+            else:
+                continue
+            batch = batch.without(job)
+        return batch
+
+    def _finish(self, batch: Batch, result: JobResult) -> None:
+        self.summary.settle(batch.source, result)
+        inputs = self._inputs[batch.source.tree]
+        if result.report.artifacts:
+            write_record(result.report, result.jobs, inputs, test=self.options.test)
+        elif result.rejected:
+            record_rejection(self.options.out, result.rejected, inputs, result.report.findings)
+
+    def _start(self, batch: Batch) -> None:
+        options = self.options
+        if not batch.source.project.makes_programs:
+            self.summary.add(Report(skipped=tuple(batch.unsupported())))
+        if not (batch := self._still_needed(batch)).jobs():
+            return
+        if options.only_plan:
+            self.summary.settle(batch.source, JobResult(batch.jobs(), Report()), "planned")
+            return
+        if batch.cuda and LICENCE.code not in batch.settings.ignore:
+            self.summary.add(Report((LICENCE,)))
+        if self.cluster:
+            self.cluster.submit(batch, self.builder.settings, options.access, test=options.test)
+        else:
+            for result in run_batch(self.builder, batch, options.out, test=options.test):
+                self._finish(batch, result)
+
+    def _read(self, text: str, scratch: Path, targets: Sequence[Target]) -> tuple[Source, Settings]:
+        self.context.step(f"Reading {redact(text)}")
+        pythons, index = list(map(full_version, targets)), self.builder.index
+        source = fetch_source(
+            self.context,
+            index,
+            text,
+            scratch,
+            pythons=pythons,
+            out=self.options.out,
+            settings=self.builder.settings,
+        )
+        self.summary.add(Report(skipped=source.skipped()))
+        settings = with_known_codes(self.builder.settings.resolve(source.name, source.path))
+        source = replace(source.patched(settings.patches), given=redact(text))
+        inputs = Inputs.of(source.tree)  # workers don't get this machine's variables
+        self._inputs[source.tree] = replace(inputs, variables=[]) if self.cluster else inputs
+        return source, settings
+
+    def build_source(
+        self, text: str, only: Sequence[Target] = (), *, all_versions: bool = False
+    ) -> None:
+        """`only` has the targets, all of one platform, where they are not those of the settings."""
+        with self._recording_failure(redact(text)):
+            for each in every_version(self.builder.index, text) if all_versions else ():
+                self.build_source(each)
+        if all_versions:
+            return
+        with self._recording_failure(redact(text)), self.context.cache.scratch() as scratch:
+            source, settings = self._read(
+                text, scratch, only or _asked_targets(self.builder.settings.resolve())
+            )
+            if only:
+                pythons = tuple(str(target.python) for target in only)
+                settings = replace(settings, targets=(only[0].platform,), pythons=pythons)
+            if self.options.missing and not source.project.release:
+                reason = "Only building it tells its version, so every job was taken to be missing."
+                self.summary.add(
+                    Report(skipped=(Skipped(f"Looking for wheels of {source.name}", reason),))
+                )
+            for batch in plan_batches(source, settings):
+                with self._recording_failure(source.name):
+                    if isinstance(batch, Skipped):
+                        self.summary.add(Report(skipped=(batch,)))
+                    else:
+                        self._start(batch)
+
+    def wait(self) -> None:
+        for batch, result in self.cluster.results(self.options.out) if self.cluster else ():
+            self._finish(batch, result)
+
+    def build_tree(self, files: Sequence[Path]) -> None:
+        """In rounds, since an sdist's own requirements may be known only once it is built."""
+        targets, tried = _asked_targets(self.builder.settings.resolve()), set[tuple[str, Target]]()
+        # The first round doesn't see what was built before, so that its records are checked.
+        for built in chain([None], repeat(self.options.out)):
+            due: dict[tuple[str, str], list[Target]] = {}
+            answers = []
+            for target in targets:
+                self.context.step(f"Resolving the requirements for {target}")
+                pins, answer = needing_a_build(files, target, built, self.options.access)
+                answers += [] if pins else [(target, answer)]
+                for pin in (pin for pin in pins if (pin, target) not in tried):
+                    due.setdefault((pin, target.platform), []).append(target)
+                    tried.add((pin, target))
+            # Last first, so that a package's test finds its dependencies built.
+            for (pin, _), lacking in reversed(due.items()):
+                self.build_source(pin, lacking)
+            self.wait()
+            if built and not due:
+                break
+        for target, answer in answers:  # what no build can fix
+            errors = (replace(f, job=str(target)) for f in answer.findings if f.severity == "error")
+            self.summary.add(Report(tuple(errors)))
+
+
+def run_sources(
+    sources: Sequence[StrPath],
+    files: Sequence[StrPath],
+    options: BuildOptions,
+    stack: SettingsStack,
+    progress: Progress | None,
+    *,
+    all_versions: bool,
+    scheduler: str | None = None,
+) -> BuildSummary:
+    for text in with_known_codes(stack.resolve()).cuda:
+        buildable(text)
+    check_out(options.out)
+    with ExitStack() as opened:
+        builds = not (scheduler or options.only_plan)
+        context = opened.enter_context(open_context(options.access, progress, builds=builds))
+        if options.rebuild:
+            context = replace(context, compile_namespace=uuid.uuid4().hex)
+        # A wheel that was built a moment ago may be what the next one depends on.
+        builder = ArtifactBuilder(
+            context,
+            Index(context, options.out),
+            stack,
+            opened.enter_context(context.cache.scratch()),
+        )
+        cluster = opened.enter_context(open_cluster(context, scheduler)) if scheduler else None
+        run = _Run(context, builder, options, cluster)
+        try:
+            for source in sources or (() if files else (".",)):
+                run.build_source(str(source), all_versions=all_versions)
+            run.wait()
+            if files:
+                run.build_tree(list(map(Path, files)))
+        except Failure as failure:
+            run.summary.add(Report((failure.finding,), status=failure.exit_code))
+    return run.summary
+
+
+def read_settings(settings: Mapping[str, object] | None, config: StrPath | None) -> SettingsStack:
+    with file_errors(Path(config or ".")):
+        return SettingsStack(
+            settings, SettingsFile.read(Path(config)) if config else SettingsFile.of_caller()
+        )

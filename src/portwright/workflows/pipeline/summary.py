@@ -1,0 +1,106 @@
+"""What became of each job of a run."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from portwright.build.source import Source
+from portwright.model.findings import Artifact, Finding, Report, Skipped
+from portwright.model.platform import Platform
+from portwright.model.platform_table import spec_of
+from portwright.model.wording import dotted
+from portwright.workflows.pipeline.jobs import JobResult
+
+
+@dataclass(frozen=True)
+class _Row:
+    source: str
+    name: str
+    version: str | None
+    target: str
+    python: str | None
+    cuda: str
+    result: str
+    seconds: float
+    artifact: str | None
+
+
+def _verdict(report: Report, python: str | None) -> str:
+    if not report.artifacts:
+        return "failed"
+    trials = [trial for trial in report.artifacts[0].trials if trial.python == (python or "")]
+    if not trials:
+        return "audited"
+    return "tested" if all(trial.passed for trial in trials) else "unverified"
+
+
+@dataclass
+class BuildSummary:
+    findings: list[Finding] = field(default_factory=list)
+    artifacts: dict[Path, Artifact] = field(default_factory=dict)
+    skipped: list[Skipped] = field(default_factory=list)
+    rows: list[_Row] = field(default_factory=list)
+    status: int = 0
+    _untested: list[_Row] = field(default_factory=list)
+
+    def add(self, report: Report) -> None:
+        self.findings += report.findings
+        self.skipped += report.skipped
+        self.status = max(self.status, report.status)
+        for artifact in report.artifacts:
+            earlier = self.artifacts.get(artifact.path, artifact).trials
+            trials = tuple(dict.fromkeys((*earlier, *artifact.trials)))
+            self.artifacts[artifact.path] = Artifact(artifact.path, trials)
+
+    def settle(self, source: Source, result: JobResult, verdict: str | None = None) -> None:
+        self.add(report := result.report)
+        for number, job in enumerate(result.jobs):
+            python = None if source.project.makes_programs else str(job.target.python)
+            self.rows.append(
+                _Row(
+                    source.given,
+                    source.name,
+                    source.project.version,
+                    job.target.platform,
+                    python,
+                    dotted(job.cuda) or "none",
+                    verdict or _verdict(report, python),
+                    0 if number else round(result.seconds, 1),
+                    report.artifacts[0].path.name if report.artifacts else None,
+                )
+            )
+
+    def settle_untested(self, source: Source, result: JobResult) -> None:
+        """For a plan: the artifact is up to date, but whether it will do depends on --no-test."""
+        self.settle(source, result, "unchanged")
+        self._untested.append(self.rows[-1])
+        reason = "It was built with --no-test, so a `build` without that option makes it again."
+        self.skipped = [s for s in self.skipped if s not in result.report.skipped]
+        self.skipped.append(Skipped(f"Testing {self.rows[-1].artifact}", reason))
+
+    def report(self) -> Report:
+        return Report(
+            tuple(dict.fromkeys(self.findings)),
+            tuple(self.artifacts.values()),
+            tuple(dict.fromkeys(self.skipped)),
+            {"jobs": list(map(asdict, self.rows))},
+            self.status,
+        )
+
+    def matrix(self) -> dict[str, list[dict[str, str]]]:
+        """For GitHub Actions: a build for each batch, and a run on Windows for each Python."""
+        planned = [row for row in self.rows if row.result == "planned" or row in self._untested]
+        batches: dict[tuple[str, str, str], list[_Row]] = {}
+        for row in planned:
+            batches.setdefault((row.source, row.target, row.cuda), []).append(row)
+        builds, tests = [], []
+        for number, ((source, target, cuda), rows) in enumerate(batches.items(), 1):
+            pythons = [row.python for row in rows if row.python]
+            named = {"id": f"{number}-{target}-{cuda}", "target": target, "cuda": cuda}
+            builds.append({**named, "source": source, "pythons": " ".join(pythons)})
+            if not (runner := spec_of(Platform.parse(target)).github_runner):
+                continue
+            for python in pythons:
+                tests.append({**named, "name": rows[0].name, "python": python, "runner": runner})
+        return {"build": builds, "windows": tests}

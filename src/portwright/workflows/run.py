@@ -1,0 +1,50 @@
+"""`run`: any command on a target, in a new environment."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from portwright.host.settings import SettingsStack
+from portwright.model.events import Progress
+from portwright.model.findings import Failure, Report, Skipped
+from portwright.model.target import PREFERRED_PYTHONS, Python, Target
+from portwright.pythons.versions import can_run
+from portwright.verify.commands import explain_command
+from portwright.workflows.steps.access import Access, StrPath, open_context
+from portwright.workflows.steps.target_session import Streams, open_venv_with, user_command
+
+
+def run_command(
+    command: Sequence[str],
+    *,
+    cwd: StrPath = ".",
+    settings: Mapping[str, object] | None = None,
+    streams: Streams | None = None,
+    access: Access | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Run a command on a target. The report's exit code is the command's.
+
+    The `test-requires` setting lists the requirements and wheels to install first.
+    """
+    if isinstance(command, str) or not command or not command[0].strip():
+        raise Failure("no-command", "No command was given.", "Try `-- python -c 'print(1)'`.")
+    with open_context(access, progress) as context:
+        stack = SettingsStack(settings, None)
+        chosen = stack.resolve()
+        if len(chosen.pythons) > 1:
+            raise Failure("bad-setting", "`run` takes one Python.", "Give one --python.")
+        pythons = map(Python.parse, chosen.pythons) if chosen.pythons else PREFERRED_PYTHONS
+        targets = [Target(chosen.targets[0], python) for python in pythons]
+        with open_venv_with(context, stack, next(filter(can_run, targets), targets[0]), ()) as env:
+            context.step(f"Running on {env.description}")
+            outcome = env.run(user_command(command, Path(cwd), chosen, streams or Streams()))
+        # An ordinary exit code speaks for itself; a crash or a gap in Wine does not.
+        crashed = outcome.wine_gap or outcome.code != outcome.exit_code
+        finding = explain_command(shlex.join(command), outcome) if crashed else None
+        details = {"ran_on": env.description, "exit_code": outcome.code}
+        doubts = [Skipped("Verifying the exit code", outcome.doubt)] if outcome.doubt else []
+        findings = (finding,) if finding else ()
+        return Report(findings, (), tuple(doubts), details, outcome.exit_code)

@@ -1,0 +1,1 @@
+"""Steps that several commands share, or that one has split off."""

@@ -1,0 +1,70 @@
+"""How a call may reach the network, and the context that follows from it."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from os import PathLike
+
+from portwright.host.context import Context, file_errors
+from portwright.model.events import Progress, unwatched
+from portwright.model.findings import Failure
+
+StrPath = str | PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    """Where packages come from. What is left unset follows pip's and uv's settings."""
+
+    index_url: str | None = None
+    extra_index_urls: Sequence[str] = ()
+    find_links: Sequence[str] = ()
+    no_index: bool = False
+    offline: bool = False
+    variant_indexes: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    """Indexes or flat pages, each used only for the packages that its key names."""
+    other_indexes: Sequence[str] = ()
+    """Indexes that `explain_install` may suggest."""
+
+
+@contextmanager
+def open_context(
+    access: Access | None, progress: Progress | None = None, *, builds: bool = True
+) -> Iterator[Context]:
+    # Imported here because an audit seldom needs them, and they would double its time.
+    from portwright.host.cache import Cache
+    from portwright.host.installer_config import read_installer_config
+    from portwright.host.network import Network
+    from portwright.host.pruning import prune_if_due, size_limit
+
+    if builds and (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise Failure(
+            "unsupported-host",
+            f"Portwright can't build or run on {sys.platform} {platform.machine()}.",
+            "An x86-64 Linux machine builds for win_amd64, win_arm64, linux_x86_64 and "
+            "linux_aarch64. On x86-64 Windows, `portwright install` compiles for that machine.",
+        )
+    access, cache, limit = access or Access(), Cache(), size_limit()
+    progress = progress or unwatched
+    offline = os.environ.get("PORTWRIGHT_OFFLINE", "").lower() in ("1", "true", "yes")
+    with file_errors(cache.home):
+        config = read_installer_config()
+        config = replace(
+            config,
+            index_url=access.index_url or config.index_url,
+            extra_index_urls=(*config.extra_index_urls, *access.extra_index_urls),
+            find_links=(*config.find_links, *access.find_links),
+            no_index=access.no_index or config.no_index,
+        )
+        cache.sweep()
+        network = Network(config, progress, offline=access.offline or offline)
+        with closing(network), cache.scratch() as scratch:  # this marks the cache as in use
+            if builds:
+                cache.check_executable(scratch)
+            yield Context(cache, network, progress)
+        prune_if_due(cache, limit)

@@ -1,0 +1,33 @@
+"""The part of a wheel's trial that `build` and `test` share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from portwright.check.installed import unix_imports
+from portwright.formats.wheel import Wheel
+from portwright.host.context import Log
+from portwright.model.settings import Settings
+from portwright.pythons.venv import VirtualEnv
+from portwright.verify.evidence import Evidence
+from portwright.verify.imports import check_imports
+
+
+def examine_installed(
+    env: VirtualEnv,
+    wheel: Wheel,
+    settings: Settings,
+    log: Log,
+    *,
+    has_command: bool,
+    project: Path | None = None,
+) -> Evidence:
+    """Import an installed wheel, and read the modules that importing it did not reach."""
+    evidence = check_imports(env, wheel, settings, log, project)
+    if not evidence.loaded and not evidence.doubts and not has_command:
+        evidence.doubts.append("It has nothing to import, and there is no test command.")
+    if env.target.is_windows and not evidence.failed:
+        finding = unix_imports(env.site_packages, wheel.installed)
+        if finding and finding.code not in settings.ignore:
+            evidence.findings.append(finding)
+    return evidence
