@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Sequence
@@ -10,14 +9,14 @@ from pathlib import Path
 
 from portwright.build.git import git
 from portwright.host.process import last_lines
-from portwright.host.textfile import read_text
+from portwright.host.textfile import byte_order_mark, read_text
 from portwright.model.findings import Failure
 
 
 def _variants(patch: Path) -> list[bytes]:
     """The patch as it is and, in case an editor or PowerShell saved it, with plain line ends."""
     data = patch.read_bytes()
-    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if byte_order_mark(data)[0]:
         data = read_text(patch).encode()
     data += b"" if data.endswith(b"\n") else b"\n"
     variants = [data, data.replace(b"\r\n", b"\n")]

@@ -74,7 +74,7 @@ def _of_setuptools(folder: Path, section: str, key: str, value: str) -> str | No
     }
     for name, pattern in patterns.items():
         path = folder / name
-        if path.is_file() and (found := re.search(pattern, path.read_text("utf-8", "replace"))):
+        if path.is_file() and (found := re.search(pattern, read_text(path, errors="replace"))):
             return found[1]
     return None
 
@@ -89,7 +89,7 @@ def _of_programs(folder: Path) -> Project | None:
             package.get(key) if isinstance(package, dict) else None for key in ("name", "version")
         ]
     else:
-        text = read_text(folder / name, legacy=True)
+        text = read_text(folder / name, errors="replace")
         found = re.search(
             r"(?im)^[ \t]*project\s*\(\s*\"?([\w.+-]+)(?:[^)]*?\bVERSION\s+([\d.]+))?", text
         )

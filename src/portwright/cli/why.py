@@ -16,7 +16,7 @@ def _text(log: BinaryIO) -> str:
 
     if len(data := log.read(MAX_BYTES + 1)) > MAX_BYTES:
         raise too_large("The log")
-    return decode(data, legacy=True)
+    return decode(data, errors="replace")
 
 
 @click.command(short_help="Say why a package can't be installed, and what would work.")

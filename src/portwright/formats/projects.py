@@ -191,7 +191,7 @@ def _pipenv(document: _Table, wanted: Wanted) -> None:
 
 def _check_not_blank(lock: Path) -> None:
     """Every tool writes at least a header, so a lock file with none was cut short."""
-    lines = map(str.strip, read_text(lock, legacy=True).splitlines())
+    lines = map(str.strip, read_text(lock, errors="replace").splitlines())
     if all(not line or line.startswith("#") for line in lines):
         message = f"{lock} is empty."
         raise Failure(

@@ -90,7 +90,7 @@ class Wanted:
             raise no_such("file", path)
         if path.resolve() in within:
             raise Failure("bad-requirement", f"{path.name} includes itself.", "Remove that line.")
-        for number, line in _lines(read_text(path, legacy=True)):
+        for number, line in _lines(read_text(path, errors="replace")):
             try:
                 if option := _OPTION.fullmatch(line):
                     self._option(option[1], option[2], path, constraints, (*within, path.resolve()))

@@ -106,7 +106,7 @@ def _pip_files() -> _Values:
     parser = _PipParser(strict=False)
     for path in filter(Path.is_file, _pip_paths(chosen)):
         try:
-            parser.read_string(read_text(path, legacy=True))  # pip reads the locale's encoding
+            parser.read_string(read_text(path, errors="replace"))  # pip reads the locale's encoding
         except configparser.Error as error:
             # The parser's own message quotes the line, which may hold a password.
             raise Failure(

@@ -12,6 +12,15 @@ from typing import Any
 from portwright.model.findings import Failure
 
 MAX_BYTES = 8 * 2**20
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+    b"": "utf-8",
+}
 
 
 def too_large(name: str) -> Failure:
@@ -19,26 +28,32 @@ def too_large(name: str) -> Failure:
     return Failure("too-large", message, "Check that this is the file you meant.")
 
 
-def decode(data: bytes, *, legacy: bool = False) -> str:
-    """UTF-8, with or without a BOM, or UTF-16 as PowerShell writes it.
+def byte_order_mark(data: bytes) -> tuple[bytes, str]:
+    """Return the mark that `data` starts with, if any, and the encoding that it declares."""
+    return next((mark, name) for mark, name in _MARKS.items() if data.startswith(mark))
 
-    With `legacy`, other bytes are let through, as they may stand in a comment.
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """Decode UTF-8, or what a byte order mark declares. PowerShell writes UTF-16 with one.
+
+    Nothing is guessed. `errors` is as for `bytes.decode`.
     """
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if utf16 else "utf-8-sig", "replace" if legacy else "strict")
+    mark, encoding = byte_order_mark(data)
+    return data[len(mark) :].decode(encoding, errors)
 
 
-def read_text(path: Path, *, legacy: bool = False) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
+    """Read a user's file. Give errors="replace" where other bytes may stand in a comment."""
     if path.stat().st_size > MAX_BYTES:
         raise too_large(path.name)
     data = path.read_bytes()
     try:
-        return decode(data, legacy=legacy)
+        return decode(data, errors)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise Failure(
             "bad-encoding",
-            f"{path.name} is not UTF-8: line {line} has the byte {data[error.start]:#04x}.",
+            f"{path.name} is not UTF-8: line {line} has the byte {error.object[error.start]:#04x}.",
             "Save it as UTF-8.",
             path=path.name,
             line=line,

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+
+from portwright.host.textfile import decode
 
 _PIECE = re.compile(r'(\\*)"|\s+|[^\\"\s]+|\\+', re.ASCII)
 
@@ -40,11 +41,7 @@ def expand_response_files(args: Sequence[str], locate: Callable[[str], Path]) ->
     expanded: list[str] = []
     for arg in args:
         if arg.startswith("@") and (path := locate(arg[1:])).is_file():
-            data = path.read_bytes()
-            utf16 = data.startswith(codecs.BOM_UTF16_LE)
-            expanded += split_command_line(
-                data.decode("utf-16" if utf16 else "utf-8-sig", "replace")
-            )
+            expanded += split_command_line(decode(path.read_bytes(), errors="replace"))
         else:
             expanded.append(arg)
     return expanded
