@@ -45,7 +45,7 @@ def arguments(data):
     words = split_command_line(data.decode(errors="replace"))
     for command in [*translate_cl(words), translate_link(words), translate_cmake(words)]:
         translate_gnu(command, str, bool)
-    with suppress(nvcc_args.Unhonoured):
+    with suppress(nvcc_args.UnsupportedOptionError):
         request = nvcc_args.parse(words, forwards=False)
         nvcc_args.own_architectures(request)
         list(nvcc_args.commands(request, [], [], windows=True))

@@ -1,7 +1,20 @@
-import pytest
+"""Rewriting build.rs so that it sees the target."""
 
-from portwright.build.cargo_scripts import as_on_target
+import pytest
+from making import write_files
+
+from portwright.build.cargo_scripts import retarget_build_scripts, rewrite_for_target
+from portwright.build.source_copy import copy_source
+from portwright.model.platform_table import PLATFORM_TABLE
+from portwright.model.settings import Job, Settings
 from portwright.model.target import DEFAULT_PYTHON, Target
+
+LINKS = 'if cfg!(windows) { println!("cargo:rustc-link-lib=ws2_32"); }'
+LINKS_ON_TARGET = LINKS.replace("windows", "all()")
+
+
+def rewritten(script, platform="win_amd64"):
+    return rewrite_for_target(script.encode(), PLATFORM_TABLE[platform]).decode()
 
 
 @pytest.mark.parametrize(
@@ -14,17 +27,50 @@ from portwright.model.target import DEFAULT_PYTHON, Target
             '#[cfg(any(any(), feature = "unix"))]',
         ),
         (
-            "manylinux_2_28_aarch64",
+            "linux_aarch64",
             '#[cfg(all(target_arch = "x86_64", not(target_os = "macos")))]',
-            "#[cfg(all(any(), not(any())))]",
-        ),
-        ("win_amd64", 'cfg!(unix) && var("TARGET")', 'cfg!(unix) && var("TARGET")'),
-        (
-            "win_amd64",
-            "#[cfg(windows)] use std::os::windows;",
-            "#[cfg(windows)] use std::os::windows;",
+            '#[cfg(all(any(), not(target_os = "macos")))]',
         ),
     ],
 )
-def test_a_build_script_sees_the_target_unless_it_means_this_machine(platform, before, after):
-    assert as_on_target(before.encode(), Target(platform, DEFAULT_PYTHON)).decode() == after
+def test_a_build_script_sees_the_target(platform, before, after):
+    assert rewritten(before, platform) == after
+
+
+@pytest.mark.parametrize(
+    "script", ['cfg!(unix) && var("TARGET")', "#[cfg(windows)] use std::os::windows;"]
+)
+def test_a_script_that_knows_of_cross_builds_is_left_alone(script):
+    assert rewritten(script) == script
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        'if cfg!(windows) { Command::new("cmd") } else { Command::new("sh") };',
+        'let (a, b) = if cfg!(target_os = "windows") { ("cmd", "/C") } else { ("sh", "-c") };',
+        'let win = cfg!(windows); let npm = if win { "npm.cmd" } else { "npm" };',
+        '#[cfg(windows)] const P: &str = "npm.cmd"; #[cfg(not(windows))] const P: &str = "npm";',
+        'if cfg!(unix) { println!("cargo:warning=x"); } else { Command::new("nuget").status(); }',
+    ],
+)
+def test_the_choice_of_a_program_still_sees_linux_and_that_of_a_library_does_not(choice):
+    assert rewritten(f"{choice}\n{LINKS}") == f"{choice}\n{LINKS_ON_TARGET}"
+
+
+@pytest.mark.parametrize(
+    ("platform", "disabled", "expected", "paths"),
+    [
+        ("win_amd64", (), LINKS_ON_TARGET, ["build.rs"]),
+        ("win_amd64", ("build-scripts",), LINKS, []),
+        ("manylinux_2_28_x86_64", (), LINKS, []),
+    ],
+)
+def test_a_rewrite_is_reported_and_can_be_turned_off(tmp_path, platform, disabled, expected, paths):
+    tree = write_files(tmp_path / "tree", {"Cargo.toml": "", "build.rs": LINKS})
+    settings = Settings(disable_workarounds=disabled)
+    job = Job("demo", tree, ".", Target(platform, DEFAULT_PYTHON), settings)
+    source = copy_source(job, tmp_path)
+    assert [finding.path for finding in retarget_build_scripts(source, job)] == paths
+    assert (source.tree / "build.rs").read_text() == expected
+    assert (tree / "build.rs").read_text() == LINKS

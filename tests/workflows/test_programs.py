@@ -40,10 +40,12 @@ TOOL = {
 )
 def test_a_cargo_server_with_a_cmake_library_runs(target, profile, name):
     result = build_wheels(EXAMPLES / "server", settings={"targets": [target], "profile": profile})
-    assert result.findings == ()
+    assert {finding.code for finding in result.findings} <= {"build-script-rewritten"}
     (archive,) = result.artifacts
     assert (archive.path.name, archive.tested) == (name, True)
     assert archive.trials[0].command == "server --self-test"
+    if target == "win_amd64":
+        assert any(name.endswith(".pdb") for name in members(archive.path)) == (profile == "debug")
 
 
 def test_programs_are_shipped_with_their_libraries():
@@ -54,6 +56,26 @@ def test_programs_are_shipped_with_their_libraries():
     assert sorted(Path(name).name for name in members(windows.path)) == ["core.dll", "tool.exe"]
     with tarfile.open(linux.path) as tar:
         assert sorted(Path(m.name).name for m in tar if m.isfile()) == ["libcore.so", "tool"]
+
+
+@pytest.mark.parametrize("target", ["win_amd64", "linux_x86_64"])
+def test_programs_are_treated_as_wheels_are(target):
+    files = {
+        **TOOL,
+        "CMakeLists.txt": TOOL["CMakeLists.txt"]
+        + "target_compile_options(core PRIVATE -march=native)",
+        "tool.c": '#include <stdio.h>\nint main(int n, char **a) { return !fopen(a[1], "r"); }',
+    }
+    settings = {"targets": [target], "test-command": "tool {project}/core.c"}
+    for profile in ("release", "debug"):
+        result = build_wheels(
+            write_files(Path("p"), files), settings={**settings, "profile": profile}
+        )
+        assert [finding.code for finding in result.findings] == ["march-native"]
+        assert result.artifacts[0].tested
+        shutil.unpack_archive(result.artifacts[0].path, profile)
+        (program,) = Path(profile).glob("*/tool*")
+        assert (b".debug_info" in program.read_bytes()) == (profile == "debug")
 
 
 def test_a_program_that_dies_at_start_is_not_delivered():

@@ -1,5 +1,6 @@
-"""Compiling ahead, the compile cache and building side by side never change a result."""
+"""Precompiling, the compile cache and parallel builds never change a result."""
 
+import re
 import signal
 import subprocess
 import uuid
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 from driving import COMMAND, process_folders, report, wait_until
 from making import c_project, write_files
+
+from portwright import Output, build_wheels
 
 pytestmark = pytest.mark.wine
 PARTS = """
@@ -144,3 +147,38 @@ def test_an_interrupt_stops_every_python_that_is_being_built_for(tmp_path):
         process.send_signal(signal.SIGTERM)
     assert process.returncode == 130
     assert process_folders(tmp_path / "started") == []
+
+
+def build_with_counts(project, **settings):
+    """The report, and how often each workaround took effect."""
+    events = []
+    result = build_wheels(project, settings=settings, test=False, progress=events.append)
+    log = "".join(event.text for event in events if isinstance(event, Output))
+    return result, {name: int(n) for name, n in re.findall(r"workaround (\S+) was used (\d+)", log)}
+
+
+@pytest.mark.parametrize("python", ["3.10", "3.14"])
+def test_the_patches_take_effect_and_the_wheel_is_the_same_without_them(tmp_path, python):
+    project = c_project(tmp_path / "p", files={"setup.py": PARTS, "a.c": "int a;", "b.c": "int b;"})
+    result, counts = build_with_counts(project, pythons=[python])
+    patched = result.artifacts[0].path.read_bytes()
+    assert result.findings == ()
+    assert counts.pop("import-cache") > 100
+    assert counts == {"precompile": 3, "direct-calls": 5}
+    off = {"disable-workarounds": ["import-cache", "precompile", "direct-calls"]}
+    result, counts = build_with_counts(project, pythons=[python], **off)
+    assert (counts, result.artifacts[0].path.read_bytes()) == ({}, patched)
+
+
+def test_a_patch_that_does_not_fit_is_skipped_and_reported(tmp_path):
+    backend = """
+        from setuptools.build_meta import *
+        from distutils._msvccompiler import MSVCCompiler
+        original = MSVCCompiler.compile
+        MSVCCompiler.compile = lambda *args, **options: original(*args, **options)
+    """
+    system = '[build-system]\nrequires=["setuptools"]\nbuild-backend="own"\nbackend-path=["."]'
+    project = c_project(tmp_path / "p", files={"own.py": backend, "pyproject.toml": system})
+    result, counts = build_with_counts(project)
+    assert [finding.code for finding in result.findings] == ["workaround-skipped"]
+    assert result.artifacts and "precompile" not in counts

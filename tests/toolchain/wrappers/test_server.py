@@ -42,7 +42,7 @@ def call(address, command_line):
     return None, output.decode()
 
 
-def test_only_the_build_that_opened_the_bridge_can_use_it(tmp_path):
+def test_only_the_build_that_opened_the_server_can_use_it(tmp_path):
     calls = []
     handlers = {"cl": lambda received: calls.append(received.args) or 7}
     with serve(Drives(tmp_path), handlers) as mine, serve(Drives(tmp_path), handlers) as other:
@@ -55,8 +55,8 @@ def test_only_the_build_that_opened_the_bridge_can_use_it(tmp_path):
 
 
 @pytest.fixture
-def workshop(tmp_path):
-    """Open a bridge over some source files. Give a way to run commands, and the journal."""
+def compilers(tmp_path):
+    """Serve compilers over some source files. Give a way to run commands, and the log."""
     with open_context(None) as context, ExitStack() as stack:
         toolchain = fetch_mingw_toolchain(context)
 
@@ -115,8 +115,8 @@ ACCEPTED = {
 
 @pytest.mark.compiled
 @pytest.mark.parametrize("files", ACCEPTED.values(), ids=ACCEPTED)
-def test_what_cl_accepts_compiles(workshop, tmp_path, files):
-    run, compile_log = workshop(files)
+def test_what_cl_accepts_compiles(compilers, tmp_path, files):
+    run, compile_log = compilers(files)
     sources = " ".join(name for name in files if not name.endswith(".h"))
     code, output = run(f"cl /O2 /LD -fno-such-option {sources}")
     assert (code, compile_log.failures) == (0, []), output
@@ -127,8 +127,8 @@ def test_what_cl_accepts_compiles(workshop, tmp_path, files):
 
 
 @pytest.mark.compiled
-def test_intrinsics_need_no_flag_under_cl_but_do_under_cc(workshop, tmp_path):
-    run, compile_log = workshop(
+def test_intrinsics_need_no_flag_under_cl_but_do_under_cc(compilers, tmp_path):
+    run, compile_log = compilers(
         {"a.c": "#include <immintrin.h>" + DLL.format("_mm_crc32_u8(1, 2)")}
     )
     assert run("cl /c a.c")[0] == 0
@@ -137,8 +137,8 @@ def test_intrinsics_need_no_flag_under_cl_but_do_under_cc(workshop, tmp_path):
 
 
 @pytest.mark.compiled
-def test_a_probe_sees_its_own_failure_and_is_not_blamed(workshop, tmp_path):
-    run, compile_log = workshop({"real.c": "#error real"})
+def test_a_probe_sees_its_own_failure_and_is_not_blamed(compilers, tmp_path):
+    run, compile_log = compilers({"real.c": "#error real"})
     write_files(tmp_path / "src", {"probe.cpp": "int64_t x;", "probe.c": "int main() { nope(); }"})
     assert run("c++ -c probe.cpp")[0] == 1
     assert run("cl /c probe.c")[0] == 0
@@ -149,27 +149,27 @@ def test_a_probe_sees_its_own_failure_and_is_not_blamed(workshop, tmp_path):
 
 
 @pytest.mark.compiled
-def test_the_msvc_dialect_shows_msc_ver_to_the_project_alone(workshop):
+def test_the_msvc_dialect_shows_msc_ver_to_the_project_alone(compilers):
     source = "#include <windows.h>\n#include <intrin.h>\n#include <vector>\n#include <cmath>\n"
-    run, _ = workshop({"a.cpp": source + "static_assert(_MSC_VER > 1900);"}, "msvc")
+    run, _ = compilers({"a.cpp": source + "static_assert(_MSC_VER > 1900);"}, "msvc")
     assert run("cl /c a.cpp") == (0, "")
 
 
 @pytest.mark.compiled
-def test_preprocessing_goes_to_standard_output(workshop):
-    run, _ = workshop({"a.h": "long_is __SIZEOF_LONG__"})
+def test_preprocessing_goes_to_standard_output(compilers):
+    run, _ = compilers({"a.h": "long_is __SIZEOF_LONG__"})
     assert run("cl /EP a.h") == (0, "long_is 4\n")
 
 
 @pytest.mark.compiled
-def test_static_libraries_resources_and_response_files(workshop, tmp_path):
+def test_static_libraries_resources_and_response_files(compilers, tmp_path):
     files = {
         "g.c": "int g(void) { return 1; }",
         "a.c": "int g(void);" + DLL.format("g()"),
         "a.rc": '#include <winver.h>\nSTRINGTABLE BEGIN 1 "needle" END\n',
         "link.rsp": '/DLL "/OUT:my lib.dll"\r\na.obj a.res G.LIB'.encode("utf-16"),
     }
-    run, _ = workshop(files)
+    run, _ = compilers(files)
     for command in (
         "cl /c g.c a.c",
         r"lib /OUT:C:\src\g.lib g.obj",
@@ -182,14 +182,33 @@ def test_static_libraries_resources_and_response_files(workshop, tmp_path):
 
 
 @pytest.mark.compiled
-def test_objects_made_for_msvc_link(workshop):
+def test_objects_made_for_msvc_link(compilers):
     source = "double g(int i) { volatile double big[9000]; big[i] = 1; return big[0]; }"
-    run, _ = workshop({"g.c": source, "a.c": "double g(int);" + DLL.format("g(0)")})
+    run, _ = compilers({"g.c": source, "a.c": "double g(int);" + DLL.format("g(0)")})
     assert run("cc --target=x86_64-pc-windows-msvc -fstack-protector-all -c g.c -o g.obj")[0] == 0
     assert run("cl /LD a.c g.obj") == (0, "")
 
 
 @pytest.mark.compiled
-def test_a_static_link_works(workshop):
-    run, _ = workshop({"a.c": DLL.format(1)})
+def test_a_static_link_works(compilers):
+    run, _ = compilers({"a.c": DLL.format(1)})
     assert run("cc -shared -static a.c -o a.dll") == (0, "")
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize(
+    ("second", "merged"),
+    [
+        (
+            "#include <fenv.h>\nint g(void) { fenv_t e; return fegetenv(&e) + feupdateenv(&e); }",
+            set(),
+        ),
+        ("int feraiseexcept(int e) { return e; }\nint _fltused = 1;", set()),
+        ("int twice = 2;", {"twice"}),
+    ],
+)
+def test_only_the_projects_own_duplicate_symbols_are_reported(compilers, second, merged):
+    first = "#include <fenv.h>\nvoid __chkstk(void); void *probe = __chkstk; int twice = 1;"
+    run, compile_log = compilers({"a.c": first + DLL.format("feraiseexcept(1)"), "b.c": second})
+    code, output = run("cl /LD a.c b.c")
+    assert (code, compile_log.merged_symbols) == (0, merged), output
