@@ -214,9 +214,10 @@ def test_pythons_that_only_setup_py_rules_out_are_skipped_and_each_other_gets_it
         import sys
         from setuptools import Extension, setup
         native = [Extension("demo", ["demo.c"])] if sys.version_info >= (3, 12) else []
-        setup(name="demo", version="1", py_modules=[], python_requires=">=3.11", ext_modules=native)
+        setup(name="demo", version="1", py_modules=["m"], python_requires=">=3.11",
+              ext_modules=native)
     """
-    project = c_project(tmp_path / "p", files={"setup.py": setup})
+    project = c_project(tmp_path / "p", files={"setup.py": setup, "m.py": ""})
     result = built(project, pythons=["3.10", "3.11", "3.12"])
     assert {a.path.name: [trial.python for trial in a.trials] for a in result.artifacts} == {
         "demo-1-py3-none-any.whl": ["3.11"],

@@ -147,6 +147,7 @@ except FileExistsError:
         workers[victim].send_signal(signal.SIGKILL)
         Path("killed").touch()
         answer = json.loads(build.communicate(timeout=300)[0])
+        again = report("build", "one", *LINUX, "--scheduler", address)
     assert "jobs" in answer, answer["findings"][0]["message"]
     assert sorted(results(answer, "name")) == [
         ("broken", "failed"),
@@ -155,4 +156,4 @@ except FileExistsError:
     ]
     assert all(Path(artifact["path"]).is_file() for artifact in answer["artifacts"])
     assert "#error no" in Path(answer["findings"][0]["log"]).read_text()
-    assert results(report("build", "one", *LINUX)) == [("unchanged",)]
+    assert results(again) == [("unchanged",)]
