@@ -20,6 +20,7 @@ def test_a_row_has_all_that_a_build_needs(spec):
     assert all(can_run(target.build_target) for target in targets)
     assert not targets[0].build_target.spec.is_cross
     assert support_for(targets[0]).archive_suffix in (".zip", ".tar.gz")
+    assert spec.module != "linux" or all(is_pinned(f"sysroot-{tag}") for tag in spec.tags)
     assert not spec.emulator or is_pinned(f"qemu-{spec.emulator.arch}")
 
 

@@ -18,11 +18,8 @@ def can_run(target: Target) -> bool:
 def require_cpython(target: Target) -> None:
     if not can_run(target):
         others = [str(python) for python in PYTHONS if can_run(Target(target.platform, python))]
-        raise Failure(
-            "no-emulator",
-            f"Portwright has no CPython {target.python} for {target.platform}.",
-            f"It has {series(others)}: try --python {others[0]}.",
-        )
+        message = f"Portwright has no CPython {target.python} for {target.platform}."
+        raise Failure("no-emulator", message, f"With --python, it has {series(others)}.")
 
 
 def full_version(target: Target) -> str:
