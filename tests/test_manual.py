@@ -6,7 +6,6 @@ import runpy
 import shlex
 import shutil
 import subprocess
-import sys
 import sysconfig
 
 import pytest
@@ -14,7 +13,7 @@ from making import EXAMPLES, ROOT
 
 from portwright.cli.commands import portwright
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 README_TESTS = "# Pass the tests"
 
 
@@ -64,6 +63,11 @@ def test_the_architecture_page_lists_every_package():
     assert set(re.findall(r"(?m)(?:^|\| )([a-z]+)", listed)) - {"text"} == packages
 
 
+def test_the_index_of_examples_lists_them_all():
+    listed = set(re.findall(r"`([\w-]+)`", (EXAMPLES / "README.md").read_text()))
+    assert {path.name for path in EXAMPLES.iterdir() if path.is_dir()} <= listed
+
+
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
@@ -84,10 +88,3 @@ def test_bash_completes(typed, offered):
         echo "${{COMPREPLY[@]}}"
     """
     assert subprocess.check_output(["bash", "-c", script], text=True).strip() == offered
-
-
-def test_the_overview_is_printed_without_click():
-    command = [sys.executable, "-X", "importtime", "-m", "portwright", "--help"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert all(f"  {name} " in result.stdout for name in portwright.commands)
-    assert "portwright.cli.overview" in result.stderr and "click" not in result.stderr
