@@ -1,4 +1,4 @@
-"""The one kind of answer that every command gives."""
+"""Findings, reports and the Failure exception: what every command returns or raises."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
 Effect = Literal["build", "run", "silent"]
-"""A hazard breaks the build, fails when it is run, or gives wrong results in silence."""
+"""Whether a hazard breaks the build, fails at run time, or silently gives wrong results."""
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that was learned: its cause, its place, and what to do next."""
+    """A problem or notable fact, with its location and a hint on what to do next."""
 
     code: str
     severity: Severity
@@ -37,16 +37,20 @@ class Finding:
     fix: Literal["safe", "unsafe"] | None = None
     vendored: bool = False
     remedy: Literal["bundle"] | None = None
-    """The kind of step that the hint advises, for a command that would word it otherwise."""
+    """What the hint advises, so that a command can put its own hint in place of it.
+
+    "bundle" means that the hint says to run `portwright repair --add-path`.
+    """
 
 
 def has_errors(findings: Iterable[Finding]) -> bool:
+    """Return whether any finding is an error."""
     return any(finding.severity == "error" for finding in findings)
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One installation of a wheel on its target, and what came of it."""
+    """One test of a wheel on its target, and the result."""
 
     python: str
     ran_on: str
@@ -64,20 +68,20 @@ class Trial:
 
 @dataclass(frozen=True)
 class Artifact:
-    """A wheel that was delivered or examined."""
+    """A wheel or archive that was built, copied or audited."""
 
     path: Path
     trials: tuple[Trial, ...] = ()
 
     @property
     def tested(self) -> bool:
-        """Whether it was tried on its target and passed every time."""
+        """Whether it was tested on its target and passed every time."""
         return bool(self.trials) and all(trial.passed for trial in self.trials)
 
 
 @dataclass(frozen=True)
 class Skipped:
-    """Something that was not done or not checked."""
+    """Something that was not done or not checked, and why."""
 
     what: str
     reason: str
@@ -97,14 +101,15 @@ class Report:
 
     @property
     def exit_code(self) -> int:
+        """The exit code of the command."""
         return self.status or int(has_errors(self.findings))
 
 
 class Failure(Exception):
-    """The work can't go on.
+    """An error that stops a command.
 
-    `exit_code` is 2 when the request or its input can't be used, and 1 when the work was tried
-    and failed.
+    `exit_code` is 2 when the request or its input is invalid, and 1 when the work was tried and
+    failed.
     """
 
     def __init__(
@@ -122,6 +127,16 @@ class Failure(Exception):
         self.finding = Finding(code, "error", message, hint, path, line, excerpt)
         self.exit_code = exit_code
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # By default, pickle and copy call the class with `args`, which holds only the message.
+        return _new_failure, (type(self), *self.args), vars(self)
+
+
+def _new_failure(cls: type[Failure], *args: object) -> Failure:
+    """Create a failure without calling __init__. The caller restores its attributes."""
+    return cls.__new__(cls, *args)
+
 
 def no_such(kind: str, path: object) -> Failure:
+    """Return the failure for a missing file or folder."""
     return Failure("missing-file", f"There is no {kind} {path}.", "Check the path.")
