@@ -11,6 +11,7 @@ import portwright
 
 
 def matches(case, file, sha256):
+    """Return whether the audit of a wheel mentions a case's known fault."""
     path = fetch_wheel(file, sha256)
     command = [sys.executable, "-m", "portwright", "audit", path.name, *case.get("options", [])]
     result = subprocess.run(command, cwd=path.parent, capture_output=True, text=True, check=False)
@@ -21,7 +22,9 @@ def main():
     print("| Wheel | Fault | Found | In its clean twin |\n|---|---|---|---|")
     for case in CORPUS["audit"]:
         found = "yes" if matches(case, case["file"], case["sha256"]) else "NO"
-        twin = ("YES" if matches(case, **case["clean"]) else "no") if "clean" in case else ""
+        twin = ""
+        if "clean" in case:
+            twin = "YES" if matches(case, **case["clean"]) else "no"
         print(f"| {case['file']} | {case['shows']} | {found} | {twin} |", flush=True)
     print("\n| Wheel | Errors | Warnings |\n|---|---|---|")
     for file, sha256 in (CORPUS["sound"] | CORPUS["large"]).items():

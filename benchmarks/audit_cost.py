@@ -32,7 +32,7 @@ def checked_cost(*args):
 
 
 def unrepaired(path, folder):
-    """Without its bundled DLLs and delvewheel's marks, since delvewheel stops at those."""
+    """Copy a wheel without its bundled DLLs and delvewheel's marks, which delvewheel rejects."""
     with (
         zipfile.ZipFile(path) as old,
         zipfile.ZipFile(folder / path.name, "w", zipfile.ZIP_DEFLATED) as new,
@@ -49,6 +49,7 @@ def unrepaired(path, folder):
 
 
 def row(label, path, peer):
+    """Print the medians of alternating runs of the audit, its peer and the floor."""
     commands = [("-m", "portwright", "audit"), ("-m", peer, "show"), ("-c", INFLATE)]
     rounds = [[checked_cost(*command, path) for command in commands] for _ in range(REPEATS)]
     ours, theirs, floor = (statistics.median(r[n][0] for r in rounds) for n in range(3))

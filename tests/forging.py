@@ -21,6 +21,8 @@ class Forged:
 
 
 class Forge:
+    """Compiles each binary in a new numbered folder."""
+
     def __init__(self, toolchain, folder):
         self.toolchain, self._folders = toolchain, (folder / str(n) for n in itertools.count())
 
@@ -58,10 +60,13 @@ class Forge:
 
 
 class WindowsForge(Forge):
+    """Builds DLLs, extension modules and programs for Windows."""
+
     EXPORT = "__declspec(dllexport)"
 
     def _dll(self, name, source, arch, *args, entry=False):
-        args = ("-shared", "-Wl,--out-implib=a.lib", *["-Wl,--entry="] * (not entry), *args)
+        no_entry = [] if entry else ["-Wl,--entry="]
+        args = ("-shared", "-Wl,--out-implib=a.lib", *no_entry, *args)
         path = self._compile(name, source, f"{arch}-w64-mingw32", *args)
         return Forged(path, path.with_name("a.lib"))
 
@@ -92,6 +97,8 @@ class WindowsForge(Forge):
 
 
 class LinuxForge(Forge):
+    """Builds shared libraries, extension modules and programs for Linux."""
+
     EXPORT = ""
     LOADER = "/lib64/ld-linux-x86-64.so.2"
 
@@ -131,4 +138,5 @@ def rpath(path):
 
 
 def contents(files):
+    """Replace each forged binary in a table of files with its bytes."""
     return {name: file.bytes if isinstance(file, Forged) else file for name, file in files.items()}

@@ -50,7 +50,7 @@ def test_names_that_windows_cannot_unpack(tmp_path, names, expected):
     [
         (lambda files: files.update({"demo.py": b"changed"}), "wrong hash for demo.py"),
         (lambda files: files.update({"new.py": b""}), "leaves out new.py"),
-        (lambda files: files.pop("demo.py"), "lacks: demo.py"),
+        (lambda files: files.pop("demo.py"), "missing files: demo.py"),
         (lambda files: files.pop(RECORD), "no RECORD"),
         (lambda files: files.update({RECORD: b"\xff"}), "not UTF-8"),
         (

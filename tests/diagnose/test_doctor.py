@@ -178,7 +178,9 @@ def test_an_instruction_that_this_cpu_lacks(linux, tmp_path):
             {"liba.so": library, "m.so": linux.module(library, runpath("$ORIGIN"), calls=["f"])}
         ),
     )
-    assert f"liba.so uses {name}, which this CPU lacks" in only(doctor("m"), "illegal-instruction")
+    assert f"liba.so uses {name}, which this CPU doesn't support" in only(
+        doctor("m"), "illegal-instruction"
+    )
     assert "trap" in only(
         doctor(linux.program(body="__builtin_trap()").path), "illegal-instruction"
     )

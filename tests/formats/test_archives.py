@@ -1,12 +1,14 @@
 import os
+import tarfile
 import zipfile
+import zlib
 
 import pytest
 from installer.sources import WheelFile
-from making import make_tar, make_wheel
+from making import make_tar, make_wheel, make_zip
 
 from portwright import Failure
-from portwright.formats import archive
+from portwright.formats import archive, members
 from portwright.formats.archive import unpack
 from portwright.formats.wheel import ZIP_EPOCH, epoch_from, read_wheel, write_wheel
 
@@ -25,6 +27,58 @@ def test_members_never_leave_the_folder(tmp_path, files, links):
         unpack(make_tar(tmp_path / "p.tar.gz", files, links), tmp_path / "a/out")
     assert caught.value.finding.code == "unsafe-archive"
     assert not list(tmp_path.rglob("escaped"))
+
+
+def tar_of(path, *members):
+    """Write empty members, each given as its name, type and link target."""
+    with tarfile.open(path, "w") as tar:
+        for name, kind, target in members:
+            info = tarfile.TarInfo(name)
+            info.type, info.linkname, info.mode = kind, target, 0o4777
+            tar.addfile(info)
+    return path
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        [("pipe", tarfile.FIFOTYPE, "")],
+        [("device", tarfile.CHRTYPE, "")],
+        [("a", tarfile.SYMTYPE, "/")],
+        [("a/.", tarfile.SYMTYPE, "..")],
+        [("a", tarfile.LNKTYPE, "../outside")],
+        [("a", tarfile.LNKTYPE, "absent")],
+        [("here", tarfile.SYMTYPE, "."), ("a", tarfile.LNKTYPE, "here/../outside")],
+        [("a", tarfile.SYMTYPE, "b/c"), ("b", tarfile.SYMTYPE, "..")],
+    ],
+)
+def test_special_files_and_links_that_escape_are_rejected(tmp_path, members):
+    (tmp_path / "outside").write_text("private")
+    with pytest.raises(Failure) as caught:
+        unpack(tar_of(tmp_path / "a.tar", *members), tmp_path / "out")
+    assert caught.value.finding.code == "unsafe-archive"
+
+
+def test_links_inside_are_kept_and_modes_are_normalised(tmp_path):
+    members = [
+        ("lib64", tarfile.SYMTYPE, "lib"),
+        ("lib64/a", tarfile.REGTYPE, ""),
+        ("bin/soft", tarfile.SYMTYPE, "../lib/a"),
+        ("bin/hard", tarfile.LNKTYPE, "lib/a"),
+    ]
+    out = tmp_path / "out"
+    unpack(tar_of(tmp_path / "a.tar", *members), out)
+    assert (out / "bin/soft").resolve() == out / "lib/a"
+    assert (out / "bin/hard").stat().st_mode & 0o7777 == 0o755
+
+
+@pytest.mark.parametrize("library", [zlib, members.zlib])
+def test_either_inflate_library_reads_a_member(tmp_path, monkeypatch, library):
+    monkeypatch.setattr(members, "zlib", library)
+    content = os.urandom(2**18) + bytes(2**20)
+    path = make_zip(tmp_path / "a.zip", {"a": content, "empty": b""})
+    read = {each.name: b"".join(each.chunks) for each in members.zip_members(path, links=True)}
+    assert read == {"a": content, "empty": b""}
 
 
 @pytest.mark.parametrize("text", ["", "0", "-5", "soon", "²", str(2**32), "9" * 5000])

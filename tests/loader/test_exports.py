@@ -6,9 +6,9 @@ import pytest
 from making import make_wheel
 
 from portwright import verify_wheel
-from portwright.formats.binary import Binary, Need
-from portwright.loader.exports import FOLDER, look_up
-from portwright.loader.files import File, Listed
+from portwright.formats.binary import Binary, NeededLibrary
+from portwright.loader.exports import FOLDER, look_up_imports
+from portwright.loader.files import ArchiveFiles, File
 from portwright.loader.windows import WindowsLoader
 from portwright.model.target import PYTHONS, Python, Target
 from portwright.pythons.versions import can_run
@@ -32,11 +32,11 @@ def test_the_lists_cover_every_pinned_python_and_runtime():
 
 
 def test_only_a_clean_machine_is_judged_by_the_lists():
-    needs = (Need("api-ms-win-crt-math-l1-1-0.dll", frozenset(["newer_than_the_lists"])),)
+    needs = (NeededLibrary("api-ms-win-crt-math-l1-1-0.dll", frozenset(["newer_than_the_lists"])),)
     root = File("m.dll", Binary("PE", "x86_64", needs=needs))
-    (clean,) = WindowsLoader(Listed([], {})).load(root).links
-    (real,) = WindowsLoader(Listed([], {}), system32="C:/Windows/System32").load(root).links
-    assert (clean.lacking, real.lacking) == (("newer_than_the_lists",), ())
+    (clean,) = WindowsLoader(ArchiveFiles([], {})).load(root).edges
+    (real,) = WindowsLoader(ArchiveFiles([], {}), system32="C:/Windows/System32").load(root).edges
+    assert (clean.missing_symbols, real.missing_symbols) == (("newer_than_the_lists",), ())
 
 
 @pytest.mark.compiled
@@ -46,9 +46,9 @@ def test_everything_that_cpython_imports_and_exports_is_listed():
     paths = [*folder.glob("*.dll"), *folder.glob("*.exe"), *folder.glob("DLLs/*.pyd")]
     binaries = {path.name: File.at(path).binary for path in paths}
     needs = [need for binary in binaries.values() for need in binary.needs]
-    needs += [Need(name, binary.exports) for name, binary in binaries.items()]
+    needs += [NeededLibrary(name, binary.exports) for name, binary in binaries.items()]
     assert sum(len(need.symbols) for need in needs) > 10_000
-    lookups = [(need.name, look_up(need, "x86_64")) for need in needs]
+    lookups = [(need.name, look_up_imports(need, "x86_64")) for need in needs]
     assert [(name, lookup.absent) for name, lookup in lookups if lookup and lookup.absent] == []
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from portwright.cuda.builds import architectures
 from portwright.cuda.toolkits import cuda_library, oldest_driver
-from portwright.formats.binary import Binary, Need
-from portwright.loader.clean_linux import first_glibc, is_part_of_linux, release
+from portwright.formats.binary import Binary, NeededLibrary
+from portwright.loader.clean_linux import first_glibc, is_part_of_linux, parse_version
 from portwright.loader.clean_windows import is_part_of_windows, oldest_windows
 from portwright.loader.origins import origin_of
 
@@ -15,12 +15,12 @@ def test_the_linux_policy_is_auditwheels():
     policies = json.loads(files("auditwheel").joinpath("policy/manylinux-policy.json").read_text())
     first = {}
     for policy in (
-        p for p in policies if "manylinux" in p["name"] and release(p["name"]) <= (2, 41)
+        p for p in policies if "manylinux" in p["name"] and parse_version(p["name"]) <= (2, 41)
     ):
         assert all(is_part_of_linux(name, "glibc") for name in policy["lib_whitelist"])
         for family, versions in policy["symbol_versions"]["x86_64"].items():
             for version in versions if family != "GLIBC" else ():
-                first.setdefault(f"{family}_{version}", release(policy["name"]))
+                first.setdefault(f"{family}_{version}", parse_version(policy["name"]))
     assert {version: first_glibc(version) for version in first} == first
 
 
@@ -96,5 +96,5 @@ def test_origins(name, source):
     ],
 )
 def test_the_first_windows_with_a_function(dll, function, version):
-    binary = Binary("PE", "x86_64", needs=(Need(dll, frozenset([function])),))
+    binary = Binary("PE", "x86_64", needs=(NeededLibrary(dll, frozenset([function])),))
     assert oldest_windows(binary)[0] == version

@@ -9,7 +9,7 @@ from making import make_wheel, members, module_source
 
 from portwright import guard_wheel
 from portwright.formats.archive import unpack
-from portwright.repair.guard import hooked
+from portwright.repair.guard import insert_guard_hook
 
 WINDOWS, LINUX = "cp312-cp312-win_amd64", "cp312-cp312-manylinux_2_28_x86_64"
 CATCH = """
@@ -33,7 +33,7 @@ except (ImportError, OSError) as error:
     ],
 )
 def test_the_code_of_a_package_keeps_its_meaning(source, whole):
-    before, after = ast.parse(source), ast.parse(hooked(source, whole=whole))
+    before, after = ast.parse(source), ast.parse(insert_guard_hook(source, whole=whole))
     assert ast.get_docstring(after) == ast.get_docstring(before)
     assert sum("_portwright_guard" in ast.unparse(node) for node in after.body) >= 1
     dumped = {ast.dump(node) for node in ast.walk(after)}
@@ -73,7 +73,7 @@ def test_a_file_that_has_gone_is_named_when_ctypes_loads(windows):
     files = {f"demo/{d.path.name}": d.path.read_bytes() for d in (helper, core)}
     wheel = make_wheel(Path("in"), tag=WINDOWS, files={**files, "demo/__init__.py": load})
     said = importing(wheel, CATCH.format("demo"), without="demo/helper.dll").stdout
-    assert said.startswith("OSError") and "demo/helper.dll is missing. Install demo again." in said
+    assert said.startswith("OSError") and "demo/helper.dll is missing. Reinstall demo." in said
 
 
 @pytest.mark.wine

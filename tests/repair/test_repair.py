@@ -126,6 +126,7 @@ def test_what_cannot_be_found_is_all_named_and_nothing_is_delivered(windows, tmp
     )
     result = repair_wheel(make_wheel(tmp_path, tag=WINDOWS, files={"m.pyd": module.bytes}))
     assert [finding.chain[-1] for finding in result.findings] == ["a.dll", "b.dll"]
+    assert all("No suitable copy" in f.hint and not f.remedy for f in result.findings)
     assert (result.exit_code, result.artifacts) == (1, ())
     assert not (tmp_path / "wheelhouse").exists()
 

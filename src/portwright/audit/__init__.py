@@ -1,1 +1,1 @@
-"""Whether a package will load on a clean machine, judged without running it."""
+"""Checking, without running it, whether a package will load on a clean machine."""

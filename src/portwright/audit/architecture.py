@@ -1,30 +1,42 @@
-"""Whether the binaries are whole, and for the platform that the package claims."""
+"""Checks that the binaries are intact, and are for the platform that the package is tagged for."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from portwright.audit.loading import Loading
-from portwright.audit.subject import SYSTEMS, Subject, is_module
-from portwright.audit.verdict import Verdict
+from portwright.audit.package import SYSTEMS, AuditedPackage, is_extension_module
+from portwright.audit.results import AuditResults
 from portwright.formats.binary import Binary
+from portwright.formats.wheel import Wheel
 from portwright.loader.clean_linux import libc_of
-from portwright.loader.faults import damaged
+from portwright.loader.faults import damaged_binary
 from portwright.loader.files import File
 from portwright.model.findings import Skipped
 from portwright.model.platform import Platform
 from portwright.model.wording import listing
 
 
-def _platform(binary: Binary) -> str:
-    musl = " with musl" if binary.format == "ELF" and libc_of(binary) == "musl" else ""
-    return f"{SYSTEMS[binary.format]} {binary.machine}{musl}"
+class _BinaryPlatform(NamedTuple):
+    """The platform that a binary was built for."""
+
+    system: str
+    machine: str
+    musl: bool
+
+    def __str__(self) -> str:
+        name = f"{self.system} {self.machine}"
+        return f"{name} with musl" if self.musl else name
 
 
-def _by_platform(pairs: list[tuple[File, Binary]]) -> dict[str, list[File]]:
-    groups: dict[str, list[File]] = {}
-    for file, binary in pairs:
-        groups.setdefault(_platform(binary), []).append(file)
+def _by_platform(binaries: Iterable[tuple[File, Binary]]) -> dict[_BinaryPlatform, list[File]]:
+    groups: dict[_BinaryPlatform, list[File]] = {}
+    for file, binary in binaries:
+        musl = binary.format == "ELF" and libc_of(binary) == "musl"
+        platform = _BinaryPlatform(SYSTEMS[binary.format], binary.machine, musl)
+        groups.setdefault(platform, []).append(file)
     return dict(sorted(groups.items()))
 
 
@@ -32,74 +44,101 @@ def _names(files: list[File]) -> str:
     return listing([file.name for file in files])
 
 
-def _check_any(subject: Subject, verdict: Verdict) -> None:
-    for platform, files in _by_platform(list(subject.binaries())).items():
+def _check_any(package: AuditedPackage, results: AuditResults) -> None:
+    """Report native code in a package that is tagged for any platform."""
+    for platform, files in _by_platform(package.binaries()).items():
         # Installers, for one, carry Windows programs as data.
-        programs = all(file.binary and file.binary.is_program for file in files)
-        verdict.add(
+        programs = all(file.is_program for file in files)
+        results.add(
             "native-in-any",
             "warning" if programs else "error",
             f"It is tagged for any platform, but has native code for {platform}: {_names(files)}.",
-            "Make one for each platform, with that platform's tag.",
+            "Build one for each platform, with that platform's tag.",
             files[0].path,
         )
 
 
-def _check_claim(loading: Loading, verdict: Verdict) -> None:
-    subject = loading.subject
-    fitting = {file.path.partition(".")[0] for file, _ in subject.fitting()}
-    refused = {link.unusable for link in loading.links}
-    foreign = [(f, b) for f, b in subject.binaries() if not subject.fits(b) and f not in refused]
+def _check_tagged_platform(simulation: Loading, results: AuditResults) -> None:
+    """Report binaries for another platform than the package is tagged for."""
+    package = simulation.package
+    native_stems = {file.path.partition(".")[0] for file, _ in package.matching_binaries()}
+    already_reported = {edge.unusable for edge in simulation.edges}
+    foreign = (
+        (file, binary)
+        for file, binary in package.binaries()
+        if not package.matches_platform(binary) and file not in already_reported
+    )
     for platform, files in _by_platform(foreign).items():
-        modules = [f for f in files if is_module(f) and f.path.partition(".")[0] not in fitting]
-        # An extra copy for another platform is never loaded. A module, or the only one, will be.
-        launchers = subject.kind != "wheel" and all(f.binary and f.binary.is_program for f in files)
-        own_system = subject.platforms[0].system in platform
-        harmless = (fitting and not modules) or (launchers and not own_system)
-        verdict.add(
+        modules = [
+            file
+            for file in files
+            if is_extension_module(file) and file.path.partition(".")[0] not in native_stems
+        ]
+        # An extra copy for another platform is never loaded. A module, or the only copy, will be.
+        are_spares = bool(native_stems) and not modules
+        are_launchers = (
+            package.kind != "wheel"
+            and platform.system != package.platforms[0].system
+            and all(file.is_program for file in files)
+        )
+        harmless = are_spares or are_launchers
+        results.add(
             "wrong-architecture",
             "warning" if harmless else "error",
-            f"It is tagged {subject.platforms[0]}, but has code for {platform}: "
+            f"It is tagged {package.platforms[0]}, but has code for {platform}: "
             f"{_names(modules or files)}.",
             "Leave it out, unless it is data." if harmless else "Build it for the tag's platform.",
             (modules or files)[0].path,
         )
 
 
-def _check_mixture(subject: Subject, verdict: Verdict) -> None:
+def _check_mixture(package: AuditedPackage, results: AuditResults) -> None:
+    """Report folders that have binaries for several architectures."""
     folders: dict[tuple[str, str], list[tuple[File, Binary]]] = {}
-    for file, binary in subject.binaries():
+    for file, binary in package.binaries():
         folders.setdefault((file.folder, binary.format), []).append((file, binary))
     for pairs in folders.values():
-        if len(groups := _by_platform(pairs)) > 1:
+        groups = _by_platform(pairs)
+        if len(groups) > 1:
             parts = (f"{_names(files)} for {platform}" for platform, files in groups.items())
             message = f"One folder has {'; '.join(parts)}."
-            hint = "A process can load only its own kind. Give each architecture a folder."
+            hint = "A process can load only one architecture. Give each its own folder."
             path = min(groups.values(), key=len)[0].path
-            verdict.add("mixed-architectures", "warning", message, hint, path)
+            results.add("mixed-architectures", "warning", message, hint, path)
 
 
-def check_architecture(loading: Loading, verdict: Verdict) -> None:
-    subject = loading.subject
-    for file in subject.files:
-        if file.damage:
-            verdict.findings.append(damaged(file, "Download or build it again."))
-    if subject.claims_any:
-        _check_any(subject, verdict)
-    elif subject.platforms:
-        _check_claim(loading, verdict)
-    else:
-        _check_mixture(subject, verdict)
-    platforms = list(_by_platform(list(subject.fitting())))
-    platforms = [name for name in platforms if f"{name} with musl" not in platforms]
-    for tag in {tag.platform for tag in subject.wheel.tags} - {"any"} if subject.wheel else ():
+def _check_wheel_tags(wheel: Wheel, results: AuditResults) -> None:
+    for tag in sorted({tag.platform for tag in wheel.tags} - {"any"}):
         if not re.fullmatch(r"\w+", tag):
             message = f"No installer knows the platform {tag!r} in the wheel's name."
-            verdict.add("bad-wheel", "error", message, "Give the file its own name back.")
+            results.add("bad-wheel", "error", message, "Restore the file's original name.")
         elif not Platform.of_tag(tag):
-            verdict.skipped.append(Skipped(f"The tag {tag}", "Its platform is not modelled."))
-    verdict.need("platforms", platforms, *([" or ".join(platforms)] if platforms else []))
-    if apple := [file for file, _ in subject.binaries("Mach-O")]:
-        verdict.skipped.append(Skipped(_names(apple), "The loader of macOS is not modelled."))
-    if portable := [file for file in subject.files if file.binary and file.binary.portable]:
-        verdict.skipped.append(Skipped(_names(portable), "It has only resources or .NET code."))
+            results.skipped.append(Skipped(f"The tag {tag}", "Its platform is not modelled."))
+
+
+def _record_platforms(package: AuditedPackage, results: AuditResults) -> None:
+    found = _by_platform(package.matching_binaries())
+    # A binary that links no libc runs with musl too, so beside musl ones it adds no platform.
+    names = [str(each) for each in found if each.musl or each._replace(musl=True) not in found]
+    results.record_need("platforms", names, [" or ".join(names)] if names else [])
+
+
+def check_architecture(simulation: Loading, results: AuditResults) -> None:
+    """Report damaged binaries, and binaries for the wrong platform."""
+    package = simulation.package
+    for file in package.files:
+        if file.damage:
+            results.findings.append(damaged_binary(file, "Download or build it again."))
+    if package.is_tagged_any:
+        _check_any(package, results)
+    elif package.platforms:
+        _check_tagged_platform(simulation, results)
+    else:
+        _check_mixture(package, results)
+    if package.wheel:
+        _check_wheel_tags(package.wheel, results)
+    _record_platforms(package, results)
+    if apple := [file for file, _ in package.binaries("Mach-O")]:
+        results.skipped.append(Skipped(_names(apple), "The loader of macOS is not modelled."))
+    if portable := [file for file in package.files if file.binary and file.binary.portable]:
+        results.skipped.append(Skipped(_names(portable), "It has only resources or .NET code."))

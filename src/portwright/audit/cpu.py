@@ -1,28 +1,29 @@
-"""What a package needs of an x86 CPU."""
+"""Checks which x86 instruction sets a package requires."""
 
 from __future__ import annotations
 
-from portwright.audit.subject import Subject
-from portwright.audit.verdict import Verdict
+from portwright.audit.package import AuditedPackage
+from portwright.audit.results import AuditResults
 from portwright.model.findings import Skipped
 from portwright.model.wording import listing
 
 _ON_EVERY_CPU = 2
-"""Windows 11 and RHEL 9 ask for this level themselves."""
+"""Windows 11 and RHEL 9 require this x86-64 level themselves."""
 
 
-def check_cpu(subject: Subject, verdict: Verdict) -> None:
-    uses = {file: subject.cpu_use.get(file.path) for file, _ in subject.fitting()}
+def check_cpu(package: AuditedPackage, results: AuditResults) -> None:
+    """Warn of binaries that need a recent CPU, and record the instruction sets in use."""
+    uses = {file: package.cpu_use.get(file.path) for file, _ in package.matching_binaries()}
     if others := [file.name for file, use in uses.items() if not use]:
-        verdict.skipped.append(Skipped(f"The instructions of {listing(others)}", "It is not x86."))
+        results.skipped.append(Skipped(f"The instructions of {listing(others)}", "It is not x86."))
     decoded = {file: use for file, use in uses.items() if use}
     for file, use in decoded.items():
         if use.level > _ON_EVERY_CPU and not use.dispatch:
-            verdict.add(
+            results.add(
                 "cpu-specific",
                 "warning",
                 f"{file.name} uses {', '.join(use.sets)}, with no sign of run-time dispatch. A CPU "
-                "that lacks one of them will stop it with an illegal instruction.",
+                "without one of them will stop it with an illegal instruction.",
                 "Build without -march=native or /arch, or choose the code at run time.",
                 file.path,
             )
@@ -38,9 +39,10 @@ def check_cpu(subject: Subject, verdict: Verdict) -> None:
         for file, use in decoded.items()
         if use.sets
     ]
-    verdict.need(
-        "cpu",
-        {"level": level, "required": required, "optional": optional, "files": files},
-        f"a CPU with {', '.join(required)} (x86-64-v{level})" if required else "any x86-64 CPU",
-        *[f"and uses {', '.join(optional)} with signs of run-time dispatch"] * bool(optional),
-    )
+    summary = [
+        f"a CPU with {', '.join(required)} (x86-64-v{level})" if required else "any x86-64 CPU"
+    ]
+    if optional:
+        summary.append(f"and uses {', '.join(optional)} with signs of run-time dispatch")
+    details = {"level": level, "required": required, "optional": optional, "files": files}
+    results.record_need("cpu", details, summary)

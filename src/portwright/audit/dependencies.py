@@ -1,156 +1,209 @@
-"""Libraries and symbols that will not be found, and those that something else must bring."""
+"""Checks for libraries and symbols that will not be found on a clean machine."""
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
 from portwright.audit.loading import ON_EVERY_MACHINE, Loading
+from portwright.audit.package import is_extension_module
 from portwright.audit.python_abi import breaks_stable_abi
-from portwright.audit.subject import is_module
-from portwright.audit.verdict import Verdict
+from portwright.audit.results import AuditResults
 from portwright.loader.clean_windows import PYTHON_DLL, comes_with_python
-from portwright.loader.faults import distinct, link_fault, symbol_fault, undefined
+from portwright.loader.faults import (
+    distinct,
+    link_fault,
+    undefined_symbol_finding,
+    undefined_symbols,
+)
 from portwright.loader.files import File
-from portwright.loader.graph import Link
+from portwright.loader.graph import LoadEdge
 from portwright.loader.origins import origin_of
-from portwright.model.findings import Finding, Skipped
+from portwright.model.findings import Finding, Severity, Skipped
 from portwright.model.wording import listing
 
 
-def _weighed(loading: Loading, link: Link, finding: Finding, has_entries: bool) -> Finding:
-    """Some libraries are absent from a clean machine through no fault of the package."""
-    origin = origin_of(link.need.name) if link.missing else None
-    if origin and origin.kind == "driver":
-        message = f"{link.parent.name} loads only on a machine with {origin.source}."
-        message += f" It needs {link.need.name}."
-        if link.delayed:
+def _in_context(
+    simulation: Loading, edge: LoadEdge, finding: Finding, has_entry_points: bool
+) -> Finding:
+    """Soften or qualify a finding where the package may not be at fault, or may work anyway."""
+    origin = origin_of(edge.need.name) if edge.missing else None
+    root = edge.chain[0]
+    if origin and origin.is_driver:
+        if edge.delayed:
             return replace(finding, code="needs-gpu-driver", severity="note")
+        message = (
+            f"{edge.parent.name} loads only on a machine with {origin.source}. "
+            f"It needs {edge.need.name}."
+        )
         return replace(finding, code="needs-gpu-driver", severity="warning", message=message)
-    if origin and loading.subject.wheel and comes_with_python(link.need.name, None):
-        root = link.chain[0].binary
-        if root and root.is_program:
-            message = f"{finding.message} Python's copy serves only if its folder is on PATH."
-            return replace(finding, severity="warning", message=message)
-    if not loading.subject.wheel and "portwright repair" in finding.hint:
-        hint = re.sub(r"Bundle it with `[^`]+`", "Ship it where the loader looks", finding.hint)
-        finding = replace(finding, hint=hint.replace(", or require the wheel that has it", ""))
-    if has_entries and not loading.is_entry(link.chain[0]) and finding.severity == "error":
+    is_pythons = origin and comes_with_python(edge.need.name, None)
+    if is_pythons and simulation.package.wheel and root.is_program:
+        message = f"{finding.message} Python's copy is used only if its folder is on PATH."
+        return replace(finding, severity="warning", message=message)
+    if has_entry_points and not simulation.is_entry_point(root) and finding.severity == "error":
         # Such a library is a plug-in or a spare, and the rest works without it.
-        message = f"{finding.message} No module or program needs {link.chain[0].name} to load."
+        message = f"{finding.message} No module or program needs {root.name} to load."
         return replace(finding, message=message)
     return finding
 
 
-def _without_abi3_violations(loading: Loading, link: Link) -> Link:
-    """Leave out the imports that the check of the stable ABI reports, unless that is ignored."""
-    is_python = link.lookup and PYTHON_DLL.fullmatch(link.need.name)
-    if not is_python or "abi3-violation" in loading.settings.ignore:
-        return link
-    rest = (name for name in link.lacking if not breaks_stable_abi(loading.subject, name))
-    return replace(link, lacking=tuple(rest))
+def _without_abi3_violations(simulation: Loading, edge: LoadEdge) -> LoadEdge:
+    """Remove the imports that the stable ABI check reports, unless that code is ignored."""
+    is_python = edge.lookup and PYTHON_DLL.fullmatch(edge.need.name)
+    if not is_python or "abi3-violation" in simulation.settings.ignore:
+        return edge
+    rest = (
+        name for name in edge.missing_symbols if not breaks_stable_abi(simulation.package, name)
+    )
+    return replace(edge, missing_symbols=tuple(rest))
 
 
-def _check_faults(loading: Loading, verdict: Verdict) -> None:
-    has_entries = any(loading.is_entry(graph.root) for graph in loading.graphs)
-    for link, others in distinct(loading.graphs):
-        if finding := link_fault(_without_abi3_violations(loading, link), here=False):
-            finding = _weighed(loading, link, finding, has_entries)
-            also = f" {others} more {'file needs' if others == 1 else 'files need'} it."
-            verdict.findings.append(replace(finding, message=finding.message + also * bool(others)))
-    for chain, symbols in undefined(loading.graphs):
-        finding = symbol_fault(chain, symbols)
-        if not loading.is_entry(chain[0]) or not (
-            loading.subject.wheel
-            or is_module(chain[0])
-            or (chain[0].binary and chain[0].binary.is_program)
-        ):
+def _check_libraries(simulation: Loading, results: AuditResults) -> None:
+    """Report libraries that are missing, unusable, or without a symbol that is imported."""
+    has_entry_points = any(simulation.is_entry_point(graph.root) for graph in simulation.graphs)
+    in_wheel = simulation.package.wheel is not None
+    for edge, others in distinct(simulation.graphs):
+        edge = _without_abi3_violations(simulation, edge)
+        finding = link_fault(edge, here=False, in_wheel=in_wheel)
+        if not finding:
+            continue
+        finding = _in_context(simulation, edge, finding, has_entry_points)
+        if others:
+            also = f"{others} more {'file needs' if others == 1 else 'files need'} it."
+            finding = replace(finding, message=f"{finding.message} {also}")
+        results.findings.append(finding)
+
+
+def _check_undefined_symbols(simulation: Loading, results: AuditResults) -> None:
+    """Report ELF symbols that nothing defines. A plug-in may take them from its host."""
+    for chain, symbols in undefined_symbols(simulation.graphs):
+        finding = undefined_symbol_finding(chain, symbols)
+        root = chain[0]
+        host_is_known = simulation.package.wheel or is_extension_module(root) or root.is_program
+        if not (simulation.is_entry_point(root) and host_is_known):
             message = f"{finding.message} It loads only into a program that does."
             finding = replace(finding, severity="warning", message=message)
-        verdict.findings.append(finding)
+        results.findings.append(finding)
 
 
-def _off_path(loading: Loading, link: Link, library: File, first: File | None) -> Finding:
-    start = f"{link.parent.name} needs {link.need.name}. It is at {library.path}, where the loader"
-    root, is_windows = link.chain[0], library.binary and library.binary.format == "PE"
-    if not is_windows:
-        hint = "Add that folder, starting from $ORIGIN, to its RUNPATH."
-    elif root.binary and not root.binary.is_program:
-        hint = "Call os.add_dll_directory on that folder in __init__.py, or move the DLL beside it."
-        if loading.setup.sets_path:
-            hint = f"{loading.setup.sets_path} sets PATH, which Python 3.8 and later ignore. {hint}"
+def _off_path_hint(simulation: Loading, root: File, library: File) -> str:
+    if not library.is_pe:
+        return "Add that folder, starting from $ORIGIN, to its RUNPATH."
+    if root.is_program:
+        return f"Put the DLL beside {root.name}."
+    hint = "Call os.add_dll_directory on that folder in __init__.py, or move the DLL beside it."
+    if simulation.setup.sets_path:
+        return f"{simulation.setup.sets_path} sets PATH, which Python 3.8 and later ignore. {hint}"
+    return hint
+
+
+def _off_path(
+    simulation: Loading, edge: LoadEdge, library: File, loaded_by: File | None
+) -> Finding:
+    """Report a library that is off the search path. `loaded_by` is a module that does find it."""
+    severity: Severity = "warning" if loaded_by or edge.delayed else "error"
+    if loaded_by:
+        code = "load-order"
+        outcome = f"finds it only if {loaded_by.name} has been imported first"
     else:
-        hint = f"Put the DLL beside {root.name}."
-    finding = Finding("off-search-path", "error", f"{start} doesn't look.", hint, link.parent.path)
-    if first:
-        message = f"{start} finds it only if {first.name} has been imported first."
-        finding = replace(finding, code="load-order", severity="warning", message=message)
-    return replace(
-        finding, chain=link.names, severity="warning" if link.delayed else finding.severity
+        code = "off-search-path"
+        outcome = "doesn't look"
+    message = (
+        f"{edge.parent.name} needs {edge.need.name}. It is at {library.path}, "
+        f"where the loader {outcome}."
     )
+    hint = _off_path_hint(simulation, edge.chain[0], library)
+    return Finding(code, severity, message, hint, edge.parent.path, chain=edge.names)
 
 
-def _excuse(loading: Loading, link: Link, library: File, hosted: bool) -> str | None:
-    """`hosted` says that some module or program of the package loads the library."""
-    root, setup = link.chain[0], loading.setup
-    is_entry, is_windows = loading.is_entry(root), root.binary and root.binary.format == "PE"
-    if hosted and not is_entry:
-        return "Only plug-ins miss them, and their host has loaded them by then."
-    legacy = is_windows and ((loading.oldest_python or 8) < 8 or loading.subject.is_for_python_2)
-    source = None if root.binary and root.binary.is_program else setup.may_reach(library)
-    source = source or (setup.sets_path if legacy or not is_module(root) else None)
-    if source and (is_entry or is_windows):
-        return f"{source} seems to see to it, by a path that only running it would tell."
+def _why_it_may_be_found(
+    simulation: Loading, root: File, library: File, *, hosted: bool
+) -> str | None:
+    """Return a reason not to report a library that is off the search path, if there is one.
+
+    It is `hosted` if some module or program of the package loads it.
+    """
+    setup = simulation.setup
+    is_entry_point = simulation.is_entry_point(root)
+    if hosted and not is_entry_point:
+        return "Only plug-ins can't find them, and their host has loaded them by then."
+    # Before 3.8, Python searches PATH for a module's DLLs.
+    is_old_python = (simulation.oldest_python or 8) < 8 or simulation.package.is_for_python_2
+    searches_path = (root.is_pe and is_old_python) or not is_extension_module(root)
+    source = None if root.is_program else setup.may_reach(library)
+    if not source and searches_path:
+        source = setup.sets_path
+    if source and (is_entry_point or root.is_pe):
+        return f"{source} seems to arrange that, with a path that is known only at run time."
     return None
 
 
-def _check_search(loading: Loading, verdict: Verdict) -> None:
-    entries = [graph for graph in loading.graphs if loading.is_entry(graph.root)]
-    direct = [g for g in entries if is_module(g.root) and not any(k.off_path for k in g.links)]
-    brought_by = {file: graph.root for graph in reversed(direct) for file in graph.files}
-    hosted = {file for graph in entries for file in graph.files}
-    excused, reported, loose = dict[str, dict[str, None]](), set[File](), list[Finding]()
-    for link in loading.links:
-        if link.off_path and (library := link.file):
-            if excuse := _excuse(loading, link, library, library in hosted):
-                excused.setdefault(excuse, {})[library.name] = None
-            elif library not in reported:
-                reported.add(library)
-                first = brought_by.get(library) if is_module(link.chain[0]) else None
-                finding = _off_path(loading, link, library, first)
-                (verdict.findings if loading.is_entry(link.chain[0]) else loose).append(finding)
-    for finding in loose[:1]:
-        more = f" The same goes for {len(loose) - 1} more libraries." * (len(loose) > 1)
-        message = f"{finding.message} Whatever loads it must load that first.{more}"
-        verdict.findings.append(replace(finding, severity="warning", message=message))
-    for excuse, names in excused.items():
-        verdict.skipped.append(Skipped(f"Whether {listing(list(names))} will be found", excuse))
+def _check_search_paths(simulation: Loading, results: AuditResults) -> None:
+    """Report libraries that are in the package, but not where the loader looks."""
+    entry_graphs = [graph for graph in simulation.graphs if simulation.is_entry_point(graph.root)]
+    hosted = {file for graph in entry_graphs for file in graph.files}
+    loaded_by: dict[File, File] = {}
+    for graph in entry_graphs:
+        if is_extension_module(graph.root) and not any(edge.off_path for edge in graph.edges):
+            for file in graph.files:
+                loaded_by.setdefault(file, graph.root)
+
+    unchecked: dict[str, dict[str, None]] = {}
+    reported = set[File]()
+    of_plug_ins: list[Finding] = []
+    for edge in simulation.edges:
+        library = edge.file
+        if not edge.off_path or not library:
+            continue
+        root = edge.chain[0]
+        if reason := _why_it_may_be_found(simulation, root, library, hosted=library in hosted):
+            unchecked.setdefault(reason, {})[library.name] = None
+        elif library not in reported:
+            reported.add(library)
+            module = loaded_by.get(library) if is_extension_module(root) else None
+            finding = _off_path(simulation, edge, library, module)
+            if simulation.is_entry_point(root):
+                results.findings.append(finding)
+            else:
+                of_plug_ins.append(finding)
+
+    if of_plug_ins:
+        first, *others = of_plug_ins
+        message = f"{first.message} Whatever loads it must load that first."
+        if others:
+            message += f" The same goes for {len(others)} more libraries."
+        results.findings.append(replace(first, severity="warning", message=message))
+    for reason, names in unchecked.items():
+        results.skipped.append(Skipped(f"Whether {listing(list(names))} will be found", reason))
 
 
-def _list_needs(loading: Loading, verdict: Verdict) -> None:
+def _record_external_libraries(simulation: Loading, results: AuditResults) -> None:
+    """Record the libraries that must come from outside the package."""
     sources: dict[str, dict[str, str]] = {}
     trusted = set()
-    for link in loading.links:
-        name = link.need.name
-        if link.missing and not link.unusable:
+    for edge in simulation.edges:
+        name = edge.need.name
+        if edge.missing and not edge.unusable:
             origin = origin_of(name)
             sources.setdefault(origin.source if origin else "", {}).setdefault(name.lower(), name)
-        elif link.supplier and link.supplier not in ON_EVERY_MACHINE:
-            sources.setdefault(link.supplier, {}).setdefault(name.lower(), name)
+        elif edge.supplier and edge.supplier not in ON_EVERY_MACHINE:
+            sources.setdefault(edge.supplier, {}).setdefault(name.lower(), name)
             trusted.add(name)
     rows = [(source, sorted(names.values())) for source, names in sorted(sources.items())]
-    verdict.need(
+    results.record_need(
         "libraries",
         [{"name": name, "from": source or None} for source, names in rows for name in names],
-        *(listing(names, 6) + (f", from {source}" if source else "") for source, names in rows),
+        [listing(names, 6) + (f", from {source}" if source else "") for source, names in rows],
     )
     if trusted:
         reason = "They come from outside the package, and were not read."
         what = f"The symbols of {listing(sorted(trusted))}, and whether they are loaded in time"
-        verdict.skipped.append(Skipped(what, reason))
+        results.skipped.append(Skipped(what, reason))
 
 
-def check_dependencies(loading: Loading, verdict: Verdict) -> None:
-    _check_faults(loading, verdict)
-    _check_search(loading, verdict)
-    _list_needs(loading, verdict)
+def check_dependencies(simulation: Loading, results: AuditResults) -> None:
+    """Report what the loader will not find, and record what must come from elsewhere."""
+    _check_libraries(simulation, results)
+    _check_undefined_symbols(simulation, results)
+    _check_search_paths(simulation, results)
+    _record_external_libraries(simulation, results)

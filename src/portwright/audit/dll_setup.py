@@ -1,4 +1,4 @@
-"""What a package's Python code does to make its libraries findable, read without running it."""
+"""Finding out, without running it, how a package's Python code makes its libraries findable."""
 
 from __future__ import annotations
 
@@ -14,16 +14,21 @@ from portwright.loader.files import File
 
 _ADDS = ("add_dll_directory", "AddDllDirectory", "SetDllDirectoryW", "SetDllDirectoryA")
 _LOADS = ("CDLL", "WinDLL", "PyDLL", "LoadLibrary", "LoadLibraryW", "LoadLibraryExW", "dlopen")
+# A file is worth parsing if it has one of each of these two groups. Both are quick to search for.
 _WORDS = (b"_dll_dir", b"DllDirectory", b"DLL(", b"LoadLibrary", b"dlopen", b'PATH"]', b"PATH']")
 _MEANS = (b"ctypes", b"environ", b"add_dll_directory", b".dlopen(")
 _SETS_PATH = re.compile(rb"""\[["'](LD_LIBRARY_)?PATH["']\]\s*\+?=[^=]""")
 _TESTS = re.compile(r"(^|/)(tests?|testing)/|(^|/)test_[^/]*$")
+# Functions that return the same path in another form.
 _SAME_PATH = {"abspath", "realpath", "normpath", "resolve", "absolute", "str", "fspath", "as_posix"}
-_PREFIX, _SITE = "/prefix", "/prefix/Lib/site-packages"
+# A made-up installation, so that paths from __file__ and from sys.prefix can be compared.
+_PREFIX = "/prefix"
+_SITE = "/prefix/Lib/site-packages"
 _MAX_PATH = 4096
 
 
 def is_about_loading(name: str, text: bytes) -> bool:
+    """Return whether a Python file may load libraries or change the search for them."""
     if _TESTS.search(name) or not any(word in text for word in _MEANS):
         return False
     return any(word in text for word in _WORDS)
@@ -31,33 +36,37 @@ def is_about_loading(name: str, text: bytes) -> bool:
 
 @dataclass
 class DllSetup:
+    """What a package's Python code does about libraries. Paths are from site-packages."""
+
     folders: list[str] = field(default_factory=list)
-    """Those that are given to add_dll_directory."""
+    """The folders that are passed to add_dll_directory."""
     preloaded: list[str] = field(default_factory=list)
     adds_unknown: str | None = None
-    """A file that adds a folder which only running it would tell."""
+    """A file that adds a folder whose path is known only at run time."""
     loads_unknown: dict[str, set[str]] = field(default_factory=dict)
-    """The files that load such a library, each with the words of its strings."""
+    """The files that load a library by such a path, each with the path parts in its strings."""
     sets_path: str | None = None
+    """A file that sets PATH or LD_LIBRARY_PATH."""
     shares_symbols: bool = False
+    """Whether any file uses RTLD_GLOBAL."""
 
     def may_reach(self, library: File) -> str | None:
-        """The Python file that may be what makes a library findable."""
+        """Return a Python file that may make a library findable."""
         folder = library.folder.rpartition("/")[2].lower()
         for source, words in self.loads_unknown.items():
-            if {folder, library.name.lower()} & words or library.folder == posixpath.dirname(
-                source
-            ):
+            is_mentioned = folder in words or library.name.lower() in words
+            if is_mentioned or library.folder == posixpath.dirname(source):
                 return source
-        return self.adds_unknown if library.binary and library.binary.format == "PE" else None
+        return self.adds_unknown if library.is_pe else None
 
 
 def _called(node: ast.Call) -> str:
+    """Return the last part of the name of the function that is called."""
     return getattr(node.func, "attr", None) or getattr(node.func, "id", "")
 
 
-class _Paths:
-    """Works out expressions that build a path from __file__. None is for all others."""
+class _PathEvaluator:
+    """Evaluates the expressions of one file that build a path from __file__ or sys.prefix."""
 
     def __init__(self, tree: ast.AST, path: str) -> None:
         self._known: dict[str, str | None] = {"__file__": f"{_SITE}/{path}"}
@@ -73,8 +82,9 @@ class _Paths:
                 self._stores[name] = self._stores.get(name, 0) + 1
 
     def _name(self, name: str) -> str | None:
+        """Evaluate a variable, if it is assigned exactly once."""
         if name not in self._known:
-            self._known[name] = None
+            self._known[name] = None  # ends the recursion if it refers to itself
             if self._stores.get(name) == 1 and name in self._assigned:
                 self._known[name] = self.value(self._assigned[name][0])
         return self._known[name]
@@ -86,10 +96,11 @@ class _Paths:
 
     def _parent(self, node: ast.expr, levels: int = 1) -> str | None:
         path = self.value(node)
-        return path and posixpath.normpath(path + "/.." * min(levels, 99))
+        return posixpath.normpath(path + "/.." * min(levels, 99)) if path else path
 
     def _call(self, node: ast.Call) -> str | None:
-        name, receiver = _called(node), getattr(node.func, "value", None)
+        name = _called(node)
+        receiver = getattr(node.func, "value", None)
         if name in ("join", "Path", "PurePath") and not isinstance(receiver, ast.Constant):
             return self._join(node.args)
         if name == "joinpath" and receiver:
@@ -101,6 +112,7 @@ class _Paths:
         return None
 
     def value(self, node: ast.expr) -> str | None:
+        """Evaluate an expression. Return None if its value is known only at run time."""
         match node:
             case ast.Constant(value=str(text)):
                 return text.replace("\\", "/")
@@ -124,12 +136,15 @@ class _Paths:
 
 
 def _read(setup: DllSetup, path: str, text: bytes) -> None:
+    """Add what one Python file does to `setup`."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         tree = ast.parse(text)
-    paths, nodes = _Paths(tree, path), list(ast.walk(tree))
+    paths = _PathEvaluator(tree, path)
+    nodes = list(ast.walk(tree))
     for call in (n for n in nodes if isinstance(n, ast.Call) and n.args):
-        if (name := _called(call)) not in (*_ADDS, *_LOADS):
+        name = _called(call)
+        if name not in (*_ADDS, *_LOADS):
             continue
         value = paths.value(call.args[0])
         if value and value.startswith(_PREFIX):
@@ -144,6 +159,7 @@ def _read(setup: DllSetup, path: str, text: bytes) -> None:
 
 
 def read_setup(sources: Mapping[str, bytes]) -> DllSetup:
+    """Analyse a package's Python files, which are given by their installed paths."""
     setup = DllSetup()
     for path, text in sorted(sources.items(), key=lambda item: item[0].count("/")):
         if path.endswith(f"/{GUARD}.py"):  # what else it loads is only to explain a failure

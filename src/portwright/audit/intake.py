@@ -1,4 +1,4 @@
-"""Reading a wheel, archive, folder or binary in one pass."""
+"""Reading a wheel, archive, folder or binary for an audit, in one pass."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from itertools import chain
 from pathlib import Path
 
 from portwright.audit.dll_setup import is_about_loading
-from portwright.audit.subject import Subject
+from portwright.audit.package import AuditedPackage
 from portwright.formats import members
 from portwright.formats.archive import open_zip, reading
 from portwright.formats.binary import Data
@@ -26,14 +26,15 @@ from portwright.model.findings import Failure, no_such
 LIBRARY_NAME = re.compile(r"\.(pyd|dll|exe|so(\.\d+)*)$", re.IGNORECASE)
 _PLAIN_LIBRARY = re.compile(r"(?i)\.(dll|so[.\d]*)$")
 ARCHIVE_NAME = re.compile(r"\.(whl|conda|zip|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
-_IN_MEMORY = 2**24
-_SOURCE_BYTES, _MAX_SOURCES = 2**20, 200
+_SOURCE_BYTES = 2**20
+_MAX_SOURCES = 200
 _RECORD_BYTES = 2**26
 
 
 @contextmanager
-def _whole(chunks: Iterable[members.Chunk], size: int) -> Iterator[Data]:
-    if size <= _IN_MEMORY:
+def _whole(chunks: Iterable[bytes], size: int) -> Iterator[Data]:
+    """Yield a member's whole content, from a mapped temporary file if it is large."""
+    if size <= members.MAX_IN_MEMORY:
         yield b"".join(chunks)
         return
     with tempfile.TemporaryFile() as file:
@@ -43,98 +44,110 @@ def _whole(chunks: Iterable[members.Chunk], size: int) -> Iterator[Data]:
             yield data
 
 
-def _add_binary(subject: Subject, path: str, data: Data, *, cpu: bool) -> None:
+def _add_binary(package: AuditedPackage, path: str, data: Data, *, cpu: bool) -> None:
+    """Parse a file that looks or is named like a binary, and add it to the package."""
     file = File.read(path, data, contents=True)
     if not file.binary and not file.damage:
         # A linker script or a flattened link is short text, and harms nothing until it is needed.
         is_text = re.fullmatch(rb"[\t\n\r -~]{1,4096}", data[:4097])
-        harmless = data[:4] in (b"\x7fELF", b"\0asm") or (
-            is_text and re.search(r"(^|/)lib[^/]*\.so", path)
-        )
-        if not LIBRARY_NAME.search(path) and subject.kind != "binary":
+        is_linker_script = is_text and re.search(r"(^|/)lib[^/]*\.so", path)
+        # Object files, GPU code and WebAssembly are valid, though no loader takes them.
+        harmless = is_linker_script or data[:4] in (b"\x7fELF", b"\0asm")
+        if not LIBRARY_NAME.search(path) and package.kind != "binary":
             return
         if not harmless:
             file = File(path, None, "it has no header" if len(data) else "it is empty")
-    subject.files.append(file)
+    package.files.append(file)
     if cpu and file.binary and (use := read_cpu_use(data, file.binary)):
-        subject.cpu_use[path] = use
+        package.cpu_use[path] = use
 
 
-def _take(subject: Subject, member: members.Member, *, cpu: bool, sources: bool) -> None:
-    name, size, digest = member.name, member.size, hashlib.sha256()
+def _add_member(
+    package: AuditedPackage, member: members.ArchiveMember, *, cpu: bool, sources: bool
+) -> None:
+    """Read one member, and keep what the checks need of it."""
+    name = member.name
+    size = member.size
+    digest = hashlib.sha256()
 
-    def hashed() -> Iterator[members.Chunk]:
+    def hashed() -> Iterator[bytes]:
         for chunk in member.chunks:
             digest.update(chunk)
             yield chunk
 
-    rest = hashed() if subject.wheel else iter(member.chunks)
+    rest = hashed() if package.wheel else iter(member.chunks)
     first = next(rest, b"")
     chunks = chain([first], rest)
     if may_be_binary(first[:8]) or LIBRARY_NAME.search(name):
         with nullcontext(first) if len(first) == size else _whole(chunks, size) as data:
-            _add_binary(subject, subject.place(name), data, cpu=cpu)
+            _add_binary(package, package.install_path(name), data, cpu=cpu)
     elif sources and name.endswith((".py", ".pth")) and size <= _SOURCE_BYTES:
         text = b"".join(chunks)
-        if len(subject.sources) < _MAX_SOURCES and is_about_loading(name, text):
-            subject.sources[subject.place(name)] = text
+        if len(package.sources) < _MAX_SOURCES and is_about_loading(name, text):
+            package.sources[package.install_path(name)] = text
     elif re.fullmatch(r"[^/]+\.dist-info/RECORD", name) and size <= _RECORD_BYTES:
-        subject.record = b"".join(chunks)
-    elif name == "info/index.json" and subject.kind != "wheel" and size <= _SOURCE_BYTES:
+        package.record = b"".join(chunks)
+    elif name == "info/index.json" and package.kind != "wheel" and size <= _SOURCE_BYTES:
         with suppress(ValueError, TypeError, RecursionError):
-            subject.conda_index = dict(json.loads(b"".join(chunks)))
-    if subject.kind != "folder":
-        for _ in rest:  # so that damage shows
+            package.conda_index = dict(json.loads(b"".join(chunks)))
+    if package.kind != "folder":
+        for _ in rest:  # read to the end, so that the checksum is verified
             pass
-    if subject.wheel:
-        subject.digests[name] = digest.digest(), size
+    if package.wheel:
+        package.digests[name] = digest.digest(), size
 
 
-def _open(path: Path, stack: ExitStack) -> tuple[Subject, Iterator[members.Member]] | None:
+def _open(
+    path: Path, stack: ExitStack
+) -> tuple[AuditedPackage, Iterator[members.ArchiveMember]] | None:
+    """Recognise an archive or folder, and start reading it. Return None for a single binary."""
     if path.is_dir():
-        return Subject(path, "folder"), members.folder_members(path)
+        return AuditedPackage(path, "folder"), members.folder_members(path)
     with path.open("rb") as file:
         start = file.read(262)
     name = path.name.lower()
     if name.endswith(".whl"):
         with reading(path):
             zip_ = stack.enter_context(open_zip(path))
-            subject = Subject(path, "wheel", wheel_from_zip(path, zip_))
-        return subject, members.zip_members(path, zip_, links=False)
+            package = AuditedPackage(path, "wheel", wheel_from_zip(path, zip_))
+        return package, members.zip_members(path, zip_, links=False)
     if name.endswith(".conda"):
-        return Subject(path, "conda package"), members.conda_members(path)
+        return AuditedPackage(path, "conda package"), members.conda_members(path)
     if may_be_binary(start[:8]) or LIBRARY_NAME.search(name):
         return None
     if name.endswith(".zip") or start.startswith(b"PK\3\4"):
-        return Subject(path, "archive"), members.zip_members(path, links=True)
+        return AuditedPackage(path, "archive"), members.zip_members(path, links=True)
+    # The magic numbers of gzip, bzip2 and xz.
     if ARCHIVE_NAME.search(name) or start.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")):
-        return Subject(path, "archive"), members.tar_members(path)
+        return AuditedPackage(path, "archive"), members.tar_members(path)
     raise Failure(
         "unknown-file",
         f"{path.name} is not a kind of file that can be audited.",
-        "Give a wheel, an sdist, a conda package, a zip or tar archive, a folder or a binary.",
+        "Pass a wheel, an sdist, a conda package, a zip or tar archive, a folder or a binary.",
     )
 
 
-def read_subject(path: Path, *, cpu: bool = False) -> Subject:
+def read_subject(path: Path, *, cpu: bool = False) -> AuditedPackage:
+    """Read a file or folder for an audit. With `cpu`, also decode its x86 code."""
     if not (path.is_file() or path.is_dir()):
         raise no_such("file or folder", path)
     with ExitStack() as stack:
-        if not (opened := _open(path, stack)):
-            subject = Subject(path, "binary", surroundings=OnDisk(path.parent, contents=True))
-            _add_binary(subject, path.name, stack.enter_context(mapped(path)), cpu=cpu)
-            return subject
-        subject, listed = opened
+        opened = _open(path, stack)
+        if not opened:
+            package = AuditedPackage(path, "binary", neighbours=OnDisk(path.parent, contents=True))
+            _add_binary(package, path.name, stack.enter_context(mapped(path)), cpu=cpu)
+            return package
+        package, listed = opened
         # Python code can set up the search only for libraries that are there.
-        sources = not subject.wheel or any(map(_PLAIN_LIBRARY.search, subject.wheel.members))
-        for member in listed if subject.kind == "folder" else members.checked(path, listed):
-            subject.names.append(member.name)
+        sources = not package.wheel or any(map(_PLAIN_LIBRARY.search, package.wheel.members))
+        for member in listed if package.kind == "folder" else members.checked(path, listed):
+            package.names.append(member.name)
             if member.link is None:
-                _take(subject, member, cpu=cpu, sources=sources)
+                _add_member(package, member, cpu=cpu, sources=sources)
             else:
-                subject.links[member.name] = member.link
-    if subject.kind == "archive" and any(re.fullmatch(r"[^/]+/PKG-INFO", n) for n in subject.names):
-        subject.kind = "sdist"
-    elif subject.conda_index:
-        subject.kind = "conda package"
-    return subject
+                package.symlinks[member.name] = member.link
+    if package.kind == "archive" and any(re.fullmatch(r"[^/]+/PKG-INFO", n) for n in package.names):
+        package.kind = "sdist"
+    elif package.conda_index:
+        package.kind = "conda package"
+    return package

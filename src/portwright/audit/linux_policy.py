@@ -1,58 +1,80 @@
-"""What a Linux binary asks of the system, against what its tag allows."""
+"""Checks what Linux binaries require of the system against what their tag allows."""
 
 from __future__ import annotations
 
 from portwright.audit.loading import Loading
-from portwright.audit.verdict import Verdict
-from portwright.loader.clean_linux import Release, first_glibc, is_policed, libc_of, release
+from portwright.audit.results import AuditResults
+from portwright.loader.clean_linux import (
+    VersionTuple,
+    first_glibc,
+    is_limited_by_policy,
+    libc_of,
+    parse_version,
+)
 from portwright.loader.files import File
 from portwright.loader.linux import ORIGIN, SYSTEM
 from portwright.model.wording import dotted, listing
 
 _NEVER = (99,)
+"""Stands for the glibc of a symbol version that no manylinux allows."""
 _LIBRARIES = {"GLIBC": "glibc", "GLIBCXX": "libstdc++"}
 
 
-def _check_versions(loading: Loading, verdict: Verdict) -> None:
+def _users_of_versions(simulation: Loading) -> dict[str, dict[File, None]]:
+    """Return the symbol versions that are needed from the system, with the files that need each."""
     users: dict[str, dict[File, None]] = {}
-    for link in loading.links:
-        if link.supplier == SYSTEM and link.parent.binary and libc_of(link.parent.binary) != "musl":
-            for version in filter(is_policed, link.need.versions):
-                users.setdefault(version, {})[link.parent] = None
-    floors: dict[str, Release] = {version: first_glibc(version) or _NEVER for version in users}
-    newest = {v.partition("_")[0]: v for v in sorted(users, key=lambda v: (floors[v], release(v)))}
+    for edge in simulation.edges:
+        if edge.supplier == SYSTEM and edge.parent.binary and libc_of(edge.parent.binary) != "musl":
+            for version in filter(is_limited_by_policy, edge.need.versions):
+                users.setdefault(version, {})[edge.parent] = None
+    return users
+
+
+def _check_versions(simulation: Loading, results: AuditResults) -> None:
+    """Record the glibc and libstdc++ that are needed, and report versions too new for the tag."""
+    users = _users_of_versions(simulation)
+    floors: dict[str, VersionTuple] = {version: first_glibc(version) or _NEVER for version in users}
+    oldest_first = sorted(users, key=lambda version: (floors[version], parse_version(version)))
+    newest = {version.partition("_")[0]: version for version in oldest_first}
     for family, library in _LIBRARIES.items():
-        if version := newest.get(family, ""):
-            number = dotted(floors[version]) if family == "GLIBC" else version
-            number = version if floors[version] == _NEVER else number
-            words = (
-                f"{library} {number} or later" if number != version else f"{library} with {number}"
-            )
-            verdict.need(library, number, words)
-    claimed = [p for p in loading.subject.platforms if p.libc == "glibc" and p.version]
-    for version in newest.values() if claimed else ():
-        if (floor := floors[version]) > (claimed[0].version or ()):
-            files, arch = list(users[version]), claimed[0].arch
-            tag = f"manylinux_{'_'.join(map(str, floor))}_{arch}"
-            verdict.add(
-                "too-new-for-tag",
-                "error",
-                f"{listing([file.name for file in files])} {'need' if files[1:] else 'needs'} "
-                f"{version}, which a system that takes {claimed[0]} may lack.",
-                "Build it on an older system" + ("." if floor == _NEVER else f", or tag it {tag}."),
-                files[0].path,
-            )
+        if family not in newest:
+            continue
+        version = newest[family]
+        if family == "GLIBC" and floors[version] != _NEVER:
+            number = dotted(floors[version])
+            results.record_need(library, number, [f"{library} {number} or later"])
+        else:
+            results.record_need(library, version, [f"{library} with {version}"])
+
+    tagged = next(
+        (p for p in simulation.package.platforms if p.libc == "glibc" and p.version), None
+    )
+    if not tagged or not tagged.version:
+        return
+    for version in newest.values():
+        floor = floors[version]
+        if floor <= tagged.version:
+            continue
+        files = list(users[version])
+        message = (
+            f"{listing([file.name for file in files])} {'need' if files[1:] else 'needs'} "
+            f"{version}, which a system that accepts {tagged} may not have."
+        )
+        tag = f"manylinux_{'_'.join(map(str, floor))}_{tagged.arch}"
+        hint = "Build it on an older system" + ("." if floor == _NEVER else f", or tag it {tag}.")
+        results.add("too-new-for-tag", "error", message, hint, files[0].path)
 
 
-def check_linux(loading: Loading, verdict: Verdict) -> None:
-    _check_versions(loading, verdict)
+def check_linux(simulation: Loading, results: AuditResults) -> None:
+    """Check the symbol versions, stack flags and search paths of ELF files."""
+    _check_versions(simulation, results)
     absolute: dict[str, list[File]] = {}
-    for file, binary in loading.subject.fitting("ELF"):
+    for file, binary in simulation.package.matching_binaries("ELF"):
         if binary.executable_stack and not binary.is_program:
-            verdict.add(
+            results.add(
                 "executable-stack",
                 "error",
-                f"{file.name} asks for an executable stack, so glibc 2.41 and later, and systems "
+                f"{file.name} requires an executable stack, so glibc 2.41 and later, and systems "
                 "with SELinux, refuse to load it.",
                 "Link with -Wl,-z,noexecstack, or run `patchelf --clear-execstack` on it. The "
                 "cause is usually an assembly file with no .note.GNU-stack section.",
@@ -63,11 +85,11 @@ def check_linux(loading: Loading, verdict: Verdict) -> None:
                 absolute.setdefault(path or ".", []).append(file)
     if absolute:
         files = list(dict.fromkeys(file for group in absolute.values() for file in group))
-        verdict.add(
+        results.add(
             "absolute-search-path",
             "warning",
             f"{listing([file.name for file in files])} will look for libraries outside the "
             f"package, in {listing(list(absolute))}.",
-            "Whatever lies there on a user's machine gets loaded. Start each path with $ORIGIN.",
+            "Whatever is there on a user's machine gets loaded. Start each path with $ORIGIN.",
             files[0].path,
         )

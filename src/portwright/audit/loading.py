@@ -1,20 +1,20 @@
-"""Loading each binary of a subject, on paper, as a clean machine would."""
+"""Simulating how a clean machine would load each binary of a package."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 
 from portwright.audit.dll_setup import DllSetup, read_setup
-from portwright.audit.subject import Subject, is_module
+from portwright.audit.package import AuditedPackage, is_extension_module
 from portwright.formats.binary import Binary
 from portwright.loader import linux, windows
 from portwright.loader.clean_linux import libc_of
 from portwright.loader.clean_windows import PYTHON_DLL, absent_group, comes_with_python
 from portwright.loader.files import File
-from portwright.loader.graph import Link, Loader, LoadGraph
+from portwright.loader.graph import LoadEdge, Loader, LoadGraph
 from portwright.loader.linux import LinuxLoader
 from portwright.loader.windows import PYTHON, WindowsLoader
 from portwright.model.settings import Settings
@@ -23,75 +23,88 @@ REDISTRIBUTABLE = "the Visual C++ Redistributable"
 EXTERNAL = "the external-dlls setting"
 ON_EVERY_MACHINE = (PYTHON, windows.SYSTEM, linux.SYSTEM)
 _PYTHON_SYMBOL = re.compile(r"_?Py")
+# What an active conda environment puts on PATH.
 _CONDA_FOLDERS = ("", "Library/bin", "Library/mingw-w64/bin", "Library/usr/bin", "bin")
 
 
 @dataclass
 class Loading:
-    subject: Subject
+    """The load graphs of a package's binaries on a clean machine."""
+
+    package: AuditedPackage
     settings: Settings
     providers: Mapping[str, str] = field(default_factory=dict)
-    """By lower-case name, the libraries that other packages bring."""
+    """By lower-case name, the libraries that other packages provide."""
     setup: DllSetup = field(init=False)
     graphs: list[LoadGraph] = field(init=False)
 
     def __post_init__(self) -> None:
-        subject = self.subject
-        self.setup = read_setup(subject.sources if subject.files else {})
+        package = self.package
+        self.setup = read_setup(package.sources if package.files else {})
         self._by_name: dict[str, list[File]] = {}
-        for file, binary in subject.binaries():
+        for file, binary in package.binaries():
             for name in {file.name.lower(), (binary.soname or file.name).lower()}:
                 self._by_name.setdefault(name, []).append(file)
         self.graphs = list(self._load_all())
 
     @property
-    def links(self) -> Iterator[Link]:
-        return (link for graph in self.graphs for link in graph.links)
+    def edges(self) -> Iterator[LoadEdge]:
+        return (edge for graph in self.graphs for edge in graph.edges)
 
     @property
     def oldest_python(self) -> int | None:
-        pythons = self.subject.pythons
-        return pythons[0].minor if pythons and not self.subject.is_abi3 else None
+        """The minor version of the oldest Python in the tags, if any. None for abi3."""
+        pythons = self.package.pythons
+        return pythons[0].minor if pythons and not self.package.is_abi3 else None
 
-    def is_entry(self, file: File) -> bool:
-        """Whether it is loaded by itself: a module, a program, or a library for ctypes."""
-        program = file.binary and file.binary.is_program
-        named = file.path in self.setup.preloaded or self.subject.kind == "binary"
-        return bool(program) or is_module(file) or named
+    def is_entry_point(self, file: File) -> bool:
+        """Return whether a file is loaded directly: a module, a program, or a ctypes library."""
+        is_named = file.path in self.setup.preloaded or self.package.kind == "binary"
+        return file.is_program or is_extension_module(file) or is_named
 
     def _load_all(self) -> Iterator[LoadGraph]:
-        """Modules and programs first, and then the libraries that none of them needs."""
-        fitting = [pair for pair in self.subject.fitting() if pair[1].format != "Mach-O"]
-        needed = {need.name.lower() for _, binary in fitting for need in binary.needs}
+        """Load the entry points, and then the libraries that none of them needs."""
+        binaries = [pair for pair in self.package.matching_binaries() if pair[1].format != "Mach-O"]
+        needed = {need.name.lower() for _, binary in binaries for need in binary.needs}
         reached = set[File]()
 
         def order(pair: tuple[File, Binary]) -> tuple[bool, bool]:
-            names = {pair[0].name.lower(), (pair[1].soname or "").lower()}
-            return not self.is_entry(pair[0]), not needed.isdisjoint(names)
+            file, binary = pair
+            names = {file.name.lower(), (binary.soname or "").lower()}
+            return not self.is_entry_point(file), not needed.isdisjoint(names)
 
-        for file, binary in sorted(fitting, key=order):
-            if self.is_entry(file) or file not in reached:
+        for file, binary in sorted(binaries, key=order):
+            if self.is_entry_point(file) or file not in reached:
                 graph = self._loader(file, binary).load(file)
                 reached.update(graph.files)
                 yield graph
 
     def _elsewhere(self, name: str, parent: File) -> File | None:
-        kind = parent.binary and (parent.binary.format, parent.binary.machine)
-        named = self._by_name.get(name.lower(), [])
-        if self.subject.surroundings:
-            named = [*filter(None, [self.subject.view.find(name, any_case=False)])]
-        if parent.binary and parent.binary.format == "ELF":
-            named = [f for f in named if f.binary and name in (f.name, f.binary.soname)]
-        return next(
-            (f for f in named if f.binary and (f.binary.format, f.binary.machine) == kind), None
-        )
+        """Find a library anywhere in the package that `parent` could load."""
+        wanted = parent.binary
+        if not wanted:
+            return None
+        candidates: Sequence[File | None] = self._by_name.get(name.lower(), [])
+        if self.package.neighbours:
+            candidates = [self.package.file_source.find(name, any_case=False)]
+        for file in candidates:
+            if not file or not file.binary:
+                continue
+            binary = file.binary
+            name_matches = wanted.format != "ELF" or name in (file.name, binary.soname)
+            if name_matches and (binary.format, binary.machine) == (wanted.format, wanted.machine):
+                return file
+        return None
 
     def _supplier(self, in_python: bool) -> Callable[[str], str | None]:
+        """Return a function that says what provides a library from outside the package."""
+
         def supplier(name: str) -> str | None:
             python = PYTHON_DLL.fullmatch(name)
             if in_python and (python or comes_with_python(name, self.oldest_python)):
-                return None if python and python[4] else PYTHON
-            if in_python and self.subject.is_for_python_2 and name.lower() == "msvcr90.dll":
+                is_debug_build = python and python[4]
+                return None if is_debug_build else PYTHON
+            if in_python and self.package.is_for_python_2 and name.lower() == "msvcr90.dll":
                 return PYTHON
             if name.lower() in self._by_name:
                 return None
@@ -104,37 +117,42 @@ class Loading:
         return supplier
 
     def _shared(self, symbol: str) -> bool:
-        scope = self.subject.binaries() if self.setup.shares_symbols else ()
+        """Return whether a symbol is global in the process: Python's, or shared by RTLD_GLOBAL."""
+        scope = self.package.binaries() if self.setup.shares_symbols else ()
         return bool(_PYTHON_SYMBOL.match(symbol)) or any(symbol in b.exports for _, b in scope)
 
     def _loader(self, root: File, binary: Binary) -> Loader:
-        subject, setup, is_pe = self.subject, self.setup, binary.format == "PE"
-        in_python = is_module(root) or (bool(subject.wheel) and not binary.is_program)
-        found = (subject.view.find(path, any_case=is_pe) for path in setup.preloaded)
+        """Set up the loader of the process that would load `root`."""
+        package = self.package
+        setup = self.setup
+        is_pe = binary.format == "PE"
+        in_python = is_extension_module(root) or (bool(package.wheel) and not binary.is_program)
+        found = (package.file_source.find(path, any_case=is_pe) for path in setup.preloaded)
         preloaded = [(f, f.binary) for f in found if f and f.binary and not binary.is_program]
         if is_pe:
             added = [] if binary.is_program else setup.folders
             return WindowsLoader(
-                subject.view,
-                [*added, *(_CONDA_FOLDERS if subject.kind == "conda package" else ())],
+                package.file_source,
+                [*added, *(_CONDA_FOLDERS if package.kind == "conda package" else ())],
                 loaded={file.name.lower(): file for file, _ in preloaded},
                 supplier=self._supplier(in_python),
                 elsewhere=self._elsewhere,
-                pythons=subject.python_releases,
+                pythons=package.python_releases,
             )
-        claimed = (platform.libc for platform in subject.platforms if platform.version)
+        claimed = (platform.libc for platform in package.platforms if platform.version)
         return LinuxLoader(
-            subject.view,
+            package.file_source,
             libc_of(binary) or next(claimed, None) or "glibc",
             loaded={loaded.soname: file for file, loaded in preloaded if loaded.soname},
-            supplier=self._supplier(False),
+            supplier=self._supplier(in_python=False),
             elsewhere=self._elsewhere,
             in_process=self._shared if not binary.is_program else lambda symbol: False,
         )
 
     def is_provided(self, name: str) -> bool:
-        """Whether the subject has a library, or leaves it to Python or another package."""
-        return name.lower() in self._by_name or bool(self._supplier(True)(name))
+        """Return whether the package has a library, or leaves it to Python or another package."""
+        return name.lower() in self._by_name or bool(self._supplier(in_python=True)(name))
 
     def with_providers(self, providers: Mapping[str, str]) -> Loading:
+        """Return a new simulation in which other packages provide more libraries."""
         return replace(self, providers={**providers, **self.providers}) if providers else self

@@ -1,4 +1,4 @@
-"""Load graphs as trees, for showing."""
+"""Converting load graphs to the trees that `audit --tree` shows."""
 
 from __future__ import annotations
 
@@ -6,38 +6,39 @@ from collections.abc import Iterable
 from typing import Any
 
 from portwright.loader.files import File
-from portwright.loader.graph import Link, LoadGraph
+from portwright.loader.graph import LoadEdge, LoadGraph
 
 _MAX_DEPTH = 50
 
 
-def _node(link: Link) -> dict[str, Any]:
+def _node(edge: LoadEdge) -> dict[str, Any]:
     return {
-        "name": link.need.name,
-        "path": link.file.path if link.file else None,
-        "from": link.supplier,
-        "missing": link.missing,
-        "lacks": list(link.lacking),
-        "delayed": link.need.delayed,
+        "name": edge.need.name,
+        "path": edge.file.path if edge.file else None,
+        "from": edge.supplier,
+        "missing": edge.missing,
+        "lacks": list(edge.missing_symbols),
+        "delayed": edge.need.delayed,
         "needs": [],
     }
 
 
-def trees(graphs: Iterable[LoadGraph]) -> list[dict[str, Any]]:
-    """What a file needs is listed only where it first occurs."""
-    shown, roots = set[File](), []
+def dependency_trees(graphs: Iterable[LoadGraph]) -> list[dict[str, Any]]:
+    """Return a tree for each graph. A file's dependencies are listed only where it first occurs."""
+    shown = set[File]()
+    roots = []
 
-    def below(file: File, links: dict[File, list[Link]], depth: int) -> list[dict[str, Any]]:
+    def below(file: File, edges: dict[File, list[LoadEdge]], depth: int) -> list[dict[str, Any]]:
         shown.add(file)
-        nodes = [(link, _node(link)) for link in links.get(file, ())]
-        for link, node in nodes:
-            if link.file and link.file not in shown and depth < _MAX_DEPTH:
-                node["needs"] = below(link.file, links, depth + 1)
+        nodes = [(edge, _node(edge)) for edge in edges.get(file, ())]
+        for edge, node in nodes:
+            if edge.file and edge.file not in shown and depth < _MAX_DEPTH:
+                node["needs"] = below(edge.file, edges, depth + 1)
         return [node for _, node in nodes]
 
     for graph in graphs:
-        links: dict[File, list[Link]] = {}
-        for link in graph.links:
-            links.setdefault(link.parent, []).append(link)
-        roots.append({"path": graph.root.path, "needs": below(graph.root, links, 0)})
+        edges: dict[File, list[LoadEdge]] = {}
+        for edge in graph.edges:
+            edges.setdefault(edge.parent, []).append(edge)
+        roots.append({"path": graph.root.path, "needs": below(graph.root, edges, 0)})
     return roots

@@ -10,19 +10,19 @@ from portwright.cli import options as shared
 from portwright.cli.output import progress_display, show
 
 
-@click.command(short_help="Say whether a package or binary will load, and what it needs.")
+@click.command(short_help="Check whether a package or binary will load, and what it needs.")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option("--cpu", is_flag=True, help="Also decode the x86 instructions that it uses.")
-@click.option("--tree", is_flag=True, help="Draw what needs what.")
+@click.option("--tree", is_flag=True, help="Show the dependency tree.")
 @shared.audit_options
 @shared.index_options
 @shared.format_option("sarif", "github")
 @shared.noise_options
 def audit(paths: tuple[str, ...], **options: Any) -> None:
-    """Say whether each PATH will load on a clean machine. Nothing in it is run.
+    """Check whether each PATH will load on a clean machine. Nothing in it is run.
 
     PATH is a wheel, an sdist, a conda package, a zip or tar archive, a folder or a binary. The
-    index is asked only when a library is missing that a required wheel may have.
+    index is queried only when a missing library may come from a required wheel.
     """
     from portwright.workflows.audit import audit_files
 

@@ -11,7 +11,7 @@ from portwright.cli.output import show
 
 
 @click.command(
-    short_help="Say why a module or program fails to load on this machine.",
+    short_help="Explain why a module or program fails to load on this machine.",
     context_settings={"ignore_unknown_options": True},  # a status may be negative
 )
 @click.argument("subject", required=False, metavar="[MODULE_OR_FILE]")
@@ -24,8 +24,8 @@ def doctor(subject: str | None, arguments: tuple[str, ...], **options: Any) -> N
     """Import a module, load a library or start a program, and explain a failure.
 
     That happens in a child process; a program is stopped after a few seconds. Given a status such
-    as 0xc0000135 or a WinError's number, say what it means. Given nothing, print this machine's
-    facts for a bug report.
+    as 0xc0000135 or a WinError's number, explain it. With no argument, print this machine's
+    details for a bug report.
     """
     from portwright.workflows.doctor import diagnose_load
 

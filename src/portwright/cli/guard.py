@@ -8,7 +8,7 @@ from portwright.cli import options as shared
 from portwright.cli.output import show
 
 
-@click.command(short_help="Make a wheel say why, when it can't be loaded.")
+@click.command(short_help="Make a wheel explain its own load failures.")
 @click.argument("wheel")
 @shared.out_option
 @shared.format_option()

@@ -10,7 +10,7 @@ from portwright.cli import options as shared
 from portwright.cli.output import progress_display, show
 
 
-@click.command(short_help="Bundle the libraries that a wheel lacks.")
+@click.command(short_help="Bundle a wheel's missing libraries.")
 @click.argument("wheel")
 @shared.out_option
 @shared.repeated("--add-path", "add_paths", metavar="DIR", help="Look for libraries here first.")
@@ -19,9 +19,9 @@ from portwright.cli.output import progress_display, show
 @shared.format_option()
 @shared.noise_options
 def repair(wheel: str, **options: Any) -> None:
-    """Write a copy of WHEEL with the libraries that it needs, under names of their own.
+    """Write a copy of WHEEL with the libraries that it needs, under unique names.
 
-    The copy is audited, and delivered only if it has no error. The GPU driver, the system's
+    The copy is audited, and written only if it has no errors. The GPU driver, the system's
     libraries and debug runtimes are never bundled.
     """
     from portwright.workflows.repair import repair_wheel

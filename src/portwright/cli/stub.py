@@ -10,7 +10,7 @@ from portwright.cli import options as shared
 from portwright.cli.output import show
 
 
-@click.command(short_help="Make an sdist that tells pip's users why there is no wheel for them.")
+@click.command(short_help="Make an sdist that tells pip users why there is no wheel for them.")
 @click.argument("places", nargs=-1, metavar="[WHEEL_OR_DIR]...")
 @click.option("-m", "--message", default="", metavar="TEXT", help="Your own explanation.")
 @shared.out_option
@@ -19,7 +19,7 @@ from portwright.cli.output import show
 def stub(places: tuple[str, ...], **options: Any) -> None:
     """Write a stub sdist for each release among the wheels, by default those in --out.
 
-    Where no wheel fits, pip then stops with your message and the platforms that are supported. A
+    Where no wheel matches, pip then fails with your message and the platforms that are supported. A
     release that has a real sdist, beside its wheels or on the index, gets none.
     """
     from portwright.workflows.stub import make_stubs

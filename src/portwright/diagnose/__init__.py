@@ -1,1 +1,1 @@
-"""Why something fails on this machine."""
+"""Explaining why an import, a library or a program fails on this machine."""

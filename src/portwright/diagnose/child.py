@@ -1,4 +1,4 @@
-"""Starting something that may crash or never end, on any system."""
+"""Running a child process that may crash or hang, on any system."""
 
 from __future__ import annotations
 
@@ -15,18 +15,22 @@ from portwright.host.process import kill_group
 from portwright.loader.clean_windows import describe_exit
 
 _KEPT = 2**16
-_NO_DIALOGS = 0x8003
+"""How many bytes are kept from the end of the output."""
+_NO_DIALOGS = 0x8003  # SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX
 _ILLEGAL_INSTRUCTION = 0xC000001D
 
 
 @dataclass(frozen=True)
-class Ending:
+class ChildResult:
+    """How a child process ended, and the end of its output."""
+
     code: int | None
-    """None if it had to be stopped. A signal is negative."""
+    """None if it timed out. A signal is negative."""
     output: str
 
     @property
     def crashed(self) -> bool:
+        """Whether it ended with a signal, or an NTSTATUS that is a warning or an error."""
         return self.code is not None and not 0 <= self.code < 2**31
 
     @property
@@ -37,8 +41,8 @@ class Ending:
         return describe_exit(self.code or 0)
 
 
-def start(command: Sequence[str], seconds: float) -> Ending:
-    """Raises OSError if the system refuses to start it."""
+def run_child(command: Sequence[str], seconds: float) -> ChildResult:
+    """Run a command for at most `seconds`. Raise OSError if it can't be started."""
     if sys.platform == "win32":
         # Children inherit this. Otherwise a missing DLL opens a window and waits for a click.
         earlier = ctypes.WinDLL("kernel32").SetErrorMode(_NO_DIALOGS)
@@ -58,4 +62,4 @@ def start(command: Sequence[str], seconds: float) -> Ending:
             finally:
                 kill_group(process)
         output.seek(max(output.seek(0, 2) - _KEPT, 0))
-        return Ending(code, output.read().decode(errors="replace").replace("\r", ""))
+        return ChildResult(code, output.read().decode(errors="replace").replace("\r", ""))

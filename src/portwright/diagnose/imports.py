@@ -1,4 +1,4 @@
-"""Trying an import, or the loading of a library, and explaining how it went."""
+"""Trying to import a module or load a library, and explaining the result."""
 
 from __future__ import annotations
 
@@ -12,23 +12,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from portwright.diagnose.child import Ending, start
+from portwright.diagnose.child import ChildResult, run_child
 from portwright.diagnose.crashes import explain_crash, old_msvcp
 from portwright.diagnose.interpreter import SCRIPTS, Interpreter
 from portwright.diagnose.machine import wine_version
-from portwright.diagnose.process import Process
-from portwright.diagnose.python_causes import not_found, numpy_mismatch
+from portwright.diagnose.process_model import ProcessModel
+from portwright.diagnose.python_errors import module_not_found, numpy_mismatch
 from portwright.loader.clean_windows import PYTHON_DLL, decode_status
 from portwright.loader.faults import missing
-from portwright.loader.this_machine import portable
+from portwright.loader.search_paths import loader_path
 from portwright.model.findings import Finding, Report
 
 _Event = dict[str, Any]
+# The absolute path of a library, on Windows or Linux, in an error message.
 _FILE_IN_TEXT = re.compile(r"""(?:[A-Za-z]:[\\/]|(?<![\w.])/)[^"':\n]+?\.(?:dll|pyd|so[.\d]*)\b""")
+# What ctypes raises for a missing library: the first group on Windows, the second on Linux.
 _NOT_OPENED = re.compile(r"Could not find module '(.+?)'|^(\S+): cannot open shared object file")
-_OF_DAMAGE = ("bad-binary", "shadowed-library")
+_CAN_CRASH_LOADER = ("bad-binary", "shadowed-library")
+_DLL_INIT_FAILED = 1114
+# Hints, by words in the error from the loader or from Python.
 _ADVICE = {
-    "executable stack": "glibc 2.41 refuses that. Run `patchelf --clear-execstack` on it.",
+    "executable stack": "glibc 2.41 rejects that. Run `patchelf --clear-execstack` on it.",
     "static TLS block": "Import it before other libraries, or put the library in LD_PRELOAD.",
     "module export function": "The file's name and its PyInit function differ. Was it renamed?",
 }
@@ -36,23 +40,27 @@ _ADVICE = {
 
 @dataclass
 class _Attempt:
+    """One run of on_target/attempt.py, with the events that it logged."""
+
     name: str
     python: Interpreter
     events: list[_Event]
-    ending: Ending
+    result: ChildResult
 
     def of(self, kind: str) -> list[_Event]:
         return [event for event in self.events if event["event"] == kind]
 
-    def process(self, event: _Event) -> Process:
-        python, added = self.python, [added["path"] for added in self.of("added")]
+    def process(self, event: _Event) -> ProcessModel:
+        """Model the process as it was at an event."""
+        python = self.python
+        added = [added["path"] for added in self.of("added")]
         if Path(python.prefix, "conda-meta").is_dir():
             added.append(f"{python.prefix}/Library/bin")
         sites = [
             *Path(python.prefix).glob("[lL]ib/site-packages"),
             *Path(python.prefix).glob("lib/python*/site-packages"),
         ]
-        return Process(
+        return ProcessModel(
             python.base_executable,
             event.get("mapped") or [python.base_executable],
             added if python.version >= (3, 8) else None,
@@ -62,13 +70,14 @@ class _Attempt:
         )
 
     def faults(self, event: _Event, path: str) -> list[Finding]:
+        """Return the errors that the loader model finds for a file, as of an event."""
         found = [f for f in self.process(event).faults(path) if f.severity == "error"]
         for finding in found:
             if finding.code == "missing-dll" and PYTHON_DLL.fullmatch(finding.chain[-1]):
                 message = (
                     f"{finding.chain[-2]} needs {finding.chain[-1]}, but this is {self.python}."
                 )
-                hint = "It was built for another Python. Install it again with this one's pip."
+                hint = "It was built for another Python. Reinstall it with this one's pip."
                 return [replace(finding, code="wrong-python", message=message, hint=hint)]
         return found
 
@@ -79,7 +88,9 @@ def _read_events(path: Path) -> Iterator[_Event]:
 
 
 def _crashed(attempt: _Attempt) -> list[Finding]:
-    open_, history = list[str](), list[str]()
+    """Explain an attempt that crashed or timed out."""
+    open_: list[str] = []  # the modules that had started to load and not finished
+    history: list[str] = []
     for event in attempt.events:
         if event["event"] in ("loading", "opening"):
             history.append(event["path"])
@@ -89,7 +100,7 @@ def _crashed(attempt: _Attempt) -> list[Finding]:
             open_.remove(event["path"])
     inner = open_[-1:] or history[-1:]
     where = f", while it loaded {Path(open_[-1]).name}," if open_ else ""
-    if attempt.ending.code is None:
+    if attempt.result.code is None:
         message = f"Importing {attempt.name}{where} did not finish in time."
         hint = "If it only needs longer, raise --timeout."
         return [Finding("timeout", "error", message, hint, inner[0] if inner else None)]
@@ -97,39 +108,47 @@ def _crashed(attempt: _Attempt) -> list[Finding]:
     # glibc crashes on a library that is cut off, and Wine on a call of a missing function.
     earlier = {"mapped": [path for path in history if path not in inner]}
     faults = attempt.faults(earlier, process.locate(inner[0]) or "") if inner else []
-    if faults := [fault for fault in faults if wine_version() or fault.code in _OF_DAMAGE]:
+    if faults := [fault for fault in faults if wine_version() or fault.code in _CAN_CRASH_LOADER]:
         return faults
     own = [path for path in reversed(history) if "lib-dynload" not in path and "DLLs" not in path]
     suspects = dict.fromkeys(file for path in [*inner, *own] for file in process.files(path))
     libraries = [file for file in suspects if not re.match(r"(lib)?python\d", file.name)]
-    return explain_crash(f"Python{where}", attempt.ending, libraries, "import-crashed")
+    return explain_crash(f"Python{where}", attempt.result, libraries, "import-crashed")
 
 
 def _from_loader(attempt: _Attempt, raised: _Event) -> list[Finding]:
-    refused = [e for e in attempt.of("failed") if e["path"] in raised["blamed"]]
+    """Return the loader model's explanation of an exception, if it has one."""
+    failed = [e for e in attempt.of("failed") if e["path"] in raised["blamed"]]
     named = [
         *raised["opened"],
         *(p for text in raised["texts"] for p in _FILE_IN_TEXT.findall(text)),
     ]
-    tried = [(event, event["path"]) for event in refused if event["step"] == "create_module"]
+    tried = [(event, event["path"]) for event in failed if event["step"] == "create_module"]
     located = filter(None, map(attempt.process(raised).locate, named))
     for event, path in [*tried, *((raised, path) for path in located)]:
         if faults := attempt.faults(event, path):
             return faults
     for match in filter(None, map(_NOT_OPENED.search, raised["texts"])):
-        name, place = match[1] or match[2], raised["place"]
+        name = match[1] or match[2]
+        importer = raised["place"][0] if raised["place"] else None
         if not Path(name).is_file():
-            return [
-                missing(name, attempt.name, place and place[0], windows=bool(match[1]), here=True)
-            ]
+            return [missing(name, attempt.name, importer, windows=bool(match[1]), here=True)]
     return []
 
 
+def _winerror(text: str) -> int:
+    """Return the WinError in an error's text, or 0. An ImportError has only its description."""
+    if number := re.search(r"WinError (\d+)", text):
+        return int(number[1])
+    return _DLL_INIT_FAILED if "initializ" in text and "DLL" in text else 0
+
+
 def _unexplained(attempt: _Attempt, raised: _Event) -> list[Finding]:
+    """Report an exception with no known cause, with the best hint that its text allows."""
     path, line = raised["place"] or (None, None)
-    text, hint = " ".join(raised["texts"]), "It is not a fault of a library's loading."
-    number = re.search(r"WinError (\d+)", text)
-    code = int(number[1]) if number else 1114 if "initializ" in text and "DLL" in text else 0
+    text = " ".join(raised["texts"])
+    hint = "The error did not come from loading a library."
+    code = _winerror(text)
     files = []
     if decoded := decode_status(code):
         hint = f"WinError {code} stands for {decoded[0]}. {decoded[1]}"
@@ -138,7 +157,7 @@ def _unexplained(attempt: _Attempt, raised: _Event) -> list[Finding]:
     elif known := next((advice for words, advice in _ADVICE.items() if words in text), None):
         hint = known
     elif raised["blamed"] or raised["opened"]:
-        hint = "The tables of its libraries show no fault. Report it to the package's makers."
+        hint = "Its libraries' tables show no problem. Report it to the package's maintainers."
     message = (
         f"Importing {attempt.name} raised {' '.join(raised['error'].split())[:500].rstrip('.')}."
     )
@@ -150,19 +169,23 @@ def _unexplained(attempt: _Attempt, raised: _Event) -> list[Finding]:
 
 
 def _raised(attempt: _Attempt, raised: _Event) -> list[Finding]:
-    text = "\n".join([attempt.ending.output, *raised["texts"]])
-    culprits = [path for path in raised["blamed"] if "/numpy/" not in portable(path)]
+    """Explain an attempt that raised an exception."""
+    text = "\n".join([attempt.result.output, *raised["texts"]])
+    culprits = [path for path in raised["blamed"] if "/numpy/" not in loader_path(path)]
     numpy = raised["numpy"] or attempt.python.installed.get("numpy", "")
     if faults := _from_loader(attempt, raised):
         return faults
     if raised["absent"]:
-        return [not_found(raised["absent"], raised["sys_path"], attempt.python, raised["place"])]
+        return [
+            module_not_found(raised["absent"], raised["sys_path"], attempt.python, raised["place"])
+        ]
     if mismatch := numpy_mismatch(text, numpy, culprits[0] if culprits else None):
         return [mismatch]
     return _unexplained(attempt, raised)
 
 
 def _despite_success(attempt: _Attempt) -> Iterator[Finding]:
+    """Report load failures that the package caught, and those that only Wine tolerates."""
     for event in attempt.of("failed"):
         for fault in (
             attempt.faults(event, event["path"]) if event["step"] == "create_module" else ()
@@ -179,32 +202,39 @@ def _despite_success(attempt: _Attempt) -> Iterator[Finding]:
         for fault in (fault for path in paths for fault in process.faults(path)):
             if fault.code in ("missing-symbol", "shadowed-library"):
                 yield replace(
-                    fault, message=f"{fault.message} Wine lets that pass; Windows does not."
+                    fault, message=f"{fault.message} Wine tolerates that; Windows does not."
                 )
+
+
+def _source_of(done: _Event) -> str | None:
+    """Describe where a module was imported from. A built-in module has no such place."""
+    if done["path"]:
+        return str(done["path"])
+    return f"the bare folder {', '.join(done['folders'])}" if done["folders"] else None
 
 
 def diagnose_import(
     kind: Literal["module", "library"], name: str, python: Interpreter, seconds: float
 ) -> Report:
+    """Import a module or load a library in a child process, and explain any failure."""
     with tempfile.TemporaryDirectory(prefix="portwright-", ignore_cleanup_errors=True) as scratch:
         trail = Path(scratch, "trail")
-        ending = start(
-            [python.executable, str(SCRIPTS / "attempt.py"), kind, name, str(trail)], seconds
-        )
-        attempt = _Attempt(name, python, list(_read_events(trail)), ending)
-    verb, absent = "imports" if kind == "module" else "loads", None
+        command = [python.executable, str(SCRIPTS / "attempt.py"), kind, name, str(trail)]
+        result = run_child(command, seconds)
+        attempt = _Attempt(name, python, list(_read_events(trail)), result)
+    missing_module = None
     outcome = f"{name} fails in {python} ({python.executable})."
     if done := attempt.of("done"):
         findings = list(dict.fromkeys(_despite_success(attempt)))
-        place = done[0]["path"] or f"the bare folder {', '.join(done[0]['folders'])}"
-        source = (
-            f", from {place}"
-            if kind == "module" and (done[0]["path"] or done[0]["folders"])
-            else ""
-        )
-        outcome = f"{name} {verb} in {python}{source}."
+        if kind == "library":
+            outcome = f"{name} loads in {python}."
+        elif source := _source_of(done[0]):
+            outcome = f"{name} imports in {python}, from {source}."
+        else:
+            outcome = f"{name} imports in {python}."
     elif raised := attempt.of("raised"):
-        findings, absent = _raised(attempt, raised[0]), raised[0]["absent"]
+        findings = _raised(attempt, raised[0])
+        missing_module = raised[0]["absent"]
     else:
         findings = _crashed(attempt)
-    return Report(tuple(findings), details={"outcome": outcome, "missing_module": absent})
+    return Report(tuple(findings), details={"outcome": outcome, "missing_module": missing_module})

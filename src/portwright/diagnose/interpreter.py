@@ -1,4 +1,4 @@
-"""Finding the Python that the user means, and asking it about itself."""
+"""Finding the Python interpreter that the user means, and querying it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from portwright.diagnose.child import start
+from portwright.diagnose.child import run_child
 from portwright.host.process import last_lines
 from portwright.model.findings import Failure
 from portwright.model.wording import dotted
@@ -26,6 +26,8 @@ _SECONDS = 60
 
 @dataclass(frozen=True)
 class Interpreter:
+    """The facts that on_target/facts.py reports about an interpreter."""
+
     executable: str
     base_executable: str
     prefix: str
@@ -41,20 +43,25 @@ class Interpreter:
 
     @property
     def short_version(self) -> str:
-        return f"{self.version[0]}.{self.version[1]}{'t' * self.free_threaded}"
+        return f"{self.version[0]}.{self.version[1]}{'t' if self.free_threaded else ''}"
 
     def __str__(self) -> str:
         name = {"cpython": "Python", "pypy": "PyPy"}.get(self.implementation, self.implementation)
-        kind = "free-threaded " * self.free_threaded + "32-bit " * (self.bits == 32)
-        return f"{kind}{name} {dotted(self.version)}"
+        if self.bits == 32:
+            name = f"32-bit {name}"
+        if self.free_threaded:
+            name = f"free-threaded {name}"
+        return f"{name} {dotted(self.version)}"
 
 
 def _within(folder: Path) -> str | None:
+    """Return the interpreter of an environment's folder, if it has one."""
     inside = (folder / name for name in ("bin/python", "Scripts/python.exe", "python.exe"))
     return next((str(path) for path in inside if path.is_file()), None)
 
 
 def _active() -> str:
+    """Return the interpreter of the active environment."""
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         if (folder := os.environ.get(variable)) and (found := _within(Path(folder))):
             return found
@@ -66,23 +73,29 @@ def _active() -> str:
 
 
 def _commands(text: str | None) -> Iterator[list[str]]:
+    """Yield the commands that may start the interpreter that `text` names."""
     if text is None:
         yield [_active()]
     elif version := VERSION.fullmatch(text):
         name = f"3.{version[1]}{version[3]}"
         yield from ([_active()], [f"python{name}"], ["py", f"-{name}"])
+    elif inside := _within(Path(text)):
+        yield [inside]
     else:
-        yield [
-            _within(Path(text)) or (str(Path(text).absolute()) if Path(text).is_file() else text)
-        ]
+        yield [str(Path(text).absolute()) if Path(text).is_file() else text]
 
 
 def find_interpreter(text: str | None) -> Interpreter:
-    """`text` is a path, an environment's folder, a command or a version. None is the active one."""
-    version, output = VERSION.fullmatch(text or ""), ""
+    """Find an interpreter by its path, its environment's folder, a command or a version.
+
+    None stands for the active one. Raise Failure if there is no such interpreter.
+    """
+    version = VERSION.fullmatch(text or "")
+    output = ""
     for command in _commands(text):
         with suppress(OSError, ValueError, TypeError, KeyError):
-            output = start([*command, str(SCRIPTS / "facts.py")], _SECONDS).output
+            output = run_child([*command, str(SCRIPTS / "facts.py")], _SECONDS).output
+            # Start-up code such as sitecustomize may print lines of its own.
             facts = json.loads(output[output.rindex('\n{"') :].splitlines()[1])
             facts["installed"] = {canonicalize_name(k): v for k, v in facts["installed"].items()}
             found = Interpreter(**{**facts, "version": tuple(facts["version"])})
@@ -91,6 +104,6 @@ def find_interpreter(text: str | None) -> Interpreter:
     raise Failure(
         "unknown-python",
         f"{text or _active()!r} is not a Python 3.6 or later that starts on this machine.",
-        "Give --python the path of an interpreter.",
+        "Pass the path of an interpreter to --python.",
         excerpt=None if version else last_lines(output, 3) or None,
     )

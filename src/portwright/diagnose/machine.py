@@ -1,4 +1,4 @@
-"""This machine's facts, for a bug report."""
+"""Collecting this machine's details for a bug report."""
 
 from __future__ import annotations
 
@@ -13,13 +13,14 @@ from portwright.cuda.detect import detect_nvidia
 from portwright.diagnose.interpreter import Interpreter
 from portwright.host.cpu import cpu_sets
 from portwright.loader.files import OnDisk
-from portwright.loader.this_machine import windows_folders
+from portwright.loader.search_paths import windows_folders
 from portwright.model.wording import dotted
 
 _VARIABLES = ("CUDA_PATH", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "PYTHONPATH", "LD_PRELOAD")
 
 
 def wine_version() -> str | None:
+    """Return Wine's version if Portwright itself is running under Wine."""
     if sys.platform == "win32":
         with suppress(AttributeError):
             ask = ctypes.CDLL("ntdll").wine_get_version
@@ -32,20 +33,25 @@ def _system() -> str:
     name = platform.platform()
     with suppress(OSError, KeyError):
         name = f"{platform.freedesktop_os_release()['PRETTY_NAME']}, Linux {platform.release()}"
-    return f"{name}, under Wine {wine}" if (wine := wine_version()) else name
+    wine = wine_version()
+    return f"{name}, under Wine {wine}" if wine else name
 
 
 def _runtime(python: Interpreter) -> dict[str, object]:
+    """Return the version of the C library, or of the Visual C++ Redistributable."""
     if sys.platform != "win32":
         return {"c_library": python.glibc or ("musl" if sys.platform == "linux" else None)}
     folder = windows_folders("x86" if python.bits == 32 else "x86_64")[0]
     file = OnDisk().find(f"{folder}/msvcp140.dll", any_case=True)
-    found = file and file.binary and (dotted(file.binary.file_version) or "of no known version")
-    return {"vc_redistributable": found}
+    if not file or not file.binary:
+        return {"vc_redistributable": None}
+    return {"vc_redistributable": dotted(file.binary.file_version) or "of no known version"}
 
 
 def machine_facts(python: Interpreter) -> dict[str, object]:
-    nvidia, sets = detect_nvidia(), cpu_sets()
+    """Return what `portwright doctor` prints when it is given no argument."""
+    nvidia = detect_nvidia()
+    sets = cpu_sets()
     search = "PATH" if sys.platform == "win32" else "LD_LIBRARY_PATH"
     return {
         "portwright": version("portwright"),
@@ -57,7 +63,7 @@ def machine_facts(python: Interpreter) -> dict[str, object]:
         "executable": python.executable,
         "pip": python.installed.get("pip"),
         "numpy": python.installed.get("numpy"),
-        "nvidia_driver": nvidia and nvidia.driver,
+        "nvidia_driver": nvidia.driver if nvidia else None,
         "gpus": [
             gpu.name + (f", compute capability {dotted(gpu.capability)}" if gpu.capability else "")
             for gpu in (nvidia.gpus if nvidia else ())

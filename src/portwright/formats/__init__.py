@@ -1,1 +1,1 @@
-"""File formats: bytes in, values out."""
+"""Readers and writers of file formats: binaries, archives, wheels and requirement files."""

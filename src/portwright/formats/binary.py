@@ -1,4 +1,4 @@
-"""What a loader needs to know of an executable file, whatever its format."""
+"""The description of a native binary in any format, and helpers for reading one safely."""
 
 from __future__ import annotations
 
@@ -12,29 +12,34 @@ Data = bytes | bytearray | mmap.mmap
 Span = tuple[int, int]
 """An offset in the file, and a size."""
 MAX_ENTRIES = 2**21
-"""For any one table. The largest real libraries have a tenth as many symbols."""
-_MAX_NAME, _BATCH = 2**16, 256
+"""The limit for any one table. The largest real libraries have a tenth as many symbols."""
+_MAX_NAME = 2**16
+_NAMES_PER_BATCH = 256
 _MAX_NAME_BYTES = 2**28
-_WINDOW, _HELD = 2**18, 2**24
+_CHUNK = 2**18
+_RELEASE_EVERY = 2**24
+"""How many bytes of a mapped file are read before its pages are released."""
 
 
 class Corrupt(Exception):
-    """The file's tables contradict themselves or its length. The text says how."""
+    """A binary's tables contradict each other or its length. The message says how."""
 
 
 @dataclass(frozen=True)
-class Need:
-    """A library that a binary asks the loader for."""
+class NeededLibrary:
+    """A library that a binary asks the loader for: a PE import or an ELF DT_NEEDED entry."""
 
     name: str
     symbols: frozenset[str] = frozenset()
-    """In a PE file, what is taken from it. An ordinal is written #12."""
+    """In a PE file, the symbols imported from it. An ordinal is written #12."""
     versions: frozenset[str] = frozenset()
     """In an ELF file, the symbol versions that it must define."""
     delayed: bool = False
 
 
 class GpuCode(NamedTuple):
+    """One entry of a CUDA fatbin."""
+
     capability: int
     """86 for compute capability 8.6."""
     suffix: str
@@ -45,26 +50,28 @@ class GpuCode(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Binary:
+    """What a loader needs to know about a program or a shared library."""
+
     format: Literal["PE", "ELF", "Mach-O"]
     machine: str
     is_program: bool = False
-    needs: tuple[Need, ...] = ()
+    needs: tuple[NeededLibrary, ...] = ()
     exports: frozenset[str] = frozenset()
     code: tuple[Span, ...] = ()
     constants: tuple[Span, ...] = ()
     fatbins: tuple[Span, ...] = ()
-    names_in_text: frozenset[str] = frozenset()
+    names_in_strings: frozenset[str] = frozenset()
     """Libraries that its strings name, and that it may therefore load while it runs."""
     gpu_code: frozenset[GpuCode] = frozenset()
 
     # PE only
     forwards: Mapping[str, str] = field(default_factory=dict)
-    """Exports that stand for another DLL's, written DLL.SYMBOL."""
+    """Exports that are forwarded to another DLL, written DLL.SYMBOL."""
     portable: bool = False
     """It holds only resources or .NET bytecode, so its `machine` means nothing."""
     file_version: tuple[int, ...] = ()
     msvc: tuple[int, int] | None = None
-    """The version of Microsoft's linker, if that made it."""
+    """The version of Microsoft's linker, if it was linked by that."""
     subsystem_version: tuple[int, int] = (0, 0)
 
     # ELF only
@@ -74,33 +81,38 @@ class Binary:
     interpreter: str | None = None
     versions: frozenset[str] = frozenset()
     undefined: Mapping[str, str | None] = field(default_factory=dict)
-    """The symbols that it can't do without, each with the library that its version names."""
+    """The undefined symbols that are not weak, each with the library that its version names."""
     executable_stack: bool = False
     has_ifuncs: bool = False
 
     @property
     def imported(self) -> frozenset[str]:
+        """The symbols that it takes from any library."""
         return frozenset(self.undefined).union(*(need.symbols for need in self.needs))
 
 
-class Reader:
-    """Bounds-checked reads, so that no table can lead outside the file or run on for ever."""
+class BinaryReader:
+    """Bounds-checked reads, so that no table can point outside the file or be endless."""
 
     def __init__(self, data: Data, order: str = "<") -> None:
-        self.data, self._order = data, order
+        self.data = data
+        self._order = order
         self._name_bytes = min(_MAX_NAME_BYTES, 16 * len(data))
-        """What is left. Tables that overlap could otherwise make names without end."""
+        """The remaining budget for names. Overlapping tables could otherwise exhaust memory."""
 
     def require(self, offset: int, size: int, what: str) -> None:
+        """Raise Corrupt unless a range is inside the file. `what` names it in the message."""
         if offset < 0 or offset + size > len(self.data):
             raise Corrupt(f"it ends before its {what} does")
 
     def unpack(self, layout: str, offset: int, what: str) -> tuple[Any, ...]:
+        """Read one record, whose `layout` is a struct format with no byte order."""
         layout = self._order + layout
         self.require(offset, struct.calcsize(layout), what)
         return struct.unpack_from(layout, self.data, offset)
 
     def table(self, layout: str, offset: int, count: int, what: str) -> Iterator[tuple[Any, ...]]:
+        """Read `count` consecutive records."""
         layout = self._order + layout
         size = struct.calcsize(layout) * count
         if count > MAX_ENTRIES:
@@ -109,16 +121,18 @@ class Reader:
         return struct.iter_unpack(layout, self.data[offset : offset + size])
 
     def names(self, offsets: Sequence[int]) -> list[str]:
-        """Many at once, since reading them is most of the work on a binary."""
-        data, found = self.data, list[str]()
-        for first in range(0, len(offsets), _BATCH):
-            batch = offsets[first : first + _BATCH]
+        """Read NUL-terminated names, in batches because this is most of the work on a binary."""
+        data = self.data
+        found: list[str] = []
+        for first in range(0, len(offsets), _NAMES_PER_BATCH):
+            batch = offsets[first : first + _NAMES_PER_BATCH]
             if not 0 <= min(batch) <= max(batch) < len(data):
                 raise Corrupt("a name in its tables lies outside it")
             ends = [data.find(b"\0", at, at + _MAX_NAME) for at in batch]
+            # A Python string costs about 64 bytes besides its characters.
             self._name_bytes -= sum(ends) - sum(batch) + 64 * len(batch)
             if -1 in ends or self._name_bytes < 0:
-                raise Corrupt("a name in its tables has no end")
+                raise Corrupt("a name in its tables is not terminated")
             joined = b"\0".join([data[at:end] for at, end in zip(batch, ends, strict=True)])
             found += joined.decode("utf-8", "replace").split("\0")
         return found
@@ -127,26 +141,28 @@ class Reader:
         return self.names([offset])[0]
 
 
-def release(data: Data) -> None:
-    """Give back the pages of a mapped file that were read so far."""
+def release_pages(data: Data) -> None:
+    """Release the memory of the pages of a mapped file that have been read."""
     if isinstance(data, mmap.mmap) and (advice := getattr(mmap, "MADV_DONTNEED", None)):
         data.madvise(advice)
 
 
-def apart(spans: Iterable[Span]) -> Iterator[Span]:
-    """The spans in order, each without what an earlier one covers, so no byte is read twice."""
+def without_overlaps(spans: Iterable[Span]) -> Iterator[Span]:
+    """Yield the spans in order, trimmed so that no byte is in two of them."""
     reached = 0
     for offset, size in sorted(spans):
-        if (start := max(offset, reached)) < offset + size:
+        start = max(offset, reached)
+        if start < offset + size:
             reached = offset + size
             yield start, reached - start
 
 
-def windows(data: Data, span: Span, overlap: int = 0) -> Iterator[bytes]:
-    """A span in pieces, so that a gigabyte of it costs a few megabytes of memory."""
-    start, end = span[0], min(span[0] + span[1], len(data))
-    for offset in range(start, end, _WINDOW):
-        yield bytes(data[offset : min(offset + _WINDOW + overlap, end)])
-        if (offset - start) % _HELD == _HELD - _WINDOW:
-            release(data)
-    release(data)
+def read_chunks(data: Data, span: Span, overlap: int = 0) -> Iterator[bytes]:
+    """Yield a span in chunks, so that reading a gigabyte takes a few megabytes of memory."""
+    start, size = span
+    end = min(start + size, len(data))
+    for offset in range(start, end, _CHUNK):
+        yield bytes(data[offset : min(offset + _CHUNK + overlap, end)])
+        if (offset + _CHUNK - start) % _RELEASE_EVERY == 0:
+            release_pages(data)
+    release_pages(data)

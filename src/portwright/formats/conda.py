@@ -1,4 +1,4 @@
-"""conda packages."""
+"""Unpacking conda packages."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from portwright.formats.archive import extract_member
 
 
 def unpack_conda(package: Path, folder: Path, place: Callable[[str], str | None]) -> None:
-    """Unpack each member to where `place` says, or not at all if it says None."""
+    """Unpack each member to the path that `place` returns for it. None skips the member."""
     for tar, member in stream_conda_component(package):
         if not member.isdir() and (name := place(member.name)):
             member.name = name

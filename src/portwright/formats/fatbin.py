@@ -1,19 +1,23 @@
-"""The containers in which CUDA keeps GPU code. Only their headers are read."""
+"""Fatbins, the containers in which CUDA keeps GPU code. Only their headers are read."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from portwright.formats.binary import Corrupt, Data, GpuCode, Reader, Span, release
+from portwright.formats.binary import BinaryReader, Corrupt, Data, GpuCode, Span, release_pages
 
 _MAGIC = b"\x50\xed\x55\xba"
-_PTX, _COMPILED = 1, 2
+_PTX = 1
+_COMPILED = 2
+_HEADER_BYTES = 16
+_MAX_PADDING = 2**16
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 _ENTRY_BYTES = 48
 _WHAT = "GPU code"
 
 
-def _entries(reader: Reader, offset: int, end: int) -> Iterator[GpuCode]:
+def _entries(reader: BinaryReader, offset: int, end: int) -> Iterator[GpuCode]:
+    """Yield the entries of one fatbin."""
     while offset < end:
         kind, header, size, minor, major, capability, flags = reader.unpack(
             "H2xIQ8xHHI8xQ", offset, _WHAT
@@ -27,14 +31,15 @@ def _entries(reader: Reader, offset: int, end: int) -> Iterator[GpuCode]:
 
 
 def read_fatbins(data: Data, span: Span) -> Iterator[GpuCode]:
-    """A section holds one container for each source file, with padding between them."""
-    reader, (offset, size) = Reader(data), span
+    """Yield the GPU code in a section, which has a padded fatbin for each source file."""
+    reader = BinaryReader(data)
+    offset, size = span
     reader.require(offset, size, _WHAT)
     end = offset + size
-    while (offset := data.find(_MAGIC, offset, min(offset + 2**16, end))) >= 0:
+    while (offset := data.find(_MAGIC, offset, min(offset + _MAX_PADDING, end))) >= 0:
         header, length = reader.unpack("6xHQ", offset, _WHAT)
-        if header < 16 or offset + header + length > end:
+        if header < _HEADER_BYTES or offset + header + length > end:
             raise Corrupt("a container of its GPU code has an impossible size")
         yield from _entries(reader, offset + header, offset + header + length)
         offset += header + length
-        release(data)
+        release_pages(data)

@@ -1,4 +1,4 @@
-"""The guard's module as it lies in a wheel: its name, and the facts that are written into it."""
+"""The guard module inside a wheel: its name, and the facts that are written into it."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ _FACTS = re.compile(rb"(?m)^FACTS.*? = (\{.*\})$")
 
 
 def with_facts(source: bytes, facts: Mapping[str, object]) -> bytes:
+    """Return the guard's source with its FACTS line filled in."""
     return _FACTS.sub(lambda _: f"FACTS = {facts!a}".encode(), source, count=1)
 
 
 def preloaded_by(source: bytes) -> list[str]:
-    """The libraries that a guard loads first, by their paths from site-packages."""
+    """Return the libraries that a guard preloads, as paths from site-packages."""
     with suppress(ValueError, SyntaxError, TypeError, KeyError, RecursionError, MemoryError):
         if found := _FACTS.search(source):
             return list(map(str, ast.literal_eval(found[1].decode())["preload"]))

@@ -1,4 +1,4 @@
-"""Putting a wheel's files, and launchers for its scripts, into a prefix of any platform."""
+"""Installing a wheel's files, and launchers for its scripts, into a prefix of any platform."""
 
 from __future__ import annotations
 
@@ -25,13 +25,15 @@ if TYPE_CHECKING:
 _LAUNCHERS: dict[str, LauncherKind] = {"win_amd64": "win-amd64", "win_arm64": "win-arm64"}
 
 
-class _Replacing(SchemeDictionaryDestination):
+class _ReplacingDestination(SchemeDictionaryDestination):
+    """Replaces existing files, since they may be hard links into the cache."""
+
     def write_to_fs(
         self, scheme: Scheme, path: str, stream: BinaryIO, is_executable: bool
     ) -> RecordEntry:
-        """A file that is there may be a hard link into the cache, and must not be written to."""
         folder = Path(self.scheme_dict[scheme])
-        if (file := Path(os.path.normpath(folder / path))).is_relative_to(folder):
+        file = Path(os.path.normpath(folder / path))
+        if file.is_relative_to(folder):
             file.unlink(missing_ok=True)
         return super().write_to_fs(scheme, path, stream, is_executable)
 
@@ -45,7 +47,10 @@ def install_wheel(
     platform: str,
     by: str,
 ) -> None:
-    """`python` is the interpreter as scripts are to name it, and `by` goes into INSTALLER."""
+    """Install a wheel without its requirements.
+
+    `python` is the interpreter's path as scripts should name it, and `by` goes into INSTALLER.
+    """
     scheme = {
         "purelib": site_packages,
         "platlib": site_packages,
@@ -53,7 +58,7 @@ def install_wheel(
         "headers": root / "Include" / wheel.name,
         "data": root,
     }
-    destination = _Replacing(
+    destination = _ReplacingDestination(
         {name: str(folder) for name, folder in scheme.items()},
         interpreter=python,
         script_kind=_LAUNCHERS.get(platform, "posix"),
@@ -71,6 +76,6 @@ def install_wheel(
         cause = error.args[-1] if error.args else type(error).__name__
         raise Failure(
             "bad-wheel",
-            f"{wheel.path.name} can't be installed: {cause}.",
+            f"{wheel.path.name} could not be installed: {cause}.",
             "Download or build it again.",
         ) from error

@@ -1,4 +1,4 @@
-"""Recognising and reading a binary of any format."""
+"""Recognising and reading a native binary of any format."""
 
 from __future__ import annotations
 
@@ -10,65 +10,85 @@ from dataclasses import replace
 from pathlib import Path
 
 from portwright.formats import elf
-from portwright.formats.binary import Binary, Data, Reader, apart, release, windows
+from portwright.formats.binary import (
+    Binary,
+    BinaryReader,
+    Data,
+    read_chunks,
+    release_pages,
+    without_overlaps,
+)
 from portwright.formats.fatbin import read_fatbins
 from portwright.formats.pe import is_pe, read_pe
 
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
-_MACH_O_SEVERAL = b"\xca\xfe\xba\xbe\0\0\0"
+_MACH_O_UNIVERSAL = b"\xca\xfe\xba\xbe\0\0\0"
 _MACH_O_MACHINES = {b"\7\0\0\0": "x86", b"\7\0\0\1": "x86_64", b"\x0c\0\0\1": "arm64"}
+_LC_SEGMENT_64 = 0x19
 _NAMES = {
     "PE": re.compile(rb"[\w+.-]+\.dll(?![\w.])"),
     "ELF": re.compile(rb"lib[\w+-]+\.so(?:\.\d+)*(?![\w.])"),
 }
+# How far before its suffix a library's name may start.
 _NAME_BYTES = 80
 _MAX_NAMES = 10_000
 
 
 def may_be_binary(start: bytes | bytearray) -> bool:
-    """Judge by the first 8 bytes."""
-    # A Java class begins like a Mach-O file of several architectures, but goes on above 44.
-    several = start[:7] == _MACH_O_SEVERAL and b"\0" < start[7:8] < b"\x10"
-    return several or start.startswith((b"MZ", elf.MAGIC, *_MACH_O))
+    """Return whether a file's first 8 bytes are those of a PE, ELF or Mach-O file."""
+    # A Java class has the magic number of a universal Mach-O file. Its version, which is above
+    # 44, is where the latter has its number of architectures.
+    is_universal = start[:7] == _MACH_O_UNIVERSAL and b"\0" < start[7:8] < b"\x10"
+    return is_universal or start.startswith((b"MZ", elf.MAGIC, *_MACH_O))
 
 
 def _narrow(wide: bytes) -> bytes:
-    """UTF-16 as one byte for each letter, and 0 for what is not a letter of UTF-16 text."""
-    # The last letter of an ASCII string, with its end, looks like one.
-    before = b"\0" + wide[1::2]
-    return bytes(0 if a or b else c for a, b, c in zip(before, wide[1::2], wide[::2], strict=False))
+    """Convert UTF-16 to one byte for each character, with 0 for anything but Latin-1."""
+    low_bytes, high_bytes = wide[::2], wide[1::2]
+    # The last character of an ASCII string and its NUL look like UTF-16, but for the byte before.
+    previous_bytes = b"\0" + high_bytes
+    return bytes(
+        0 if previous or high else low
+        for previous, high, low in zip(previous_bytes, high_bytes, low_bytes, strict=False)
+    )
 
 
-def _names_in_text(data: Data, binary: Binary) -> frozenset[str]:
-    """Search for the suffix and then look around it, which is ten times faster than a pattern."""
+def _names_in_strings(data: Data, binary: Binary) -> frozenset[str]:
+    """Return the libraries that a binary's strings name, other than those that it links.
+
+    Finding the suffix first and matching only around it is ten times faster than one regex.
+    """
     suffix = ".dll" if binary.format == "PE" else ".so"
     encodings = ("ascii", "utf-16-le") if binary.format == "PE" else ("ascii",)
     found: set[bytes] = set()
-    spans = apart(binary.constants)
-    for window in (w for span in spans for w in windows(data, span, 4 * _NAME_BYTES)):
+    spans = without_overlaps(binary.constants)
+    for chunk in (chunk for span in spans for chunk in read_chunks(data, span, 4 * _NAME_BYTES)):
         for width, encoding in enumerate(encodings, 1):
-            at, anchor = -1, suffix.encode(encoding).rstrip(b"\0")
-            while len(found) < _MAX_NAMES and (at := window.find(anchor, at + 1)) >= 0:
+            anchor = suffix.encode(encoding).rstrip(b"\0")
+            at = chunk.find(anchor)
+            while at >= 0 and len(found) < _MAX_NAMES:
                 start = at - min(_NAME_BYTES, at // width) * width
-                raw, middle = window[start : at + 16 * width], (at - start) // width
-                text = raw if width == 1 else _narrow(raw)
-                matches = _NAMES[binary.format].finditer(text)
-                found.update(m[0] for m in matches if m.start() < middle < m.end())
+                raw = chunk[start : at + 16 * width]  # with room for a version after ".so"
+                suffix_at = (at - start) // width
+                matches = _NAMES[binary.format].finditer(raw if width == 1 else _narrow(raw))
+                found.update(m[0] for m in matches if m.start() < suffix_at < m.end())
+                at = chunk.find(anchor, at + 1)
     linked = {need.name.lower() for need in binary.needs}
     return frozenset(name for name in map(bytes.decode, found) if name.lower() not in linked)
 
 
 def _read_mach_o(data: Data) -> Binary:
-    """Only its machine, and that it is whole."""
+    """Read a Mach-O file's architecture, and check that it is not truncated."""
     if data[:4] not in _MACH_O:
-        reader = Reader(data, ">")
+        reader = BinaryReader(data, ">")
         for offset, size in reader.table("8xII4x", 8, data[7], "header"):
             reader.require(offset, size, "last architecture")
         return Binary("Mach-O", "universal")
-    reader, at = Reader(data), 32 if data[0] == 0xCF else 28
+    reader = BinaryReader(data)
+    at = 32 if data[0] == 0xCF else 28  # the size of the 64-bit or the 32-bit header
     for _ in range(min(reader.unpack("I", 16, "header")[0], 4096)):
         kind, size = reader.unpack("II", at, "list of segments")
-        if kind == 0x19:
+        if kind == _LC_SEGMENT_64:
             offset, length = reader.unpack("QQ", at + 40, "list of segments")
             reader.require(offset, length, "last segment")
         at += size
@@ -76,9 +96,9 @@ def _read_mach_o(data: Data) -> Binary:
 
 
 def read_binary(data: Data, *, contents: bool = False) -> Binary | None:
-    """Read a file's tables, or return None if it is no binary. Raises Corrupt.
+    """Read a binary's tables. Return None if the file is not a binary.
 
-    With `contents`, also read its GPU code and its strings, which the loader never does.
+    With `contents`, also read its GPU code and its strings. Raise Corrupt if it is damaged.
     """
     if is_pe(data):
         binary: Binary | None = read_pe(data)
@@ -88,20 +108,21 @@ def read_binary(data: Data, *, contents: bool = False) -> Binary | None:
         return _read_mach_o(data)
     else:
         return None
-    release(data)
+    release_pages(data)
     if not binary or not contents:
         return binary
     gpu_code = frozenset(
-        code for span in apart(binary.fatbins) for code in read_fatbins(data, span)
+        code for span in without_overlaps(binary.fatbins) for code in read_fatbins(data, span)
     )
-    return replace(binary, gpu_code=gpu_code, names_in_text=_names_in_text(data, binary))
+    return replace(binary, gpu_code=gpu_code, names_in_strings=_names_in_strings(data, binary))
 
 
 @contextmanager
 def mapped(path: Path) -> Iterator[Data]:
+    """Map a file into memory for reading."""
     with path.open("rb") as file:
         if not path.stat().st_size:
-            yield b""
+            yield b""  # an empty file can't be mapped
             return
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             yield data

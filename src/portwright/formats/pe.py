@@ -1,7 +1,7 @@
-"""Windows executables and DLLs.
+"""Windows programs and DLLs.
 
-pefile is the oracle in the tests. It is not used here because it takes ten times as long over
-the tables of a large wheel, and passes over damage with a warning.
+The tests compare this with pefile, which is not used here because it takes ten times as long over
+the tables of a large wheel, and only warns of damage.
 """
 
 from __future__ import annotations
@@ -9,16 +9,39 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from portwright.formats.binary import MAX_ENTRIES, Binary, Corrupt, Data, Need, Reader, Span
+from portwright.formats.binary import (
+    MAX_ENTRIES,
+    Binary,
+    BinaryReader,
+    Corrupt,
+    Data,
+    NeededLibrary,
+    Span,
+)
 
 _MACHINES = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "arm64", 0x1C4: "arm"}
-_EXPORTS, _IMPORTS, _RESOURCES, _DELAY_IMPORTS, _DOTNET = 0, 1, 2, 13, 14
-_IS_DLL, _EXECUTES = 0x2000, 0x20000000
-_VERSION_RESOURCE, _VERSION_SIGNATURE = 16, b"\xbd\x04\xef\xfe"
-_MAX_DLLS, _BATCH = 4096, 128
+# Indexes into the data directories.
+_EXPORTS = 0
+_IMPORTS = 1
+_RESOURCES = 2
+_DELAY_IMPORTS = 13
+_DOTNET = 14
+_DIRECTORIES = 16
+
+_PE32 = 0x10B
+_PE32_PLUS = 0x20B
+_IS_DLL = 0x2000  # IMAGE_FILE_DLL
+_EXECUTES = 0x20000000  # IMAGE_SCN_MEM_EXECUTE
+_VERSION_RESOURCE = 16  # RT_VERSION
+_VERSION_SIGNATURE = b"\xbd\x04\xef\xfe"  # starts VS_FIXEDFILEINFO
+_MAX_SECTIONS = 96  # the limit that the PE specification gives for Windows' loader
+_MAX_DLLS = 4096
+_BATCH = 128
 
 
-class _Section(NamedTuple):
+class _PeSection(NamedTuple):
+    """A section header."""
+
     name: bytes
     virtual_size: int
     address: int
@@ -32,27 +55,31 @@ class _Section(NamedTuple):
 
 
 def is_pe(data: Data) -> bool:
+    """Return whether a file has a DOS header that points to a PE signature."""
     start = int.from_bytes(data[60:64], "little")
     return data[:2] == b"MZ" and data[start : start + 4] == b"PE\0\0"
 
 
-class _Image(Reader):
+class _PeImage(BinaryReader):
+    """A PE file, 32-bit or 64-bit."""
+
     def __init__(self, data: Data) -> None:
         super().__init__(data)
         (self.start,) = self.unpack("I", 60, "header")
         self.machine, sections, size, self.flags = self.unpack("4xHH12xHH", self.start, "header")
         optional = self.start + 24
         magic, *self.linker, self.entry = self.unpack("HBB12xI", optional, "header")
-        if magic not in (0x10B, 0x20B):
-            raise Corrupt("its header is of no known kind")
-        self.word = "Q" if magic == 0x20B else "I"
+        if magic not in (_PE32, _PE32_PLUS):
+            raise Corrupt("its header is of an unknown kind")
+        self.word = "Q" if magic == _PE32_PLUS else "I"
         self.subsystem_version = self.unpack("HH", optional + 48, "header")
-        listed = optional + (108 if magic == 0x20B else 92)
-        directories = min(self.unpack("I", listed, "header")[0], 16)
-        self.directories = [*self.table("II", listed + 4, directories, "header"), *[(0, 0)] * 16]
+        listed = optional + (108 if magic == _PE32_PLUS else 92)
+        directories = min(self.unpack("I", listed, "header")[0], _DIRECTORIES)
+        self.directories = list(self.table("II", listed + 4, directories, "header"))
+        self.directories += [(0, 0) for _ in range(directories, _DIRECTORIES)]
         rows = self.table("8sIIII12xI", optional + size, sections, "section table")
-        self.sections = [_Section(row[0].rstrip(b"\0"), *row[1:]) for row in rows]
-        if not self.sections or sections > 96:
+        self.sections = [_PeSection(row[0].rstrip(b"\0"), *row[1:]) for row in rows]
+        if not self.sections or sections > _MAX_SECTIONS:
             raise Corrupt(f"it has {sections} sections")
         for section in self.sections:
             if section.offset:
@@ -60,6 +87,7 @@ class _Image(Reader):
         self._low = self._high = self._shift = 0  # of the section that was last used
 
     def offset(self, address: int) -> int:
+        """Convert a relative virtual address to a file offset."""
         if not self._low <= address < self._high:
             holding = (s for s in self.sections if 0 <= address - s.address < s.size)
             if not (section := next(holding, None)):
@@ -69,14 +97,17 @@ class _Image(Reader):
         return address + self._shift
 
     def _offsets(self, addresses: Sequence[int], skip: int = 0) -> list[int]:
-        """Names nearly always share a section, which spares looking each one up."""
+        """Convert many addresses. They nearly always share a section, which saves lookups."""
         if addresses and self.offset(min(addresses)) >= 0 and max(addresses) < self._high:
             shift = self._shift + skip
             return [address + shift for address in addresses]
         return [self.offset(address) + skip for address in addresses]
 
     def _symbols(self, address: int) -> list[str]:
-        width, start, entries = 8 if self.word == "Q" else 4, self.offset(address), list[int]()
+        """Read the names and ordinals in an import lookup table."""
+        width = 8 if self.word == "Q" else 4
+        start = self.offset(address)
+        entries: list[int] = []
         while not entries or entries[-1]:
             at = start + len(entries) * width
             fitting = max(min(_BATCH, (len(self.data) - at) // width), 1)
@@ -85,18 +116,20 @@ class _Image(Reader):
             if len(entries) > MAX_ENTRIES:
                 raise Corrupt("its import table has no end")
         by_ordinal = 1 << (width * 8 - 1)
+        # A hint of two bytes comes before each name.
         named = self.names(self._offsets([e for e in entries if 0 < e < by_ordinal], 2))
         return named + [f"#{entry & 0xFFFF}" for entry in entries if entry >= by_ordinal]
 
     def descriptors(self, *, delayed: bool) -> Iterator[tuple[int, int]]:
-        """For each imported DLL, the offset of its name and the address of its symbols."""
+        """Yield, for each imported DLL, the offset of its name and the address of its symbols."""
         if not (address := self.directories[_DELAY_IMPORTS if delayed else _IMPORTS][0]):
             return
         for number in range(_MAX_DLLS):
             offset = self.offset(address) + number * (32 if delayed else 20)
             if delayed:
                 relative, name, symbols = self.unpack("II8xI", offset, "import table")
-                name *= relative & 1  # Visual C++ 6 wrote absolute addresses
+                if not relative & 1:  # Visual C++ 6 wrote absolute addresses
+                    return
             else:
                 symbols, name, slots = self.unpack("I8xII", offset, "import table")
                 symbols = symbols or slots
@@ -105,16 +138,18 @@ class _Image(Reader):
             yield self.offset(name), symbols
         raise Corrupt("its import table has no end")
 
-    def needs(self) -> Iterator[Need]:
+    def needs(self) -> Iterator[NeededLibrary]:
+        """Yield the imported DLLs, the delay-loaded ones last."""
         for delayed in (False, True):
             found: dict[str, tuple[str, set[str]]] = {}
             for offset, address in set(self.descriptors(delayed=delayed)):
                 name = self.name(offset)
                 found.setdefault(name.lower(), (name, set()))[1].update(self._symbols(address))
             for _, (name, symbols) in sorted(found.items()):
-                yield Need(name, frozenset(symbols), delayed=delayed)
+                yield NeededLibrary(name, frozenset(symbols), delayed=delayed)
 
     def exports(self) -> tuple[frozenset[str], dict[str, str]]:
+        """Return the exported names and ordinals, and the targets of those that are forwarded."""
         start, size = self.directories[_EXPORTS]
         if not start:
             return frozenset(), {}
@@ -132,19 +167,22 @@ class _Image(Reader):
             if index >= total:
                 raise Corrupt("its export table names a function that it doesn't have")
             exports[name] = addresses[index]
+        # An address inside the export table points to a forwarder's string.
         forwarded = ((name, at) for name, at in exports.items() if 0 <= at - start < size)
         return frozenset(exports), {name: self.name(self.offset(at)) for name, at in forwarded}
 
     def file_version(self) -> tuple[int, ...]:
+        """Return the version in the resources, or () if there is none."""
         if not (address := self.directories[_RESOURCES][0]):
             return ()
-        root, inner = self.offset(address), 0
+        root = self.offset(address)
+        inner = 0
         for wanted in (_VERSION_RESOURCE, None, None):  # the type, any name, any language
             listed = sum(self.unpack("12xHH", root + inner, "resource table"))
             entries = self.table("II", root + inner + 16, listed, "resource table")
             if not (inner := next((to for key, to in entries if wanted in (key, None)), 0)):
                 return ()
-            inner &= 0x7FFFFFFF
+            inner &= 0x7FFFFFFF  # the top bit marks a subdirectory
         start = self.offset(self.unpack("I", root + inner, "resource table")[0])
         if (fixed := self.data.find(_VERSION_SIGNATURE, start, start + 64)) < 0:
             return ()
@@ -152,13 +190,16 @@ class _Image(Reader):
         return major, minor, build, revision
 
     def is_bytecode(self) -> bool:
+        """Return whether it is a .NET assembly with no machine code."""
         address = self.directories[_DOTNET][0]
         return bool(address and self.unpack("16xI", self.offset(address), "header")[0] & 1)
 
 
 def read_pe(data: Data) -> Binary:
-    image = _Image(data)
-    needs, (exports, forwards) = tuple(image.needs()), image.exports()
+    """Read a PE file. Raise Corrupt if it is damaged."""
+    image = _PeImage(data)
+    needs = tuple(image.needs())
+    exports, forwards = image.exports()
     try:
         file_version = image.file_version()
     except Corrupt:
@@ -176,14 +217,16 @@ def read_pe(data: Data) -> Binary:
         forwards=forwards,
         portable=not (needs or exports or image.entry) or image.is_bytecode(),
         file_version=file_version,
+        # Only Microsoft's linker writes the Rich header.
         msvc=tuple(image.linker) if b"Rich" in data[: min(image.start, 1024)] else None,
         subsystem_version=image.subsystem_version,
     )
 
 
 def rename_imports(data: bytes, names: dict[str, str]) -> bytes:
-    """Point a PE file at other DLLs. Keys are lower case, and each new name is as long."""
-    image, changed = _Image(data), bytearray(data)
+    """Make a PE file import other DLLs. Keys are lower case, and as long as their values."""
+    image = _PeImage(data)
+    changed = bytearray(data)
     for offset, _ in (*image.descriptors(delayed=False), *image.descriptors(delayed=True)):
         old = image.name(offset)
         if new := names.get(old.lower()):

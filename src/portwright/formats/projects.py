@@ -1,4 +1,4 @@
-"""The requirements of a project or a lock file, read without running anything."""
+"""Reading the requirements of a project or a lock file, without running any code."""
 
 from __future__ import annotations
 
@@ -18,12 +18,13 @@ from portwright.host.textfile import read_text, read_toml
 from portwright.model.findings import Failure, Skipped, no_such
 
 _Table = Mapping[str, Any]
-_MISSHAPEN = (KeyError, TypeError, AttributeError, ValueError, RecursionError, configparser.Error)
+_MALFORMED = (KeyError, TypeError, AttributeError, ValueError, RecursionError, configparser.Error)
+_REGENERATE = "Regenerate it with the tool that wrote it."
 _T = TypeVar("_T")
 
 
 def _expect(value: object, kind: type[_T]) -> _T:
-    """For values that would pass here with the wrong type, and do harm later."""
+    """Check the type of a value that would otherwise fail much later."""
     if not isinstance(value, kind):
         raise TypeError(f"expected {kind.__name__}")
     return value
@@ -37,8 +38,8 @@ def _lines(value: str) -> list[str]:
     return [line for line in value.splitlines() if line.strip()]
 
 
-def _declared(folder: Path, wanted: Wanted) -> tuple[str, list[str], Mapping[str, list[str]]]:
-    """A project's name, its requirements, and those of its extras."""
+def _read_declared(folder: Path, wanted: Wanted) -> tuple[str, list[str], Mapping[str, list[str]]]:
+    """Return a project's name, its requirements, and those of its extras."""
     document = read_toml(folder / "pyproject.toml") if (folder / "pyproject.toml").is_file() else {}
     if project := document.get("project"):
         wanted.requires_python = wanted.requires_python or _requires_python(project)
@@ -61,14 +62,16 @@ def _declared(folder: Path, wanted: Wanted) -> tuple[str, list[str], Mapping[str
     raise Failure(
         "no-project",
         f"{folder} declares no requirements that can be read without running its code.",
-        "Give its lock file, a requirements file, or a wheel of it.",
+        "Pass its lock file, a requirements file, or a wheel of it.",
     )
 
 
-def _project(folder: Path, extras: set[str], wanted: Wanted) -> None:
-    name, texts, optional = _declared(folder, wanted)
+def _add_project(folder: Path, extras: set[str], wanted: Wanted) -> None:
+    """Add the requirements of a project and of some of its extras, which may name one another."""
+    name, texts, optional = _read_declared(folder, wanted)
     known: dict[str, list[str]] = {canonicalize_name(k): v for k, v in optional.items()}
-    pending, seen = sorted(map(canonicalize_name, extras)), set[str]()
+    pending = sorted(map(canonicalize_name, extras))
+    seen = set[str]()
     while texts or pending:
         if not texts:
             if (extra := pending.pop()) not in known:
@@ -84,55 +87,72 @@ def _project(folder: Path, extras: set[str], wanted: Wanted) -> None:
             wanted.requirements.append(requirement)
 
 
-def _text(name: str, version: str | None, marker: object, extras: Iterable[str] = ()) -> str:
-    pin, listed = f"=={version}" if version else "", ",".join(extras)
-    return f"{name}[{listed}]{pin}" + (f"; {marker}" if marker else "")
+def _requirement_text(
+    name: str, version: str | None, marker: object, extras: Iterable[str] = ()
+) -> str:
+    """Write a requirement from its parts."""
+    text = f"{name}[{','.join(extras)}]"
+    if version:
+        text += f"=={version}"
+    return f"{text}; {marker}" if marker else text
 
 
-def _lock(wanted: Wanted, pins: Iterable[tuple[str, str, object]]) -> None:
+def _add_pins(wanted: Wanted, pins: Iterable[tuple[str, str, object]]) -> None:
+    """Add each name, version and marker as a constraint."""
     rows = list(pins)
     counts = Counter(name for name, _, _ in rows)
-    # Of several versions of one package, only markers tell which is for where.
-    usable = (row for row in rows if counts[row[0]] == 1 or row[2])
-    wanted.constraints += (parse_requirement(_text(*row)) for row in usable)
+    for name, version, marker in rows:
+        # Of several versions of one package, only markers tell which applies where.
+        if counts[name] == 1 or marker:
+            wanted.constraints.append(parse_requirement(_requirement_text(name, version, marker)))
 
 
-def _note_origin(wanted: Wanted, package: _Table, index: str | None, address: str | None) -> None:
-    """Where a locked package must come from, and what its bytes must be."""
+def _note_origin(wanted: Wanted, package: _Table, index: str | None, location: str | None) -> None:
+    """Record where a locked package must come from, and its hashes."""
     name = canonicalize_name(package["name"])
     wanted.note_hashes(name, str({k: v for k, v in package.items() if "dependencies" not in k}))
     if index:
         wanted.sources[name] = _expect(index, str)
-    elif address and ".whl" in address:
-        url = address if "://" in address else Path(address).absolute().as_uri()
+    elif location and ".whl" in location:
+        url = location if "://" in location else Path(location).absolute().as_uri()
         wanted.constraints.append(parse_requirement(f"{name} @ {url}"))
-    elif address:
-        wanted.unread.append(f"{name} @ {redact(address)}")
+    elif location:
+        wanted.unread.append(f"{name} @ {redact(location)}")
 
 
-def _uv(document: _Table, wanted: Wanted) -> None:
-    packages, listed, others = document.get("package", []), [], set()
-    own = set(document.get("manifest", {}).get("members", ()))
+def _read_uv_lock(document: _Table, wanted: Wanted) -> None:
+    """Pin the packages from indexes, and require what the source packages depend on."""
+    packages = document.get("package", [])
+    workspace = set(document.get("manifest", {}).get("members", ()))
+    pins = []
+    from_source = set()
     for package in packages:
         ((kind, place),) = [item for item in package["source"].items() if item[0] != "subdirectory"]
         if kind == "registry" or ".whl" in place:
-            listed.append(package)
+            marker = " or ".join(f"({each})" for each in package.get("resolution-markers", ()))
+            pins.append((package["name"], package["version"], marker))
         else:
-            others.add(package["name"])
-        if place != "." and package["name"] not in own:
+            from_source.add(package["name"])
+        if place != "." and package["name"] not in workspace:
             _note_origin(wanted, package, place if kind == "registry" else None, place)
-    markers = (" or ".join(f"({m})" for m in p.get("resolution-markers", ())) for p in listed)
-    _lock(wanted, ((p["name"], p["version"], m) for p, m in zip(listed, markers, strict=True)))
-    for package in (p for p in packages if p["name"] in others):
-        for needed in (d for d in package.get("dependencies", ()) if d["name"] not in others):
-            version, marker, extras = (needed.get(key) for key in ("version", "marker", "extra"))
-            wanted.requirements.append(
-                parse_requirement(_text(needed["name"], version, marker, extras or ()))
-            )
+    _add_pins(wanted, pins)
+    for package in packages:
+        if package["name"] not in from_source:
+            continue
+        for needed in package.get("dependencies", ()):
+            if needed["name"] not in from_source:
+                extras = needed.get("extra") or ()
+                text = _requirement_text(
+                    needed["name"], needed.get("version"), needed.get("marker"), extras
+                )
+                wanted.requirements.append(parse_requirement(text))
 
 
-def _poetry(document: _Table, wanted: Wanted) -> None:
-    """PDM's are alike. Old ones have no markers, so only what nothing depends on is asked for."""
+def _read_poetry_lock(document: _Table, wanted: Wanted) -> None:
+    """Read a lock file of Poetry or PDM.
+
+    Old ones have no markers, so only the packages that nothing depends on become requirements.
+    """
     packages = [p for p in document.get("package", []) if not p.get("optional")]
     packages = [
         p
@@ -152,72 +172,78 @@ def _poetry(document: _Table, wanted: Wanted) -> None:
         if source["url"] and not index and ".whl" not in source["url"]:
             continue
         marker = package.get("markers") or package.get("marker")
-        rows.append(
-            (
-                package["name"],
-                package["version"],
-                marker.get("main") if isinstance(marker, dict) else marker,
-            )
-        )
-        if rows[-1][2] or canonicalize_name(package["name"]) not in depended:
-            wanted.requirements.append(parse_requirement(_text(*rows[-1])))
-    _lock(wanted, dict.fromkeys(rows))
+        if isinstance(marker, dict):  # by dependency group
+            marker = marker.get("main")
+        name, version = package["name"], package["version"]
+        rows.append((name, version, marker))
+        if marker or canonicalize_name(name) not in depended:
+            wanted.requirements.append(parse_requirement(_requirement_text(name, version, marker)))
+    _add_pins(wanted, dict.fromkeys(rows))
 
 
-def _standard(document: _Table, wanted: Wanted) -> None:
-    """PEP 751."""
+def _read_pylock(document: _Table, wanted: Wanted) -> None:
+    """Read a pylock.toml (PEP 751)."""
     for package in document["packages"]:
         source: _Table = next(
             (package[k] for k in ("directory", "vcs", "archive") if k in package), {}
         )
-        address = source.get("url") or source.get("path")
-        _note_origin(wanted, package, package.get("index"), address if address != "." else None)
-        if "version" in package and (not address or ".whl" in address):
-            text = _text(package["name"], package["version"], package.get("marker"))
+        location = source.get("url") or source.get("path")
+        _note_origin(wanted, package, package.get("index"), location if location != "." else None)
+        if "version" in package and (not location or ".whl" in location):
+            text = _requirement_text(package["name"], package["version"], package.get("marker"))
             wanted.requirements.append(parse_requirement(text))
 
 
-def _pipenv(document: _Table, wanted: Wanted) -> None:
+def _read_pipfile_lock(document: _Table, wanted: Wanted) -> None:
+    """Read the default packages of a Pipfile.lock."""
     indexes = {s["name"]: s["url"] for s in document.get("_meta", {}).get("sources", ())}
     for name, entry in document["default"].items():
-        address = entry.get("git") or entry.get("file") or entry.get("path")
-        _note_origin(wanted, {**entry, "name": name}, indexes.get(entry.get("index")), address)
+        location = entry.get("git") or entry.get("file") or entry.get("path")
+        _note_origin(wanted, {**entry, "name": name}, indexes.get(entry.get("index")), location)
         if "version" in entry:
-            text = _text(
+            text = _requirement_text(
                 name, entry["version"].lstrip("="), entry.get("markers"), entry.get("extras", ())
             )
             wanted.requirements.append(parse_requirement(text))
 
 
 def _check_not_blank(lock: Path) -> None:
-    """Every tool writes at least a header, so a lock file with none was cut short."""
+    """Raise Failure for an empty lock file, since every tool writes at least a header."""
     lines = map(str.strip, read_text(lock, errors="replace").splitlines())
     if all(not line or line.startswith("#") for line in lines):
         message = f"{lock} is empty."
-        raise Failure(
-            "bad-requirement", message, "Write it again with its own tool.", path=str(lock)
-        )
+        raise Failure("bad-requirement", message, _REGENERATE, path=str(lock))
 
 
-def _read(path: Path, wanted: Wanted) -> None:
+def _read_file(path: Path, wanted: Wanted) -> None:
+    """Read a file of any supported kind."""
     if re.fullmatch(r"(uv|poetry|pdm|Pipfile)\.lock|pylock\.(.+\.)?toml", path.name):
         _check_not_blank(path)
     if path.name == "Pipfile.lock":
-        _pipenv(json.loads(read_text(path)), wanted)
+        _read_pipfile_lock(json.loads(read_text(path)), wanted)
     elif path.name in ("pyproject.toml", "setup.cfg", "setup.py"):
         wanted.projects.append((path.parent, set()))
     elif path.suffix in (".toml", ".lock") and "[[package" in read_text(path):
         document = read_toml(path)
         wanted.requires_python = _requires_python(document)
-        reader = _standard if "packages" in document else _poetry if "metadata" in document else _uv
-        reader(document, wanted)
+        if "packages" in document:
+            _read_pylock(document, wanted)
+        elif "metadata" in document:
+            _read_poetry_lock(document, wanted)
+        else:
+            _read_uv_lock(document, wanted)
     else:
         wanted.read(path)
 
 
 def gather(texts: Iterable[str], files: Iterable[Path]) -> Wanted:
-    """A text is a requirement, or the path of a wheel, a project, or a file of requirements."""
-    wanted, paths, path = Wanted(), list(files), Path()
+    """Collect requirements from command-line arguments and files.
+
+    Each of `texts` is a requirement, or the path of a wheel, a project or a requirements file.
+    """
+    wanted = Wanted()
+    paths = list(files)
+    path = Path()  # the one being read, for the error message
     for text in texts:
         if text.endswith((".txt", ".in", ".lock", ".toml", "setup.cfg", "setup.py")) and (
             Path(text).is_file() or text.endswith(".txt")
@@ -230,15 +256,16 @@ def gather(texts: Iterable[str], files: Iterable[Path]) -> Wanted:
             if not path.is_file():
                 raise no_such("file", path)
             before = len(wanted.requirements), len(wanted.projects), len(wanted.unread)
-            _read(path, wanted)
+            _read_file(path, wanted)
             if before == (len(wanted.requirements), len(wanted.projects), len(wanted.unread)):
                 wanted.skipped.append(Skipped(f"The file {path}", "It lists no requirement."))
         read = set[tuple[Path, frozenset[str]]]()
         for path, extras in wanted.projects:  # reading one may add another
-            if (key := (path.resolve(), frozenset(extras))) not in read:
+            key = path.resolve(), frozenset(extras)
+            if key not in read:
                 read.add(key)
-                _project(path, extras, wanted)
-    except _MISSHAPEN as error:
+                _add_project(path, extras, wanted)
+    except _MALFORMED as error:
         message = f"{path} is not laid out as such a file should be."
-        raise Failure("bad-requirement", message, "Write it again with its own tool.") from error
+        raise Failure("bad-requirement", message, _REGENERATE) from error
     return wanted

@@ -1,4 +1,4 @@
-"""Requirements as people write them down: on a command line, or in pip's files."""
+"""Parsing requirements from the command line and from pip's requirement files."""
 
 from __future__ import annotations
 
@@ -24,16 +24,20 @@ _SHORT = {
     "-i": "--index-url",
     "-f": "--find-links",
 }
+# The spaces before a further option. The lookbehind keeps a long run of them from being slow.
+_BEFORE_OPTION = re.compile(r"(?<!\s)\s++(?=--\w|-[irfc]\s)")
+_FLAGS = ("--pre", "--no-index", "--prefer-binary", "--require-hashes")
 _WITHOUT_EFFECT = ("--require-hashes", "--trusted-host", "--use-feature")
 _NOT_FOLLOWED = ("--no-binary", "--prefer-binary")
-_ADDRESS = re.compile(r"[a-z][\w+]*://|(git|hg|svn|bzr)\+|file:")
+_URL = re.compile(r"[a-z][\w+]*://|(git|hg|svn|bzr)\+|file:")
 _ARCHIVE = re.compile(r"\.(whl|zip|tar\.gz|tgz|tar\.bz2)(#.*)?$")
+# A wheel's path or URL. The first group is the project's name.
 _WHEEL = re.compile(r"(?<![^/\\-])([^/\\-]++)-[^/\\]+\.whl(\?.*)?(#.*)?$")
 
 
 @dataclass
 class Wanted:
-    """What is to be installed, and where the files that said so say to look."""
+    """The requirements to install, and the index options that came with them."""
 
     requirements: list[Requirement] = field(default_factory=list)
     constraints: list[Requirement] = field(default_factory=list)
@@ -50,42 +54,45 @@ class Wanted:
     sources: dict[str, str] = field(default_factory=dict)
     """For some projects, the one index that a lock file takes them from."""
     unread: list[str] = field(default_factory=list)
-    """Sources of which only a build would tell what they need."""
+    """Sources whose requirements can't be known without building them."""
     skipped: list[Skipped] = field(default_factory=list)
 
     def note_hashes(self, name: str, text: str) -> None:
+        """Record the SHA-256 hashes in `text` as allowed for a project."""
         if found := re.findall(r"sha256\W{1,4}([0-9a-fA-F]{64})", text):
             self.hashes.setdefault(canonicalize_name(name), set()).update(map(str.lower, found))
 
     def add(self, text: str, folder: Path = Path()) -> None:
-        """A requirement, the path or address of a file, or a project's folder."""
+        """Add a requirement, the path or URL of a file, or a project's folder."""
         text = text.strip()
         if text[:1] in "\"'" and text[:1] == text[-1:]:  # cmd.exe passes single quotes on
             text = text[1:-1]
-        end = len(re.split(r";\s", text, maxsplit=1)[0].rstrip())
-        text, marker = text[:end], text[end:]
-        extras = "".join(re.findall(r"\[[\w,. -]*\]$", text))
-        place, text = text.removesuffix(extras), text + marker
-        is_address = bool(_ADDRESS.match(place))
-        is_path = (
-            not is_address
-            and "@" not in place
-            and bool(re.search(r"^\.|[\\/]", place) or _ARCHIVE.search(place))
-        )
-        if not (is_address or is_path):
+        # As in pip, a marker after a URL needs a space after its semicolon.
+        spec = re.split(r";\s", text, maxsplit=1)[0].rstrip()
+        marker = text[len(spec) :]
+        extras = "".join(re.findall(r"\[[\w,. -]*\]$", spec))
+        location = spec.removesuffix(extras)
+        is_url = bool(_URL.match(location))
+        looks_like_path = re.search(r"^\.|[\\/]", location) or _ARCHIVE.search(location)
+        is_path = not is_url and "@" not in location and bool(looks_like_path)
+        if not (is_url or is_path):
             self.requirements.append(parse_requirement(text))
-            if re.fullmatch(r"[\w.-]{1,200}", place) and Path(place, "pyproject.toml").is_file():
-                reason = f"{place} was looked up on the index. Write ./{place} for the folder."
-                self.skipped.append(Skipped(f"The folder {place}", reason))
-        elif wheel := _WHEEL.search(place):
-            url = place if is_address else _existing(place, folder).absolute().as_uri()
+            is_name = re.fullmatch(r"[\w.-]{1,200}", location)
+            if is_name and Path(location, "pyproject.toml").is_file():
+                reason = (
+                    f"{location} was looked up on the index. Write ./{location} for the folder."
+                )
+                self.skipped.append(Skipped(f"The folder {location}", reason))
+        elif wheel := _WHEEL.search(location):
+            url = location if is_url else _existing(location, folder).absolute().as_uri()
             self.requirements.append(parse_requirement(f"{wheel[1]}{extras} @ {url} {marker}"))
-        elif is_path and _existing(place, folder).is_dir():
-            self.projects.append((_existing(place, folder), set(re.findall(r"[\w.-]+", extras))))
+        elif is_path and _existing(location, folder).is_dir():
+            self.projects.append((_existing(location, folder), set(re.findall(r"[\w.-]+", extras))))
         else:
-            self.unread.append(redact(place))
+            self.unread.append(redact(location))
 
     def read(self, path: Path, *, constraints: bool = False, within: tuple[Path, ...] = ()) -> None:
+        """Add a requirements file. `within` are the files that include it."""
         if not os.path.isfile(path):  # noqa: PTH113 - Path's raises if the name is too long
             raise no_such("file", path)
         if path.resolve() in within:
@@ -99,8 +106,9 @@ class Wanted:
                 else:
                     count = len(self.requirements)
                     self.add(_without_options(line), path.parent)
-                    for requirement in self.requirements[count:] if "--hash" in line else ():
-                        self.note_hashes(requirement.name, line)
+                    if "--hash" in line:
+                        for requirement in self.requirements[count:]:
+                            self.note_hashes(requirement.name, line)
             except Failure as failure:
                 found = failure.finding
                 if found.path:
@@ -112,6 +120,7 @@ class Wanted:
     def _option(
         self, name: str, value: str, path: Path, constraints: bool, within: tuple[Path, ...]
     ) -> None:
+        """Apply one option of a requirements file, and any more on the same line."""
         name = _SHORT.get(name, name)
         if name == "--editable":
             self.add(
@@ -119,14 +128,15 @@ class Wanted:
                 path.parent,
             )
             return
-        flag = name in ("--pre", "--no-index", "--prefer-binary", "--require-hashes")
-        value, *more = (
-            ("", value) if flag else re.split(r"(?<!\s)\s++(?=--\w|-[irfc]\s)", value, maxsplit=1)
-        )
+        if name in _FLAGS:
+            more = [value]
+            value = ""
+        else:
+            value, *more = _BEFORE_OPTION.split(value, maxsplit=1)
         value = value.strip("\"'")
         if name in ("--requirement", "--constraint"):
-            if _ADDRESS.match(value):
-                message = f"{redact(value)} is included by its address."
+            if _URL.match(value):
+                message = f"{redact(value)} is included by URL."
                 raise Failure("bad-requirement", message, "Download it, and include the file.")
             inner = path.parent / value.replace("\\", "/")
             self.read(inner, constraints=constraints or name == "--constraint", within=within)
@@ -137,27 +147,30 @@ class Wanted:
         elif name == "--find-links":
             beside = str(path.parent / value)
             self.find_links.append(beside if os.path.exists(beside) else value)  # noqa: PTH110
-        elif name in ("--pre", "--no-index"):
-            setattr(self, name[2:].replace("-", "_"), True)
+        elif name == "--pre":
+            self.pre = True
+        elif name == "--no-index":
+            self.no_index = True
         elif name == "--only-binary":
             self.only_binary.update(map(canonicalize_name, value.split(",")))
         elif name in _NOT_FOLLOWED:
             self.skipped.append(Skipped(f"{name} in {path.name}", "pip's default was followed."))
         elif name not in _WITHOUT_EFFECT:
             raise Failure(
-                "bad-requirement", f"{name} is not an option of pip's files.", "Remove it."
+                "bad-requirement", f"{name} is not allowed in a requirements file.", "Remove it."
             )
         if more and (option := _OPTION.fullmatch(more[0])):
             self._option(option[1], option[2], path, constraints, within)
 
 
 def parse_requirement(text: str) -> Requirement:
+    """Parse a requirement, or raise Failure with a hint for the common mistakes."""
     try:
         return Requirement(text)
     except InvalidRequirement as error:
-        hint = "Write it as for pip, such as 'numpy>=2', or give the path of a .whl file."
+        hint = "Write it as for pip, such as 'numpy>=2', or pass the path of a .whl file."
         if re.fullmatch(r"[\w.-]+\s*=\s*\d[^=]*(=.*)?", text):
-            hint = "Write == for a version. One = is conda's way."
+            hint = "Write == for a version. A single = is conda's syntax."
         elif text.startswith("pip install"):
             hint = "Leave out `pip install`."
         message = f"{redact(text)[:200]!r} is not a requirement."
@@ -165,7 +178,7 @@ def parse_requirement(text: str) -> Requirement:
 
 
 def _existing(place: str, folder: Path) -> Path:
-    """pip counts from the current folder, though people often mean the file's."""
+    """Find a path in the current folder, as pip does, or else in the requirements file's."""
     for path in (Path(place.replace("\\", "/")), folder / place.replace("\\", "/")):
         if os.path.exists(path):  # noqa: PTH110 - Path.exists raises if the name is too long
             return path
@@ -173,28 +186,34 @@ def _existing(place: str, folder: Path) -> Path:
 
 
 def _without_options(line: str) -> str:
+    """Remove the options that pip allows after a requirement."""
     return re.split(r"\s--(?:hash|config-settings|(?:global|install)-option)\b", line)[0].rstrip()
 
 
+def _expand_variables(line: str) -> str:
+    """Replace ${NAME} as pip does, leaving variables that are not set."""
+    return re.sub(r"\$\{([A-Z0-9_]+)\}", lambda match: os.environ.get(match[1], match[0]), line)
+
+
 def _lines(text: str) -> Iterator[tuple[int, str]]:
-    """Logical lines with their first numbers: joined, without comments, variables filled in."""
-    first, held = 0, ""
+    """Yield each logical line, without comments, and the number of the line where it starts."""
+    start = 0
+    joined = ""
     for number, line in enumerate([*text.splitlines(), ""], 1):
-        first = first or number
+        start = start or number
         # `>>` in PowerShell adds a byte order mark, and word processors no-break spaces.
         line = re.sub(r"(^|\s)#.*", "", line.replace("\ufeff", "").replace("\xa0", " ")).rstrip()
-        held += line.removesuffix("\\")
+        joined += line.removesuffix("\\")
         if not line.endswith("\\"):
-            if held := held.strip():
-                yield (
-                    first,
-                    re.sub(r"\$\{([A-Z0-9_]+)\}", lambda m: os.environ.get(m[1], m[0]), held),
-                )
-            first, held = 0, ""
+            if joined.strip():
+                yield start, _expand_variables(joined.strip())
+            start = 0
+            joined = ""
 
 
 def quoted(word: str) -> str:
-    """For a command that is shown: double quotes mean the same to sh, cmd and PowerShell."""
+    """Quote an argument for a suggested command, so that sh, cmd and PowerShell all accept it."""
     if re.fullmatch(r"[\w./:=+-]+", word):
         return word
+    # Inside double quotes, these characters are special to sh.
     return shlex.quote(word) if re.search(r'["$`]|![^=]', word) else f'"{word}"'

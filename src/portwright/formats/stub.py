@@ -1,4 +1,4 @@
-"""Stub sdists, which have no source and only say where there are wheels."""
+"""Stub sdists, which have no source code and only explain which wheels exist."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from portwright.formats.wheel import ZIP_EPOCH, Wheel
 FORMAT = 1
 MARK = "portwright-stub.json"
 MAX_BYTES = 2**16
-"""No stub is larger, so no larger sdist need be looked into."""
+"""No stub is larger than this, so a larger sdist need not be opened."""
 _BACKEND = Path(__file__).parent / "on_target/stub_backend.py"
 _PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "setup"\nbackend-path = ["."]\n'
 _KEPT_FIELDS = rb"(?im)^(?:Name|Summary|Home-page|Project-URL|Requires-Python):[^\r\n]*"
@@ -24,18 +24,21 @@ _KEPT_FIELDS = rb"(?im)^(?:Name|Summary|Home-page|Project-URL|Requires-Python):[
 
 @dataclass(frozen=True)
 class Stub:
+    """What a stub says. The fields are the keys of its JSON file."""
+
     release: str
     message: str
     supported: Sequence[str]
 
     @property
     def words(self) -> str:
-        """To follow a sentence that names the release."""
-        said = f"Its makers say: {self.message} " * bool(self.message)
-        return f"{said}It has wheels for {'; '.join(self.supported)}."
+        """The explanation, to follow a sentence that names the release."""
+        wheels = f"It has wheels for {'; '.join(self.supported)}."
+        return f"Its maintainers say: {self.message} {wheels}" if self.message else wheels
 
 
 def parse_stub(content: bytes) -> Stub | None:
+    """Parse a stub's JSON file. Return None if it is invalid."""
     try:
         found = json.loads(content)
         return Stub(
@@ -46,6 +49,7 @@ def parse_stub(content: bytes) -> Stub | None:
 
 
 def read_stub(sdist: Path) -> Stub | None:
+    """Return what an sdist says if it is a stub, and otherwise None."""
     if sdist.name.endswith(".tar.gz") and sdist.stat().st_size <= MAX_BYTES:
         for member in checked(sdist, tar_members(sdist)):
             if member.name.partition("/")[2] == MARK and member.size <= MAX_BYTES:
@@ -54,14 +58,17 @@ def read_stub(sdist: Path) -> Stub | None:
 
 
 def stub_name(wheel: Wheel) -> str:
+    """Return the file name of the stub for a wheel's release."""
     return f"{wheel.name.replace('-', '_')}-{wheel.version.public}.tar.gz"
 
 
 def write_stub(stub: Stub, wheel: Wheel, scratch: Path) -> Path:
-    """It is named as the wheel is. Being old, its metadata makes installers ask setup.py."""
+    """Write the stub for a wheel's release into `scratch`, and return its path."""
     archive = scratch / stub_name(wheel)
-    (folder := scratch / archive.name.removesuffix(".tar.gz")).mkdir()
+    folder = scratch / archive.name.removesuffix(".tar.gz")
+    folder.mkdir()
     head = re.split(rb"\r?\n\r?\n", wheel.raw_metadata, maxsplit=1)[0]
+    # Installers don't trust an sdist's metadata before version 2.2, so they run setup.py.
     fields = [b"Metadata-Version: 2.1", f"Version: {wheel.version.public}".encode()]
     (folder / "PKG-INFO").write_bytes(b"\n".join([*fields, *re.findall(_KEPT_FIELDS, head), b""]))
     (folder / MARK).write_text(json.dumps({"format": FORMAT, **asdict(stub)}, indent=1), "ascii")

@@ -1,1 +1,1 @@
-"""One model of where the dynamic loaders of Windows and Linux look, and why they fail."""
+"""A model of how the dynamic loaders of Windows and Linux find libraries, and why they fail."""

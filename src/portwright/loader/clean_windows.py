@@ -1,26 +1,29 @@
-"""What a new Windows has, and what its error numbers mean."""
+"""What a clean installation of Windows provides, and what its error codes mean."""
 
 from __future__ import annotations
 
 import re
 import signal
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from fnmatch import translate
 from functools import cache, lru_cache
 
 from portwright.formats.binary import Binary
 from portwright.loader.exports import CRT_SET, outside_crt_set
-from portwright.loader.tables import facts, names
+from portwright.loader.tables import facts, read_names
 
+# The groups are the major and minor version, "t" if free-threaded, and "_d" for a debug build.
 PYTHON_DLL = re.compile(r"(?:lib)?python(\d)\.?(\d*)(t?)(_d)?\.dll", re.IGNORECASE)
 NEW_MUTEX = (14, 40)
-"""From this toolset on, a std::mutex is made in a way that an older msvcp140.dll crashes on."""
+"""From this toolset on, a std::mutex is constructed in a way that crashes an older msvcp140.dll."""
+_WITH_PYTHON_SINCE = {"vcruntime140.dll": 5, "vcruntime140_1.dll": 8}
+# The version of Windows that each subsystem version in a program's header asks for.
 _SUBSYSTEMS = {(6, 1): "7", (6, 2): "8", (6, 3): "8.1", (10, 0): "10"}
 
 
 @cache
 def _patterns(table: str) -> Mapping[str, tuple[frozenset[str], re.Pattern[str]]]:
-    """By group: the plain names, and one pattern for the others."""
+    """Return, for each group of a table, its plain names and one regex for its wildcards."""
     groups: Mapping[str, list[str]] = facts("windows")[table]
     wild = {name: [p for p in group if re.search(r"[*?[]", p)] for name, group in groups.items()}
     joined = {name: "|".join(map(translate, own)) or "$" for name, own in wild.items()}
@@ -29,73 +32,82 @@ def _patterns(table: str) -> Mapping[str, tuple[frozenset[str], re.Pattern[str]]
 
 @lru_cache(2**14)
 def _group(table: str, name: str) -> str | None:
+    """Return the group of a table in windows.toml that a name belongs to."""
     groups = _patterns(table).items()
     return next((g for g, (plain, wild) in groups if name in plain or wild.match(name)), None)
 
 
 def absent_group(dll: str) -> str | None:
-    """The group in windows.toml of a well-known DLL that Windows lacks, or None."""
+    """Return the group in windows.toml of a well-known DLL that Windows doesn't include."""
     return _group("not-on-windows", dll.lower())
 
 
 def optional_feature(dll: str) -> str | None:
-    """The part of Windows, absent from some editions, that has this DLL."""
+    """Return the optional feature of Windows that provides a DLL, if one does."""
     return _group("optional", dll.lower())
 
 
 @lru_cache(2**12)
 def api_set_family(dll: str) -> str | None:
+    """Return the name of an API set without its version, or None for an ordinary DLL."""
     match = re.fullmatch(r"((?:api|ext)-ms-.+)-l\d+-\d+-\d+\.dll", dll.lower())
     return match[1] if match else None
 
 
 def is_known_dll(dll: str) -> bool:
+    """Return whether a DLL is one of the KnownDLLs, which always come from System32."""
     return dll.lower().removesuffix(".dll") in facts("windows")["core"]["known"]
 
 
 def is_part_of_windows(dll: str) -> bool:
+    """Return whether Windows, or an optional feature of it, includes a DLL."""
     name = api_set_family(dll) or dll.lower().removesuffix(".dll")
     return (
-        name in names("windows_dlls") or name.startswith("ext-ms-") or bool(optional_feature(dll))
+        name in read_names("windows_dlls")
+        or name.startswith("ext-ms-")
+        or bool(optional_feature(dll))
     )
 
 
 def comes_with_python(dll: str, minor: int | None) -> bool:
-    """Whether python.org's installer brings a runtime DLL. None stands for any recent Python."""
-    with_all = {"vcruntime140.dll"} if minor is None or minor >= 5 else set()
-    since_3_8 = {"vcruntime140_1.dll"} if minor is None or minor >= 8 else set()
-    return dll.lower() in with_all | since_3_8
+    """Return whether python.org's installer includes a runtime DLL. None is any recent Python."""
+    since = _WITH_PYTHON_SINCE.get(dll.lower())
+    return since is not None and (minor is None or minor >= since)
 
 
 def is_old_msvcp(dll: str, binary: Binary) -> bool:
+    """Return whether a DLL is a msvcp140.dll that is older than NEW_MUTEX."""
     return dll.lower() == "msvcp140.dll" and () < binary.file_version < NEW_MUTEX
 
 
 def oldest_windows(binary: Binary) -> tuple[str, list[str]] | None:
-    """The newest Windows that a binary shows a need for, and the imports that show it."""
-    found: dict[str, list[str]] = {}
+    """Return the oldest Windows that a binary can run on, and the imports that require it."""
+    causes: dict[str, list[str]] = {}
     for need in binary.needs:
-        if not need.delayed and is_part_of_windows(need.name):
-            runtime = need.name.lower().startswith(CRT_SET)
-            if runtime and (strays := outside_crt_set(need, binary.machine)):
-                found.setdefault("10", []).extend(f"{s} from {need.name}" for s in sorted(strays))
-            imports: Iterable[str] = () if runtime else sorted(need.symbols)
-            for name in (*imports, need.name.lower()):
-                if version := _group("since", name):
-                    found.setdefault(version, []).append(name)
+        if need.delayed or not is_part_of_windows(need.name):
+            continue
+        names = [need.name.lower()]
+        if not need.name.lower().startswith(CRT_SET):
+            names = [*sorted(need.symbols), *names]
+        elif strays := outside_crt_set(need, binary.machine):
+            causes.setdefault("10", []).extend(f"{s} from {need.name}" for s in sorted(strays))
+        for name in names:
+            if version := _group("since", name):
+                causes.setdefault(version, []).append(name)
     if binary.is_program and (version := _SUBSYSTEMS.get(binary.subsystem_version)):
-        found.setdefault(version, []).append("the version in its header")
-    return max(found.items(), key=lambda item: float(item[0]), default=None)
+        causes.setdefault(version, []).append("the version in its header")
+    return max(causes.items(), key=lambda item: float(item[0]), default=None)
 
 
 def decode_status(code: int) -> tuple[str, str] | None:
-    """The meaning and usual cause of a status that a program ends with, or of a WinError."""
+    """Return the meaning and the usual cause of an NTSTATUS or a WinError."""
     table = facts("windows")
     entry = table["status"].get(table["winerror"].get(str(code), f"{code % 2**32:08x}"))
     return (entry[0], entry[1]) if entry else None
 
 
 def describe_exit(code: int) -> str:
+    """Describe how a process ended: by a signal, an exit code or an NTSTATUS."""
     if code < 0:
         return f"signal {-code} ({signal.strsignal(-code)})"
     if code < 2**16:

@@ -1,4 +1,4 @@
-"""What Windows' and Python's own DLLs export, for a machine where the files are not at hand.
+"""What Windows' and Python's own DLLs export, for use where the real files are not available.
 
 Each DLL has a file in export_lists/, in which a heading names the editions that have the names
 below it. An edition such as `x86_64@3.12.7` was read from that release's real DLL, and is complete.
@@ -14,7 +14,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from portwright.formats.binary import Need
+from portwright.formats.binary import NeededLibrary
 
 FOLDER = Path(__file__).with_name("export_lists")
 WINE = "wine"
@@ -25,16 +25,16 @@ _STABLE_ABI = ("python3", "python3t")
 
 
 @dataclass(frozen=True, eq=False)
-class Lookup:
-    """What the lists say of the imports from one DLL, where that is more than "all are there"."""
+class ExportLookup:
+    """The result of looking up the imports from one DLL, if not all of them were found."""
 
     has_list: bool = True
     releases: tuple[str, ...] = ()
     """The versions whose real DLL was compared, oldest first."""
-    lacking: Mapping[str, frozenset[str]] = field(default_factory=dict)
-    """The imports that are not always there, each with the releases that lack it."""
+    missing_symbols: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """The imports that are not always exported, each with the releases that don't export it."""
     absent: frozenset[str] = frozenset()
-    """Those of them that no other choice of a patch release would bring."""
+    """Those of them that choosing another patch release would not fix."""
     unsettled: tuple[str, ...] = ()
     """Ordinals, and names on which the sources disagree."""
 
@@ -44,16 +44,18 @@ class PythonRange(NamedTuple):
 
     minors: range
     allows: Callable[[str], bool] = lambda version: True
-    """Narrows them, as Requires-Python does. Asked only about an import that some release lacks."""
+    """Narrows them, as Requires-Python does. Called only if some release misses an import."""
 
 
-class _Section(NamedTuple):
+class _ExportGroup(NamedTuple):
+    """The names under one heading of a list."""
+
     editions: frozenset[str]
     names: frozenset[str]
 
 
-class _Selection(NamedTuple):
-    """The editions of a DLL that a binary may meet."""
+class _SelectedEditions(NamedTuple):
+    """The editions of a DLL that a binary may be loaded with."""
 
     releases: Mapping[str, str]
     """Each edition with its version, which is empty unless the real file was read."""
@@ -66,24 +68,29 @@ def _listed_dlls() -> frozenset[str]:
 
 
 @cache
-def _sections(stem: str) -> tuple[_Section, ...]:
+def _sections(stem: str) -> tuple[_ExportGroup, ...]:
+    """Parse a list, whose headings are editions in square brackets."""
     parts = (FOLDER / f"{stem}.txt").read_text(encoding="utf-8").split("\n[")[1:]
     pairs = (part.split("]", 1) for part in parts)
-    return tuple(_Section(frozenset(head.split()), frozenset(body.split())) for head, body in pairs)
+    return tuple(
+        _ExportGroup(frozenset(head.split()), frozenset(body.split())) for head, body in pairs
+    )
 
 
 def list_name(dll: str) -> str:
-    """The list that a DLL's imports are looked up in."""
+    """Return the name of the list in which a DLL's imports are looked up."""
     stem = dll.lower().removesuffix(".dll")
     # Since Windows 10 each of the C runtime's API sets is only another name for all of ucrtbase.
     return "ucrtbase" if stem.startswith(CRT_SET) else stem
 
 
 @lru_cache(2**10)
-def _select(stem: str, machine: str, minors: range | None = None) -> _Selection | None:
+def _select(stem: str, machine: str, minors: range | None = None) -> _SelectedEditions | None:
+    """Select a DLL's editions for a machine and some versions of Python, if it has any."""
     if stem not in _listed_dlls() or (stem in _STABLE_ABI and minors is None):
         return None
-    sections, releases = _sections(stem), {}
+    sections = _sections(stem)
+    releases = {}
     for edition in frozenset[str]().union(*(section.editions for section in sections)):
         own, _, version = edition.partition("@")
         if own == machine and (minors is None or int(version.split(".")[1]) in minors):
@@ -91,40 +98,44 @@ def _select(stem: str, machine: str, minors: range | None = None) -> _Selection 
     if not releases:
         return None
     common = (section.names for section in sections if section.editions.issuperset(releases))
-    return _Selection(releases, frozenset[str]().union(*common))
+    return _SelectedEditions(releases, frozenset[str]().union(*common))
 
 
 def _series(stem: str, version: str) -> str:
-    """Releases that a user can swap for one another. Only python3.dll spans several series."""
+    """Return what interchangeable releases have in common. Only python3.dll has several series."""
     return version.rpartition(".")[0] if stem in _STABLE_ABI else ""
 
 
-def _compare(stem: str, editions: Mapping[str, str], names: frozenset[str]) -> Lookup:
+def _compare(stem: str, editions: Mapping[str, str], names: frozenset[str]) -> ExportLookup:
     """Look for each name in some editions of a DLL, which are given with their versions."""
     versions = set(filter(None, editions.values()))
     every_series = {_series(stem, version) for version in editions.values()}
-    lacking, absent, unsettled = {}, set(), []
+    missing_symbols = {}
+    absent = set()
+    unsettled = []
     for name in sorted(names):
-        having = next((s.editions for s in _sections(stem) if name in s.names), frozenset())
+        present_in = next((s.editions for s in _sections(stem) if name in s.names), frozenset())
         # Ordinals differ from build to build. A name that an incomplete list has only for Wine
         # or another machine may well be exported on this one.
-        if name.startswith("#") or (having and not versions):
+        if name.startswith("#") or (present_in and not versions):
             unsettled.append(name)
             continue
-        with_it = {version for edition, version in editions.items() if edition in having}
+        with_it = {version for edition, version in editions.items() if edition in present_in}
         if with_it == set(editions.values()):
             continue
-        lacking[name] = frozenset(versions - with_it)
+        missing_symbols[name] = frozenset(versions - with_it)
         if {_series(stem, version) for version in with_it} != every_series:
             absent.add(name)
     releases = tuple(sorted(versions, key=lambda version: list(map(int, version.split(".")))))
-    return Lookup(True, releases, lacking, frozenset(absent), tuple(unsettled))
+    return ExportLookup(True, releases, missing_symbols, frozenset(absent), tuple(unsettled))
 
 
-def look_up(need: Need, machine: str, pythons: PythonRange | None = None) -> Lookup | None:
-    """Compare imports from a DLL of Windows or Python with its list. None says that all are there.
+def look_up_imports(
+    need: NeededLibrary, machine: str, pythons: PythonRange | None = None
+) -> ExportLookup | None:
+    """Look up the imports from a DLL of Windows or Python. Return None if all are exported.
 
-    Without `pythons`, python3.dll is not judged, since each Python adds to its exports.
+    Without `pythons`, python3.dll is not checked, since each Python adds to its exports.
     """
     stem = list_name(need.name)
     if not stem.startswith("python"):
@@ -139,19 +150,20 @@ def look_up(need: Need, machine: str, pythons: PythonRange | None = None) -> Loo
         }
         if editions:
             return _compare(stem, editions, doubtful)
-    wines = frozenset(filter(ONLY_IN_WINE.match, need.symbols))
-    return Lookup(False, lacking=dict.fromkeys(sorted(wines), frozenset()), absent=wines)
+    wine_only = frozenset(filter(ONLY_IN_WINE.match, need.symbols))
+    missing_symbols = dict.fromkeys(sorted(wine_only), frozenset[str]())
+    return ExportLookup(has_list=False, missing_symbols=missing_symbols, absent=wine_only)
 
 
 def exporters_of(name: str, machine: str) -> list[str]:
-    """The DLLs of Windows and of the C runtime that are known to export a name."""
+    """Return the DLLs of Windows and of the C runtime that are known to export a name."""
     stems = (stem for stem in sorted(_listed_dlls()) if not stem.startswith(("python", CRT_SET)))
     selections = {stem: _select(stem, machine) for stem in stems}
     return [f"{stem}.dll" for stem, found in selections.items() if found and name in found.in_all]
 
 
-def outside_crt_set(need: Need, machine: str) -> frozenset[str]:
-    """Imports that the C runtime has, but in another API set than the one that they name.
+def outside_crt_set(need: NeededLibrary, machine: str) -> frozenset[str]:
+    """Return the imports that the C runtime has, but not in the API set that they name.
 
     Before Windows 10 the sets are real files, each of which forwards only its own functions.
     """

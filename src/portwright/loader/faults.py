@@ -1,4 +1,4 @@
-"""The faults of load graphs, as findings. The same words serve `audit`, `doctor` and `test`."""
+"""The findings for what is wrong in a load graph, shared by `audit`, `doctor` and `test`."""
 
 from __future__ import annotations
 
@@ -7,103 +7,154 @@ from dataclasses import replace
 
 from portwright.loader.export_faults import not_exported
 from portwright.loader.files import File
-from portwright.loader.graph import Link, LoadGraph
-from portwright.loader.origins import origin_of
+from portwright.loader.graph import LoadEdge, LoadGraph
+from portwright.loader.origins import LibraryOrigin, origin_of
 from portwright.model.findings import Finding
 from portwright.model.wording import listing
 
-
-def _is_windows(file: File) -> bool:
-    return bool(file.binary and file.binary.format == "PE")
+_INSTALL_IT = "Install the package that provides it, or reinstall this one if it should include it."
 
 
-def missing(name: str, parent: str, path: str | None, *, windows: bool, here: bool) -> Finding:
-    """`here` is for the user of this machine. Otherwise the reader maintains the package."""
-    clean = "which a new Windows does not have" if windows else "which not every Linux has"
-    message = f"{parent} needs {name}, {'which was not found' if here else clean}."
-    code = "missing-dll" if windows else "missing-library"
-    hint = (
-        "Install the package that has it, or install this one again if it should have brought it."
-        if here
-        else "Bundle it with `portwright repair --add-path DIR`, or require the wheel that has it."
-    )
-    if origin := origin_of(name):
+def _bundle_hint(origin: LibraryOrigin | None, *, in_wheel: bool) -> str:
+    """Advise a maintainer to ship a library, and say what else would do."""
+    if in_wheel:
+        advice = "Bundle it with `portwright repair --add-path DIR`"
+        alternative = origin.alternative if origin else "require the wheel that has it"
+    else:
+        advice = "Ship it where the loader looks"
+        alternative = origin.alternative if origin else None
+    hint = f"{advice}, or {alternative}." if alternative else f"{advice}."
+    if origin and origin.kind == "vc-redist":
+        hint += " Pass --vc-redist if your users are sure to have it."
+    return hint
+
+
+def missing(
+    name: str,
+    parent: str,
+    path: str | None,
+    *,
+    windows: bool,
+    here: bool,
+    in_wheel: bool = True,
+    linked: bool = True,
+) -> Finding:
+    """Report that `parent` needs a library that is missing.
+
+    With `here`, it is missing on this machine and the hint is for a user. Otherwise it is missing
+    on a clean machine and the hint is for the maintainer, who can bundle it if it is `in_wheel`.
+    A library that is not `linked` is only named in the parent's strings.
+    """
+    origin = origin_of(name)
+    if here:
+        problem = "was not found"
+    elif windows:
+        problem = "a clean Windows does not have"
+    else:
+        problem = "not every Linux has"
+    message = f"{parent} {'needs' if linked else 'may load'} {name}, which {problem}."
+    if origin:
         message += f" It comes from {origin.source}."
-        hint = origin.to_get if here else origin.to_ship
-        code = "debug-runtime" if origin.kind == "debug" and "debug" in origin.source else code
-    return Finding(code, "error", message, hint, path, remedy=None if here or origin else "bundle")
+    code = "missing-dll" if windows else "missing-library"
+    if origin and origin.kind == "debug":
+        code = "debug-runtime"
+    if here:
+        return Finding(code, "error", message, origin.user_hint if origin else _INSTALL_IT, path)
+    if origin and origin.maintainer_hint:
+        return Finding(code, "error", message, origin.maintainer_hint, path)
+    hint = _bundle_hint(origin, in_wheel=in_wheel)
+    return Finding(code, "error", message, hint, path, remedy="bundle" if in_wheel else None)
 
 
-def damaged(file: File, hint: str) -> Finding:
+def damaged_binary(file: File, hint: str) -> Finding:
+    """Report a file that is named like a binary but can't be read as one."""
     message = f"{file.name} is damaged, or is not a binary: {file.damage or 'it has no header'}."
     return Finding("bad-binary", "error", message, hint, file.path)
 
 
-def _unusable(link: Link, file: File) -> Finding:
-    start = f"{link.parent.name} needs {link.need.name}, but {file.path}"
-    wanted = link.parent.binary
+def _unusable(edge: LoadEdge, file: File) -> Finding:
+    """Report a library that was found, but is damaged or for another architecture."""
+    start = f"{edge.parent.name} needs {edge.need.name}, but {file.path}"
+    wanted = edge.parent.binary
     if file.binary and wanted and file.binary.format == wanted.format:
         message = f"{start} is for {file.binary.machine}, not {wanted.machine}."
         hint = f"Replace it with the {wanted.machine} build."
-        return Finding("wrong-architecture", "error", message, hint, link.parent.path)
+        return Finding("wrong-architecture", "error", message, hint, edge.parent.path)
     message = f"{start} is not a library that can be loaded: {file.damage or 'it has no header'}."
     return Finding(
-        "bad-binary", "error", message, "Replace it with a whole copy.", link.parent.path
+        "bad-binary", "error", message, "Replace it with an intact copy.", edge.parent.path
     )
 
 
-def _lacking(link: Link, file: File) -> Finding:
-    names = [f"ordinal {name[1:]}" if name[0] == "#" else name for name in link.lacking]
-    what = listing(names) if _is_windows(file) else f"the version {listing(names)}"
-    message = f"{link.parent.name} needs {what} from {link.need.name}, which {file.path} lacks."
-    hint = "It was built against another version of that library. Use that one, or build it again."
-    code = "missing-symbol" if _is_windows(file) else "missing-version"
-    return Finding(code, "error", message, hint, link.parent.path)
+def _missing_symbols(edge: LoadEdge, file: File) -> Finding:
+    """Report a library that was found, but without some symbols or symbol versions."""
+    names = [f"ordinal {name[1:]}" if name[0] == "#" else name for name in edge.missing_symbols]
+    what = listing(names) if file.is_pe else f"the version {listing(names)}"
+    message = (
+        f"{edge.parent.name} needs {what} from {edge.need.name}, which {file.path} does not have."
+    )
+    hint = "It was built against another version of that library. Use that version, or rebuild it."
+    code = "missing-symbol" if file.is_pe else "missing-version"
+    return Finding(code, "error", message, hint, edge.parent.path)
 
 
-def link_fault(link: Link, *, here: bool) -> Finding | None:
-    if link.unusable:
-        finding = _unusable(link, link.unusable)
-    elif link.missing:
-        parent, windows = link.parent, _is_windows(link.parent)
-        finding = missing(link.need.name, parent.name, parent.path, windows=windows, here=here)
-    elif link.lacking and link.file:
-        finding = _lacking(link, link.file)
-    elif link.lacking and link.lookup:
-        finding = not_exported(link, link.lookup)
+def link_fault(edge: LoadEdge, *, here: bool, in_wheel: bool = True) -> Finding | None:
+    """Report what is wrong with an edge, if anything. `missing` describes the options."""
+    parent = edge.parent
+    if edge.unusable:
+        finding = _unusable(edge, edge.unusable)
+    elif edge.missing:
+        finding = missing(
+            edge.need.name,
+            parent.name,
+            parent.path,
+            windows=parent.is_pe,
+            here=here,
+            in_wheel=in_wheel,
+        )
+    elif edge.missing_symbols and edge.file:
+        finding = _missing_symbols(edge, edge.file)
+    elif edge.missing_symbols and edge.lookup:
+        finding = not_exported(edge, edge.lookup)
     else:
         return None
-    if link.delayed:
+    if edge.delayed:
         message = f"{finding.message} It is delay-loaded, so only a call into it will fail."
         finding = replace(finding, severity="warning", message=message)
-    return replace(finding, chain=link.names)
+    return replace(finding, chain=edge.names)
 
 
-def symbol_fault(chain: Sequence[File], symbols: Sequence[str]) -> Finding:
+def undefined_symbol_finding(chain: Sequence[File], symbols: Sequence[str]) -> Finding:
+    """Report the undefined symbols of the last ELF file in a chain."""
     hint = "Link the library that defines it, in the version that the headers came from."
     if all(symbol.startswith(("Py", "_Py")) for symbol in symbols):
-        hint = "It was built for another Python. Install it again with this one's pip."
+        hint = "It was built for another Python. Reinstall it with this one's pip."
     elif any(symbol.startswith(("_ZTVN10__cxxabiv1", "__gxx_personality")) for symbol in symbols):
         hint = "It is C++ that was linked as C. Link it with g++, or add -lstdc++."
     elif any("B5cxx11" in symbol or "__cxx11" in symbol or "Ss" in symbol for symbol in symbols):
+        # These are how the new and the old std::string appear in mangled names.
         hint += " Both must agree on _GLIBCXX_USE_CXX11_ABI."
     message = f"{chain[-1].name} needs {listing(symbols)}, which none of its libraries defines."
     names = tuple(file.name for file in chain)
     return Finding("missing-symbol", "error", message, hint, chain[-1].path, chain=names)
 
 
-def distinct(graphs: Iterable[LoadGraph]) -> Iterator[tuple[Link, int]]:
-    """One link for each thing that is wrong, with the number of other files that it affects."""
-    groups: dict[object, list[Link]] = {}
-    for link in (link for graph in graphs for link in graph.links):
-        if link.missing or link.lacking:
-            key = link.need.name.lower(), link.unusable, link.lacking and (link.parent, link.file)
-            groups.setdefault(key, []).append(link)
-    for links in groups.values():
-        yield min(links, key=lambda link: link.delayed), len({link.parent for link in links}) - 1
+def distinct(graphs: Iterable[LoadGraph]) -> Iterator[tuple[LoadEdge, int]]:
+    """Yield one edge for each problem, with the number of other files that it affects."""
+    groups: dict[object, list[LoadEdge]] = {}
+    for graph in graphs:
+        for edge in graph.edges:
+            if edge.missing or edge.missing_symbols:
+                # A missing library is one problem. Missing symbols are one for each importer.
+                pair = (edge.parent, edge.file) if edge.missing_symbols else None
+                groups.setdefault((edge.need.name.lower(), edge.unusable, pair), []).append(edge)
+    for edges in groups.values():
+        yield min(edges, key=lambda edge: edge.delayed), len({edge.parent for edge in edges}) - 1
 
 
-def undefined(graphs: Iterable[LoadGraph]) -> Iterator[tuple[tuple[File, ...], tuple[str, ...]]]:
-    """Each file with undefined symbols, once."""
+def undefined_symbols(
+    graphs: Iterable[LoadGraph],
+) -> Iterator[tuple[tuple[File, ...], tuple[str, ...]]]:
+    """Yield, once for each file with undefined symbols, its chain and those symbols."""
     found = {chain[-1]: (chain, names) for graph in graphs for chain, names in graph.undefined}
     return iter(found.values())

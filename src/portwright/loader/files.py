@@ -13,18 +13,22 @@ from portwright.formats.binary import Binary, Corrupt, Data
 from portwright.formats.native import mapped, read_binary
 from portwright.host.winpaths import match_case
 
-_MAX_LINKS = 40
+_MAX_LINKS = 40  # as many symbolic links as Linux follows
 
 
 @dataclass(frozen=True, eq=False)
 class File:
+    """A file as the loader sees it: a binary, a damaged binary, or neither."""
+
     path: str
     """Where the loader finds it, with forward slashes."""
     binary: Binary | None
     damage: str | None = None
+    """Why it could not be read as a binary."""
 
     @classmethod
     def read(cls, path: str, data: Data, *, contents: bool = False) -> File:
+        """Parse a file's content, recording any damage instead of raising."""
         try:
             return cls(path, read_binary(data, contents=contents))
         except Corrupt as error:
@@ -32,6 +36,7 @@ class File:
 
     @classmethod
     def at(cls, path: Path, *, contents: bool = False) -> File:
+        """Read a file from disk."""
         with mapped(path) as data:
             return cls.read(str(path), data, contents=contents)
 
@@ -43,26 +48,40 @@ class File:
     def folder(self) -> str:
         return posixpath.dirname(self.path)
 
+    @property
+    def is_pe(self) -> bool:
+        return self.binary is not None and self.binary.format == "PE"
+
+    @property
+    def is_program(self) -> bool:
+        return self.binary is not None and self.binary.is_program
+
 
 def join(folder: str, name: str) -> str:
+    """Join and normalise a path with forward slashes."""
     return posixpath.normpath(posixpath.join(folder, name))
 
 
-class Files(Protocol):
-    def find(self, path: str, *, any_case: bool) -> File | None: ...
+class FileSource(Protocol):
+    """Where a loader looks files up."""
+
+    def find(self, path: str, *, any_case: bool) -> File | None:
+        """Return the file at a path, following symbolic links."""
 
 
-class Listed:
-    """The files of an archive. An absolute path leads nowhere, as on a clean machine."""
+class ArchiveFiles:
+    """The files of an archive. An absolute path finds nothing, as on a clean machine."""
 
     def __init__(self, files: Iterable[File], links: Mapping[str, str]) -> None:
-        self._files, self._links = {file.path: file for file in files}, links
+        self._files = {file.path: file for file in files}
+        self._links = links
         self._spellings = {path.lower(): path for path in (*self._files, *links)}
 
     def find(self, path: str, *, any_case: bool) -> File | None:
         if any_case and path not in self._files:
             path = self._spellings.get(path.lower(), path)
         for _ in range(_MAX_LINKS):
+            # Find the path itself, or the nearest folder above it, that is a link.
             linked = path
             while self._links and linked.strip("/") and linked not in self._links:
                 linked = posixpath.dirname(linked)
@@ -73,10 +92,11 @@ class Listed:
 
 
 class OnDisk:
-    """Files that are read when first asked for. With a `root`, only paths from there count."""
+    """Files that are read on first use. With a `root`, only paths relative to it are found."""
 
     def __init__(self, root: Path | None = None, *, contents: bool = False) -> None:
-        self._root, self._contents = root, contents
+        self._root = root
+        self._contents = contents
         self._read: dict[str, File | None] = {}
 
     def find(self, path: str, *, any_case: bool) -> File | None:
@@ -94,5 +114,5 @@ class OnDisk:
                     with mapped(real) as data:
                         self._read[key] = File.read(path, data, contents=self._contents)
                 except OSError as error:
-                    self._read[key] = File(path, None, f"it can't be read: {error.strerror}")
+                    self._read[key] = File(path, None, f"it could not be read: {error.strerror}")
         return self._read[key]

@@ -1,42 +1,43 @@
-"""Where each dependency of a binary resolves, or why it can't."""
+"""The load graph of a binary: where each of its dependencies is found, or why it isn't."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from portwright.formats.binary import Need
-from portwright.loader.exports import Lookup
+from portwright.formats.binary import NeededLibrary
+from portwright.loader.exports import ExportLookup
 from portwright.loader.files import File
 
 
 @dataclass(frozen=True)
-class Link:
-    """One need of one file. With neither `file` nor `supplier`, it is not met."""
+class LoadEdge:
+    """One library that one file needs. With neither `file` nor `supplier`, it is missing."""
 
     chain: tuple[File, ...]
-    """From the file that was asked for to the one that has this need."""
-    need: Need
+    """The files from the root of the graph to the one that needs the library."""
+    need: NeededLibrary
     file: File | None = None
     supplier: str | None = None
-    """What has it, if it is taken on trust: the system, Python, another package."""
+    """What is trusted to provide it: the system, Python or another package."""
     unusable: File | None = None
-    """A file of that name that the search met, but is damaged or for another machine."""
+    """A file of that name that the search found, but that is damaged or for another machine."""
     off_path: bool = False
-    """The file was not on the search path, and is found only if something else sees to it."""
-    lacking: tuple[str, ...] = ()
-    """The symbols or versions that the library should have, and hasn't."""
-    lookup: Lookup | None = None
-    """For a DLL of Windows or Python that is not at hand: what the list of its exports says."""
+    """The file is not on the search path, so something else must make it available."""
+    missing_symbols: tuple[str, ...] = ()
+    """The symbols or versions that the library should export but doesn't."""
+    lookup: ExportLookup | None = None
+    """For a DLL of Windows or Python whose file is not available: what its export list says."""
     loaded_before: bool = False
     """The process has the file already, so its own needs are known to be met."""
     delayed: bool = False
-    """Some step of the chain is taken only at the first call."""
+    """Some library in the chain is delay-loaded."""
 
     @property
     def parent(self) -> File:
+        """The file that needs the library."""
         return self.chain[-1]
 
     @property
@@ -45,67 +46,83 @@ class Link:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The names along the chain, ending with the library's."""
         return (*(file.name for file in self.chain), self.need.name)
 
 
 @dataclass(frozen=True)
 class LoadGraph:
+    """Everything that loading one file leads to."""
+
     root: File
-    links: tuple[Link, ...]
+    edges: tuple[LoadEdge, ...]
     undefined: tuple[tuple[tuple[File, ...], tuple[str, ...]], ...] = ()
     """On Linux: the chain to each file with symbols that nothing defines, and those symbols."""
 
     @property
     def files(self) -> list[File]:
-        return list(dict.fromkeys([self.root, *(link.file for link in self.links if link.file)]))
+        """The root and every library that was found, once each."""
+        return list(dict.fromkeys([self.root, *(edge.file for edge in self.edges if edge.file)]))
 
 
 class Loader(Protocol):
-    def load(self, root: File) -> LoadGraph: ...
+    """A model of one system's dynamic loader."""
+
+    def load(self, root: File) -> LoadGraph:
+        """Resolve the dependencies of a file, recursively."""
 
 
-class Resolver(Protocol):
+class LibrarySearch(Protocol):
+    """The system-specific steps of `walk`."""
+
     def key(self, name: str) -> str:
-        """What two names have in common if they mean the same library."""
+        """Normalise a name, so that two names for the same library are equal."""
 
-    def locate(self, link: Link) -> Link: ...
+    def locate(self, edge: LoadEdge) -> LoadEdge:
+        """Search for an edge's library, and return the edge with the result."""
 
-    def bind(self, link: Link) -> tuple[tuple[str, ...], list[Need]]:
-        """What the link's file lacks, and the further needs that come of using it."""
+    def bind(self, edge: LoadEdge) -> tuple[tuple[str, ...], list[NeededLibrary]]:
+        """Return the symbols that the edge's file is missing, and the libraries it forwards to."""
 
 
-def walk(root: File, resolver: Resolver) -> Iterator[Link]:
-    """Breadth first, delayed needs last. A name that has been loaded is not searched for again."""
-    loaded: dict[str, Link] = {}
-    now, later = deque[Link](), deque[Link]()
-    seen = set[tuple[File, Need]]()
+def walk(root: File, search: LibrarySearch) -> Iterator[LoadEdge]:
+    """Yield the edges breadth first, with delay-loaded ones last.
 
-    def add(chain: tuple[File, ...], needs: list[Need] | tuple[Need, ...], delayed: bool) -> None:
+    As in a real loader, a name that has been loaded is not searched for again.
+    """
+    loaded: dict[str, LoadEdge] = {}
+    now = deque[LoadEdge]()
+    later = deque[LoadEdge]()
+    seen = set[tuple[File, NeededLibrary]]()
+
+    def add(chain: tuple[File, ...], needs: Iterable[NeededLibrary], delayed: bool) -> None:
         for need in needs:
             if (chain[-1], need) not in seen:
                 seen.add((chain[-1], need))
-                link = Link(chain, need, delayed=delayed or need.delayed)
-                (later if link.delayed else now).append(link)
+                edge = LoadEdge(chain, need, delayed=delayed or need.delayed)
+                (later if edge.delayed else now).append(edge)
 
     def enter(chain: tuple[File, ...], delayed: bool) -> None:
         if binary := chain[-1].binary:
             own = binary.soname if binary.format == "ELF" else chain[-1].name
             if own:
-                loaded.setdefault(resolver.key(own), Link(chain, Need(own), chain[-1]))
+                loaded.setdefault(search.key(own), LoadEdge(chain, NeededLibrary(own), chain[-1]))
             add(chain, binary.needs, delayed)
 
     enter((root,), False)
     while now or later:
-        link = (now or later).popleft()
-        if earlier := loaded.get(resolver.key(link.need.name)):
-            link = replace(link, file=earlier.file, supplier=earlier.supplier)
-        elif not (link := resolver.locate(link)).missing:
-            loaded[resolver.key(link.need.name)] = link
-            if link.file and not link.supplier and not link.loaded_before:
-                enter((*link.chain, link.file), link.delayed)
-        if file := link.file:
-            lacking, further = resolver.bind(link)
-            link = replace(link, lacking=lacking) if lacking else link
-            if not link.supplier:
-                add((*link.chain, file), further, link.delayed)
-        yield link
+        edge = (now or later).popleft()
+        if earlier := loaded.get(search.key(edge.need.name)):
+            edge = replace(edge, file=earlier.file, supplier=earlier.supplier)
+        else:
+            edge = search.locate(edge)
+            if not edge.missing:
+                loaded[search.key(edge.need.name)] = edge
+            if edge.file and not edge.supplier and not edge.loaded_before:
+                enter((*edge.chain, edge.file), edge.delayed)
+        if file := edge.file:
+            missing_symbols, further = search.bind(edge)
+            edge = replace(edge, missing_symbols=missing_symbols) if missing_symbols else edge
+            if not edge.supplier:
+                add((*edge.chain, file), further, edge.delayed)
+        yield edge

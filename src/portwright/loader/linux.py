@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from portwright.formats.binary import Need
+from portwright.formats.binary import NeededLibrary
 from portwright.loader.clean_linux import Libc, is_part_of_linux, may_define
-from portwright.loader.files import File, Files, join
-from portwright.loader.graph import Link, LoadGraph, walk
+from portwright.loader.files import File, FileSource, join
+from portwright.loader.graph import LoadEdge, LoadGraph, walk
 
 SYSTEM = "the system"
 ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
@@ -17,9 +17,9 @@ ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 
 @dataclass(frozen=True)
 class LinuxLoader:
-    """The search of one process."""
+    """The library search of one Linux process."""
 
-    files: Files
+    files: FileSource
     libc: Libc
     library_path: Sequence[str] = ()
     system: Sequence[str] | None = None
@@ -29,20 +29,21 @@ class LinuxLoader:
     loaded: Mapping[str, File] = field(default_factory=dict)
     """What the process has already, by soname."""
     supplier: Callable[[str], str | None] = lambda name: None
-    """Asked about a library that is nowhere on the path."""
+    """Returns what provides a library that is not on the search path."""
     elsewhere: Callable[[str, File], File | None] = lambda name, parent: None
-    """Asked next, so that the walk can go on through a library that is off the path."""
+    """Tried next: returns a copy that is off the search path, so that the walk can continue."""
     in_process: Callable[[str], bool] = lambda symbol: False
-    """Whether a symbol is there for all to use, as the interpreter's are."""
+    """Returns whether a symbol is in the global scope, as the interpreter's are."""
 
     def load(self, root: File) -> LoadGraph:
-        links = tuple(walk(root, self))
-        return LoadGraph(root, links, tuple(self._undefined(root, links)))
+        edges = tuple(walk(root, self))
+        return LoadGraph(root, edges, tuple(self._undefined(root, edges)))
 
     def key(self, name: str) -> str:
         return name
 
     def _expand(self, file: File, paths: Sequence[str]) -> Iterator[str]:
+        """Yield search paths with $ORIGIN replaced by the file's folder."""
         for path in paths:
             if ORIGIN.match(path):
                 yield ORIGIN.sub(lambda _: file.folder or ".", path)
@@ -50,58 +51,68 @@ class LinuxLoader:
                 yield path
 
     def folders(self, chain: tuple[File, ...]) -> Iterator[str]:
-        ancestors = [*reversed(chain), *filter(None, [self.program])]
-        own = [(file, file.binary) for file in ancestors if file.binary]
+        """Yield the folders that are searched for a library that the chain's last file needs."""
+        files = [*reversed(chain), self.program]
+        ancestors = [(file, file.binary) for file in files if file and file.binary]
         if self.libc == "musl":
             yield from self.library_path
-            yield from (p for file, b in own for p in self._expand(file, b.runpath or b.rpath))
+            for file, binary in ancestors:
+                yield from self._expand(file, binary.runpath or binary.rpath)
         else:
+            parent, parent_binary = ancestors[0]
             # RPATH is inherited, and RUNPATH is not. A file with RUNPATH uses nobody's RPATH.
-            inherited = [] if own[0][1].runpath else [(f, b) for f, b in own if not b.runpath]
-            yield from (p for file, b in inherited for p in self._expand(file, b.rpath))
+            if not parent_binary.runpath:
+                for file, binary in ancestors:
+                    if not binary.runpath:
+                        yield from self._expand(file, binary.rpath)
             yield from self.library_path
-            yield from self._expand(own[0][0], own[0][1].runpath)
+            yield from self._expand(parent, parent_binary.runpath)
         yield from self.system or ()
 
-    def locate(self, link: Link) -> Link:
-        name, parent = link.need.name, link.parent
+    def locate(self, edge: LoadEdge) -> LoadEdge:
+        name, parent = edge.need.name, edge.parent
         if file := self.loaded.get(name):
-            return replace(link, file=file)
-        paths = (join(folder, name) for folder in self.folders(link.chain))
+            return replace(edge, file=file)
+        paths = (join(folder, name) for folder in self.folders(edge.chain))
         unusable = None
         for path in self._expand(parent, [name]) if "/" in name else paths:
             if file := self.files.find(join("", path), any_case=False):
+                # The loader stops at a file that is not ELF, but skips one for another machine.
                 if not file.binary or file.binary.format != "ELF":
-                    return replace(link, unusable=file)
+                    return replace(edge, unusable=file)
                 if parent.binary and file.binary.machine == parent.binary.machine:
-                    return replace(link, file=file)
+                    return replace(edge, file=file)
                 unusable = unusable or file
         if self.system is None and is_part_of_linux(name, self.libc):
-            return replace(link, supplier=SYSTEM)
+            return replace(edge, supplier=SYSTEM)
         if supplier := self.supplier(name):
-            return replace(link, supplier=supplier)
+            return replace(edge, supplier=supplier)
         if file := self.elsewhere(name, parent):
-            return replace(link, file=file, off_path=True)
-        return replace(link, unusable=unusable)
+            return replace(edge, file=file, off_path=True)
+        return replace(edge, unusable=unusable)
 
-    def bind(self, link: Link) -> tuple[tuple[str, ...], list[Need]]:
-        defined = link.file.binary.versions if link.file and link.file.binary else frozenset()
+    def bind(self, edge: LoadEdge) -> tuple[tuple[str, ...], list[NeededLibrary]]:
+        defined = edge.file.binary.versions if edge.file and edge.file.binary else frozenset()
         # glibc only warns of a library with no versions at all, and musl ignores them.
-        checked = defined and self.libc == "glibc"
-        return tuple(sorted(link.need.versions - defined)) if checked else (), []
+        if not defined or self.libc != "glibc":
+            return (), []
+        return tuple(sorted(edge.need.versions - defined)), []
 
     def _undefined(
-        self, root: File, links: Sequence[Link]
+        self, root: File, edges: Sequence[LoadEdge]
     ) -> Iterator[tuple[tuple[File, ...], tuple[str, ...]]]:
-        if any(link.lacking or not (link.file or link.supplier == SYSTEM) for link in links):
+        """Yield each file's chain, with its symbols that nothing in the graph defines."""
+        if any(
+            edge.missing_symbols or not (edge.file or edge.supplier == SYSTEM) for edge in edges
+        ):
             return  # a library that can't be read may have anything
         chains = {root: (root,)} | {
-            link.file: (*link.chain, link.file)
-            for link in reversed(links)
-            if link.file and link.file is not root
+            edge.file: (*edge.chain, edge.file)
+            for edge in reversed(edges)
+            if edge.file and edge.file is not root
         }
         scope = [file.binary for file in chains if file.binary]
-        system = {link.need.name for link in links if link.supplier}
+        system = {edge.need.name for edge in edges if edge.supplier}
         for file, chain in chains.items():
             wanted = file.binary.undefined if file.binary else {}
             left = {symbol for symbol, library in wanted.items() if library not in system}

@@ -1,4 +1,4 @@
-"""Names that Windows can't unpack."""
+"""Checks for file names that can't be created on Windows."""
 
 from __future__ import annotations
 
@@ -13,17 +13,20 @@ _RESERVED = re.compile(
     r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?", re.IGNORECASE
 )
 _ILLEGAL = re.compile(r'[<>:"|?*\\\x00-\x1f]|[. ]$')
-_MAX_PATH, _MAX_NAME = 259, 255
+_MAX_PATH = 259  # Windows' 260 counts the final NUL
+_MAX_NAME = 255
 # The length of site-packages in the Microsoft Store's Python, for a user name of eight letters.
 _LONG_PREFIX = 142
 RENAME = "Rename it."
 
 
 def _length(text: str) -> int:
+    """Count UTF-16 code units, as Windows does."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
 def folders_of(names: Iterable[str]) -> set[str]:
+    """Return every folder above any of the paths."""
     found = set[str]()
     for name in names:
         while (name := name.rpartition("/")[0]) and name not in found:
@@ -32,6 +35,7 @@ def folders_of(names: Iterable[str]) -> set[str]:
 
 
 def _collisions(names: list[str], folders: set[str]) -> Iterator[Finding]:
+    """Report the names in one folder that differ only in case."""
     spellings: dict[str, list[str]] = {}
     for name in names:
         spellings.setdefault(name.lower(), []).append(name)
@@ -46,6 +50,7 @@ def _collisions(names: list[str], folders: set[str]) -> Iterator[Finding]:
 
 
 def _too_long(places: Mapping[str, str]) -> Iterator[Finding]:
+    """Report the longest path, if it may exceed Windows' limit once installed."""
     lengths = {name: _length(place) for name, place in places.items()}
     over = [name for name, length in lengths.items() if length + _LONG_PREFIX > _MAX_PATH]
     if not over:
@@ -55,27 +60,29 @@ def _too_long(places: Mapping[str, str]) -> Iterator[Finding]:
     hopeless = any(_length(part) > _MAX_NAME for name in over for part in name.split("/"))
     severity: Severity = "error" if hopeless or room < len("C:\\") else "warning"
     outcome = (
-        "That is past Windows' limit of 260 wherever it is put."
+        "That exceeds Windows' limit of 260 wherever it is installed."
         if severity == "error"
-        else f"In a folder whose path is longer than {room}, it passes Windows' limit of 260. "
+        else f"In a folder whose path is longer than {room}, it exceeds Windows' limit of 260. "
         f"The site-packages of the Microsoft Store's Python has about {_LONG_PREFIX}."
     )
-    others = f", and {len(over) - 1} more have over {_MAX_PATH - _LONG_PREFIX}" * (len(over) > 1)
+    others = ""
+    if len(over) > 1:
+        others = f", and {len(over) - 1} more have over {_MAX_PATH - _LONG_PREFIX}"
     message = f"A path has {lengths[longest]} characters{others}. {outcome}"
     hint = "Shorten it. Users can turn on LongPathsEnabled, or install nearer the top of a drive."
     yield Finding("path-too-long", severity, message, hint, longest)
 
 
 def name_faults(places: Mapping[str, str]) -> Iterator[Finding]:
-    """`places` has each name, and where that file is put."""
+    """Report the names that Windows can't unpack. `places` maps each to its installed path."""
     folders = folders_of(places)
     everything = sorted({*places, *folders})
     for name in everything:
         if _RESERVED.fullmatch(last := name.rpartition("/")[2]):
-            message = f"{last} is the name of a device on Windows, so the file can't be made there."
+            message = f"{last} is a device name on Windows, so the file can't be created there."
             yield Finding("reserved-name", "error", message, RENAME, name)
     if illegal := [name for name in everything if _ILLEGAL.search(name.rpartition("/")[2])]:
-        message = f"Windows does not allow the name of {listing(illegal)}."
+        message = f"Windows does not allow the name {listing(illegal)}."
         hint = 'Use none of < > : " | ? * \\ in a name, and no dot or space at its end.'
         yield Finding("illegal-name", "error", message, hint, illegal[0])
     yield from _collisions(everything, folders)

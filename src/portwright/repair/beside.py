@@ -1,4 +1,4 @@
-"""Putting the libraries that programs need beside them."""
+"""Copying the libraries that programs need into the programs' own folders."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from pathlib import Path
 
 from portwright.host.context import Context
 from portwright.loader.files import File
+from portwright.repair.cuda_variant import large_libraries
 from portwright.repair.plan import library_to_bundle
-from portwright.repair.variant import large_libraries
 from portwright.toolchain.cuda.sdk import CudaSdk
 from portwright.toolchain.llvm import patch_elf
 
@@ -17,16 +17,22 @@ from portwright.toolchain.llvm import patch_elf
 def put_libraries_beside(
     context: Context, programs: Iterable[Path], search: Sequence[Path]
 ) -> None:
-    """What is not found is left for the audit to report."""
-    pending, seen = list(programs), set[Path]()
+    """Copy libraries from `search`, recursively. Any that are not found are left to the audit."""
+    pending = list(programs)
+    seen = set[Path]()
     while pending:
-        if (path := pending.pop()) in seen or not (file := File.at(path, contents=True)).binary:
+        path = pending.pop()
+        if path in seen:
             continue
         seen.add(path)
+        file = File.at(path, contents=True)
+        if not file.binary:
+            continue
         found = {need.name: library_to_bundle((file,), need, search) for need in file.binary.needs}
         for name, library in found.items():
             if library:
-                if not (copy := path.with_name(name)).exists():
+                copy = path.with_name(name)
+                if not copy.exists():
                     shutil.copyfile(library.path, copy)
                 pending.append(copy)
         searches = file.binary.rpath or file.binary.runpath
@@ -37,10 +43,14 @@ def put_libraries_beside(
 def put_cuda_beside(
     context: Context, programs: Sequence[Path], sdk: CudaSdk, *, large: bool
 ) -> None:
-    """Programs load these by name. The runtime is small, and needed before `main`."""
+    """Copy the CUDA libraries that programs load by name.
+
+    The runtime is always copied, since it is small and is needed before `main`. Libraries such as
+    cuBLAS are copied only with `large`.
+    """
     for folder in {program.parent for program in programs}:
         for file in [File.at(path, contents=True) for path in folder.iterdir() if path.is_file()]:
-            names = file.binary.names_in_text if file.binary else frozenset()
+            names = file.binary.names_in_strings if file.binary else frozenset()
             wanted = [path for path in sdk.shared_folder().iterdir() if path.name in names]
             if large:
                 wanted += (path for part in large_libraries(sdk, names).values() for path in part)

@@ -1,4 +1,4 @@
-"""Putting the guard into an unpacked wheel."""
+"""Adding the guard, which explains load failures, to an unpacked wheel."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import shutil
 import tokenize
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from portwright.formats.guard import GUARD, preloaded_by, with_facts
@@ -29,35 +30,43 @@ _IN_PLACE = (
 
 
 @dataclass(frozen=True)
-class Needs:
-    """What the loader's model knows of a wheel."""
+class GuardInputs:
+    """What the guard is told about a wheel's binaries."""
 
     graphs: Sequence[LoadGraph]
     modules: Collection[str]
     """The paths of its extension modules, from site-packages."""
     always_there: Collection[str]
-    """The suppliers whose libraries no machine lacks."""
+    """The suppliers whose libraries every machine has."""
     cuda: tuple[str, str] | None
     """The toolkit, and the oldest driver."""
     preload: Sequence[str] = ()
-    advice: Mapping[str, str] | None = None
-    """By a library's name, where the usual advice won't do."""
+    """The libraries to load first, as paths from site-packages."""
+    advice: Mapping[str, str] = field(default_factory=dict)
+    """By a library's name, hints that replace the usual ones."""
 
 
-def _libraries(wheel: Wheel, needs: Needs, graphs: Iterable[LoadGraph]) -> dict[str, object]:
+def _libraries(wheel: Wheel, needs: GuardInputs, graphs: Iterable[LoadGraph]) -> dict[str, object]:
+    """Return, for each library, the binaries that need it, its path in the wheel, and a hint."""
     rows: dict[str, tuple[list[str], str | None, str]] = {}
-    again = f"Install {wheel.name} again. If the file goes again, look to antivirus software."
+    reinstall = f"Reinstall {wheel.name}. If the file disappears again, check antivirus software."
     for graph in graphs:
-        if graph.root.path not in needs.modules:
-            rows[graph.root.name] = [graph.root.path], graph.root.path, again
-        for link in graph.links:
-            name, origin = link.need.name, origin_of(link.need.name)
-            if link.delayed or link.supplier in needs.always_there:
+        root = graph.root
+        if root.path not in needs.modules:
+            rows[root.name] = [root.path], root.path, reinstall
+        for edge in graph.edges:
+            if edge.delayed or edge.supplier in needs.always_there:
                 continue
-            advice = origin.to_get if origin else "Install what has it, on the search path."
-            advice = again if link.file else (needs.advice or {}).get(name, advice)
-            users = rows.setdefault(name, ([], link.file.path if link.file else None, advice))[0]
-            users += [graph.root.path] * (graph.root.path not in users)
+            name = edge.need.name
+            if edge.file:
+                rows.setdefault(name, ([], edge.file.path, reinstall))
+            else:
+                origin = origin_of(name)
+                usual = origin.user_hint if origin else "Install it, and put it on the search path."
+                rows.setdefault(name, ([], None, needs.advice.get(name, usual)))
+            users = rows[name][0]
+            if root.path not in users:
+                users.append(root.path)
     return dict(rows)
 
 
@@ -67,34 +76,43 @@ def _module_name(path: str) -> str:
 
 
 def _first_statement(tree: ast.Module) -> int:
-    """The index of the first that need not stay at the top."""
-    leading = [
-        (isinstance(node, ast.ImportFrom) and node.module == "__future__")
-        or (not number and ast.get_docstring(tree) is not None)
-        for number, node in enumerate(tree.body)
-    ]
-    return [*leading, False].index(False)
+    """Return the index of the first statement after the docstring and __future__ imports."""
+    for index, node in enumerate(tree.body):
+        is_docstring = index == 0 and ast.get_docstring(tree) is not None
+        is_future = isinstance(node, ast.ImportFrom) and node.module == "__future__"
+        if not (is_docstring or is_future):
+            return index
+    return len(tree.body)
 
 
 def _inside_try(lines: list[str], start: int) -> list[str]:
-    """Only the lines that start a statement are indented, so that strings stay as they are."""
-    starts, fresh = set(), True
+    """Wrap the lines from `start` on in a `try` that has the guard explain any error.
+
+    Only the lines that start a statement are indented, so that multi-line strings don't change.
+    """
+    starts = set()
+    at_line_start = True
     for token in tokenize.generate_tokens(iter(lines).__next__):
         if token.type == tokenize.NEWLINE:
-            fresh = True
-        elif fresh and token.string.strip() and token.type != tokenize.COMMENT:
+            at_line_start = True
+        elif at_line_start and token.string.strip() and token.type != tokenize.COMMENT:
             starts.add(token.start[0] - 1)
-            fresh = False
+            at_line_start = False
     pad = "\t" if any(lines[number].startswith("\t") for number in starts) else "    "
-    body = [pad * (number in starts) + lines[number] for number in range(start, len(lines))]
-    return ["try:\n", *body, f"except Exception as error:\n{pad}{_EXPLAIN}\n{pad}raise\n"]
+    body = [pad + line if number in starts else line for number, line in enumerate(lines)]
+    return ["try:\n", *body[start:], f"except Exception as error:\n{pad}{_EXPLAIN}\n{pad}raise\n"]
 
 
-def hooked(source: bytes, *, whole: bool) -> bytes:
-    """An __init__.py that starts the guard. With `whole`, it also asks it about any failure."""
+def insert_guard_hook(source: bytes, *, whole: bool) -> bytes:
+    """Return the source of an __init__.py with the guard started at its top.
+
+    With `whole`, the guard also explains any error from the rest of the file, as libraries loaded
+    by ctypes need. Raise SyntaxError if the edit would change the code's meaning.
+    """
     encoding, _ = tokenize.detect_encoding(io.BytesIO(source).readline)
     lines = io.StringIO(source.decode(encoding), newline=None).readlines()
-    lines[-1:] = [line.removesuffix("\n") + "\n" for line in lines[-1:]]
+    if lines and not lines[-1].endswith("\n"):
+        lines[-1] += "\n"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         tree = ast.parse(source)
@@ -102,10 +120,11 @@ def hooked(source: bytes, *, whole: bool) -> bytes:
         if first:
             start = tree.body[first - 1].end_lineno or 0
         else:  # below a line that names the encoding
-            start = [*(line.lstrip().startswith("#") for line in lines), False].index(False)
+            start = len(list(takewhile(lambda line: line.lstrip().startswith("#"), lines)))
         wraps = whole and first < len(tree.body)
         rest = _inside_try(lines, start) if wraps else lines[start:]
         result = "".join([*lines[:start], f"{_WATCH}\n", *rest]).encode(encoding)
+        # Skip the two statements of _WATCH.
         body = ast.parse(result).body[first + 2 :]
     kept = body[0].body if wraps and isinstance(body[0], ast.Try) else body
     if list(map(ast.dump, kept)) != list(map(ast.dump, tree.body[first:])):
@@ -114,29 +133,41 @@ def hooked(source: bytes, *, whole: bool) -> bytes:
 
 
 def _owner(path: str, installed: Collection[str]) -> str | None:
-    """The outermost package that a file is in."""
+    """Return the outermost package that a file is in."""
     folders = PurePosixPath(path).parents[-2::-1]
     return next((str(folder) for folder in folders if f"{folder}/__init__.py" in installed), None)
 
 
-def add_guard(folder: Path, wheel: Wheel, needs: Needs) -> tuple[list[str], list[Skipped]]:
-    """Return the packages that were guarded, and what could not be."""
-    files = {installed_path(m, on_windows=True): folder / m for m in wheel.members}
+def _group_by_package(
+    needs: GuardInputs, files: Collection[str]
+) -> tuple[dict[str, list[LoadGraph]], set[str | None], list[Skipped]]:
+    """Return the graphs of each package, the packages with a compiled __init__, and the rest."""
     groups: dict[str, list[LoadGraph]] = {}
-    skipped, guarded, compiled = [], [], set()
+    compiled = set()
+    skipped = []
     for graph in needs.graphs:
-        path, name = graph.root.path, _module_name(graph.root.path)
-        if graph.root.binary and graph.root.binary.is_program:
+        if graph.root.is_program:
             continue
-        # Such a module is in no package, or is its package's own __init__.
-        alone = path in needs.modules and all(map(str.isidentifier, name.split(".")))
-        owner = _owner(path, files) or (name.replace(".", "/") if alone else None)
-        if path in needs.modules and name == f"{owner}.__init__".replace("/", "."):
+        path = graph.root.path
+        name = _module_name(path)
+        is_module = path in needs.modules
+        owner = _owner(path, files)
+        if not owner and is_module and all(map(str.isidentifier, name.split("."))):
+            owner = name.replace(".", "/")  # it is in no package, or is its package's __init__
+        if is_module and name == f"{owner}.__init__".replace("/", "."):
             compiled.add(owner)
         if owner and not owner.endswith("__init__"):
             groups.setdefault(owner, []).append(graph)
-        elif path in needs.modules or not re.match(r"[^/]+\.libs/", path):
+        elif is_module or not re.match(r"[^/]+\.libs/", path):
             skipped.append(Skipped(f"Guarding {path}", "No package's __init__.py is above it."))
+    return groups, compiled, skipped
+
+
+def add_guard(folder: Path, wheel: Wheel, needs: GuardInputs) -> tuple[list[str], list[Skipped]]:
+    """Add a guard to each package that has binaries. Return those guarded, and what was skipped."""
+    files = {installed_path(member, on_windows=True): folder / member for member in wheel.members}
+    groups, compiled, skipped = _group_by_package(needs, files)
+    guarded = []
     for owner, graphs in groups.items():
         if owner in compiled:
             skipped.append(Skipped(f"Guarding {owner}", "Its __init__ is an extension module."))
@@ -146,25 +177,25 @@ def add_guard(folder: Path, wheel: Wheel, needs: Needs) -> tuple[list[str], list
         place = init.parent if init else files[roots[0]].with_name(PurePosixPath(owner).name)
         guard = place / f"{GUARD}.py"
         earlier = preloaded_by(guard.read_bytes()) if guard.exists() else None
-        try:
-            if init and earlier is None:
-                whole = not all(root in needs.modules for root in roots)
-                init.write_bytes(hooked(init.read_bytes(), whole=whole))
-        except (SyntaxError, ValueError, tokenize.TokenError) as error:
-            skipped.append(
-                Skipped(f"Guarding {owner}", f"Its __init__.py can't be edited: {error}.")
-            )
-            continue
         if not init:
+            # Python imports a package in preference to a module of the same name.
             place.mkdir(exist_ok=True)
             (place / "__init__.py").write_text(_IN_PLACE, encoding="utf-8")
             if stub := files.get(f"{owner}.pyi"):
                 shutil.copy(stub, place / "__init__.pyi")
+        elif earlier is None:
+            whole = not all(root in needs.modules for root in roots)
+            try:
+                init.write_bytes(insert_guard_hook(init.read_bytes(), whole=whole))
+            except (SyntaxError, ValueError, tokenize.TokenError) as error:
+                reason = f"Its __init__.py could not be edited: {error}."
+                skipped.append(Skipped(f"Guarding {owner}", reason))
+                continue
         facts = {
             "release": f"{wheel.name} {wheel.version}",
             "modules": {_module_name(root): root for root in roots if root in needs.modules},
             "libraries": _libraries(wheel, needs, graphs),
-            "preload": [*needs.preload] or earlier or [],
+            "preload": list(needs.preload or earlier or ()),
             "cuda": needs.cuda,
         }
         guard.write_bytes(with_facts(_SOURCE.read_bytes(), facts))

@@ -1,4 +1,4 @@
-"""`audit`: whether packages and binaries will load on a clean machine."""
+"""`audit`: check whether packages and binaries will load on a clean machine."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from pathlib import Path
 
 from portwright.audit.examine import examine
 from portwright.audit.intake import ARCHIVE_NAME, read_subject
-from portwright.audit.subject import Subject
-from portwright.audit.suppliers import FindProviders
-from portwright.audit.tree import trees
+from portwright.audit.package import AuditedPackage
+from portwright.audit.providers import FindProviders
+from portwright.audit.tree import dependency_trees
 from portwright.formats.wheel import Wheel
 from portwright.formats.x86 import can_decode
 from portwright.host.context import file_errors
@@ -25,9 +25,13 @@ from portwright.workflows.steps.codes import with_known_codes
 
 
 def provider_search(access: Access | None, progress: Progress | None) -> FindProviders:
-    """Looks on the index and in the wheel's own folder. Nothing is opened until it is asked."""
+    """Return a function that looks for libraries in the wheels that a wheel requires.
+
+    It searches the index and the wheel's own folder. Nothing is opened until it is called.
+    """
 
     def find(wheel: Wheel, target: Target, wanted: Collection[str]) -> Mapping[str, str]:
+        # These are slow to import, and most audits never need them.
         from portwright.index.client import Index
         from portwright.index.providers import find_providers
 
@@ -39,7 +43,7 @@ def provider_search(access: Access | None, progress: Progress | None) -> FindPro
 
 
 def caller_settings(options: Mapping[str, object] | None, config: StrPath | None) -> SettingsStack:
-    """A project's own file counts here: what it audits from its folder is what it made."""
+    """Read and validate the settings in `config`, or else in the current folder's own file."""
     with file_errors(Path(config or ".")):
         file = SettingsFile.read(Path(config)) if config else SettingsFile.find(Path.cwd())
     stack = SettingsStack(options, file)
@@ -48,7 +52,9 @@ def caller_settings(options: Mapping[str, object] | None, config: StrPath | None
 
 
 @dataclass
-class _Run:
+class _AuditRun:
+    """Collects the results of auditing several paths."""
+
     stack: SettingsStack
     find: FindProviders
     progress: Progress
@@ -60,42 +66,44 @@ class _Run:
     trees: list[dict[str, object]] | None = None
     status: int = 0
 
-    def _settings(self, subject: Subject) -> Settings:
-        return self.stack.resolve(subject.wheel.name if subject.wheel else "")
+    def _settings(self, package: AuditedPackage) -> Settings:
+        return self.stack.resolve(package.wheel.name if package.wheel else "")
 
-    def _inner(self, subject: Subject) -> Iterator[Path]:
-        """The packages in a folder are audited too. Deeper in, a zip file is likely data."""
+    def _inner(self, package: AuditedPackage) -> Iterator[Path]:
+        """Yield the packages inside a folder, to audit too. A zip file deeper in is likely data."""
         unopened = []
-        for name in filter(ARCHIVE_NAME.search, subject.names):
-            package = name.lower().endswith((".whl", ".conda"))
-            if subject.kind == "folder" and (package or "/" not in name):
-                yield subject.path / name
+        for name in filter(ARCHIVE_NAME.search, package.names):
+            is_package = name.lower().endswith((".whl", ".conda"))
+            if package.kind == "folder" and (is_package or "/" not in name):
+                yield package.path / name
             else:
                 unopened.append(name)
         if unopened:
             self.skipped.append(Skipped(listing(unopened), "Archives inside were not opened."))
 
     def audit(self, path: Path) -> None:
+        """Audit one path. A path that can't be read is recorded, and doesn't stop the others."""
         self.progress(Step(f"Auditing {path}"))
         try:
             with file_errors(path):
-                subject = read_subject(path, cpu=self.cpu)
-                result = examine(subject, self._settings(subject), self.find, cpu=self.cpu)
+                package = read_subject(path, cpu=self.cpu)
+                result = examine(package, self._settings(package), self.find, cpu=self.cpu)
         except Failure as failure:
             self.findings.append(replace(failure.finding, subject=str(path)))
             self.status = failure.exit_code
             return
-        verdict, inner = result.verdict, list(self._inner(subject))
-        self.findings += verdict.findings
-        self.skipped += verdict.skipped
-        if subject.files or verdict.findings or not inner:
+        results = result.verdict
+        inner = list(self._inner(package))
+        self.findings += results.findings
+        self.skipped += results.skipped
+        if package.files or results.findings or not inner:
             self.artifacts.append(Artifact(path))
-            named = {"subject": str(path), "kind": subject.kind}
-            self.needs.append({**named, **verdict.needs, "summary": verdict.summary})
+            named = {"subject": str(path), "kind": package.kind}
+            self.needs.append({**named, **results.needs, "summary": results.summary})
             if self.trees is not None:
-                self.trees.append({**named, "roots": trees(result.loading.graphs)})
-        for package in inner:
-            self.audit(package)
+                self.trees.append({**named, "roots": dependency_trees(result.simulation.graphs)})
+        for inner_path in inner:
+            self.audit(inner_path)
 
 
 def audit_files(
@@ -109,18 +117,21 @@ def audit_files(
 ) -> Report:
     """Audit wheels, sdists, conda packages, archives, folders and binaries. None is run.
 
-    The report's `details` have `needs`, and with `tree` also `trees`: one entry for each subject.
+    The report's `details` have `needs`, and with `tree` also `trees`: one entry for each package.
     """
-    stack, find = caller_settings(settings, config), provider_search(access, progress)
-    run = _Run(stack, find, progress or unwatched, cpu and can_decode())
+    stack = caller_settings(settings, config)
+    find = provider_search(access, progress)
+    run = _AuditRun(stack, find, progress or unwatched, cpu and can_decode())
     run.trees = [] if tree else None
     if cpu and not run.cpu:
-        reason = "That takes the iced-x86 package. Install it into Portwright's environment."
+        reason = "That requires the iced-x86 package. Install it into Portwright's environment."
         run.skipped.append(Skipped("Decoding instructions", reason))
     if "" in paths:
         raise Failure("missing-file", "An empty path was given.", "Check the shell's variables.")
     for path in dict.fromkeys(map(Path, paths)):
         run.audit(path)
-    details: dict[str, object] = {"needs": run.needs, **({"trees": run.trees} if tree else {})}
+    details: dict[str, object] = {"needs": run.needs}
+    if tree:
+        details["trees"] = run.trees
     skipped = tuple(dict.fromkeys(run.skipped))
     return Report(tuple(run.findings), tuple(run.artifacts), skipped, details, run.status)

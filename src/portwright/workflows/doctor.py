@@ -1,4 +1,4 @@
-"""`doctor`: why a module, a library or a program fails on this machine."""
+"""`doctor`: explain why a module, a library or a program fails on this machine."""
 
 from __future__ import annotations
 
@@ -12,32 +12,35 @@ from pathlib import Path
 from portwright.diagnose.imports import diagnose_import
 from portwright.diagnose.interpreter import Interpreter, find_interpreter
 from portwright.diagnose.machine import machine_facts
-from portwright.diagnose.process import NATIVE_FORMAT
+from portwright.diagnose.process_model import NATIVE_FORMAT
 from portwright.diagnose.programs import diagnose_program
-from portwright.diagnose.python_causes import declared_requirement
+from portwright.diagnose.python_errors import declared_requirement
 from portwright.formats.requirements import quoted
 from portwright.host.context import file_errors
 from portwright.host.settings import SettingsStack
-from portwright.loader.faults import damaged
+from portwright.loader.faults import damaged_binary
 from portwright.loader.files import OnDisk
 from portwright.model.findings import Failure, Report, Skipped, no_such
 from portwright.workflows.audit import audit_files
 from portwright.workflows.explain import error_number, explain_code
 from portwright.workflows.steps.access import Access, StrPath
 
-IMPORT_SECONDS, PROGRAM_SECONDS = 300, 5
+IMPORT_SECONDS = 300
+PROGRAM_SECONDS = 5
 _FILE_NAME = re.compile(r"\.(exe|dll|pyd|whl|so(\.\d+)*)$", re.IGNORECASE)
 
 
-def _file(
+def _diagnose_file(
     path: Path, arguments: Sequence[str], python: str | None, timeout: float | None
 ) -> Report:
-    if not (file := OnDisk().find(path.absolute().as_posix(), any_case=False)):
+    """Try a program or a library, or audit it if it is for another system."""
+    file = OnDisk().find(path.absolute().as_posix(), any_case=False)
+    if not file:
         raise no_such("file", path)
     if not file.binary:
         if file.damage or re.search(r"(?i)\.(exe|dll|pyd|so)$", path.name):
-            return Report((damaged(file, "Download it again."),))
-        hint = "Give a module's name, a library or a program. `portwright audit` takes packages."
+            return Report((damaged_binary(file, "Download it again."),))
+        hint = "Pass a module's name, a library or a program. `portwright audit` takes packages."
         raise Failure("unknown-file", f"{path.name} is not a program or a library.", hint)
     if file.binary.format != NATIVE_FORMAT:
         audit = audit_files(path)
@@ -50,12 +53,12 @@ def _file(
 
 
 def _with_availability(report: Report, python: Interpreter, access: Access | None) -> Report:
-    """Of a package that is missing altogether, say whether it could be installed."""
+    """Add whether a package that is not installed at all could be installed."""
     module = str(report.details.get("missing_module") or ".")
     finding = next((f for f in report.findings if f.code == "missing-module"), None)
     if "." in module or not finding or module in sys.stdlib_module_names:
         return report
-    from portwright.workflows.why import explain_install
+    from portwright.workflows.why import explain_install  # slow to import
 
     declared = declared_requirement(finding.path, module)
     try:
@@ -68,8 +71,8 @@ def _with_availability(report: Report, python: Interpreter, access: Access | Non
     if not answer.exit_code:
         start = "{} -m pip install" if "pip" in python.installed else "uv pip install --python {}"
         command = f"{start.format(quoted(python.executable))} {quoted(declared or module)}"
-        caution = ", if the package of that name is the one that has this module"
-        finding = replace(finding, hint=f"Install it with `{command}`{caution * (not declared)}.")
+        caution = "" if declared else ", if the package of that name provides this module"
+        finding = replace(finding, hint=f"Install it with `{command}`{caution}.")
     details = {**report.details, "remedies": answer.details["remedies"]}
     return Report((finding, *answer.findings), (), answer.skipped, details)
 
@@ -86,20 +89,21 @@ def diagnose_load(
 
     With no subject, the report's `details` have this machine's facts, as `machine`.
     """
-    chosen, timeout = python and str(python), SettingsStack(settings, None).resolve().timeout
+    chosen = str(python) if python else None
+    timeout = SettingsStack(settings, None).resolve().timeout
     if subject is None:
-        return Report(details={"machine": machine_facts(find_interpreter(chosen or None))})
+        return Report(details={"machine": machine_facts(find_interpreter(chosen))})
     text = str(subject)
     if error_number(text) is not None and not Path(text).is_file():
         return explain_code(text)
     is_name = all(map(str.isidentifier, text.split("."))) and not _FILE_NAME.search(text)
     with file_errors(Path(text)):
         if is_name and not Path(text).is_file() and isinstance(subject, str):
-            interpreter = find_interpreter(chosen or None)
+            interpreter = find_interpreter(chosen)
             report = diagnose_import("module", text, interpreter, timeout or IMPORT_SECONDS)
             return _with_availability(report, interpreter, access)
         path = Path(text if Path(text).exists() else shutil.which(text) or text)
         if not path.exists() and re.fullmatch(r"[\w-]+", text):
-            hint = f"Give the name that you import, such as {text.replace('-', '_')}, or a file."
+            hint = f"Pass the name that you import, such as {text.replace('-', '_')}, or a file."
             raise Failure("missing-file", f"{text} is neither a module's name nor a file.", hint)
-        return _file(path, arguments, chosen or None, timeout)
+        return _diagnose_file(path, arguments, chosen, timeout)

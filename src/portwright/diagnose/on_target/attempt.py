@@ -1,4 +1,4 @@
-"""Import a module or load a library, writing down each step so that a crash leaves a trail.
+"""Import a module or load a library, logging each step so that a crash leaves a trail.
 
 This runs on Python 3.6 and later. It imports nothing native that the attempt might not.
 """
@@ -19,19 +19,22 @@ failures: "list[tuple[str, BaseException]]" = []
 
 
 def note(event: str, **values: object) -> None:
+    """Log an event at once, as a Python literal, since json would load a native module."""
     trail.write(ascii(dict(values, event=event)) + "\n")
     trail.flush()
 
 
 def mapped() -> "list[str]":
-    """The libraries that the process has."""
+    """Return the libraries that the process has loaded."""
     try:
         if sys.platform == "win32":
             import ctypes
 
-            kernel, size = ctypes.WinDLL("kernel32"), ctypes.c_ulong()
-            handles, text = (ctypes.c_void_p * 4096)(), ctypes.create_unicode_buffer(32768)
-            process = ctypes.c_void_p(-1)
+            kernel = ctypes.WinDLL("kernel32")
+            size = ctypes.c_ulong()
+            handles = (ctypes.c_void_p * 4096)()
+            text = ctypes.create_unicode_buffer(32768)
+            process = ctypes.c_void_p(-1)  # this process
             kernel.K32EnumProcessModules(
                 process, handles, ctypes.sizeof(handles), ctypes.byref(size)
             )
@@ -53,6 +56,8 @@ def state() -> "dict[str, object]":
 
 
 def watched(step: "Any") -> "Any":
+    """Wrap a step of ExtensionFileLoader so that it logs its start, failure and end."""
+
     def watching(loader: "Any", argument: object) -> object:
         note("loading", path=loader.path)
         try:
@@ -68,6 +73,7 @@ def watched(step: "Any") -> "Any":
 
 
 def hook(event: str, arguments: "tuple[Any, ...]") -> None:
+    """Log the audit events that change or use the library search."""
     if event == "os.add_dll_directory":
         note("added", path=str(arguments[0]))
     elif event == "ctypes.dlopen" and arguments[0]:
@@ -75,6 +81,7 @@ def hook(event: str, arguments: "tuple[Any, ...]") -> None:
 
 
 def describe(error: BaseException) -> None:
+    """Log an exception, and what its chain and traceback show about its cause."""
     chain: list[BaseException] = [error]
     while len(chain) < 50 and (chain[-1].__cause__ or chain[-1].__context__):
         chain.append(chain[-1].__cause__ or chain[-1].__context__ or error)
@@ -83,7 +90,7 @@ def describe(error: BaseException) -> None:
     own = (__file__, os.path.join("ctypes", "__init__.py"))  # noqa: PTH118
     trace = traceback.extract_tb(error.__traceback__)
     places = [f for f in trace if "importlib" not in f.filename and not f.filename.endswith(own)]
-    # A package may put its own words in place of the error that names the module.
+    # A package may replace the error that names the module with one of its own.
     lost = [e.name for e in chain if isinstance(e, ModuleNotFoundError) and e.name]
     note(
         "raised",

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 
 def installed() -> "dict[str, str]":
-    """By the names of folders, since importlib.metadata came only with Python 3.8."""
+    """List distributions by their folders' names, since importlib.metadata needs Python 3.8."""
     found: dict[str, str] = {}
     for folder in filter(os.path.isdir, sys.path):
         with suppress(OSError):

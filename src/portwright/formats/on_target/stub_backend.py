@@ -1,4 +1,4 @@
-"""This is no source code. It tells those for whom there is no wheel why, and what there is."""
+"""The build backend of a stub sdist. It only explains why there is no wheel for this machine."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import sysconfig
 
 
 def stop(*args: object, **options: object) -> None:
+    """Exit with the explanation, in place of every build step."""
     with open(
         os.path.join(os.path.dirname(os.path.abspath(__file__)), "portwright-stub.json")
     ) as file:
@@ -18,7 +19,8 @@ def stop(*args: object, **options: object) -> None:
         "",
         stub["release"] + " has no wheel for " + here + ", and can't be built from this file.",
     ]
-    lines += ["", stub["message"]] if stub["message"] else []
+    if stub["message"]:
+        lines += ["", stub["message"]]
     lines += ["", "It has wheels for:"] + ["  " + line for line in stub["supported"]]
     sys.exit("\n".join(lines))
 

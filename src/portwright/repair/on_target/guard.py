@@ -1,8 +1,9 @@
-"""Says why this package's native code can't be loaded. Added by `portwright guard`."""
+"""Explains why this package's native code can't be loaded. Added by `portwright guard`."""
 
 import os
 import sys
 
+# Importing typing would slow the import of the package.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Iterator
@@ -35,6 +36,7 @@ for _ in __name__.split("."):
 
 
 def _load(name: str) -> "Any":
+    """Load a library with ctypes, or return None."""
     import ctypes
 
     try:
@@ -45,11 +47,11 @@ def _load(name: str) -> "Any":
 
 
 def _preload() -> None:
-    """The loader doesn't look into NVIDIA's wheels, but takes a library that is loaded already."""
+    """Load libraries from NVIDIA's wheels, which the loader doesn't search."""
     for relative in FACTS["preload"]:
         paths = (os.path.abspath(os.path.join(root, relative)) for root in [_site, *sys.path])
         path = next(filter(os.path.isfile, paths), None)
-        folder = path and os.path.dirname(path)
+        folder = os.path.dirname(path) if path else None
         if sys.platform == "win32" and folder and folder not in os.environ.get("PATH", ""):
             os.add_dll_directory(folder)
             os.environ["PATH"] = folder + os.pathsep + os.environ.get("PATH", "")  # for cuDNN
@@ -63,16 +65,17 @@ def _preload() -> None:
 
 
 def _driver_cause() -> "str | None":
+    """Explain a missing or outdated NVIDIA driver, if that is the problem."""
     import ctypes
 
     toolkit, needed = FACTS["cuda"]
-    driver, version = _load("nvcuda.dll" if os.name == "nt" else "libcuda.so.1"), ctypes.c_int()
+    driver = _load("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
     advice = f"Install NVIDIA's driver {needed} or later, or a build for "
     if not driver:
         return f"It is for CUDA {toolkit}, and there is no NVIDIA driver. {advice}the CPU."
-    if driver.cuDriverGetVersion(ctypes.byref(version)) or version.value // 1000 >= int(
-        float(toolkit)
-    ):
+    version = ctypes.c_int()  # 12040 stands for 12.4
+    failed = driver.cuDriverGetVersion(ctypes.byref(version))
+    if failed or version.value // 1000 >= int(float(toolkit)):
         return None
     has = f"{version.value // 1000}.{version.value % 1000 // 10}"
     return (
@@ -82,10 +85,13 @@ def _driver_cause() -> "str | None":
 
 
 def _causes(error: "Any", binary: str) -> "Iterator[str]":
-    text, link = "", error
-    for _ in range(20):
-        text += f" {link}".lower() if link else ""
-        link = link and (link.__cause__ or link.__context__)
+    """Yield a sentence for each missing library or driver that accounts for an error."""
+    text = ""
+    for _ in range(20):  # a chain of errors may be a loop
+        if not error:
+            break
+        text += f" {error}".lower()
+        error = error.__cause__ or error.__context__
     of_loader = any(words in text for words in _LOADER_WORDS)
     for name, (users, place, advice) in FACTS["libraries"].items() if of_loader else ():
         # Linux's loader names what it misses, and has ways to find things that ctypes lacks.
@@ -98,12 +104,12 @@ def _causes(error: "Any", binary: str) -> "Iterator[str]":
 
 
 def explain(error: Exception, binary: str = "") -> None:
-    """Raise a like error that names the cause, if one is found."""
+    """Raise an error of the same kind that names the cause, if one is found."""
     if getattr(error, "explained", False):
         return
     try:
         causes = list(_causes(error, binary))
-    except Exception:  # such as for want of ctypes; the first error matters more
+    except Exception:  # ctypes may be missing, and the original error matters more
         return
     if causes:
         kind = next((k for k in (OSError, RuntimeError) if isinstance(error, k)), ImportError)
@@ -113,9 +119,11 @@ def explain(error: Exception, binary: str = "") -> None:
 
 
 def _watched(spec: "Any", binary: str) -> "Any":
+    """Make a module's loader explain its errors."""
+
     def watch_step(name: str) -> None:
         def run(argument: object) -> object:
-            delattr(spec.loader, name)  # and so the loader is as it was
+            delattr(spec.loader, name)  # restores the loader's own method
             try:
                 return getattr(spec.loader, name)(argument)
             except Exception as error:
@@ -129,8 +137,8 @@ def _watched(spec: "Any", binary: str) -> "Any":
     return spec
 
 
-class _Finder:
-    """Leaves the finding to the others, and watches this package's extension modules load."""
+class _GuardFinder:
+    """Delegates to the other finders, and watches this package's extension modules load."""
 
     @classmethod
     def find_spec(cls, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
@@ -147,14 +155,14 @@ class _Finder:
                 is_own = type(spec.loader).__name__ == "ExtensionFileLoader"
                 return _watched(spec, binary) if is_own else spec
         if not os.path.exists(file):
-            message = f"{binary} is missing. Install {FACTS['release']} again."
+            message = f"{binary} is missing. Reinstall {FACTS['release']}."
             raise ModuleNotFoundError(message, name=name)
         return None
 
 
 def load_in_place_of(name: str) -> None:
-    """An extension module in no package is hidden by a package of its name, which calls this."""
-    spec = _Finder.find_spec(name)
+    """Import a top-level extension module in place of the package that shadows it."""
+    spec = _GuardFinder.find_spec(name)
     del sys.modules[name], sys.modules[__name__]
     module = sys.modules["_frozen_importlib"].module_from_spec(spec)
     sys.modules[name] = module
@@ -162,6 +170,7 @@ def load_in_place_of(name: str) -> None:
 
 
 def watch() -> None:
-    if _Finder not in sys.meta_path:
+    """Preload the package's libraries, and start watching its extension modules."""
+    if _GuardFinder not in sys.meta_path:
         _preload()
-        sys.meta_path.insert(0, _Finder)
+        sys.meta_path.insert(0, _GuardFinder)

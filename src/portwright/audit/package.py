@@ -1,4 +1,4 @@
-"""What is being audited, as the checks see it."""
+"""The package that is being audited, as the checks see it."""
 
 from __future__ import annotations
 
@@ -15,17 +15,19 @@ from portwright.formats.wheel import Wheel, installed_path
 from portwright.formats.x86 import CpuUse
 from portwright.loader.clean_linux import libc_of
 from portwright.loader.exports import PythonRange
-from portwright.loader.files import File, Files, Listed
+from portwright.loader.files import ArchiveFiles, File, FileSource
 from portwright.model.platform import Platform
 from portwright.model.target import Python
 
-Kind = Literal["wheel", "sdist", "conda package", "archive", "folder", "binary"]
+PackageKind = Literal["wheel", "sdist", "conda package", "archive", "folder", "binary"]
 FORMATS = {"Windows": "PE", "Linux": "ELF", "macOS": "Mach-O"}
+# conda's other subdirs are spelled like platform tags, but for the hyphen.
+_CONDA_SUBDIRS = {"win-64": "win_amd64", "win-32": "win32", "linux-64": "linux_x86_64"}
 SYSTEMS = {format_: system for system, format_ in FORMATS.items()}
 
 
-def is_module(file: File) -> bool:
-    """Whether it has the function by which Python would import a file of its name."""
+def is_extension_module(file: File) -> bool:
+    """Return whether a file exports the function by which Python would import it."""
     if not file.binary or file.binary.is_program or not file.name.lower().endswith((".pyd", ".so")):
         return False
     stem = file.name.partition(".")[0]
@@ -34,16 +36,28 @@ def is_module(file: File) -> bool:
     return any(f"{start}{stem}" in file.binary.exports for start in starts)
 
 
+def _runs_on(binary: Binary, platform: Platform) -> bool:
+    if FORMATS[platform.system] != binary.format:
+        return False
+    # These tags of macOS stand for several architectures.
+    is_multi_arch = platform.arch.startswith("universal") or platform.arch in ("intel", "fat64")
+    if not is_multi_arch and binary.machine not in (platform.machine, "universal"):
+        return False
+    return not platform.version or libc_of(binary) in (None, platform.libc)
+
+
 @dataclass
-class Subject:
+class AuditedPackage:
+    """The contents of a wheel, sdist, conda package, archive, folder or single binary."""
+
     path: Path
-    kind: Kind
+    kind: PackageKind
     wheel: Wheel | None = None
     names: list[str] = field(default_factory=list)
     """Every member, in order, as often as it occurs."""
     files: list[File] = field(default_factory=list)
-    """The binaries, and whatever else is named like one, by where they will lie."""
-    links: dict[str, str] = field(default_factory=dict)
+    """The binaries, and whatever else is named like one, by their installed paths."""
+    symlinks: dict[str, str] = field(default_factory=dict)
     sources: dict[str, bytes] = field(default_factory=dict)
     """The Python files that may have to do with loading libraries."""
     digests: dict[str, tuple[bytes, int]] = field(default_factory=dict)
@@ -51,29 +65,30 @@ class Subject:
     record: bytes | None = None
     conda_index: dict[str, object] = field(default_factory=dict)
     cpu_use: dict[str, CpuUse] = field(default_factory=dict)
-    surroundings: Files | None = None
+    neighbours: FileSource | None = None
     """The files beside a single binary."""
 
-    def place(self, member: str) -> str:
+    def install_path(self, member: str) -> str:
+        """Return where a member will be installed."""
         if not self.wheel or ".data/" not in member:
             return member
         return installed_path(member, on_windows="-win" in self.path.name)
 
     @cached_property
-    def view(self) -> Files:
-        return self.surroundings or Listed(self.files, self.links)
+    def file_source(self) -> FileSource:
+        """The files that the loader can find."""
+        return self.neighbours or ArchiveFiles(self.files, self.symlinks)
 
     @cached_property
     def platforms(self) -> list[Platform]:
-        """Those that it claims to be for."""
+        """The platforms that it is tagged for, oldest first."""
         tags = {tag.platform for tag in self.wheel.tags} if self.wheel else set()
         subdir = str(self.conda_index.get("subdir"))
-        spelt = {"win-64": "win_amd64", "win-32": "win32", "linux-64": "linux_x86_64"}
-        tags.add(spelt.get(subdir) or subdir.replace("-", "_"))
+        tags.add(_CONDA_SUBDIRS.get(subdir) or subdir.replace("-", "_"))
         return sorted(filter(None, map(Platform.of_tag, tags)), key=lambda p: p.version or (99, 0))
 
     @property
-    def claims_any(self) -> bool:
+    def is_tagged_any(self) -> bool:
         tags = self.wheel.tags if self.wheel else ()
         return any(t.platform == "any" for t in tags) or self.conda_index.get("subdir") == "noarch"
 
@@ -96,7 +111,7 @@ class Subject:
         from packaging.specifiers import InvalidSpecifier, SpecifierSet  # an audit seldom needs it
 
         try:
-            return version in SpecifierSet((self.wheel and self.wheel.requires_python) or "")
+            return not self.wheel or version in SpecifierSet(self.wheel.requires_python or "")
         except InvalidSpecifier:
             return True  # pip ignores a Requires-Python that it can't parse
 
@@ -108,24 +123,20 @@ class Subject:
     def is_abi3(self) -> bool:
         return bool(self.wheel and any(tag.abi.startswith("abi3") for tag in self.wheel.tags))
 
-    def fits(self, binary: Binary) -> bool:
-        """Whether it is for a platform that the subject claims, if that claims any."""
-        return not self.platforms or any(
-            FORMATS[platform.system] == binary.format
-            and (
-                platform.machine == binary.machine
-                or "universal" in (platform.arch[:9], binary.machine)
-                or platform.arch in ("intel", "fat64")
-            )
-            and (not platform.version or libc_of(binary) in (None, platform.libc))
-            for platform in self.platforms
-        )
+    def matches_platform(self, binary: Binary) -> bool:
+        """Return whether a binary is for a platform in the tags. With no tags, every one is."""
+        return not self.platforms or any(_runs_on(binary, platform) for platform in self.platforms)
 
     def binaries(self, format_: str | None = None) -> Iterator[tuple[File, Binary]]:
-        """Those with machine code."""
+        """Yield the files that have machine code, optionally of one format."""
         for file in self.files:
             if file.binary and not file.binary.portable and format_ in (None, file.binary.format):
                 yield file, file.binary
 
-    def fitting(self, format_: str | None = None) -> Iterator[tuple[File, Binary]]:
-        return ((file, binary) for file, binary in self.binaries(format_) if self.fits(binary))
+    def matching_binaries(self, format_: str | None = None) -> Iterator[tuple[File, Binary]]:
+        """Yield the binaries that are for the package's own platforms."""
+        return (
+            (file, binary)
+            for file, binary in self.binaries(format_)
+            if self.matches_platform(binary)
+        )

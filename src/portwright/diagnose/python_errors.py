@@ -1,4 +1,4 @@
-"""Import failures that are Python's, not the loader's."""
+"""Explaining import failures that come from Python or NumPy, not from the loader."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ _WINDOWS_ONLY = {"msvcrt", "winreg", "winsound", "_winapi", "nt"}
 
 
 def _dist_info(path: str) -> Path | None:
+    """Return the .dist-info folder whose RECORD lists a file."""
     for site in Path(path).parents:
         entry = Path(path).relative_to(site).as_posix().encode(errors="replace")
         for record in site.glob("*.dist-info/RECORD"):
@@ -42,14 +43,14 @@ def _dist_info(path: str) -> Path | None:
     return None
 
 
-def owner(path: str) -> str | None:
-    """The distribution that installed a file."""
+def owning_distribution(path: str) -> str | None:
+    """Return the name of the distribution that installed a file."""
     folder = _dist_info(path)
     return folder.name.partition("-")[0].replace("_", "-") if folder else None
 
 
 def declared_requirement(path: str | None, module: str) -> str | None:
-    """What the distribution of a file requires by the name of a module, under any extra."""
+    """Return the requirement named like `module` of the distribution that installed `path`."""
     with suppress(OSError):
         if path and (folder := _dist_info(path)):
             requires = parse_metadata((folder / "METADATA").read_bytes()).requires
@@ -60,10 +61,13 @@ def declared_requirement(path: str | None, module: str) -> str | None:
 
 
 def numpy_mismatch(text: str, numpy: str, path: str | None) -> Finding | None:
+    """Report a module that was built for another NumPy, if the error's `text` shows that."""
     if not numpy[:1].isdecimal() or not _NUMPY_ABI.search(text):
         return None
     name = Path(path).name if path else "An extension module"
-    package = (path and owner(path)) or "the package"
+    owner = owning_distribution(path) if path else None
+    package = owner or "the package"
+    # numpy.ndarray grew from 80 or 88 bytes to 96, which Cython's size check reports.
     newer = re.search(r"API version|Expected (9[6-9]|\d{3}) from C header, got 8\d\b", text)
     old = re.search(r"NumPy 1\.x|_ARRAY_API|dtype size changed|ABI version 0x1", text)
     if not numpy.startswith("1.") and (old or not newer):
@@ -76,6 +80,7 @@ def numpy_mismatch(text: str, numpy: str, path: str | None) -> Finding | None:
 
 
 def _files_for(name: str, folders: Sequence[str]) -> Iterator[Path]:
+    """Yield the extension modules for a name, whichever Python they were built for."""
     *packages, last = name.split(".")
     for folder in folders:
         with suppress(OSError, ValueError):
@@ -85,9 +90,10 @@ def _files_for(name: str, folders: Sequence[str]) -> Iterator[Path]:
             )
 
 
-def not_found(
+def module_not_found(
     name: str, folders: Sequence[str], python: Interpreter, place: tuple[str, int] | None
 ) -> Finding:
+    """Explain a ModuleNotFoundError. `place` is the file and line of the import."""
     path, line = place or (None, None)
     here = Path(name.partition(".")[0])
     if files := list(_files_for(name, folders)):
@@ -99,17 +105,17 @@ def not_found(
                 "source-shadows-wheel", "error", message, "Run it from another folder.", path, line
             )
         message = (
-            f"{name} is there only as {listing([file.name for file in files])}, which {python} "
+            f"{name} exists only as {listing([file.name for file in files])}, which {python} "
             f"for {python.platform} does not import."
         )
-        package = owner(str(files[0])) or "the package"
-        hint = f"It was installed for another Python. Install {package} again with this one's pip."
+        package = owning_distribution(str(files[0])) or "the package"
+        hint = f"It was installed for another Python. Reinstall {package} with this one's pip."
         return Finding("wrong-python", "error", message, hint, files[0].as_posix())
     message = f"{python} at {python.executable} has no module {name}."
-    hint = "Install the package that has it, or give --python the interpreter that you meant."
+    hint = "Install the package that has it, or choose another interpreter with --python."
     if name in (_POSIX_ONLY if python.platform.startswith("win") else _WINDOWS_ONLY):
         message = f"Python has no module {name} on this system."
-        hint = "The package that imports it doesn't support this system. Tell its makers."
+        hint = "The package that imports it doesn't support this system. Tell its maintainers."
     elif "." in name:
-        hint = "Its package is there but incomplete, or of another version. Install that again."
+        hint = "Its package is installed, but is incomplete or another version. Reinstall it."
     return Finding("missing-module", "error", message, hint, path, line)

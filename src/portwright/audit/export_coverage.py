@@ -1,9 +1,9 @@
-"""The imports from Windows' and Python's DLLs that the audit could not judge."""
+"""Lists the imports from Windows' and Python's DLLs that the audit could not check."""
 
 from __future__ import annotations
 
 from portwright.audit.loading import Loading
-from portwright.audit.verdict import Verdict
+from portwright.audit.results import AuditResults
 from portwright.loader.clean_windows import PYTHON_DLL
 from portwright.model.findings import Skipped
 from portwright.model.wording import listing
@@ -11,18 +11,22 @@ from portwright.model.wording import listing
 _NO_PYTHON_LIST = (
     "Portwright has no list for this Python on this architecture, or no tag names the Python."
 )
-_NO_LIST = "Portwright has no list of them, so a function that they lack would go unnoticed."
+_NO_LIST = "Portwright has no list of them, so a missing function would go unnoticed."
 _UNSETTLED = "Portwright's lists have no ordinals, and their sources disagree on some names."
-_FIND_OUT = "`portwright doctor` on Windows will tell."
+_FIND_OUT = "Run `portwright doctor` on Windows to find out."
 
 
-def check_export_coverage(loading: Loading, verdict: Verdict) -> None:
-    """Say under `skipped` which DLLs have no list, and which imports the lists leave open."""
-    pythons, others, names, by_ordinal = set[str](), set[str](), set[str](), set[str]()
-    for link in loading.links:
-        if not (lookup := link.lookup):
+def check_export_coverage(simulation: Loading, results: AuditResults) -> None:
+    """Record under `skipped` the DLLs that have no list, and the imports that are in doubt."""
+    pythons = set[str]()
+    others = set[str]()
+    names = set[str]()
+    by_ordinal = set[str]()
+    for edge in simulation.edges:
+        lookup = edge.lookup
+        if not lookup:
             continue
-        dll = link.need.name.lower()
+        dll = edge.need.name.lower()
         if not lookup.has_list:
             (pythons if PYTHON_DLL.fullmatch(dll) else others).add(dll)
         for name in lookup.unsettled:
@@ -36,4 +40,4 @@ def check_export_coverage(loading: Loading, verdict: Verdict) -> None:
         ("Looking up", [*sorted(names), *sorted(by_ordinal)], _UNSETTLED),
     ):
         if items:
-            verdict.skipped.append(Skipped(f"{start} {listing(items)}", f"{reason} {_FIND_OUT}"))
+            results.skipped.append(Skipped(f"{start} {listing(items)}", f"{reason} {_FIND_OUT}"))
