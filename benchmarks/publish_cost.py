@@ -1,4 +1,4 @@
-"""Adding a release to a site of 10,000 files: `python benchmarks/publish_cost.py`.
+"""Time adding a release to a site of 10,000 files: `python benchmarks/publish_cost.py`.
 
 The peer is dumb-pypi, which writes an index for the same file names and reads no file.
 """
@@ -21,7 +21,8 @@ TAGS = [f"cp3{n}-cp3{n}-{p}" for n in range(10, 15) for p in ("win_amd64", "many
 LABELS = ("", "+cu118", "+cu129", "+cu130")
 
 
-def release(folder, name, version):
+def make_release(folder, name, version):
+    """Write the 40 wheels of one release."""
     for tag, label in itertools.product(TAGS, LABELS):
         make_wheel(folder, name, version + label, tag)
 
@@ -30,18 +31,25 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         old, new, site, peer = (Path(scratch, name) for name in ("old", "new", "site", "peer"))
         for project, version in itertools.product(range(10), range(25)):
-            release(old, f"project{project}", f"1.{version}")
+            make_release(old, f"project{project}", f"1.{version}")
         portwright.publish_site(old, to=site)
-        release(new, "project0", "2.0")
+        make_release(new, "project0", "2.0")
         names = Path(scratch, "names")
         names.write_text("".join(f"{p.name}\n" for p in (*old.iterdir(), *new.iterdir())))
         subprocess.check_call(
             [sys.executable, "-m", "pip", "install", "-q", "--target", peer, PEER]
         )
-        theirs = ["--package-list", names, "--packages-url", "files", "--output-dir", peer / "out"]
+        peer_args = [
+            "--package-list",
+            names,
+            "--packages-url",
+            "files",
+            "--output-dir",
+            peer / "out",
+        ]
         runs = {
             "portwright publish": cost("-m", "portwright", "publish", new, "--to", site),
-            "dumb-pypi": cost("-m", "dumb_pypi.main", *theirs, cwd=peer),
+            "dumb-pypi": cost("-m", "dumb_pypi.main", *peer_args, cwd=peer),
         }
     print("| Tool | Seconds | Ratio | Peak MB |\n|---|--:|--:|--:|")
     for name, run in runs.items():

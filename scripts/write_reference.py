@@ -1,4 +1,4 @@
-"""Write the reference pages and `--help` from the code: `python scripts/write_reference.py`."""
+"""Generate docs/findings.md and docs/options.md: `python scripts/write_reference.py`."""
 
 import inspect
 from itertools import groupby
@@ -10,44 +10,46 @@ from portwright import explain_code
 from portwright.cli.commands import portwright
 
 DOCS = Path(__file__).parents[1] / "docs"
-HEAD = "# {}\n\n`{}` prints the same. `scripts/write_reference.py` writes this page.\n"
+HEADER = "# {}\n\n`{}` prints the same. `scripts/write_reference.py` generates this page.\n"
 
 
-def row(*cells):
-    return f"| {' | '.join(cell.replace('|', chr(92) + '|') for cell in cells)} |"
+def table_row(*cells):
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
-def findings():
-    yield HEAD.format("Findings", "portwright explain CODE")
-    for topic, entries in groupby(explain_code().details["explanations"], lambda e: e["topic"]):
-        yield from (f"## {topic}", "", "| Code | Means |", "|---|---|")
-        yield from (row(f"`{e['code']}`", f"**{e['summary']}** {e['detail']}") for e in entries)
+def findings_page():
+    """Yield the lines of a table of codes for each topic."""
+    yield HEADER.format("Findings", "portwright explain CODE")
+    explanations = explain_code().details["explanations"]
+    for topic, entries in groupby(explanations, lambda entry: entry["topic"]):
+        yield from (f"## {topic}", "", "| Code | Meaning |", "|---|---|")
+        for entry in entries:
+            yield table_row(f"`{entry['code']}`", f"**{entry['summary']}** {entry['detail']}")
         yield ""
 
 
-def options():
-    yield HEAD.format("Options", "portwright COMMAND --help")
+def options_page():
+    """Yield the lines of each command's usage, description and table of options."""
+    yield HEADER.format("Options", "portwright COMMAND --help")
     for name, command in portwright.commands.items():
         context = click.Context(command, info_name=name)
         usage = " ".join(["portwright", name, *command.collect_usage_pieces(context)])
         yield from (f"## {name}", "", f"`{usage}`", "", inspect.cleandoc(command.help), "")
-        listed = (p for p in command.params if isinstance(p, click.Option))
-        if records := [option.get_help_record(context) for option in listed]:
-            yield from ("| Option | Does |", "|---|---|")
-            yield from (row(f"`{option}`", text) for option, text in records)
+        options = [each for each in command.params if isinstance(each, click.Option)]
+        if options:
+            yield from ("| Option | Description |", "|---|---|")
+            for option in options:
+                spelling, description = option.get_help_record(context)
+                yield table_row(f"`{spelling}`", description)
             yield ""
 
 
-def overview():
-    settings = {**portwright.context_settings, "terminal_width": 78}
-    text = click.Context(portwright, info_name="portwright", **settings).get_help()
-    title = "What `portwright --help` prints. scripts/write_reference.py writes this file."
-    return f'"""{title}"""\n\nOVERVIEW = """\\\n{text}\n"""\n'
-
-
 def reference():
-    pages = {DOCS / f"{page.__name__}.md": "\n".join(page()) for page in (findings, options)}
-    return {**pages, DOCS.parent / "src/portwright/cli/overview.py": overview()}
+    """Return the text of each generated page, by its path."""
+    return {
+        DOCS / "findings.md": "\n".join(findings_page()),
+        DOCS / "options.md": "\n".join(options_page()),
+    }
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Build for Windows and ARM on Linux, and say why native code fails to install or load.
+"""Cross-compile for Windows and ARM on Linux, and diagnose install and load failures.
 
 The names in `__all__` are the public API. Every module of the package is private.
 """
@@ -7,8 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from portwright.model.events import Event, Output, Step, Transfer
-    from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, Trial
+    from portwright.host.process import Sink
+    from portwright.model.events import Event, Output, Progress, Step, Transfer
+    from portwright.model.findings import (
+        Artifact,
+        Effect,
+        Failure,
+        Finding,
+        Report,
+        Severity,
+        Skipped,
+        Trial,
+    )
     from portwright.workflows.audit import audit_files
     from portwright.workflows.build import build_wheels
     from portwright.workflows.cache import clear_cache, list_cache, prune_cache
@@ -23,23 +33,30 @@ if TYPE_CHECKING:
     from portwright.workflows.publish import publish_site
     from portwright.workflows.repair import repair_wheel
     from portwright.workflows.run import run_command
-    from portwright.workflows.steps.access import Access
+    from portwright.workflows.steps.access import Access, StrPath
     from portwright.workflows.steps.target_session import Streams
     from portwright.workflows.stub import make_stubs
     from portwright.workflows.support import support_grid
     from portwright.workflows.test import verify_wheel
     from portwright.workflows.why import explain_install
 
+    __version__: str
+
 __all__ = [
     "Access",
     "Artifact",
+    "Effect",
     "Event",
     "Failure",
     "Finding",
     "Output",
+    "Progress",
     "Report",
+    "Severity",
+    "Sink",
     "Skipped",
     "Step",
+    "StrPath",
     "Streams",
     "Transfer",
     "Trial",
@@ -65,46 +82,63 @@ __all__ = [
     "verify_wheel",
 ]
 
-_WORKFLOWS = {
-    "Access": "steps.access",
-    "Streams": "steps.target_session",
-    "audit_files": "audit",
-    "build_wheels": "build",
-    "check_source": "check",
-    "clear_cache": "cache",
-    "diagnose_load": "doctor",
-    "explain_code": "explain",
-    "explain_install": "why",
-    "export_toolchain": "env",
-    "guard_wheel": "guard",
-    "install_packages": "install",
-    "list_cache": "cache",
-    "make_stubs": "stub",
-    "plan_builds": "plan",
-    "prune_cache": "cache",
-    "publish_site": "publish",
-    "repair_wheel": "repair",
-    "run_command": "run",
-    "start_project": "init",
-    "support_grid": "support",
-    "verify_wheel": "test",
+_EXPORTS = {
+    "portwright.host.process": ["Sink"],
+    "portwright.model.events": ["Event", "Output", "Progress", "Step", "Transfer"],
+    "portwright.model.findings": [
+        "Artifact",
+        "Effect",
+        "Failure",
+        "Finding",
+        "Report",
+        "Severity",
+        "Skipped",
+        "Trial",
+    ],
+    "portwright.workflows.audit": ["audit_files"],
+    "portwright.workflows.build": ["build_wheels"],
+    "portwright.workflows.cache": ["clear_cache", "list_cache", "prune_cache"],
+    "portwright.workflows.check": ["check_source"],
+    "portwright.workflows.doctor": ["diagnose_load"],
+    "portwright.workflows.env": ["export_toolchain"],
+    "portwright.workflows.explain": ["explain_code"],
+    "portwright.workflows.guard": ["guard_wheel"],
+    "portwright.workflows.init": ["start_project"],
+    "portwright.workflows.install": ["install_packages"],
+    "portwright.workflows.plan": ["plan_builds"],
+    "portwright.workflows.publish": ["publish_site"],
+    "portwright.workflows.repair": ["repair_wheel"],
+    "portwright.workflows.run": ["run_command"],
+    "portwright.workflows.steps.access": ["Access", "StrPath"],
+    "portwright.workflows.steps.target_session": ["Streams"],
+    "portwright.workflows.stub": ["make_stubs"],
+    "portwright.workflows.support": ["support_grid"],
+    "portwright.workflows.test": ["verify_wheel"],
+    "portwright.workflows.why": ["explain_install"],
 }
 
-_MODULES = {
-    **dict.fromkeys(("Event", "Output", "Step", "Transfer"), "model.events"),
-    **dict.fromkeys(
-        ("Artifact", "Failure", "Finding", "Report", "Skipped", "Trial"), "model.findings"
-    ),
-    **{name: f"workflows.{module}" for name, module in _WORKFLOWS.items()},
-}
 
+def _read_version() -> str:
+    """Return the installed version. A source tree that is not installed has no metadata."""
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        return version("portwright")
+    except PackageNotFoundError:
+        return "0+unknown"
+
+
+# A type checker that saw __getattr__ would accept any attribute, misspelt ones included.
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """Load a module on first use, so that `--help` is quick."""
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        """Import a public name on first use, so that `import portwright` stays fast."""
+        if name == "__version__":
+            return _read_version()
+        for module, names in _EXPORTS.items():
+            if name in names:
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *__all__, "__version__"})

@@ -65,7 +65,7 @@ def test_clearing_takes_only_what_is_ours():
 
 def test_a_cache_in_use_is_not_cleared(context):
     entry = context.cache.ensure("tools", "t", fill)
-    with pytest.raises(Failure, match="Another Portwright call"):
+    with pytest.raises(Failure, match="Another Portwright process"):
         clear_cache()
     assert entry.exists()
 
@@ -105,7 +105,7 @@ def test_only_a_damaged_entry_is_filled_again(change, filled_again):
     assert (bool(fills), (entry / "whole").read_text()) == (filled_again, "12345")
 
 
-def test_a_noexec_cache_is_refused_only_where_programs_run_from_it(tmp_path):
+def test_a_noexec_cache_is_rejected_only_where_programs_run_from_it(tmp_path):
     (tmp_path / "cache").mkdir()
     (tmp_path / "setup.py").touch()
     mount = 'mount -t tmpfs -o noexec none cache && exec "$@"'

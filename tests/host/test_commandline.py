@@ -18,6 +18,6 @@ def test_splitting(text, commands):
 
 
 @pytest.mark.parametrize("text", ["a ; b", "a || b", "a|b", "a > log", "a & b"])
-def test_what_needs_a_shell_is_refused_not_passed_as_arguments(text):
+def test_what_needs_a_shell_is_rejected_not_passed_as_arguments(text):
     with pytest.raises(ValueError, match="needs a shell"):
         split_commands(text)

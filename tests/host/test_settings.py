@@ -4,7 +4,8 @@ import pytest
 from making import write_files
 
 from portwright import Failure
-from portwright.host.settings import READERS, SettingsFile, SettingsStack
+from portwright.host.setting_values import PARSERS
+from portwright.host.settings import SettingsFile, SettingsStack
 from portwright.model.settings import Settings
 
 
@@ -12,8 +13,8 @@ def resolve(options=None, name="demo", project=None):
     return SettingsStack(options, SettingsFile.of_caller()).resolve(name, project)
 
 
-def test_every_setting_has_a_reader():
-    assert {field.name.replace("_", "-") for field in fields(Settings)} == READERS.keys()
+def test_every_setting_has_a_parser():
+    assert {field.name.replace("_", "-") for field in fields(Settings)} == PARSERS.keys()
 
 
 def test_format_1_reads_whole(tmp_path):
@@ -89,7 +90,7 @@ def test_files_as_windows_saves_them(tmp_path, encoding):
     [
         (b'librarys = ["x"]', "unknown-setting", "Did you mean libraries?"),
         (b'test_command = "x"', "unknown-setting", "Did you mean test-command?"),
-        (b"pythons = [3.10]", "bad-setting", "in quotes"),
+        (b"pythons = [3.10]", "bad-setting", "list of strings"),
         (b'pythons = ["3.4"]', "unknown-python", "3.10"),
         (b'targets = ["amiga"]', "unknown-target", "win_amd64"),
         (b"timeout = -1", "bad-setting", "seconds"),

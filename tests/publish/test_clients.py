@@ -116,7 +116,7 @@ def test_uploading_to_a_real_server(prefix, monkeypatch):
     assert [s["reason"].endswith("Variants stay on the site.") for s in first["skipped"]] == [
         True
     ] * 2
-    assert report(*command[:-2], "--no-index")["codes"] == ["upload-failed"]
+    assert report(*command[:-2], "--no-index")["codes"] == ["not-tested", "upload-failed"]
 
 
 @pytest.mark.compiled
@@ -152,7 +152,7 @@ def test_the_front_page_in_a_browser(server, scripts):
 
         assert answer() == f'pip install "demo==1.0" --extra-index-url {server.url}/cpu/'
         assert answer("CUDA 12.9").endswith(f'1.0+cu129" --extra-index-url {server.url}/cu129/')
-        assert answer("Linux").startswith("There is no build")
+        assert answer("Linux x86-64").startswith("There is no build")
         assert '"demo==1.1"' in answer("CPU", "3.14")
         assert summary in browser.find_element("tag name", "main").text
         assert browser.execute_script("return document.documentElement.scrollWidth") <= 360

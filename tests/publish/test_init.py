@@ -42,7 +42,7 @@ def project():
     return report("init")
 
 
-def test_settings_are_taken_over(project):
+def test_settings_are_imported_from_cibuildwheel(project):
     assert tomllib.loads(Path("portwright.toml").read_text()) == {
         "format": 1,
         "targets": ["win_amd64", "linux_x86_64", "manylinux_2_17_aarch64"],

@@ -1,4 +1,4 @@
-"""What `publish` writes, refuses and reports."""
+"""What `publish` writes, rejects and reports."""
 
 import hashlib
 import json
@@ -32,7 +32,7 @@ def test_each_index_has_its_own_variant_with_hashes_and_metadata(server):
     metadata = "Name: demo\nVersion: 1.0\nRequires-Python: >=3.9,<4"
     cpu, cuda = wheel(metadata=metadata), wheel("1.0+cu129")
     make_wheel(Path("in"), "helper")
-    assert publish_site("in", to="site").findings == ()
+    assert [each.code for each in publish_site("in", to="site").findings] == ["not-tested"]
     assert list(listed(server, "cpu")) == [cpu.name]
     assert list(listed(server, "cu129")) == [cuda.name]
     assert Path("site/cu129/helper/index.html").read_text().count("<a ") == 1
@@ -54,15 +54,15 @@ def test_publishing_adds_is_repeatable_and_never_replaces():
     assert publish_site("in", to="site").artifacts == ()
     wheel(folder="other", files={"demo.py": "changed = True"})
     wheel("2.0", folder="other")
-    refused = report("publish", "other", "--to", "site")
-    assert (refused["exit"], refused["codes"]) == (1, ["already-published"])
+    rejected = report("publish", "other", "--to", "site")
+    assert (rejected["exit"], rejected["codes"]) == (1, ["not-tested", "already-published"])
     assert before.items() <= snapshot(Path("site")).items()
     assert not list(Path("site").rglob("*2.0*"))
     publish_site("other/demo-2.0-cp312-cp312-win_amd64.whl", to="site")
     assert Path("site/links.html").read_text().count("<a ") == 2
 
 
-def test_a_wheel_that_fails_the_audit_is_refused():
+def test_a_wheel_that_fails_the_audit_is_rejected():
     wheel()
     wheel("2.0", files={"demo.pyd": b"MZ, and then nothing"})
     assert report("publish", "in", "--to", "site")["exit"] == 1
@@ -88,16 +88,17 @@ def test_yanking(server, monkeypatch):
     assert report("publish", "--to", "site", "--yank", "demo")["codes"] == ["no-such-release"]
 
 
-def test_holes_are_reported():
+def test_gaps_in_coverage_are_reported():
     for tag in (WINDOWS, LINUX, "cp313-cp313-win_amd64", "cp310-abi3-manylinux_2_28_aarch64"):
         wheel(tag=tag)
     wheel("1.0+cu129", requires=["plugin==1.0+cu129; extra == 'gpu'", "numpy==2.0"])
-    hole, pin = publish_site("in", to="site").findings
-    assert "win_amd64 cu129 for 3.13" in hole.message
-    assert "manylinux_x86_64 for 3.13; manylinux_x86_64 cu129 for 3.12, 3.13" in hole.message
-    assert "aarch64" not in hole.message and "3.10" not in hole.message
+    settings = {"ignore": ["not-tested"]}
+    gap, pin = publish_site("in", to="site", settings=settings).findings
+    assert "win_amd64 cu129 for 3.13" in gap.message
+    assert "manylinux_x86_64 for 3.13; manylinux_x86_64 cu129 for 3.12, 3.13" in gap.message
+    assert "aarch64" not in gap.message and "3.10" not in gap.message
     assert (pin.code, "plugin==1.0+cu129" in pin.message) == ("unpublished-pin", True)
-    (later,) = publish_site(wheel("2.0", folder="later"), to="site").findings
+    (later,) = publish_site(wheel("2.0", folder="later"), to="site", settings=settings).findings
     assert "manylinux_aarch64 for" in later.message
 
 
@@ -115,14 +116,17 @@ def test_programs_get_checksums_and_variant_wheels_their_files(server):
 
 
 @pytest.mark.parametrize("record", ["{", '{"format": 2}', None])
-def test_a_folder_that_is_no_site_of_ours_is_left_alone(record):
+def test_a_folder_that_is_not_a_portwright_site_is_left_alone(record):
     Path("site").mkdir()
     Path("site/index.html").write_text("mine")
     if record:
         Path("site/portwright-site.json").write_text(record)
-    with pytest.raises(Failure) as refused:
+    with pytest.raises(Failure) as rejected:
         publish_site(wheel(), to="site")
-    assert (refused.value.finding.code, Path("site/index.html").read_text()) == ("bad-site", "mine")
+    assert (rejected.value.finding.code, Path("site/index.html").read_text()) == (
+        "bad-site",
+        "mine",
+    )
 
 
 KILLED = """

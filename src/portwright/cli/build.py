@@ -8,50 +8,57 @@ import click
 
 from portwright.cli import options as shared
 from portwright.cli.options import repeated
-from portwright.cli.output import progress_display, show
+from portwright.cli.output import progress_display, render_report, show
 
 
-@click.command(short_help="Build wheels or programs for other platforms, and test them there.")
+@click.command(short_help="Cross-compile wheels or programs, and test them on the target.")
 @shared.job_options
 @repeated(
-    "--cuda-arch", "cuda_architectures", metavar="CC", help="A GPU to compile for, such as 8.6."
+    "--cuda-arch",
+    "cuda_architectures",
+    metavar="CC",
+    help="A compute capability to compile for, such as 8.6.",
 )
 @repeated(
-    "--cuda-env", "cuda_environment", metavar="NAME=VALUE", help="As --env, for CUDA builds alone."
+    "--cuda-env", "cuda_environment", metavar="NAME=VALUE", help="Like --env, for CUDA builds only."
 )
 @click.option(
     "--bundle-cuda",
     is_flag=True,
     default=None,
-    help="Ship cuBLAS and the like, in place of requiring them.",
+    help="Bundle CUDA libraries such as cuBLAS instead of requiring them.",
 )
 @click.option(
-    "--guard", is_flag=True, default=None, help="Have wheels say why, when they can't be loaded."
+    "--guard", is_flag=True, default=None, help="Make wheels explain their own import failures."
 )
-@click.option("--profile", metavar="NAME", help="For programs: release, the default, or debug.")
-@shared.verdict_options
+@click.option("--profile", metavar="NAME", help="For programs: release or debug. Default: release.")
+@shared.audit_settings_options
 @repeated(
-    "-C", "--config-setting", "config_settings", metavar="KEY=VALUE", help="For the build backend."
+    "-C",
+    "--config-setting",
+    "config_settings",
+    metavar="KEY=VALUE",
+    help="A setting for the build backend.",
 )
 @repeated("--library", "libraries", metavar="SPEC", help="A C library from conda-forge.")
 @repeated("--build-tool", "build_tools", metavar="SPEC", help="A program from conda-forge.")
-@repeated("--patch", "patches", metavar="FILE", help="A patch for the copy of the source.")
+@repeated("--patch", "patches", metavar="FILE", help="A patch to apply to the copy of the source.")
 @click.option("--test-command", metavar="COMMAND", help="Run this after the import check.")
-@click.option("--no-test", is_flag=True, help="Deliver the wheels untested.")
-@click.option("--allow-pure", is_flag=True, default=None, help="Accept a fall-back to pure Python.")
-@click.option("--rebuild", is_flag=True, help="Build even the jobs whose inputs are unchanged.")
+@click.option("--no-test", is_flag=True, help="Skip testing the wheels.")
+@click.option("--allow-pure", is_flag=True, default=None, help="Accept a fallback to pure Python.")
+@click.option("--rebuild", is_flag=True, help="Also build jobs whose inputs are unchanged.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run the jobs on a Dask cluster.")
 @click.option(
-    "--summary", type=click.File("a", "utf-8"), help="Add the report to this file, as Markdown."
+    "--summary", type=click.File("a", "utf-8"), help="Append the report to this file, as Markdown."
 )
-@shared.common_options
+@shared.target_run_options
 @shared.format_option("markdown")
 def build(sources: tuple[str, ...], **options: Any) -> None:
     """Build, repair and audit wheels, and test each on its target before delivering it.
 
     SOURCE is a folder (by default this one), an sdist, git+URL@REF, or a requirement such as
-    hnswlib==0.8.0. It is never changed. A Cargo or CMake project with no Python packaging gives an
-    archive of its programs. Repeat an option to give several values.
+    hnswlib==0.8.0. It is never modified. A Cargo or CMake project with no Python packaging produces
+    an archive of its programs. Repeat an option to give several values.
     """
     from portwright.workflows.build import build_wheels
 
@@ -65,8 +72,5 @@ def build(sources: tuple[str, ...], **options: Any) -> None:
             progress=progress,
         )
     if options["summary"]:
-        from portwright.host.credentials import redact_report
-        from portwright.render.markdown import render_markdown
-
-        click.echo(render_markdown(redact_report(report)), file=options["summary"])
+        click.echo(render_report(report, "markdown"), file=options["summary"])
     show(report, options["format_"])

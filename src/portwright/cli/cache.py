@@ -8,17 +8,19 @@ from portwright.cli.options import format_option
 from portwright.cli.output import show
 
 
-@click.command(short_help="Show or clear what was downloaded.")
+@click.command(short_help="List, clear or prune the cache.")
 @click.argument("action", type=click.Choice(["list", "clear", "prune"]), default="list")
 @click.argument("kinds", nargs=-1, metavar="[KIND]...")
 @click.option(
-    "--max-size", metavar="SIZE", help="What prune leaves. Default: PORTWRIGHT_CACHE_SIZE, or 20GB."
+    "--max-size",
+    metavar="SIZE",
+    help="The size to prune to. Default: PORTWRIGHT_CACHE_SIZE, or 20GB.",
 )
 @format_option()
 def cache(action: str, kinds: tuple[str, ...], max_size: str | None, format_: str) -> None:
     """List the cache, or clear all of it or some KINDs, as named in the list's first column.
 
-    prune removes what was used longest ago. PORTWRIGHT_CACHE moves the cache.
+    prune removes the least recently used entries. PORTWRIGHT_CACHE sets the cache's folder.
     """
     from portwright.workflows.cache import clear_cache, list_cache, prune_cache
 
@@ -27,5 +29,9 @@ def cache(action: str, kinds: tuple[str, ...], max_size: str | None, format_: st
     if max_size is not None and action != "prune":
         raise click.UsageError("Only `cache prune` takes --max-size.")
     if action == "prune":
-        show(prune_cache(max_size), format_)
-    show(clear_cache(*kinds) if action == "clear" else list_cache(), format_)
+        report = prune_cache(max_size)
+    elif action == "clear":
+        report = clear_cache(*kinds)
+    else:
+        report = list_cache()
+    show(report, format_)

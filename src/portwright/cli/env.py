@@ -10,7 +10,7 @@ from portwright.cli import options as shared
 from portwright.cli.output import progress_display, show
 
 
-@click.command(short_help="Give the toolchain to Bazel, Make or any other build system.")
+@click.command(short_help="Export the toolchain for Bazel, Make or another build system.")
 @shared.target_option
 @shared.python_option
 @click.option("-o", "--out", metavar="DIR", help="Where to write the files. Default: the cache.")
@@ -21,7 +21,7 @@ from portwright.cli.output import progress_display, show
 @shared.format_option()
 @shared.noise_options
 def env(**options: Any) -> None:
-    """Print the variables that make a build on this machine compile for the target.
+    """Print the variables that make a build on this machine cross-compile for the target.
 
     Use it as `eval "$(portwright env --target win_amd64)"`. The comments name the files for CMake,
     Meson, Cargo and Bazel.

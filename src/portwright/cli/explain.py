@@ -9,13 +9,13 @@ from portwright.cli.output import show
 
 
 @click.command(
-    short_help="Say what a finding's code means.",
+    short_help="Explain a finding's code or a Windows error number.",
     context_settings={"ignore_unknown_options": True},  # a status may be negative
 )
 @click.argument("code", required=False)
 @shared.format_option()
 def explain(code: str | None, format_: str) -> None:
-    """Explain CODE, such as missing-dll or 0xc0000135. Given none, list the codes."""
+    """Explain CODE, such as missing-dll or 0xc0000135. Without CODE, list all codes."""
     from portwright.workflows.explain import explain_code
 
     show(explain_code(code), format_)

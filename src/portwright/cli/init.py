@@ -10,20 +10,22 @@ from portwright.cli import options as shared
 from portwright.cli.output import show
 
 
-@click.command(short_help="Write a project's settings, and a release workflow.")
+@click.command(short_help="Create a project's settings file and release workflow.")
 @click.argument("folder", default=".")
 @shared.target_option
 @shared.python_option
 @shared.cuda_option
 @click.option(
-    "--install-from", metavar="SOURCE", help="What the workflow gives pip to get Portwright."
+    "--install-from",
+    metavar="SOURCE",
+    help="Where the workflow installs Portwright from, as given to pip.",
 )
-@click.option("--force", is_flag=True, help="Replace files that are there.")
+@click.option("--force", is_flag=True, help="Overwrite existing files.")
 @shared.format_option()
 def init(folder: str, **options: Any) -> None:
     """Write portwright.toml and a GitHub Actions workflow that releases on each tag.
 
-    What applies is taken over from [tool.cibuildwheel].
+    Applicable settings are imported from [tool.cibuildwheel].
     """
     from portwright.workflows.init import start_project
 

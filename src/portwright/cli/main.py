@@ -1,4 +1,4 @@
-"""The process of the `portwright` command."""
+"""The entry point of the `portwright` command, which sets up the process."""
 
 from __future__ import annotations
 
@@ -9,34 +9,34 @@ import sys
 
 from portwright.host.encoding import restart_in_utf8, terminal_encoding
 
-_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+# Windows has no SIGHUP.
+_STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 def _interrupt(*_: object) -> None:
-    # A second Ctrl-C must not cut short the stopping of what was started.
-    for number in _SIGNALS:
+    """Raise KeyboardInterrupt once. A second Ctrl-C must not cut the clean-up short."""
+    for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt
 
 
 def main() -> None:
-    # These two start the user's own Python, which must see the user's own locale.
-    restart_in_utf8(children_too=sys.argv[1:2] not in (["doctor"], ["install"]))
-    gc.set_threshold(500_000)  # imports and index pages make many objects, and little garbage
+    """Set up encodings and signal handlers, and run the command in `sys.argv`."""
+    # These commands start the user's own Python, which must see the user's own locale.
+    keeps_locale = sys.argv[1:2] in (["doctor"], ["install"])
+    restart_in_utf8(include_children=not keeps_locale)
+    gc.set_threshold(500_000)  # imports and index pages create many objects, and little garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows has a narrow code page
             stream.reconfigure(encoding=terminal_encoding(), errors="backslashreplace")
-    for number in _SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves SIGHUP
             signal.signal(number, _interrupt)
-    if sys.argv[1:] in (["--help"], ["-h"]):  # importing click would treble the wait
-        from portwright.cli.overview import OVERVIEW
 
-        sys.stdout.write(OVERVIEW)
-        return
+    # Imported last, so that a restart doesn't import click twice.
     from portwright.cli.commands import dispatch
 
     try:
         dispatch()
     finally:
-        gc.freeze()  # nothing is gained by collecting it all on the way out
+        gc.freeze()  # skips the collection at exit, which only costs time

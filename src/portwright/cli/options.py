@@ -1,4 +1,4 @@
-"""Options that several commands have, and their translation into the API's terms."""
+"""Options that several commands share, and their conversion to API arguments."""
 
 from __future__ import annotations
 
@@ -8,13 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from portwright.model.platform_table import PLATFORM_TABLE
+from portwright.model.settings import Settings
+from portwright.model.target import DEFAULT_PYTHON, PYTHONS
+from portwright.model.wording import series
+
 if TYPE_CHECKING:
     from portwright.workflows.steps.access import Access
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def _together(*decorators: Decorator) -> Decorator:
+def _combine(*decorators: Decorator) -> Decorator:
+    """Combine decorators into one. Options appear in --help in the order given."""
+
     def apply(function: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -24,6 +31,7 @@ def _together(*decorators: Decorator) -> Decorator:
 
 
 def repeated(*names: str, metavar: str, help: str) -> Decorator:
+    """Declare an option that may be given several times."""
     return click.option(*names, metavar=metavar, multiple=True, help=help)
 
 
@@ -31,17 +39,20 @@ target_option = repeated(
     "--target",
     "targets",
     metavar="TAG",
-    help="win_amd64 (the default), win_arm64, linux_x86_64 or linux_aarch64.",
+    help=f"{series(PLATFORM_TABLE, 'or')}. Default: {series(Settings().targets)}.",
 )
 python_option = repeated(
-    "--python", "pythons", metavar="VERSION", help="3.10 to 3.14, 3.13t or 3.14t. Default: 3.12."
+    "--python",
+    "pythons",
+    metavar="VERSION",
+    help=f"{series(map(str, PYTHONS), 'or')}. Default: {DEFAULT_PYTHON}.",
 )
 interpreter_option = click.option(
     "--python", metavar="PYTHON", help="An interpreter's path or version. Default: the active one."
 )
 cwd_option = click.option("--cwd", default=".", metavar="DIR", help="Folder to run the command in.")
 out_option = click.option(
-    "-o", "--out", default="wheelhouse", metavar="DIR", help="Default: wheelhouse."
+    "-o", "--out", default="wheelhouse", metavar="DIR", help="Output folder. Default: wheelhouse."
 )
 timeout_option = click.option(
     "--timeout", metavar="SECONDS", help="Stop a command after this long."
@@ -50,22 +61,22 @@ _vc_redist_option = click.option(
     "--vc-redist",
     is_flag=True,
     default=None,
-    help="Take the Visual C++ Redistributable to be installed.",
+    help="Assume that the Visual C++ Redistributable is installed.",
 )
 config_option = click.option(
-    "--config", metavar="FILE", help="Settings file, in place of this folder's."
+    "--config", metavar="FILE", help="Settings file to use instead of this folder's."
 )
-verdict_options = _together(
+audit_settings_options = _combine(
     config_option,
-    repeated("--ignore", metavar="CODE", help="Leave out the audit's findings of this code."),
+    repeated("--ignore", metavar="CODE", help="Ignore audit findings with this code."),
     repeated(
-        "--external", "external_dlls", metavar="NAME", help="A library that something else brings."
+        "--external", "external_dlls", metavar="NAME", help="A library that is provided separately."
     ),
 )
-audit_options = _together(verdict_options, _vc_redist_option)
-index_options = _together(
+audit_options = _combine(audit_settings_options, _vc_redist_option)
+index_options = _combine(
     click.option("-i", "--index-url", metavar="URL", help="Package index, as for pip."),
-    repeated("--extra-index-url", metavar="URL", help="A further index, as for pip."),
+    repeated("--extra-index-url", metavar="URL", help="An extra index, as for pip."),
     repeated("-f", "--find-links", metavar="PLACE", help="A folder or page of files, as for pip."),
     click.option("--no-index", is_flag=True, help="Use only --find-links."),
     click.option("--offline", is_flag=True, help="Use only what is in the cache."),
@@ -76,48 +87,57 @@ files_option = repeated(
 variant_index_option = repeated(
     "--variant-index",
     metavar="NAME=URL",
-    help="An index or page of builds, for these packages only.",
+    help="An index or find-links page to use for these packages only.",
 )
-requirement_options = _together(
+requirement_options = _combine(
     files_option,
-    repeated("-c", "--constraint", "constraints", metavar="FILE", help="A file of constraints."),
+    repeated("-c", "--constraint", "constraints", metavar="FILE", help="A constraints file."),
     click.option("--pre", is_flag=True, help="Allow pre-releases."),
     variant_index_option,
 )
-gpu_options = _together(
+gpu_options = _combine(
     click.option(
-        "--cuda", metavar="VERSION", help="Only builds for this CUDA, or none for the CPU."
+        "--cuda",
+        metavar="VERSION",
+        help="Only builds for this CUDA version, or none for CPU builds.",
     ),
-    click.option("--driver", metavar="VERSION", help="NVIDIA's driver. Default: as detected."),
+    click.option("--driver", metavar="VERSION", help="NVIDIA driver version. Default: detected."),
     repeated("--gpu", "gpus", metavar="CC", help="A compute capability, such as 8.6."),
 )
-cuda_option = repeated("--cuda", metavar="VERSION", help="11.8, 12.9, 13.0 or none, the default.")
-job_options = _together(
+cuda_option = repeated("--cuda", metavar="VERSION", help="11.8, 12.9, 13.0 or none. Default: none.")
+job_options = _combine(
     click.argument("sources", nargs=-1, metavar="[SOURCE]..."),
     target_option,
     python_option,
     cuda_option,
     out_option,
     repeated(
-        "-r", "--requirement", "files", metavar="FILE", help="Build what these requirements lack."
+        "-r",
+        "--requirement",
+        "files",
+        metavar="FILE",
+        help="Build the wheels that these requirements need.",
     ),
-    click.option("--all-versions", is_flag=True, help="Every release that a requirement allows."),
     click.option(
-        "--missing", is_flag=True, help="Only what the index and --out have no wheel for."
+        "--all-versions", is_flag=True, help="Build every release that a requirement allows."
+    ),
+    click.option(
+        "--missing", is_flag=True, help="Skip wheels that the index or --out already has."
     ),
 )
-noise_options = _together(
+noise_options = _combine(
     click.option("-v", "--verbose", is_flag=True, help="Show the log as it is written."),
     click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
 )
 
 
 def format_option(*others: str) -> Decorator:
+    """Declare --format, with text, json and any other formats."""
     choice = click.Choice(["text", "json", *others])
     return click.option("--format", "format_", type=choice, default="text", help="Report format.")
 
 
-common_options = _together(
+target_run_options = _combine(
     repeated(
         "--with", "test_requires", metavar="REQ_OR_WHEEL", help="Also install this on the target."
     ),
@@ -130,12 +150,15 @@ common_options = _together(
 
 
 def access_from(options: dict[str, Any]) -> Access:
+    """Collect the index options."""
     from portwright.workflows.steps.access import Access
 
     variants: dict[str, list[str]] = {}
     for pair in options.get("variant_index", ()):
-        if not (match := re.fullmatch(r"([\w.*, -]+)=(.+)", pair)):
-            raise click.UsageError("--variant-index takes NAME=URL, with the packages it is for.")
+        # NAME may be several names or globs. It has no colon, so a bare URL with a query fails.
+        match = re.fullmatch(r"([\w.*, -]+)=(.+)", pair)
+        if not match:
+            raise click.UsageError("--variant-index takes NAME=URL, where NAME lists its packages.")
         variants.setdefault(match[1], []).append(match[2])
     return Access(
         variant_indexes=variants,
@@ -149,19 +172,23 @@ def access_from(options: dict[str, Any]) -> Access:
 
 
 def job_arguments(options: dict[str, Any]) -> dict[str, Any]:
-    """What `build` and `plan` both pass on."""
-    same = {name: options[name] for name in ("out", "config", "files", "all_versions", "missing")}
-    return {**same, "settings": settings_from(options), "access": access_from(options)}
+    """Collect the keyword arguments that `build_wheels` and `plan_builds` share."""
+    unchanged = {
+        name: options[name] for name in ("out", "config", "files", "all_versions", "missing")
+    }
+    return {**unchanged, "settings": settings_from(options), "access": access_from(options)}
 
 
 def settings_from(options: dict[str, Any]) -> dict[str, object]:
-    """The options that were given and are also settings."""
-    from portwright.host.settings import READERS, TABLES, parse_pairs
+    """Collect the options that were given and that correspond to settings."""
+    from portwright.host.setting_values import PARSERS, TABLE_PARSERS, parse_pairs
 
     settings: dict[str, object] = {}
     for name, value in options.items():
         key = name.replace("_", "-")
-        if key in READERS and value not in (None, ()):
-            repeatable = key == "config-settings"
-            settings[key] = parse_pairs(value, repeatable=repeatable) if key in TABLES else value
+        if key not in PARSERS or value in (None, ()):
+            continue
+        if key in TABLE_PARSERS:
+            value = parse_pairs(value, repeatable=key == "config-settings")
+        settings[key] = value
     return settings

@@ -1,4 +1,4 @@
-"""Printing reports, progress and a command's own output."""
+"""Print reports, progress, and the output of a user's command."""
 
 from __future__ import annotations
 
@@ -15,42 +15,57 @@ if TYPE_CHECKING:
     from portwright.workflows.steps.target_session import Streams
 
 
-def show(report: Report, format_: str, *, to_stderr: bool = False) -> NoReturn:
-    """Print a report and exit with its code. All but text always goes to standard output."""
+def render_report(report: Report, format_: str) -> str:
+    """Render a report with its passwords hidden. Only the chosen renderer is imported."""
     from portwright.host.credentials import redact_report
-    from portwright.render.as_json import render_json
-    from portwright.render.terminal import render_text
 
     report = redact_report(report)
     if format_ == "json":
-        click.echo(render_json(report))
-    elif format_ == "markdown":
+        from portwright.render.as_json import render_json
+
+        return render_json(report)
+    if format_ == "markdown":
         from portwright.render.markdown import render_markdown
 
-        click.echo(render_markdown(report))
-    elif format_ == "html":
+        return render_markdown(report)
+    if format_ == "html":
         from portwright.render.grid import render_html
 
-        click.echo(render_html(report))
-    elif format_ != "text":
-        from portwright.render.annotations import render_github, render_sarif
+        return render_html(report)
+    if format_ == "sarif":
+        from portwright.render.annotations import render_sarif
 
-        click.echo((render_sarif if format_ == "sarif" else render_github)(report))
-    elif text := render_text(report):
-        click.echo(text, err=to_stderr)
+        return render_sarif(report)
+    if format_ == "github":
+        from portwright.render.annotations import render_github
+
+        return render_github(report)
+    from portwright.render.terminal import render_text
+
+    return render_text(report)
+
+
+def show(report: Report, format_: str, *, to_stderr: bool = False) -> NoReturn:
+    """Print a report, and exit with its code. `to_stderr` applies to the text format only."""
+    output = render_report(report, format_)
+    if format_ != "text":
+        click.echo(output)
+    elif output:
+        click.echo(output, err=to_stderr)
     sys.exit(report.exit_code)
 
 
 @contextmanager
 def progress_display(options: dict[str, Any]) -> Iterator[Progress]:
+    """Yield a progress callback that honours --verbose and --quiet."""
     from portwright.render.progress import ProgressDisplay
 
     with closing(ProgressDisplay(verbose=options["verbose"], quiet=options["quiet"])) as display:
         yield display
 
 
-def own_streams(format_: str) -> Streams:
-    """Give a command this process's streams, but keep standard output free for JSON."""
+def standard_streams(format_: str) -> Streams:
+    """Connect a user's command to this process's streams. JSON keeps standard output to itself."""
     from portwright.workflows.steps.target_session import Streams
 
     def write(stream: BinaryIO, data: bytes) -> None:

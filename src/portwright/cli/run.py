@@ -7,24 +7,24 @@ from typing import Any
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import own_streams, progress_display, show
+from portwright.cli.output import progress_display, show, standard_streams
 
 
 @click.command(
-    short_help="Run a command on a target, with its own CPython.",
+    short_help="Run a command on a target, with the target's CPython.",
     context_settings={"allow_interspersed_args": False},
 )
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
 @shared.target_option
 @shared.python_option
 @shared.cwd_option
-@shared.common_options
+@shared.target_run_options
 @shared.format_option()
 def run(command: tuple[str, ...], **options: Any) -> None:
-    """Run COMMAND on a bare machine of the target, and pass on its streams and exit code.
+    """Run COMMAND in a clean environment on the target, and pass on its streams and exit code.
 
-    `python` is the target's CPython, the scripts of --with packages are on PATH, and a program of
-    the target runs as it is.
+    `python` is the target's CPython, the scripts of --with packages are on PATH, and a program for
+    the target runs directly.
     """
     from portwright.workflows.run import run_command
 
@@ -33,7 +33,7 @@ def run(command: tuple[str, ...], **options: Any) -> None:
             command,
             cwd=options["cwd"],
             settings=shared.settings_from(options),
-            streams=own_streams(options["format_"]),
+            streams=standard_streams(options["format_"]),
             access=shared.access_from(options),
             progress=progress,
         )

@@ -1,1 +1,1 @@
-"""The machine that Portwright runs on: processes, HTTP, the cache and settings."""
+"""Services of the machine that Portwright runs on: processes, HTTP, the cache and settings."""

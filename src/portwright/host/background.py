@@ -1,4 +1,4 @@
-"""Work that is begun early, done once, and waited for when it is needed."""
+"""Run work on background threads: cancellable tasks, and memoised calls with prefetching."""
 
 from __future__ import annotations
 
@@ -11,25 +11,27 @@ from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
-_AT_ONCE = 12
-_STOPPING_SECONDS = 10
+_MAX_PREFETCHES = 12
+_STOP_TIMEOUT_SECONDS = 10
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
-class Stopped(BaseException):
-    """Unwinds a task whose result is no longer wanted."""
+class TaskCancelled(BaseException):
+    """Unwinds a task whose result is no longer needed."""
 
 
 def end_if_stopped() -> None:
+    """Raise TaskCancelled if the current thread is a task that was told to stop."""
     if (stop := _stop.get()) and stop.is_set():
-        raise Stopped
+        raise TaskCancelled
 
 
 class Task(Generic[V]):
-    """Work on a thread of its own, which can be stopped while it waits for a process."""
+    """A function running on its own thread. It can be cancelled while it waits for a process."""
 
     def __init__(self, work: Callable[[], V]) -> None:
-        self._result, self._stop = Future[V](), threading.Event()
+        self._result = Future[V]()
+        self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
         self._thread.start()
 
@@ -46,37 +48,45 @@ class Task(Generic[V]):
         return self._result.done()
 
     def result(self) -> V:
+        """Wait for the work to end, and return its result or raise its exception."""
         return self._result.result()
 
     @staticmethod
     def stop(tasks: Collection[Task[V]]) -> None:
+        """Cancel tasks, and wait for them to unwind."""
         for task in tasks:
             task._stop.set()
         for task in tasks:
-            task._thread.join(_STOPPING_SECONDS)
+            task._thread.join(_STOP_TIMEOUT_SECONDS)
 
 
 class Memo(Generic[K, V]):
-    """On daemon threads: a pool would make Ctrl-C wait for a stalled server."""
+    """A function that runs once for each key, and can be started before its result is needed.
+
+    It uses daemon threads, because a thread pool would make Ctrl-C wait for a stalled server.
+    """
 
     def __init__(self, work: Callable[[K], V]) -> None:
-        self._work, self._results = work, dict[K, Future[V]]()
-        self._started, self._slots = set[K](), threading.Semaphore(_AT_ONCE)
+        self._work = work
+        self._results: dict[K, Future[V]] = {}
+        self._started: set[K] = set()
+        self._slots = threading.Semaphore(_MAX_PREFETCHES)
 
     def __call__(self, key: K) -> V:
-        own = Future[V]()
-        if self._results.setdefault(key, own) is own:
+        future = Future[V]()
+        if self._results.setdefault(key, future) is future:  # atomic, so only one thread works
             try:
-                own.set_result(self._work(key))
+                future.set_result(self._work(key))
             except BaseException as error:
-                own.set_exception(error)
+                future.set_exception(error)
         return self._results[key].result()
 
     def start(self, key: K) -> None:
+        """Start computing a result in the background."""
         if key not in self._results and key not in self._started:
             self._started.add(key)
-            threading.Thread(target=self._early, args=(key,), daemon=True).start()
+            threading.Thread(target=self._prefetch, args=(key,), daemon=True).start()
 
-    def _early(self, key: K) -> None:
-        with self._slots, suppress(Exception):  # it is raised again for whoever asks
+    def _prefetch(self, key: K) -> None:
+        with self._slots, suppress(Exception):  # the caller that needs it gets the error
             self(key)

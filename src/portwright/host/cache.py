@@ -1,4 +1,4 @@
-"""The cache: folders that appear whole or not at all, shared between concurrent calls."""
+"""The cache of downloads and tools. Entries appear atomically, and concurrent calls share them."""
 
 from __future__ import annotations
 
@@ -16,24 +16,37 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock, Timeout
 
-from portwright.host.manifest import compare, make_manifest
+from portwright.host.manifest import Integrity, check_manifest, make_manifest
 from portwright.model.findings import Failure
 
 KINDS = (
-    *("tools", "python", "wine", "conda", "cuda", "packages", "index", "git", "logs"),
-    *("environments", "compiled"),
+    "tools",
+    "python",
+    "wine",
+    "conda",
+    "cuda",
+    "packages",
+    "index",
+    "git",
+    "logs",
+    "environments",
+    "compiled",
 )
+"""The folders of the cache that users can list and clear."""
 LOGS_KEPT = 300
-_MANIFESTS, _USED = "manifests", "used"
+_MANIFESTS = "manifests"
+_USED = "used"
+"""The folder of stamp files, whose times say when each entry was last used."""
 
 
 def digest(*parts: str | bytes) -> str:
-    """A short key that changes when any part does."""
+    """Return a short hash of some strings or bytes, for use as a cache key."""
     encoded = (part if isinstance(part, bytes) else os.fsencode(part) for part in parts)
     return hashlib.sha256(b"\0".join(encoded)).hexdigest()[:16]
 
 
 def sha256_of(path: Path) -> str:
+    """Return a file's SHA-256, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -51,8 +64,9 @@ def remove_tree(path: Path) -> None:
 
 
 def link_tree(source: Path, copy: Path, *, but: str, deep: bool = True) -> None:
-    """Copy a folder, but for one child, in next to no space: by hard links, or if not `deep` by a
-    symbolic link to each child.
+    """Copy a folder as links, leaving out the child named `but`.
+
+    With `deep`, every file is hard-linked. Otherwise each child is a symbolic link.
     """
     copy.mkdir(exist_ok=True)
     for child in (child for child in source.iterdir() if child.name != but):
@@ -65,6 +79,7 @@ def link_tree(source: Path, copy: Path, *, but: str, deep: bool = True) -> None:
 
 
 def disk_usage(path: Path) -> int:
+    """Return the size of a file or folder in bytes. Symbolic links are not followed."""
     if not path.is_dir():
         return path.lstat().st_size
     total, pending = 0, [str(path)]
@@ -79,14 +94,16 @@ def disk_usage(path: Path) -> int:
 
 
 class Cache:
+    """The cache folder. An entry is a file or folder, identified by a kind and a name."""
+
     def __init__(self) -> None:
         chosen = os.environ.get("PORTWRIGHT_CACHE") or platformdirs.user_cache_dir("portwright")
         self.home = Path(chosen).expanduser().resolve()
-        # Everything lives one level down, so clearing is safe wherever the user points us.
+        # Everything lives one level down, so clearing is safe whatever folder the user chose.
         self.root = self.home / "layout-1"
         self.has_grown = False
         """Whether this call has added an entry."""
-        self._whole: set[Path] = set()
+        self._verified: set[Path] = set()
         self._used: set[Path] = set()
 
     def _folder(self, kind: str) -> Path:
@@ -95,12 +112,13 @@ class Cache:
         return folder
 
     def lock(self, kind: str, name: str) -> FileLock:
+        """Return a lock for an entry, which other processes honour too."""
         return FileLock(self._folder("locks") / f"{kind}-{name}")
 
     def path(self, kind: str, name: str) -> Path:
-        """Return where an entry is or would be. One that is there counts as used."""
+        """Return an entry's path, whether or not it exists. If it does, mark it as used."""
         entry = self._folder(kind) / name
-        # Index pages are many, and are written again whenever they are used after a while.
+        # Index pages need no stamp: there are many, and using a stale one rewrites it.
         if kind in KINDS and kind != "index" and entry not in self._used and entry.exists():
             self._used.add(entry)
             with suppress(OSError):
@@ -108,7 +126,7 @@ class Cache:
         return entry
 
     def last_use(self, entry: Path) -> float:
-        """Return when an entry was last asked for, or else when it was made."""
+        """Return when an entry was last used, or else when it was created."""
         times = [0.0]
         for path in (entry, self.root / _USED / f"{entry.parent.name}-{entry.name}"):
             with suppress(FileNotFoundError):
@@ -118,37 +136,45 @@ class Cache:
     def ensure(self, kind: str, name: str, fill: Callable[[Path], None]) -> Path:
         """Return an entry, first calling `fill` on an empty folder if it is absent or damaged."""
         entry = self.path(kind, name)
-        if entry not in self._whole and not self._is_whole(kind, name):
+        if entry not in self._verified and not self._is_intact(kind, name):
             with self.lock(kind, name):
-                if not self._is_whole(kind, name):
-                    with self.scratch() as scratch:
-                        with suppress(FileNotFoundError):
-                            entry.rename(scratch / "damaged")
-                        (staged := scratch / "entry").mkdir()
-                        fill(staged)
-                        self.write(_MANIFESTS, f"{kind}-{name}", make_manifest(staged))
-                        staged.rename(entry)
-        self._whole.add(entry)
+                if not self._is_intact(kind, name):  # another call may have filled it meanwhile
+                    self._create(kind, name, fill)
+        self._verified.add(entry)
         return entry
 
-    def _is_whole(self, kind: str, name: str) -> bool:
-        entry, manifest = self.path(kind, name), self.path(_MANIFESTS, f"{kind}-{name}")
+    def _create(self, kind: str, name: str, fill: Callable[[Path], None]) -> None:
+        """Fill a scratch folder, and rename it into place. A damaged entry is moved away first."""
+        entry = self.path(kind, name)
+        with self.scratch() as scratch:
+            with suppress(FileNotFoundError):
+                entry.rename(scratch / "damaged")
+            staged = scratch / "entry"
+            staged.mkdir()
+            fill(staged)
+            self.write(_MANIFESTS, f"{kind}-{name}", make_manifest(staged))
+            staged.rename(entry)
+
+    def _is_intact(self, kind: str, name: str) -> bool:
+        """Return whether an entry exists and matches its manifest."""
+        entry = self.path(kind, name)
+        manifest = self.path(_MANIFESTS, f"{kind}-{name}")
         if not entry.is_dir():
             return False
-        # An entry from a release that kept no manifest is taken as it is.
-        whole, touched = (
-            compare(entry, manifest.read_bytes()) if manifest.exists() else (True, True)
-        )
-        if whole and touched:
-            self.accept(kind, name)
-        return whole
+        if manifest.exists():
+            integrity = check_manifest(entry, manifest.read_bytes())
+        else:  # an entry from a release that wrote no manifests is trusted
+            integrity = Integrity.TOUCHED
+        if integrity is Integrity.TOUCHED:
+            self.accept(kind, name)  # so that the next check reads no files
+        return integrity is not Integrity.DAMAGED
 
     def accept(self, kind: str, name: str) -> None:
-        """Take what an entry holds now to be right."""
+        """Record an entry's current contents as correct."""
         self.write(_MANIFESTS, f"{kind}-{name}", make_manifest(self.path(kind, name)))
 
     def write(self, kind: str, name: str, content: bytes) -> None:
-        """Replace a single file in one step."""
+        """Write an entry that is a single file, atomically."""
         self.has_grown |= not (self.root / kind / name).exists()
         handle, staged = tempfile.mkstemp(dir=self._folder(kind), prefix=".")
         try:
@@ -161,7 +187,7 @@ class Cache:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A private folder. Its lock tells other calls that its owner still lives."""
+        """Yield a temporary folder. Its lock tells other calls that its owner is still running."""
         with ExitStack() as stack:
             with self.lock("work", "list"):
                 owner = Path(tempfile.mkdtemp(prefix="", dir=self._folder("work")))
@@ -177,20 +203,21 @@ class Cache:
             remove_tree(owner)
 
     def check_executable(self, scratch: Path) -> None:
-        """Refuse a cache from which the system won't run programs, as on a noexec mount."""
-        (probe := scratch / "program").touch()
+        """Raise Failure if programs can't be run from the cache, as on a noexec mount."""
+        probe = scratch / "program"
+        probe.touch()
         with suppress(PermissionError):  # a file system that has no modes
             probe.chmod(stat.S_IRWXU)
         if not os.access(probe, os.X_OK):
             raise Failure(
                 "file-error",
                 f"Programs can't be run from the cache at {self.home}: its file system is mounted "
-                "noexec, or has no permission to execute. The compilers are kept there.",
+                "noexec, or does not allow execution. The compilers are stored there.",
                 "Set PORTWRIGHT_CACHE to a folder on another file system.",
             )
 
     def sweep(self) -> int:
-        """Remove what killed calls left behind. Return how many folders are still in use."""
+        """Remove the scratch folders of killed calls, and return how many are still in use."""
         with self.lock("work", "list"):
             return self._sweep()
 
@@ -205,6 +232,7 @@ class Cache:
         return in_use
 
     def new_log(self, label: str) -> Path:
+        """Return the path for a new log, in a folder of its own, and remove the oldest logs."""
         folder = self._folder("logs")
         for old in sorted(folder.iterdir())[:-LOGS_KEPT]:
             remove_tree(old)
@@ -212,34 +240,36 @@ class Cache:
         return Path(tempfile.mkdtemp(prefix=prefix, dir=folder)) / "log.txt"
 
     def entries(self, kind: str) -> list[Path]:
+        """List the entries of one kind."""
         return sorted((self.root / kind).glob("*"))
 
     @contextmanager
-    def alone(self) -> Iterator[Path]:
-        """Keep other calls from starting, and give a folder for `discard`. Fail if one is running.
+    def exclusive(self) -> Iterator[Path]:
+        """Block other calls from starting, and yield a trash folder for `discard`.
 
-        Any entry may be in use by a running call, or be about to be.
+        Raises Failure if another call is running, since it may use any entry at any time.
         """
-        with self.scratch() as bin_, self.lock("work", "list"):
-            if self._sweep() > 1:  # one is the bin
+        with self.scratch() as trash, self.lock("work", "list"):
+            if self._sweep() > 1:  # one is the trash
                 raise Failure(
                     "cache-in-use",
-                    f"Another Portwright call is using the cache at {self.home}.",
-                    "Try again when that call has ended.",
+                    f"Another Portwright process is using the cache at {self.home}.",
+                    "Try again when it has finished.",
                 )
-            yield bin_
+            yield trash
 
-    def discard(self, entry: Path, bin_: Path) -> None:
-        """Move an entry away in one step, so that an interruption leaves no half of it."""
+    def discard(self, entry: Path, trash: Path) -> None:
+        """Move an entry to the trash atomically, so that an interruption leaves no part of it."""
         name = f"{entry.parent.name}-{entry.name}"
         with suppress(FileNotFoundError):
-            entry.rename(bin_ / name)
+            entry.rename(trash / name)
         for folder in (_MANIFESTS, _USED, "locks"):
             (self.root / folder / name).unlink(missing_ok=True)
-        self._whole.discard(entry)
+        self._verified.discard(entry)
 
     def clear(self, kinds: tuple[str, ...]) -> None:
-        with self.alone() as bin_:
+        """Remove every entry of some kinds."""
+        with self.exclusive() as trash:
             for kind in kinds:
                 for entry in self.entries(kind):
-                    self.discard(entry, bin_)
+                    self.discard(entry, trash)

@@ -1,4 +1,4 @@
-"""Which x86 instruction sets this CPU has."""
+"""Detect which x86 instruction set extensions this CPU has."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ import sys
 from collections.abc import Callable
 from functools import cache
 
-_EBX, _ECX, _EDX = 1, 2, 3
+_EAX, _EBX, _ECX, _EDX = range(4)
 _EXTENDED = 0x80000001
-# By set: CPUID's leaf and subleaf, the register and the bit. From Intel's and AMD's manuals.
-_BITS = {
+# CPUID's leaf, subleaf, register and bit for each extension. From Intel's and AMD's manuals.
+_FEATURE_BITS = {
     "SSE3": (1, 0, _ECX, 0),
     "SSSE3": (1, 0, _ECX, 9),
     "SSE4.1": (1, 0, _ECX, 19),
@@ -30,29 +30,34 @@ _BITS = {
     "SHA": (7, 0, _EBX, 29),
     "ADX": (7, 0, _EBX, 19),
     "GFNI": (7, 0, _ECX, 8),
-    "AVX-VNNI": (7, 1, 0, 4),
+    "AVX-VNNI": (7, 1, _EAX, 4),
     "AVX-512": (7, 0, _EBX, 16),
     "AMX": (7, 0, _EDX, 24),
     "SSE4a": (_EXTENDED, 0, _ECX, 6),
     "FMA4": (_EXTENDED, 0, _ECX, 16),
     "XOP": (_EXTENDED, 0, _ECX, 11),
 }
-# Windows tells of only a few sets, so CPUID is run directly, on four numbers at the argument:
+# Windows reports only a few extensions, so this machine code runs CPUID directly. Its argument
+# points to the values of the four registers:
 #   mov r8, rcx (Windows) or rdi; push rbx; mov eax, [r8]; mov ecx, [r8+8]; cpuid;
 #   mov [r8], eax; mov [r8+4], ebx; mov [r8+8], ecx; mov [r8+12], edx; pop rbx; ret
 _ARGUMENT = "4989c8" if sys.platform == "win32" else "4989f8"
 _CODE = bytes.fromhex(
     f"{_ARGUMENT} 53 418b00 418b4808 0fa2 418900 41895804 41894808 4189500c 5b c3"
 )
+_MEM_COMMIT_AND_RESERVE = 0x3000
+_PAGE_EXECUTE_READWRITE = 0x40
 
 
 @cache
-def _executable() -> tuple[Callable[[object], None], object]:
-    """The function, and what keeps its memory alive."""
+def _load_code() -> tuple[Callable[[object], None], object]:
+    """Copy the code to executable memory. Return it as a function, and the owner of that memory."""
     if sys.platform == "win32":
         allocate = ctypes.WinDLL("kernel32").VirtualAlloc
         allocate.restype = ctypes.c_void_p
-        address = page = allocate(None, len(_CODE), 0x3000, 0x40)
+        address = page = allocate(
+            None, len(_CODE), _MEM_COMMIT_AND_RESERVE, _PAGE_EXECUTE_READWRITE
+        )
         if not address:
             raise ctypes.WinError()
     else:
@@ -64,20 +69,25 @@ def _executable() -> tuple[Callable[[object], None], object]:
 
 def _cpuid(leaf: int, subleaf: int) -> list[int]:
     registers = (ctypes.c_uint32 * 4)(leaf, 0, subleaf, 0)
-    _executable()[0](registers)
+    run_cpuid, _ = _load_code()
+    run_cpuid(registers)
     return list(registers)
 
 
+def _has_feature(leaf: int, subleaf: int, register: int, bit: int) -> bool:
+    # The first leaf of the basic or the extended range gives the highest leaf in that range.
+    highest_leaf = _cpuid(leaf & 0x80000000, 0)[_EAX]
+    return leaf <= highest_leaf and bool(_cpuid(leaf, subleaf)[register] & (1 << bit))
+
+
 def cpu_sets() -> list[str] | None:
-    """None where it can't be asked: in a process that is not x86-64, or may not make code."""
+    """List this CPU's extensions.
+
+    Returns None if the process is not x86-64, or may not allocate executable memory.
+    """
     if platform.machine().lower() not in ("x86_64", "amd64") or sys.maxsize < 2**32:
         return None
     try:
-        return [
-            name
-            for name, (leaf, subleaf, register, bit) in _BITS.items()
-            if _cpuid(leaf & 0x80000000, 0)[0] >= leaf
-            and _cpuid(leaf, subleaf)[register] >> bit & 1
-        ]
+        return [name for name, position in _FEATURE_BITS.items() if _has_feature(*position)]
     except OSError:
         return None

@@ -1,4 +1,4 @@
-"""A list of a folder's files, by which damage to them is noticed."""
+"""A list of a cache entry's files, used to detect damage to them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,17 @@ import os
 import stat
 import zlib
 from collections.abc import Iterator
+from enum import Enum, auto
 from pathlib import Path
+
+
+class Integrity(Enum):
+    """How a folder compares with its manifest."""
+
+    UNCHANGED = auto()
+    TOUCHED = auto()
+    """The contents are the same, but some times differ, so those files had to be read."""
+    DAMAGED = auto()
 
 
 def _checksum(path: str, status: os.stat_result) -> int:
@@ -20,6 +30,7 @@ def _checksum(path: str, status: os.stat_result) -> int:
 
 
 def _files(folder: Path) -> Iterator[str]:
+    """Yield paths as strings: pathlib is slow for the thousands of files in a toolchain."""
     for parent, children, names in os.walk(folder):
         if "__pycache__" in children:  # Python checks and rewrites these itself
             children.remove("__pycache__")
@@ -27,23 +38,29 @@ def _files(folder: Path) -> Iterator[str]:
 
 
 def make_manifest(folder: Path) -> bytes:
-    rows, start = [], len(str(folder))
+    """List each file's relative path, size, modification time and CRC-32, as JSON."""
+    rows = []
+    prefix_length = len(str(folder))
     for path in _files(folder):
         status = os.lstat(path)
-        rows.append((path[start:], status.st_size, status.st_mtime_ns, _checksum(path, status)))
+        name = path[prefix_length:]
+        rows.append((name, status.st_size, status.st_mtime_ns, _checksum(path, status)))
     return json.dumps(rows).encode()
 
 
-def compare(folder: Path, manifest: bytes) -> tuple[bool, bool]:
-    """Whether the files are whole, and whether any was touched, which makes this read it."""
-    touched, start = False, str(folder)
+def check_manifest(folder: Path, manifest: bytes) -> Integrity:
+    """Compare a folder with its manifest. Only files whose time has changed are read."""
+    result = Integrity.UNCHANGED
+    prefix = str(folder)
     try:
-        for name, size, time, checksum in json.loads(manifest):
-            status = os.lstat(start + name)
-            if status.st_size != size or status.st_mtime_ns != time:
-                touched = True
-                if status.st_size != size or _checksum(start + name, status) != checksum:
-                    return False, True
+        for name, size, modified, checksum in json.loads(manifest):
+            status = os.lstat(prefix + name)
+            if status.st_size != size:
+                return Integrity.DAMAGED
+            if status.st_mtime_ns != modified:
+                if _checksum(prefix + name, status) != checksum:
+                    return Integrity.DAMAGED
+                result = Integrity.TOUCHED
     except (OSError, ValueError, TypeError):
-        return False, True
-    return True, touched
+        return Integrity.DAMAGED
+    return result

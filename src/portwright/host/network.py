@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from portwright.host.credentials import redact
 from portwright.host.installer_config import InstallerConfig
-from portwright.host.pace import TooSlow, read_at_pace
+from portwright.host.stall import ServerStalled, read_unless_stalled
 from portwright.model.events import Progress, Transfer
 from portwright.model.findings import Failure
 
@@ -22,47 +22,52 @@ if TYPE_CHECKING:  # these are slow to import, and a call that the cache serves 
 
 ATTEMPTS = 3
 T = TypeVar("T")
-# Else Python prints its warnings itself, beside our own account of the same.
+# Without a handler, logging prints unearth's warnings, which repeat Portwright's own errors.
 logging.getLogger("unearth").addHandler(logging.NullHandler())
 
 
 class Refused(Failure):
-    """The server answered 403."""
+    """The server returned 403 Forbidden."""
 
 
 def offline_failure(what: str) -> Failure:
+    """Return the error for something that --offline prevents downloading."""
     return Failure(
         "offline",
-        f"{what} is not in the cache, and --offline forbids fetching it.",
+        f"{what} is not in the cache, and --offline prevents downloading it.",
         "Run the same command once without --offline.",
     )
 
 
 def bad_connection_setting(error: Exception) -> Failure:
+    """Return the error for a certificate or proxy that the HTTP client rejects."""
     return Failure(
         "bad-setting",
-        redact(f"The certificate or proxy settings can't be used: {error}."),
+        redact(f"The certificate or proxy settings are invalid: {error}."),
         "Check cert and proxy in `pip config list`, and the *_PROXY variables.",
     )
 
 
 class Network:
+    """An HTTP client that follows pip's and uv's settings."""
+
     def __init__(self, config: InstallerConfig, progress: Progress, *, offline: bool) -> None:
         self.config = config
         self.offline = offline
         self.other_urls: list[str] = []
-        """Further places whose credentials count for their files too. Add them before any use."""
+        """More indexes whose credentials also apply to their files. Add them before any request."""
         self._progress = progress
         self._client: PyPIClient | None = None
         self._lock = threading.Lock()
 
     @property
     def client(self) -> PyPIClient:
+        """The underlying client, created on first use."""
         with self._lock:
-            self._client = self._client or self._connect()
+            self._client = self._client or self._create_client()
             return self._client
 
-    def _connect(self) -> PyPIClient:
+    def _create_client(self) -> PyPIClient:
         import ssl
 
         from unearth.auth import MultiDomainBasicAuth
@@ -99,7 +104,7 @@ class Network:
             self._client.close()
 
     def get(self, url: str, headers: Mapping[str, str]) -> httpx2.Response | None:
-        """Fetch a page, or return None if the server says that there is none."""
+        """Download a page, or return None if it doesn't exist."""
 
         def read(response: httpx2.Response) -> httpx2.Response | None:
             response.read()
@@ -110,14 +115,15 @@ class Network:
         return self._fetch(url, headers, read)
 
     def get_range(self, url: str, start: int, size: int) -> tuple[bytes, int] | None:
-        """Part of a file, and the file's size. A negative `start` counts from the end.
+        """Download part of a file, and return it with the size of the whole file.
 
-        None if the server doesn't serve parts.
+        A negative `start` counts from the end. Returns None if the server doesn't support ranges.
         """
         wanted = f"bytes={start}" if start < 0 else f"bytes={start}-{start + size - 1}"
         headers = {"Range": wanted, "Accept-Encoding": "identity"}
 
         def read(response: httpx2.Response) -> tuple[bytes, int] | None:
+            # Servers that do not support ranges reject them with one of these.
             if response.status_code not in (405, 416, 501):
                 response.raise_for_status()
             total = response.headers.get("Content-Range", "").rpartition("/")[2]
@@ -129,7 +135,7 @@ class Network:
         return self._fetch(url, headers, read)
 
     def download(self, url: str, path: Path, sha256: str | None) -> None:
-        """Save a file. Callers put it in a scratch folder, so a partial one harms nothing."""
+        """Download a file and check its hash. A failure may leave a partial file at `path`."""
         if self.offline and not url.startswith("file:"):
             raise offline_failure(path.name)
         headers = {"Accept-Encoding": "identity"}
@@ -138,12 +144,14 @@ class Network:
             raise Failure(
                 "hash-mismatch",
                 f"{redact(url)} has SHA-256 {found}, but {sha256} was expected. It was discarded.",
-                "Try again. If it stays so, the mirror or a proxy is serving another file.",
+                "Try again. If it persists, the mirror or a proxy is serving a different file.",
             )
 
     def _save(self, response: httpx2.Response, path: Path) -> str:
+        """Write a response's body to a file, and return its SHA-256."""
         response.raise_for_status()
-        digest, done = hashlib.sha256(), 0
+        digest = hashlib.sha256()
+        done = 0
         length = response.headers.get("Content-Length", "")
         total = int(length) if length.isdecimal() else None
         try:
@@ -160,7 +168,7 @@ class Network:
     def _fetch(
         self, url: str, headers: Mapping[str, str], read: Callable[[httpx2.Response], T]
     ) -> T:
-        """Request a URL and `read` the response, again after an error that may pass."""
+        """Request a URL and `read` the response, retrying after temporary errors."""
         import httpx2
 
         hint = "Check the network, the proxy and the address. --offline uses only the cache."
@@ -169,22 +177,23 @@ class Network:
             time.sleep(number * 0.5)
             try:
                 request = self.client.stream("GET", url, headers=dict(headers))
-                # Twice the time-out, so that plain silence trips that first, and is tried again.
-                return read_at_pace(request, read, 2 * self.config.timeout)
-            except TooSlow as error:
-                cause, status = str(error), 0
+                # Twice the timeout, so that a silent server times out first and is retried.
+                return read_unless_stalled(request, read, 2 * self.config.timeout)
+            except ServerStalled as error:
+                cause = str(error)
+                status = 0
                 hint = "Try again, or use another mirror. pip's timeout setting allows more time."
                 break
             except httpx2.HTTPStatusError as error:
                 status = error.response.status_code
-                cause = f"the server answered {status} {error.response.reason_phrase}"
+                cause = f"the server returned {status} {error.response.reason_phrase}"
                 if status in (401, 403):
                     hint = "Check the credentials in the address or in ~/.netrc."
                 elif status == 404:
-                    hint = "If this is a mirror, it lacks the file: use another."
-                if status < 500 and status != 429:
+                    hint = "If this is a mirror, it does not have the file: use another."
+                if status < 500 and status != 429:  # only overload and server errors may pass
                     break
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
                 cause = str(error).rstrip(".") or type(error).__name__
-        kind = Refused if status == 403 else Failure
-        raise kind("unreachable", redact(f"Could not fetch {url}: {cause}."), hint)
+        error_class = Refused if status == 403 else Failure
+        raise error_class("unreachable", redact(f"Could not download {url}: {cause}."), hint)

@@ -1,4 +1,4 @@
-"""Child processes that never outlive the code that started them."""
+"""Run child processes so that they never outlive the code that started them."""
 
 from __future__ import annotations
 
@@ -20,11 +20,14 @@ from portwright.host.background import end_if_stopped
 from portwright.model.findings import Failure
 
 Sink = Callable[[bytes], object]
-Command = Sequence[str | Path]
+"""A function that receives a process's output, one chunk at a time."""
+Argv = Sequence[str | Path]
 
 
 @dataclass(frozen=True)
 class Completed:
+    """The exit code and output of a process that has ended."""
+
     code: int
     stdout: bytes = b""
     stderr: bytes = b""
@@ -35,15 +38,20 @@ class Completed:
 
 
 def usable_cpus() -> int:
+    """Return the number of CPUs that this process may run on."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def last_lines(text: str, count: int = 8, width: int = 300) -> str:
+    """Return the last non-blank lines of some output, each cut to `width`."""
     return "\n".join([line[:width] for line in text.splitlines() if line.strip()][-count:])
 
 
 def wait_for(process: subprocess.Popen[bytes], seconds: float) -> int | None:
-    """Its code, or None if it takes longer. Popen's own time-out looks only every 50 ms."""
+    """Wait for a process, and return its exit code, or None after `seconds`.
+
+    Popen.wait polls only every 50 ms when it has a timeout, and can't be cancelled.
+    """
     deadline = time.monotonic() + seconds
     while process.poll() is None and time.monotonic() < deadline:
         end_if_stopped()
@@ -52,6 +60,7 @@ def wait_for(process: subprocess.Popen[bytes], seconds: float) -> int | None:
 
 
 def kill_group(process: subprocess.Popen[bytes]) -> None:
+    """Kill a process and its descendants. On Windows, only the process is killed."""
     with suppress(ProcessLookupError, PermissionError):
         if sys.platform == "win32":
             process.kill()
@@ -61,19 +70,25 @@ def kill_group(process: subprocess.Popen[bytes]) -> None:
 
 @contextmanager
 def spawn(
-    command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+    command: Argv, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Start a process on three pipes, in a group of its own that is killed on leaving."""
-    pipe = subprocess.PIPE
+    """Start a process with three pipes, in a new process group that is killed on exit."""
     try:
         process = subprocess.Popen(
-            command, 0, None, pipe, pipe, pipe, cwd=cwd, env=env, start_new_session=True
+            command,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=cwd,
+            env=env,
+            start_new_session=True,
         )
     except FileNotFoundError as error:
         raise Failure(
             "missing-program",
-            f"{command[0]} is needed but was not found.",
-            "Install it. If it lies in Portwright's cache, run `portwright cache clear`.",
+            f"{command[0]} is required but was not found.",
+            "Install it. If it is in Portwright's cache, run `portwright cache clear`.",
         ) from error
     with process:
         try:
@@ -83,22 +98,25 @@ def spawn(
 
 
 def capture(
-    command: Command,
+    command: Argv,
     *,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     stdin: bytes = b"",
 ) -> Completed:
+    """Run a command to its end, and collect its output."""
     with spawn(command, cwd=cwd, env=env) as process:
         stdout, stderr = process.communicate(stdin)
         return Completed(process.returncode, stdout, stderr)
 
 
-def _feed(source: int, pipe: IO[bytes], stop: threading.Event) -> None:
+def _forward_input(source: int, pipe: IO[bytes], stop: threading.Event) -> None:
+    """Copy a file descriptor to a pipe, until the input ends or `stop` is set."""
     with suppress(OSError, ValueError), pipe:
         while not stop.is_set():
-            if select.select([source], [], [], 0.1)[0]:
-                if not (data := os.read(source, 2**16)):
+            if select.select([source], [], [], 0.1)[0]:  # the timeout lets it notice `stop`
+                data = os.read(source, 2**16)
+                if not data:
                     return
                 while data:
                     data = data[pipe.write(data) :]
@@ -112,10 +130,10 @@ def relay(
     stdin: int | None = None,
     timeout: float | None = None,
 ) -> int | None:
-    """Pass on a process's streams until it ends. Return its code, or None after `timeout`.
+    """Forward a process's streams until it ends. Return its exit code, or None after `timeout`.
 
-    A background child may hold the pipes open for ever, so the end of the process counts, not
-    the end of its output.
+    This waits for the process, not for the end of its output, because a background child may hold
+    the pipes open forever.
     """
     assert process.stdin and process.stdout and process.stderr
     deadline = time.monotonic() + (timeout or float("inf"))
@@ -123,7 +141,9 @@ def relay(
     if stdin is None:
         process.stdin.close()
     else:
-        threading.Thread(target=_feed, args=(stdin, process.stdin, stop), daemon=True).start()
+        threading.Thread(
+            target=_forward_input, args=(stdin, process.stdin, stop), daemon=True
+        ).start()
     try:
         with selectors.DefaultSelector() as selector:
             selector.register(process.stdout, selectors.EVENT_READ, stdout)
@@ -144,7 +164,7 @@ def relay(
 
 
 class Children:
-    """Processes that several threads start and one call to `end` stops."""
+    """Processes that several threads start, and that one call to `end` kills."""
 
     def __init__(self) -> None:
         self._running: set[subprocess.Popen[bytes]] = set()
@@ -152,8 +172,9 @@ class Children:
 
     @contextmanager
     def spawn(
-        self, command: Command, cwd: Path, env: Mapping[str, str]
+        self, command: Argv, cwd: Path, env: Mapping[str, str]
     ) -> Iterator[subprocess.Popen[bytes]]:
+        """Start a process as `spawn` does, and track it."""
         with spawn(command, cwd=cwd, env=env) as process:
             self._running.add(process)
             try:
@@ -164,6 +185,7 @@ class Children:
                 self._running.discard(process)
 
     def end(self) -> None:
+        """Kill the running processes, and any that start later."""
         self._ended = True
         for process in self._running.copy():
             kill_group(process)

@@ -1,4 +1,4 @@
-"""Reading text files as people save them, and writing them whole."""
+"""Read users' text files in the encodings that editors save, and write files atomically."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from portwright.model.findings import Failure
 
 MAX_BYTES = 8 * 2**20
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = {
+_BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
     codecs.BOM_UTF16_LE: "utf-16-le",
@@ -24,13 +24,14 @@ _MARKS = {
 
 
 def too_large(name: str) -> Failure:
+    """Return the error for an input that is larger than MAX_BYTES."""
     message = f"{name} is larger than the limit of {MAX_BYTES // 2**20} MB."
     return Failure("too-large", message, "Check that this is the file you meant.")
 
 
 def byte_order_mark(data: bytes) -> tuple[bytes, str]:
     """Return the mark that `data` starts with, if any, and the encoding that it declares."""
-    return next((mark, name) for mark, name in _MARKS.items() if data.startswith(mark))
+    return next((mark, name) for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark))
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
@@ -61,19 +62,20 @@ def read_text(path: Path, errors: str = "strict") -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Read a TOML file, and raise Failure if it is invalid."""
     try:
         return tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise Failure(
             "bad-toml",
             f"{path.name} is not valid TOML: {error}.",
-            "Mend the file at that place and try again.",
+            "Fix the file and try again.",
             path=path.name,
         ) from error
 
 
 def write_whole(path: Path, text: str) -> None:
-    """Write a file so that a full disk or an interruption leaves it as it was."""
+    """Write a file atomically, so that a full disk or an interruption leaves it unchanged."""
     path = path.resolve()  # a symbolic link stays one
     staged = path.with_name(f".{path.name}.{os.getpid()}")
     try:

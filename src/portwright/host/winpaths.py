@@ -1,4 +1,4 @@
-"""How paths in a Wine prefix and on the host name each other."""
+"""Translate between Windows paths in a Wine prefix and Linux paths."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+# A drive letter and its root, perhaps after the \\?\ prefix of a long path.
 _DRIVE = re.compile(r"(?:[\\/]{2}\?[\\/])?([A-Za-z]):(?:[\\/]|$)")
 
 
 def match_case(base: Path, relative: str) -> Path:
-    """Follow a relative path as Windows would. Parts that don't exist keep their spelling."""
+    """Resolve a relative path ignoring case, as Windows does. Missing parts keep their spelling."""
     path = base
     for part in filter(None, re.split(r"[\\/]", relative)):
         if not os.path.lexists(path / part):
@@ -26,7 +27,7 @@ def match_case(base: Path, relative: str) -> Path:
 
 @dataclass(frozen=True)
 class Drives:
-    """C: is a private folder, and Z: is the host's root."""
+    """The drives of a Wine prefix: C: is a private folder, and Z: is Linux's root."""
 
     c: Path
 
@@ -35,30 +36,31 @@ class Drives:
         return bool(_DRIVE.match(path))
 
     def to_host(self, path: str, cwd: Path) -> str:
-        """Translate a path. A relative one stays relative, as it may be compiled in."""
+        """Translate a Windows path. A relative one stays relative, as compilers may embed it."""
         if drive := _DRIVE.match(path):
             root = self.c if drive[1] in "cC" else Path("/")
             return str(match_case(root, path[drive.end() :]))
         if path.startswith("/") and os.path.lexists(os.path.dirname(path)):  # noqa: PTH120
-            return path  # Wine takes host paths too
+            return path  # Wine accepts Linux paths too
         if path.startswith(("/", "\\")):
             return str(match_case(self.c, path))
         return str(match_case(cwd, path).relative_to(cwd))
 
     def to_windows(self, path: Path) -> str:
+        """Translate a Linux path to an absolute Windows path."""
         path = path.absolute()
         if path.is_relative_to(self.c):
             return "C:\\" + "\\".join(path.relative_to(self.c).parts)
         return "Z:" + str(path).replace("/", "\\")
 
     def rewrite(self, output: bytes) -> bytes:
-        """Put Windows paths in place of the host's in what a native tool printed."""
+        """Replace the Linux paths of drive C: in a native tool's output with Windows paths."""
         root = os.fsencode(self.c) + b"/"
         return output.replace(root, b"C:/").replace(root.replace(b" ", b"\\ "), b"C:/")
 
 
 class OwnDrives(Drives):
-    """On Windows itself there is nothing to translate."""
+    """The drives of real Windows, where there is nothing to translate."""
 
     def to_host(self, path: str, cwd: Path) -> str:
         return path.replace("\\", "/")

@@ -1,4 +1,4 @@
-"""The catalogue of findings' codes."""
+"""The catalogue of finding codes, read from codes.toml."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Explanation:
+    """What `portwright explain` prints for one code."""
+
     code: str
     topic: str
     summary: str
@@ -18,6 +20,7 @@ class Explanation:
 
 @cache
 def catalogue() -> dict[str, Explanation]:
+    """Return the explanation of every code, except those that `check`'s rules define."""
     topics = tomllib.loads(Path(__file__).with_name("codes.toml").read_text(encoding="utf-8"))
     return {
         code: Explanation(code, topic, summary, " ".join(detail.split()))

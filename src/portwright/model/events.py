@@ -1,4 +1,4 @@
-"""What the library tells a progress callback."""
+"""The events that the library sends to a progress callback."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ class Step:
 
     text: str
     detail: bool = False
-    """It is a line that another program printed along the way."""
+    """Whether this is a status line from another program, rather than a stage."""
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,15 @@ class Transfer:
 
 @dataclass(frozen=True)
 class Output:
-    """A build or its tests printed something, which also goes to the log."""
+    """A build or its tests printed some output, which is also in the log."""
 
     text: str
 
 
 Event = Step | Transfer | Output
 Progress = Callable[[Event], None]
+"""A progress callback. It may be called from any thread."""
 
 
 def unwatched(event: Event) -> None:
-    """The progress of a caller who gave none."""
+    """Ignore an event. This is the default progress callback."""

@@ -1,4 +1,4 @@
-"""Which pip knows which wheel tags."""
+"""Which versions of pip support which wheel tags."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from packaging.tags import Tag
 from portwright.model.target import Python
 
 Pip = tuple[int, ...]
-# The first pip to know each kind of tag, and the kind's name. From pip's releases.
+"""A version of pip."""
+# A pattern of platform tags, the first pip to support them, and their name. From pip's releases.
 _PLATFORM_TAGS = (
     (r"manylinux1_", (8, 1), "manylinux1"),
     (r"manylinux2010_", (19, 0), "manylinux2010"),
@@ -21,16 +22,16 @@ _PLATFORM_TAGS = (
 
 
 def first_pip(tag: Tag, python: Python, arch: str | None = None) -> tuple[Pip, str]:
-    """The oldest pip that takes a tag, and what the ones before it don't know."""
-    needs: list[tuple[Pip, str]] = [
+    """Return the oldest pip that accepts a tag, and the feature that older ones don't support."""
+    minimums: list[tuple[Pip, str]] = [
         (pip, name) for pattern, pip, name in _PLATFORM_TAGS if re.match(pattern, tag.platform)
     ]
     if arch == "arm64" and re.fullmatch(r"macosx_10_\d+_universal2", tag.platform):
-        needs.append(((21, 0, 1), "macOS 10's universal2"))
+        minimums.append(((21, 0, 1), "macOS 10's universal2"))
     if tag.abi == "abi3t":
-        needs.append(((26, 1), "abi3t"))
+        minimums.append(((26, 1), "abi3t"))
     elif tag.abi.endswith("t"):
-        needs.append(((24, 1), "free-threaded"))
+        minimums.append(((24, 1), "free-threaded"))
     if tag.abi == "abi3" and tag.interpreter != f"cp3{python.minor}":
-        needs.append(((9, 0), "older Pythons' abi3"))
-    return max(needs, default=((0,), ""))
+        minimums.append(((9, 0), "older Pythons' abi3"))
+    return max(minimums, default=((0,), ""))

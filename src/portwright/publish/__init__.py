@@ -1,1 +1,1 @@
-"""Static sites that pip, uv and conda install from."""
+"""Publish releases: static sites for pip, uv and conda, uploads, and the release workflow."""

@@ -1,4 +1,4 @@
-"""A site's own record of what it has published. Every page is written from it."""
+"""A site's record of what it has published, from which every page is generated."""
 
 from __future__ import annotations
 
@@ -14,36 +14,39 @@ from packaging.version import Version
 from portwright.model.findings import Failure
 
 FORMAT = 1
-RECORD = "portwright-site.json"
+RECORD_NAME = "portwright-site.json"
 CPU = "cpu"
-version_of = lru_cache(None)(Version)
+"""The variant of a build without CUDA."""
+parse_version = lru_cache(None)(Version)  # a site has many files for each version
 
 
 @dataclass
-class Entry:
+class PublishedFile:
+    """One file on a site. The field names are the keys of the stored record."""
+
     path: str
-    """From the site's top."""
+    """Relative to the site's root."""
     kind: Literal["wheel", "sdist", "programs", "conda", "variant-wheel"]
     project: str
     version: str
     sha256: str
     size: int
     variant: str = CPU
-    """Such as cu129."""
+    """cpu, or a label such as cu129."""
     platform: str = "any"
     pythons: list[str] = field(default_factory=list)
-    """Such as 3.12, 3.14t, or 3.10+ for that and later ones."""
+    """Such as 3.12, 3.14t, or 3.10+ for that version and later."""
     requires_python: str | None = None
     metadata_sha256: str | None = None
     summary: str = ""
     oldest_driver: str | None = None
     oldest_pip: str | None = None
     pins: list[str] = field(default_factory=list)
-    """Its requirements that name one version."""
+    """Its requirements that pin an exact version."""
     yanked: str | None = None
-    """The reason, which may be empty."""
+    """The reason for yanking it, which may be empty. None if it is not yanked."""
     conda: dict[str, Any] | None = None
-    """What a channel's index says of it."""
+    """Its entry in the channel's repodata.json."""
 
     @property
     def filename(self) -> str:
@@ -55,56 +58,67 @@ class Entry:
 
     @property
     def release(self) -> str:
+        """The version without its local part, which all variants share."""
         return self.version.partition("+")[0]
 
 
-_NULLABLE = {each.name for each in fields(Entry) if each.default is None}
-_NOT_TEXT = {"size": int, "pythons": list, "pins": list, "conda": dict}
+_NULLABLE = {each.name for each in fields(PublishedFile) if each.default is None}
+_NON_STRING_FIELDS = {"size": int, "pythons": list, "pins": list, "conda": dict}
 
 
-def _entry(row: dict[str, Any]) -> Entry:
+def _parse_file(row: dict[str, Any]) -> PublishedFile:
+    """Parse one row of the record. Raises TypeError or ValueError if it is malformed."""
     for name, value in row.items():
-        if not (name in _NULLABLE if value is None else type(value) is _NOT_TEXT.get(name, str)):
+        if value is None and name in _NULLABLE:
+            continue
+        if type(value) is not _NON_STRING_FIELDS.get(name, str):
             raise TypeError(name)
-    entry = Entry(**row)
+    entry = PublishedFile(**row)
     if not all(isinstance(item, str) for item in (*entry.pythons, *entry.pins)):
         raise TypeError("pythons or pins")
-    version_of(entry.version)
+    parse_version(entry.version)  # raises ValueError if it is invalid
     return entry
 
 
 @dataclass
 class SiteRecord:
-    entries: list[Entry] = field(default_factory=list)
+    """The contents of portwright-site.json."""
+
+    entries: list[PublishedFile] = field(default_factory=list)
     url: str | None = None
     """Where the site is served."""
 
     @classmethod
     def read(cls, site: Path) -> SiteRecord:
-        if not (site / RECORD).exists():
+        """Read the record in a folder. A new site has an empty one."""
+        if not (site / RECORD_NAME).exists():
             return cls()
         try:
-            document = json.loads((site / RECORD).read_bytes())
-            if (found := document["format"]) == FORMAT:
-                if not isinstance(url := document["url"], str | None):
+            document = json.loads((site / RECORD_NAME).read_bytes())
+            found = document["format"]
+            if found == FORMAT:
+                url = document["url"]
+                if not isinstance(url, str | None):
                     raise TypeError("url")
-                return cls(list(map(_entry, document["files"])), url)
+                return cls(list(map(_parse_file, document["files"])), url)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            message = f"{site / RECORD} is damaged, so nothing was changed."
+            message = f"{site / RECORD_NAME} is corrupt, so nothing was changed."
             hint = "Restore it from a copy of the site, or publish its files/ to a new folder."
             raise Failure("bad-site", message, hint) from error
-        message = f"{site / RECORD} has format {found!r}, and this Portwright reads {FORMAT}."
+        message = (
+            f"{site / RECORD_NAME} has format {found!r}, and this Portwright reads format {FORMAT}."
+        )
         raise Failure("bad-site", message, "Upgrade Portwright.")
 
-    def text(self) -> str:
-        """A line for each file, so that it is fit for version control."""
+    def to_json(self) -> str:
+        """Serialise the record with one line for each file, so that it has readable diffs."""
         rows = ",\n".join(json.dumps(vars(e)) for e in sorted(self.entries, key=lambda e: e.path))
         return f'{{"format": {FORMAT}, "url": {json.dumps(self.url)}, "files": [\n{rows}\n]}}\n'
 
-    def by_project(self, *kinds: str) -> dict[str, list[Entry]]:
-        """Newest first."""
+    def by_project(self, *kinds: str) -> dict[str, list[PublishedFile]]:
+        """Group the files of some kinds by project, newest version first."""
         chosen = sorted((e for e in self.entries if e.kind in kinds), key=lambda e: e.path)
-        grouped: dict[str, list[Entry]] = {}
-        for entry in sorted(chosen, key=lambda e: version_of(e.version), reverse=True):
+        grouped: dict[str, list[PublishedFile]] = {}
+        for entry in sorted(chosen, key=lambda e: parse_version(e.version), reverse=True):
             grouped.setdefault(entry.project, []).append(entry)
         return dict(sorted(grouped.items()))

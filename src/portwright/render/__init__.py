@@ -1,1 +1,1 @@
-"""Reports and progress as text."""
+"""Render reports and progress as text, JSON, Markdown, SARIF and annotations."""

@@ -1,4 +1,4 @@
-"""A report as SARIF, and as GitHub's workflow commands."""
+"""Render a report as SARIF, or as GitHub Actions workflow commands."""
 
 from __future__ import annotations
 
@@ -14,34 +14,45 @@ from portwright.render.porting import traits
 from portwright.workflows.steps.codes import look_up
 
 
-def _place(finding: Finding) -> tuple[Path | None, str]:
-    """The file on disk that a finding is about, and its text with what that leaves unsaid."""
-    text = f"{finding.message} {finding.hint}"
-    if finding.effect:
-        text += f" ({traits(finding)})"
-    if finding.chain[2:]:
-        text += f" Chain: {' -> '.join(finding.chain)}."
-    path = Path(name) if (name := finding.subject or finding.path) else None
-    if path and finding.subject and finding.path:
+def _locate(finding: Finding) -> tuple[Path | None, str | None]:
+    """Return the file on disk that a finding is about, and the member if that is an archive."""
+    name = finding.subject or finding.path
+    if not name:
+        return None, None
+    path = Path(name)
+    member = None
+    if finding.subject and finding.path:
         if path.is_dir():
             path /= finding.path
         elif finding.path != path.name:
-            text = f"{finding.path}: {text}"
-    if path and path.is_relative_to(Path.cwd()):
+            member = finding.path
+    if path.is_relative_to(Path.cwd()):
         path = path.relative_to(Path.cwd())
-    return path, text
+    return path, member
 
 
-def _result(finding: Finding) -> dict[str, object]:
-    path, text = _place(finding)
+def _annotation_text(finding: Finding, member: str | None) -> str:
+    """Put everything about a finding that an annotation has no field for into one string."""
+    parts = [f"{member}:"] if member else []
+    parts += [finding.message, finding.hint]
+    if finding.effect:
+        parts.append(f"({traits(finding)})")
+    if len(finding.chain) > 2:  # the message names both ends
+        parts.append(f"Chain: {' -> '.join(finding.chain)}.")
+    return " ".join(parts)
+
+
+def _sarif_result(finding: Finding) -> dict[str, object]:
+    path, member = _locate(finding)
     locations = []
     if path:
         uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
         region = {"startLine": finding.line or 1}
-        region |= {"startColumn": finding.column} if finding.column else {}
+        if finding.column:
+            region["startColumn"] = finding.column
         locations.append({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}})
-    # Square brackets would make a link of what follows.
-    text = plain(text).replace("[", "\\[").replace("]", "\\]")
+    # In a SARIF message, square brackets start a link.
+    text = plain(_annotation_text(finding, member)).replace("[", "\\[").replace("]", "\\]")
     return {
         "ruleId": finding.code,
         "level": finding.severity,
@@ -51,6 +62,7 @@ def _result(finding: Finding) -> dict[str, object]:
 
 
 def render_sarif(report: Report) -> str:
+    """Render a SARIF 2.1.0 log with one run."""
     rules = [
         {
             "id": entry.code,
@@ -71,25 +83,33 @@ def render_sarif(report: Report) -> str:
             {"executionSuccessful": report.exit_code < 2, "toolExecutionNotifications": notices}
         ],
         "columnKind": "unicodeCodePoints",
-        "results": list(map(_result, report.findings)),
+        "results": list(map(_sarif_result, report.findings)),
         "properties": dict(report.details),
     }
     return json.dumps({"version": "2.1.0", "runs": [run]}, indent=2, default=str)
 
 
-def _escaped(text: object, *, is_property: bool = False) -> str:
+def _escape(text: object, *, is_property: bool = False) -> str:
+    """Percent-encode the characters that delimit a workflow command."""
     escaped = plain(text).replace("%", "%25").replace("\n", "%0A")
     return escaped.replace(":", "%3A").replace(",", "%2C") if is_property else escaped
 
 
 def render_github(report: Report) -> str:
+    """Render one `::error`, `::warning` or `::notice` line for each finding."""
     lines = []
     for finding in report.findings:
-        path, text = _place(finding)
-        given = {"file": path and path.as_posix(), "line": finding.line, "title": finding.code}
-        given["col"] = finding.column
-        properties = ",".join(f"{k}={_escaped(v, is_property=True)}" for k, v in given.items() if v)
+        path, member = _locate(finding)
+        values = {
+            "file": path.as_posix() if path else None,
+            "line": finding.line,
+            "title": finding.code,
+            "col": finding.column,
+        }
+        properties = ",".join(
+            f"{name}={_escape(value, is_property=True)}" for name, value in values.items() if value
+        )
         level = "notice" if finding.severity == "note" else finding.severity
-        lines.append(f"::{level} {properties}::{_escaped(text)}")
-    lines += [f"skipped: {_escaped(item.what)}. {_escaped(item.reason)}" for item in report.skipped]
+        lines.append(f"::{level} {properties}::{_escape(_annotation_text(finding, member))}")
+    lines += [f"skipped: {_escape(item.what)}. {_escape(item.reason)}" for item in report.skipped]
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""A report as one JSON object."""
+"""Render a report as one JSON object."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ SCHEMA = 1
 
 
 def render_json(report: Report) -> str:
+    """Render the keys that every report has, and then the command's own."""
     document = {
         "schema": SCHEMA,
         "findings": [asdict(finding) for finding in report.findings],
-        "artifacts": [{**asdict(a), "tested": a.tested} for a in report.artifacts],
+        "artifacts": [{**asdict(each), "tested": each.tested} for each in report.artifacts],
         "skipped": [asdict(skipped) for skipped in report.skipped],
         **report.details,
     }

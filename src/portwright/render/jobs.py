@@ -1,4 +1,4 @@
-"""The table of a run's jobs."""
+"""Render the table of jobs that ends `build` and `plan`."""
 
 from __future__ import annotations
 
@@ -10,42 +10,47 @@ from click import style
 
 from portwright.render.plain import one_line
 
-_HEAD = ("Package", "Target", "Python", "CUDA", "Result", "Seconds")
-_BUILT = ("tested", "unverified", "audited", "failed")
-_Rows = Sequence[Mapping[str, Any]]
+_HEADINGS = ("Package", "Target", "Python", "CUDA", "Result", "Seconds")
+_BUILT_RESULTS = ("tested", "unverified", "audited", "failed")
+_JobRows = Sequence[Mapping[str, Any]]
 
 
-def _cells(row: Mapping[str, Any]) -> list[str]:
-    package = f"{row['name']} {row['version'] or ''}".rstrip()
-    seconds = f"{row['seconds']:.0f}" if row["seconds"] else ""
+def _cells(job: Mapping[str, Any]) -> list[str]:
+    package = f"{job['name']} {job['version'] or ''}".rstrip()
+    seconds = f"{job['seconds']:.0f}" if job["seconds"] else ""
     return [
         one_line(package),
-        row["target"],
-        row["python"] or "",
-        row["cuda"],
-        row["result"],
+        job["target"],
+        job["python"] or "",
+        job["cuda"],
+        job["result"],
         seconds,
     ]
 
 
-def _totals(rows: _Rows) -> str:
-    counts = Counter(row["result"] for row in rows)
+def _totals(jobs: _JobRows) -> str:
+    counts = Counter(job["result"] for job in jobs)
     return ", ".join(f"{count} {result}" for result, count in counts.items()) + "."
 
 
-def terminal_table(rows: _Rows) -> Iterator[str]:
-    """One job that was built has said it all."""
-    if not rows or (len(rows) == 1 and rows[0]["result"] in _BUILT):
+def terminal_table(jobs: _JobRows) -> Iterator[str]:
+    """Yield the lines of an aligned table. A single job that was built needs none."""
+    if not jobs or (len(jobs) == 1 and jobs[0]["result"] in _BUILT_RESULTS):
         return
-    table = [_HEAD, *map(_cells, rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    widths = [max(map(len, column)) for column in zip(_HEADINGS, *map(_cells, jobs), strict=True)]
+
+    def align(cells: Sequence[str]) -> str:
+        return "  ".join(map(str.ljust, cells, widths)).rstrip()
+
     yield ""
-    for cells in table:
-        line = "  ".join(map(str.ljust, cells, widths)).rstrip()
-        yield style(line, bold=cells is _HEAD, fg="red" if cells[4] == "failed" else None)
-    yield _totals(rows)
+    yield style(align(_HEADINGS), bold=True)
+    for job in jobs:
+        yield style(align(_cells(job)), fg="red" if job["result"] == "failed" else None)
+    yield _totals(jobs)
 
 
-def markdown_table(rows: _Rows, escaped: Callable[[str], str]) -> list[str]:
-    lines = (f"| {' | '.join(map(escaped, cells))} |" for cells in map(_cells, rows))
-    return [f"| {' | '.join(_HEAD)} |", "|---" * 5 + "|--:|", *lines, "", _totals(rows), ""]
+def markdown_table(jobs: _JobRows, escape: Callable[[str], str]) -> list[str]:
+    """Return the lines of a Markdown table, followed by the totals."""
+    lines = [f"| {' | '.join(_HEADINGS)} |", "|---|---|---|---|---|--:|"]
+    lines += (f"| {' | '.join(map(escape, _cells(job)))} |" for job in jobs)
+    return [*lines, "", _totals(jobs), ""]

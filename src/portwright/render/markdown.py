@@ -1,4 +1,4 @@
-"""A report as Markdown."""
+"""Render a report as Markdown."""
 
 from __future__ import annotations
 
@@ -11,16 +11,20 @@ from portwright.render.jobs import markdown_table
 from portwright.render.plain import one_line
 
 
-def _escaped(text: str) -> str:
+def _escape(text: str) -> str:
+    """Escape Markdown's syntax, and GitHub's mentions, references and maths."""
     return re.sub(r"([\\`*_\[\]<>|&#~!@$])", r"\\\1", one_line(text))
 
 
 def render_markdown(report: Report) -> str:
+    """Render the report's tables, and then its findings as a list."""
     jobs = report.details.get("jobs")
-    lines = markdown_table(jobs, _escaped) if jobs and isinstance(jobs, list) else []
+    lines = markdown_table(jobs, _escape) if jobs and isinstance(jobs, list) else []
     if support := report.details.get("support"):
         assert isinstance(support, Mapping)
-        lines += markdown_grid(support, _escaped)
-    lines += (f"- **{f.severity}:** {_escaped(f'{f.message} {f.hint}')}" for f in report.findings)
-    lines += (f"- **skipped:** {_escaped(f'{s.what}. {s.reason}')}" for s in report.skipped)
+        lines += markdown_grid(support, _escape)
+    for finding in report.findings:
+        lines.append(f"- **{finding.severity}:** {_escape(f'{finding.message} {finding.hint}')}")
+    for skipped in report.skipped:
+        lines.append(f"- **skipped:** {_escape(f'{skipped.what}. {skipped.reason}')}")
     return "\n".join(lines).rstrip()

@@ -1,4 +1,4 @@
-"""Progress on standard error: bars on a terminal, and plain lines elsewhere."""
+"""Show progress on standard error: bars on a terminal, and plain lines elsewhere."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ import click
 
 from portwright.host.credentials import redact
 from portwright.model.events import Event, Output, Step, Transfer
-from portwright.render.plain import one_line, plain, size
+from portwright.render.plain import one_line, plain
+from portwright.render.sizes import format_size
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_WORTH_SHOWING = 10**6
+_MIN_BYTES_SHOWN = 10**6
 
 
 def _start_bar(event: Transfer) -> Progress:
@@ -31,31 +32,37 @@ def _start_bar(event: Transfer) -> Progress:
 
 
 class ProgressDisplay:
+    """The progress callback of the command line."""
+
     def __init__(self, *, verbose: bool, quiet: bool) -> None:
-        self._verbose, self._quiet = verbose, quiet
+        self._verbose = verbose
+        self._quiet = quiet
         self._bar: Progress | None = None
         self._lock = threading.RLock()
 
     def __call__(self, event: Event) -> None:
-        match None if self._quiet else event:
+        if self._quiet:
+            return
+        match event:
             case Step(text, detail):
                 click.secho(one_line(redact(text)), bold=not detail, err=True)
             case Output(text) if self._verbose:
                 click.echo(plain(text), nl=False, err=True)
-            case Transfer() as transfer if (transfer.total or transfer.done) >= _WORTH_SHOWING:
+            case Transfer() as transfer if (transfer.total or transfer.done) >= _MIN_BYTES_SHOWN:
                 with self._lock:
-                    self._transfer(transfer)
+                    self._show_transfer(transfer)
 
-    def _transfer(self, event: Transfer) -> None:
+    def _show_transfer(self, event: Transfer) -> None:
         if event.finished:
             self.close()
-            click.secho(f"  {one_line(event.name)} ({size(event.done)})", dim=True, err=True)
+            click.secho(f"  {one_line(event.name)} ({format_size(event.done)})", dim=True, err=True)
         elif self._bar:
             self._bar.update(self._bar.task_ids[0], completed=event.done)
         elif sys.stderr.isatty():
             self._bar = _start_bar(event)
 
     def close(self) -> None:
+        """Remove the download bar, if one is shown."""
         if self._bar:
             self._bar.stop()
             self._bar = None

@@ -1,4 +1,4 @@
-"""The parts of a report that belong to one command, as text."""
+"""Render each command's own part of a report, its `details`, as text."""
 
 from __future__ import annotations
 
@@ -11,100 +11,123 @@ from click import style
 
 from portwright.render.grid import terminal_grid
 from portwright.render.jobs import terminal_table
-from portwright.render.plain import one_line, size
+from portwright.render.plain import one_line
+from portwright.render.sizes import format_size
 
-_Entry = Mapping[str, Any]
-_WIDTH, _VERSIONS_SHOWN = 96, 5
+_Json = Mapping[str, Any]
+_WIDTH = 96
+_VERSIONS_SHOWN = 5
+_PACKAGES_SHOWN = 4
+_SUMMARISED_CACHE_KINDS = ("packages", "index", "logs")  # these have hundreds of entries
 
 
-def _cache(listing: _Entry, verb: str) -> Iterator[str]:
+def _cache_entries(listing: _Json, relation: str) -> Iterator[str]:
+    """List cache entries, and their total size `relation` the folder, as in "5 MB in FOLDER"."""
     entries = listing["entries"]
     for kind, group in groupby(entries, lambda entry: entry["kind"]):
         rows = [(entry["name"], entry["bytes"]) for entry in group]
-        if kind in ("packages", "index", "logs"):
-            rows = [(f"{len(rows)} entries", sum(count for _, count in rows))]
-        for name, count in rows:
-            yield f"{kind:<9}{size(count):>9}  {one_line(name)}"
-    yield f"{size(sum(entry['bytes'] for entry in entries))} {verb} {one_line(listing['folder'])}"
+        if kind in _SUMMARISED_CACHE_KINDS:
+            rows = [(f"{len(rows)} entries", sum(size for _, size in rows))]
+        for name, size in rows:
+            yield f"{kind:<9}{format_size(size):>9}  {one_line(name)}"
+    total = sum(entry["bytes"] for entry in entries)
+    yield f"{format_size(total)} {relation} {one_line(listing['folder'])}"
 
 
-def _needs(subjects: Sequence[_Entry]) -> Iterator[str]:
+def _needs(subjects: Sequence[_Json]) -> Iterator[str]:
+    """List what each audited file needs from the machine."""
     for entry in subjects:
-        nothing = "" if entry["summary"] else " nothing native"
+        name = style(one_line(entry["subject"]), bold=True)
         yield ""
-        yield f"{style(one_line(entry['subject']), bold=True)} needs{nothing}"
+        yield f"{name} needs" if entry["summary"] else f"{name} needs nothing native"
         yield from (f"  - {one_line(line)}" for line in entry["summary"])
 
 
-def _branches(nodes: Sequence[_Entry], indent: str) -> Iterator[str]:
-    """What one supplier has goes on one line, as the system's dozens would drown the rest."""
-    rows: list[tuple[str, Sequence[_Entry]]] = []
-    supplied: dict[str, list[str]] = {}
+def _library_label(node: _Json) -> str:
+    label = one_line(node["path"] or node["name"])
+    if node["delayed"]:
+        label += " (delay-loaded)"
+    if node["missing"]:
+        label += style(" MISSING", fg="red")
+    elif node["lacks"]:
+        label += style(f" MISSING SYMBOL {one_line(node['lacks'][0])}", fg="red")
+    return label
+
+
+def _provider_label(provider: str, names: Sequence[str]) -> str:
+    shown = [name for name in names if not name.lower().startswith("api-ms-")]
+    if api_set_count := len(names) - len(shown):
+        shown.append(f"{api_set_count} API sets")
+    return style(one_line(f"from {provider}: {', '.join(shown)}"), dim=True)
+
+
+def _branches(nodes: Sequence[_Json], indent: str) -> Iterator[str]:
+    """Draw a level of a dependency tree. Each provider gets one line: the system has dozens."""
+    rows: list[tuple[str, Sequence[_Json]]] = []
+    provided: dict[str, list[str]] = {}
     for node in nodes:
         if node["from"]:
-            supplied.setdefault(node["from"], []).append(node["name"])
-            continue
-        fault = "MISSING" if node["missing"] else node["lacks"] and f"LACKS {node['lacks'][0]}"
-        text = one_line(node["path"] or node["name"]) + " (delay-loaded)" * node["delayed"]
-        rows.append(
-            (text + (style(f" {one_line(fault)}", fg="red") if fault else ""), node["needs"])
-        )
-    for supplier, names in supplied.items():
-        sets = [name for name in names if name.lower().startswith("api-ms-")]
-        shown = [name for name in names if name not in sets] + [f"{len(sets)} API sets"] * bool(
-            sets
-        )
-        rows.append((style(one_line(f"from {supplier}: {', '.join(shown)}"), dim=True), ()))
-    for number, (text, children) in enumerate(rows, 1):
-        last = number == len(rows)
-        yield f"{indent}{'`--' if last else '|--'} {text}"
-        yield from _branches(children, indent + ("    " if last else "|   "))
+            provided.setdefault(node["from"], []).append(node["name"])
+        else:
+            rows.append((_library_label(node), node["needs"]))
+    rows += ((_provider_label(provider, names), ()) for provider, names in provided.items())
+    for number, (label, children) in enumerate(rows, 1):
+        is_last = number == len(rows)
+        yield f"{indent}{'`--' if is_last else '|--'} {label}"
+        yield from _branches(children, indent + ("    " if is_last else "|   "))
 
 
-def _trees(subjects: Sequence[_Entry]) -> Iterator[str]:
-    for root in (root for entry in subjects for root in entry["roots"]):
-        yield ""
-        yield f"* {style(one_line(root['path']), bold=True)}"
-        yield from _branches(root["needs"], "  ")
+def _dependency_trees(subjects: Sequence[_Json]) -> Iterator[str]:
+    for entry in subjects:
+        for root in entry["roots"]:
+            yield ""
+            yield f"* {style(one_line(root['path']), bold=True)}"
+            yield from _branches(root["needs"], "  ")
 
 
-def _variants(rows: Sequence[_Entry]) -> Iterator[str]:
+def _variants(rows: Sequence[_Json]) -> Iterator[str]:
+    """List a package's CPU and CUDA builds, and whether each runs on this machine."""
     if rows:
         yield from ("", style("Builds", bold=True))
     for row in rows:
-        verdict = {None: "", True: " runs here", False: f" {row['reason']}"}[row["runs"]]
-        colour = "green" if row["runs"] else "red"
-        yield one_line(f"  {row['package']} for {row['built_for']}") + style(verdict, fg=colour)
-        versions = row["versions"] if len(rows) == 1 else row["versions"][:_VERSIONS_SHOWN]
-        more = len(row["versions"]) - len(versions)
-        listed = ", ".join(versions) + f" and {more} more, back to {row['versions'][-1]}" * bool(
-            more
-        )
-        yield textwrap.fill(listed, _WIDTH, initial_indent="    ", subsequent_indent="    ")
+        heading = one_line(f"  {row['package']} for {row['built_for']}")
+        if row["runs"]:
+            heading += style(" runs here", fg="green")
+        elif row["runs"] is not None:
+            heading += style(f" {row['reason']}", fg="red")
+        yield heading
+        versions = row["versions"]
+        shown = versions if len(rows) == 1 else versions[:_VERSIONS_SHOWN]
+        text = ", ".join(shown)
+        if len(shown) < len(versions):
+            text += f" and {len(versions) - len(shown)} more, back to {versions[-1]}"
+        yield textwrap.fill(text, _WIDTH, initial_indent="    ", subsequent_indent="    ")
 
 
-def _remedies(remedies: Sequence[_Entry]) -> Iterator[str]:
+def _remedies(remedies: Sequence[_Json]) -> Iterator[str]:
+    """List the changes that would make an install succeed, each with its commands."""
     if remedies:
         yield from ("", style("What would work", bold=True))
     for remedy in remedies:
-        gets = ", ".join(
-            f"{name} {version}" for name, version in list(remedy["installs"].items())[:4]
-        )
-        note = f" (gets {gets})" if remedy["verified"] else " (untried)"
-        yield one_line(f"  {remedy['change']}{note}:")
+        packages = [f"{name} {version}" for name, version in remedy["installs"].items()]
+        note = f"gets {', '.join(packages[:_PACKAGES_SHOWN])}" if remedy["verified"] else "untried"
+        yield one_line(f"  {remedy['change']} ({note}):")
         yield from (f"    {style(one_line(command), fg='green')}" for command in remedy["commands"])
 
 
-def _machine(facts: _Entry) -> Iterator[str]:
+def _machine(facts: _Json) -> Iterator[str]:
+    """List this machine's facts in two columns. A list takes one line for each item."""
     width = max(map(len, facts)) + 2
     for name, value in facts.items():
-        rows = value if isinstance(value, list) else [value]
-        for number, row in enumerate(rows or [None]):
-            label = "" if number else name.replace("_", " ")
-            yield f"{label:<{width}}{one_line(row or 'none')}"
+        items = value if isinstance(value, list) else [value]
+        label = name.replace("_", " ")
+        for item in items or [None]:
+            yield f"{label:<{width}}{one_line(item or 'none')}"
+            label = ""
 
 
-def _explanations(entries: Sequence[_Entry]) -> Iterator[str]:
+def _explanations(entries: Sequence[_Json]) -> Iterator[str]:
+    """Show one code in full, or several as a list by topic."""
     if len(entries) == 1:
         yield f"{style(entries[0]['code'], bold=True)}: {entries[0]['summary']}"
         yield ""
@@ -116,18 +139,18 @@ def _explanations(entries: Sequence[_Entry]) -> Iterator[str]:
         yield from (f"  {entry['code']:<26}{entry['summary']}" for entry in group)
 
 
-def _published(facts: _Entry) -> Iterator[str]:
-    if site := facts["site"]:
-        added = f"{facts['added']} new file{'s' * (facts['added'] != 1)}"
+def _published(result: _Json) -> Iterator[str]:
+    if site := result["site"]:
+        added = "1 new file" if result["added"] == 1 else f"{result['added']} new files"
         yield one_line(f"{site} is up to date, with {added}. Its front page is index.html.")
-    yield from (f"uploaded {one_line(name)}" for name in facts["uploaded"])
+    yield from (f"uploaded {one_line(name)}" for name in result["uploaded"])
 
 
 SECTIONS: dict[str, Callable[[Any], Iterator[str]]] = {
-    "cache": lambda listing: _cache(listing, "in"),
-    "cleared": lambda listing: _cache(listing, "removed from"),
-    "pruned": lambda listing: _cache(listing, "removed from"),
-    "trees": _trees,
+    "cache": lambda listing: _cache_entries(listing, "in"),
+    "cleared": lambda listing: _cache_entries(listing, "removed from"),
+    "pruned": lambda listing: _cache_entries(listing, "removed from"),
+    "trees": _dependency_trees,
     "needs": _needs,
     "bundled": lambda names: (f"  bundled {one_line(name)}" for name in names),
     "variants": _variants,
@@ -140,3 +163,4 @@ SECTIONS: dict[str, Callable[[Any], Iterator[str]]] = {
     "published": _published,
     "explanations": _explanations,
 }
+"""The renderer for each key of `Report.details`, in the order of the output."""

@@ -1,4 +1,4 @@
-"""A report as text for a person."""
+"""Render a report as text for a terminal."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from click import style
 
 from portwright.model.findings import Artifact, Finding, Report, Trial
+from portwright.model.wording import listing
 from portwright.render.plain import one_line, plain
 from portwright.render.porting import porting_lines, traits
 from portwright.render.sections import SECTIONS
@@ -15,16 +16,17 @@ _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _NAMES_SHOWN = 4
 
 
-def _finding(finding: Finding, *, several: bool) -> Iterator[str]:
+def _finding_lines(finding: Finding, *, show_subject: bool) -> Iterator[str]:
     label = style(f"{finding.severity}[{finding.code}]", fg=_COLOURS[finding.severity], bold=True)
     yield f"{label} {one_line(finding.message)}"
     if finding.job:
         yield f"  job:  {one_line(finding.job)}"
-    if finding.subject and several:
+    if finding.subject and show_subject:
         yield f"  in:   {one_line(finding.subject)}"
     if finding.path:
-        yield f"  at:   {one_line(finding.path)}" + (f":{finding.line}" if finding.line else "")
-    if finding.chain[2:]:
+        location = f"{finding.path}:{finding.line}" if finding.line else finding.path
+        yield f"  at:   {one_line(location)}"
+    if len(finding.chain) > 2:  # the message names both ends
         yield f"  via:  {one_line(' -> '.join(finding.chain))}"
     for line in plain(finding.excerpt or "").splitlines():
         yield f"  {style('|', dim=True)} {line}"
@@ -36,22 +38,23 @@ def _finding(finding: Finding, *, several: bool) -> Iterator[str]:
     yield ""
 
 
-def _trial(trial: Trial) -> Iterator[str]:
-    verdict = "passed" if trial.passed else "failed" if trial.failed else "not verified"
-    yield f"  {verdict} on {trial.ran_on}"
+def _trial_lines(trial: Trial) -> Iterator[str]:
+    if trial.passed:
+        yield f"  passed on {trial.ran_on}"
+    elif trial.failed:
+        yield f"  failed on {trial.ran_on}"
+    else:
+        yield f"  not verified on {trial.ran_on}"
     if trial.unverified:
         yield f"    {one_line(trial.unverified)}"
     if trial.loaded:
-        more = len(trial.loaded) - _NAMES_SHOWN
-        names = one_line(", ".join(trial.loaded[:_NAMES_SHOWN]))
-        yield f"    {'loaded' if trial.python else 'started'} {names}" + (
-            f" and {more} more" if more > 0 else ""
-        )
+        verb = "loaded" if trial.python else "started"  # a trial of programs has no Python
+        yield f"    {verb} {one_line(listing(trial.loaded, _NAMES_SHOWN))}"
     if trial.command and trial.passed:
         yield f"    ran {one_line(trial.command)}"
 
 
-def _artifact(artifact: Artifact) -> Iterator[str]:
+def _artifact_lines(artifact: Artifact) -> Iterator[str]:
     colour = None
     if any(trial.failed for trial in artifact.trials):
         colour = "red"
@@ -59,25 +62,34 @@ def _artifact(artifact: Artifact) -> Iterator[str]:
         colour = "green" if artifact.tested else "yellow"
     yield style(one_line(artifact.path), fg=colour, bold=True)
     for trial in artifact.trials:
-        yield from _trial(trial)
+        yield from _trial_lines(trial)
+
+
+def _skipped_lines(report: Report) -> Iterator[str]:
+    """List what was skipped, except for reasons that are shown under a trial anyway."""
+    shown = {trial.unverified for artifact in report.artifacts for trial in artifact.trials}
+    for skipped in report.skipped:
+        if skipped.reason not in shown:
+            yield f"skipped: {one_line(skipped.what)}. {one_line(skipped.reason)}"
 
 
 def render_text(report: Report) -> str:
-    """The text has colour codes, which click.echo drops where they would not show."""
-    several = (
-        len({f.subject for f in report.findings} | {str(a.path) for a in report.artifacts}) > 1
-    )
-    lines = [line for finding in report.findings for line in _finding(finding, several=several)]
+    """Render a report with colour codes, which click.echo strips if the output is no terminal."""
+    subjects = {finding.subject for finding in report.findings}
+    subjects |= {str(artifact.path) for artifact in report.artifacts}
+    view = report.details.get("view")  # only `check` has views
+    lines: list[str] = []
+    if view != "plan":
+        for finding in report.findings:
+            lines += _finding_lines(finding, show_subject=len(subjects) > 1)
     if "check" in report.details:
-        view = report.details.get("view")
-        lines = [*(lines if view != "plan" else ()), *porting_lines(report, verbose=view == "all")]
+        lines += porting_lines(report, verbose=view == "all")
     else:
-        beside_trials = {t.unverified for artifact in report.artifacts for t in artifact.trials}
-        skipped = (s for s in report.skipped if s.reason not in beside_trials)
-        lines += [f"skipped: {one_line(s.what)}. {one_line(s.reason)}" for s in skipped]
-    if "needs" not in report.details:
-        lines += [line for artifact in report.artifacts for line in _artifact(artifact)]
-    for key, section in SECTIONS.items():
+        lines += _skipped_lines(report)
+    if "needs" not in report.details:  # that section names each artifact itself
+        for artifact in report.artifacts:
+            lines += _artifact_lines(artifact)
+    for key, render_section in SECTIONS.items():
         if key in report.details:
-            lines += section(report.details[key])
+            lines += render_section(report.details[key])
     return "\n".join(lines).strip("\n").replace("\n\n\n", "\n\n")

@@ -1,10 +1,10 @@
-"""`cache`: what was downloaded, and removing it."""
+"""`cache`: list, clear and prune the cache."""
 
 from __future__ import annotations
 
 from portwright.host.cache import KINDS, Cache, disk_usage
+from portwright.host.cache_limit import prune, size_limit
 from portwright.host.context import file_errors
-from portwright.host.pruning import prune, size_limit
 from portwright.model.findings import Failure, Report
 
 
@@ -18,7 +18,7 @@ def _describe(cache: Cache, kinds: tuple[str, ...]) -> dict[str, object]:
 
 
 def list_cache() -> Report:
-    """The cache's folder and entries, under the key `cache` of the report's details."""
+    """List the cache's folder and entries, under the key `cache` of the report's details."""
     cache = Cache()
     with file_errors(cache.home):
         return Report(details={"cache": _describe(cache, KINDS)})
@@ -28,9 +28,10 @@ def clear_cache(*kinds: str) -> Report:
     """Remove all entries, or those of some kinds. They are listed under the key `cleared`."""
     if unknown := [kind for kind in kinds if kind not in KINDS]:
         raise Failure(
-            "unknown-kind", f"The cache has no {unknown[0]!r}.", f"Use {', '.join(KINDS)}."
+            "unknown-kind", f"The cache has no kind {unknown[0]!r}.", f"Use {', '.join(KINDS)}."
         )
-    cache, chosen = Cache(), tuple(dict.fromkeys(kinds)) or KINDS
+    cache = Cache()
+    chosen = tuple(dict.fromkeys(kinds)) or KINDS
     with file_errors(cache.home):
         cleared = _describe(cache, chosen)
         cache.clear(chosen)
@@ -38,12 +39,13 @@ def clear_cache(*kinds: str) -> Report:
 
 
 def prune_cache(max_size: str | int | None = None) -> Report:
-    """Remove the entries that were used longest ago, until the rest fit in `max_size`.
+    """Remove the least recently used entries, until the rest fit in `max_size`.
 
-    That is a number of bytes or a size such as "10GB", and by default PORTWRIGHT_CACHE_SIZE, or
-    20 GB. What was removed is listed under the key `pruned`.
+    That is a number of bytes or a size such as "10GB". The default is PORTWRIGHT_CACHE_SIZE, or
+    20 GB. The removed entries are listed under the key `pruned`.
     """
-    cache, limit = Cache(), size_limit(max_size)
+    cache = Cache()
+    limit = size_limit(max_size)
     with file_errors(cache.home):
         removed = prune(cache, limit)
     entries = [

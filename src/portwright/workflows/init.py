@@ -1,4 +1,4 @@
-"""`init`: settings and a release workflow for a project."""
+"""`init`: create a project's settings file and release workflow."""
 
 from __future__ import annotations
 
@@ -11,20 +11,24 @@ from portwright.build.project import Project, read_project
 from portwright.cuda.builds import buildable
 from portwright.host.context import file_errors
 from portwright.host.credentials import redact
-from portwright.host.settings import FORMAT, SettingsFile, SettingsStack, read_layer
+from portwright.host.settings import FORMAT, SettingsFile, SettingsStack, parse_layer
 from portwright.host.textfile import read_toml, write_whole
 from portwright.index.pages import allows_python
 from portwright.model.findings import Artifact, Failure, Report, Skipped
 from portwright.model.settings import Settings
 from portwright.model.target import PYTHONS
-from portwright.publish.cibuildwheel import take_over
-from portwright.publish.workflow import PATH, needs_secret, release_workflow
+from portwright.publish.cibuildwheel import import_cibuildwheel
+from portwright.publish.github_workflow import WORKFLOW_PATH, needs_secret, release_workflow
 from portwright.workflows.steps.access import StrPath
 
+_SETTINGS_NAME = "portwright.toml"
+_PROPOSED_TARGETS = ("win_amd64", "linux_x86_64", "linux_aarch64")
+_PROPOSED_CUDA = ("none", "12.9", "13.0")
 _NOT_SOURCE = ("build", "dist", "node_modules", "site-packages", "wheelhouse")
 
 
 def _has_cuda(folder: Path) -> bool:
+    """Return whether the project has a .cu file, outside hidden and generated folders."""
     for _, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name[0] != "." and name not in _NOT_SOURCE]
         if any(name.endswith(".cu") for name in names):
@@ -33,55 +37,102 @@ def _has_cuda(folder: Path) -> bool:
 
 
 def _has_content(path: Path) -> bool:
-    """An empty file, as a full disk leaves one, is not worth keeping."""
+    """Return whether a file exists and is not empty. A full disk can leave an empty one behind."""
     return path.exists() and path.stat().st_size > 0
 
 
-def _toml(value: object) -> str:
+def _to_toml(value: object) -> str:
+    """Format a value as inline TOML. The standard library can only read TOML."""
     if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + " }"
+        pairs = (f"{_to_toml(key)} = {_to_toml(item)}" for key, item in value.items())
+        return "{ " + ", ".join(pairs) + " }"
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_toml, value))}]"
+        return f"[{', '.join(map(_to_toml, value))}]"
+    # JSON's scalars are valid TOML, except that TOML also requires DEL to be escaped.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _proposed(folder: Path, project: Project, skipped: list[Skipped]) -> dict[str, object]:
-    settings: dict[str, object] = {"targets": ["win_amd64", "linux_x86_64", "linux_aarch64"]}
-    if not project.makes_programs:
-        settings["pythons"] = [str(python) for python in PYTHONS if not python.free_threaded]
-    if _has_cuda(folder):
-        settings |= {"cuda": ["none", "12.9", "13.0"], "guard": not project.makes_programs}
-    document = read_toml(folder / "pyproject.toml") if (folder / "pyproject.toml").is_file() else {}
+def _cibuildwheel_settings(folder: Path, skipped: list[Skipped]) -> dict[str, object]:
+    """Return the valid settings from [tool.cibuildwheel], and add the rest to `skipped`."""
+    path = folder / "pyproject.toml"
+    pyproject = read_toml(path) if path.is_file() else {}
     try:
-        table = document.get("tool", {}).get("cibuildwheel")
-        taken, left = take_over(table, document, folder) if table else ({}, [])
+        table = pyproject.get("tool", {}).get("cibuildwheel")
+        if not table:
+            return {}
+        imported, not_imported = import_cibuildwheel(table, pyproject, folder)
     except (AttributeError, TypeError, ValueError) as error:
-        message = f"[tool.cibuildwheel] is not laid out as cibuildwheel wants it: {error}."
-        raise Failure("bad-setting", message, "Mend it, or remove it.") from error
-    skipped += left
-    for key, value in taken.items():
+        message = f"[tool.cibuildwheel] is not a valid cibuildwheel configuration: {error}."
+        raise Failure("bad-setting", message, "Fix or remove it.") from error
+    skipped += not_imported
+    settings = {}
+    for key, value in imported.items():
         try:
-            read_layer({key: value}, "pyproject.toml", folder)
+            parse_layer({key: value}, "pyproject.toml", folder)
             settings[key] = value
         except Failure as failure:
             skipped.append(Skipped(f"cibuildwheel's {key}", failure.finding.message))
-    if isinstance(pythons := settings.get("pythons"), list):
-        allowed = project.requires_python
-        settings["pythons"] = [p for p in pythons if allows_python(allowed, f"{p.rstrip('t')}.99")]
     return settings
 
 
-def _check_no_new_secret(chosen: Settings, of_file: Settings) -> None:
-    """Refuse to copy a password from a PORTWRIGHT_ variable into the workflow."""
+def _propose_settings(folder: Path, project: Project, skipped: list[Skipped]) -> dict[str, object]:
+    """Choose settings from the project's sources, its metadata and its cibuildwheel table."""
+    settings: dict[str, object] = {"targets": _PROPOSED_TARGETS}
+    if not project.makes_programs:
+        settings["pythons"] = [str(python) for python in PYTHONS if not python.free_threaded]
+    if _has_cuda(folder):
+        settings |= {"cuda": _PROPOSED_CUDA, "guard": not project.makes_programs}
+    settings |= _cibuildwheel_settings(folder, skipped)
+    pythons = settings.get("pythons")
+    if isinstance(pythons, list):
+        # X.Y.99 stands for the latest patch release.
+        settings["pythons"] = [
+            python
+            for python in pythons
+            if allows_python(project.requires_python, f"{python.rstrip('t')}.99")
+        ]
+    return settings
 
-    def texts(each: Settings) -> set[str]:
-        return {each.test_command or "", *each.test_requires, *each.environment.values()}
 
-    for text in sorted(texts(chosen) - texts(of_file)):
+def _check_no_new_secret(effective: Settings, from_file: Settings) -> None:
+    """Raise Failure if a password in a PORTWRIGHT_* variable would be copied to the workflow."""
+
+    def copied_values(settings: Settings) -> set[str]:
+        return {
+            settings.test_command or "",
+            *settings.test_requires,
+            *settings.environment.values(),
+        }
+
+    for text in sorted(copied_values(effective) - copied_values(from_file)):
         if redact(text) != text:
-            message = f"{redact(text)!r} has a password, which would be written into {PATH}."
+            message = f"{redact(text)!r} has a password, which would be written to {WORKFLOW_PATH}."
             hint = "Unset the PORTWRIGHT_ variable that has it, and use a repository secret."
             raise Failure("bad-setting", message, hint)
+
+
+def _why_settings_are_kept(root: Path, file: SettingsFile, *, force: bool) -> str | None:
+    """Return why portwright.toml must not be written, or None if it may be."""
+    # A new portwright.toml would hide [tool.portwright], so --force doesn't apply to that.
+    if file != SettingsFile() and not (root / _SETTINGS_NAME).exists():
+        return "The project already has settings. Edit [tool.portwright]."
+    if _has_content(root / _SETTINGS_NAME) and not force:
+        return "The project already has settings. --force replaces them."
+    return None
+
+
+def _next_steps(install_from: str | None) -> str:
+    steps = ["`portwright plan` lists the jobs, and a tag that starts with v releases them."]
+    if not install_from:
+        steps.append(
+            "First set the repository variable PORTWRIGHT_SOURCE to where pip gets Portwright."
+        )
+    elif needs_secret(install_from):
+        steps.append(
+            "--install-from has a password, so it was not saved. First store it in the repository "
+            "secret PORTWRIGHT_SOURCE."
+        )
+    return " ".join(steps)
 
 
 def start_project(
@@ -91,44 +142,34 @@ def start_project(
     install_from: str | None = None,
     force: bool = False,
 ) -> Report:
-    """Write portwright.toml and a release workflow. Without `force`, what is there is kept."""
-    root, skipped, texts = Path(folder), list[Skipped](), {}
+    """Write portwright.toml and a release workflow. Only `force` overwrites existing files."""
+    root = Path(folder)
+    skipped: list[Skipped] = []
+    contents: dict[str, str] = {}  # nothing is written until all of it has been validated
     with file_errors(root):
-        project, file = read_project(root, str(folder)), SettingsFile.find(root)
-        # It would hide [tool.portwright], so that table is never replaced.
-        in_pyproject = file != SettingsFile() and not (root / "portwright.toml").exists()
-        if in_pyproject or (_has_content(root / "portwright.toml") and not force):
-            advice = "Edit [tool.portwright]." if in_pyproject else "--force replaces them."
+        project = read_project(root, str(folder))
+        file = SettingsFile.find(root)
+        if reason := _why_settings_are_kept(root, file, force=force):
+            skipped.append(Skipped(f"Writing {_SETTINGS_NAME}", reason))
+        else:
+            table = {**_propose_settings(root, project, skipped), **(settings or {})}
+            file = SettingsFile(parse_layer(table, "the options", root))
+            rows = {"format": FORMAT, **table}.items()
+            contents[_SETTINGS_NAME] = "".join(
+                f"{key} = {_to_toml(value)}\n" for key, value in rows
+            )
+        effective = SettingsStack(None, file).resolve(project.name or "")
+        for version in effective.cuda:
+            buildable(version)  # raises Failure for an unknown CUDA version
+        if _has_content(root / WORKFLOW_PATH) and not force:
             skipped.append(
-                Skipped("Writing portwright.toml", f"The project has settings. {advice}")
+                Skipped(f"Writing {WORKFLOW_PATH}", "It already exists. --force replaces it.")
             )
         else:
-            table = {**_proposed(root, project, skipped), **(settings or {})}
-            file = SettingsFile(read_layer(table, "the options", root))
-            lines = (
-                f"{key} = {_toml(value)}\n" for key, value in {"format": FORMAT, **table}.items()
-            )
-            texts["portwright.toml"] = "".join(lines)
-        chosen = SettingsStack(None, file).resolve(project.name or "")
-        for text in chosen.cuda:
-            buildable(text)
-        if _has_content(root / PATH) and not force:
-            skipped.append(Skipped(f"Writing {PATH}", "It is there already. --force replaces it."))
-        else:
-            _check_no_new_secret(chosen, file.resolve(project.name or ""))
-            texts[PATH] = release_workflow(root, chosen, install_from)
-        for name, text in texts.items():
+            _check_no_new_secret(effective, file.resolve(project.name or ""))
+            contents[WORKFLOW_PATH] = release_workflow(root, effective, install_from)
+        for name, text in contents.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             write_whole(root / name, text)
-    steps = ["`portwright plan` lists the jobs, and a tag that starts with v releases them."]
-    if not install_from:
-        steps.append(
-            "First set the repository variable PORTWRIGHT_SOURCE to where pip gets Portwright."
-        )
-    elif needs_secret(install_from):
-        steps.append(
-            "--install-from has a password, so it was not written down. First set the repository "
-            "secret PORTWRIGHT_SOURCE to it."
-        )
-    artifacts = tuple(Artifact(root / name) for name in texts)
-    return Report((), artifacts, tuple(skipped), {"outcome": " ".join(steps)})
+    artifacts = tuple(Artifact(root / name) for name in contents)
+    return Report((), artifacts, tuple(skipped), {"outcome": _next_steps(install_from)})

@@ -1,9 +1,9 @@
-"""`publish`: audit what was built, add it to a site, and hand it to a package index."""
+"""`publish`: audit built files, add them to a site, and upload them to a package index."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,30 +17,55 @@ from portwright.host.context import Context, file_errors
 from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
 from portwright.model.events import Progress
-from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped, no_such
-from portwright.publish.conda import conda_path, depends_of, write_package
-from portwright.publish.entries import archive_entry, is_publishable, wheel_entry
-from portwright.publish.holes import find_holes
-from portwright.publish.record import Entry, SiteRecord
-from portwright.publish.site import Site, open_site
-from portwright.publish.upload import upload, uploader, why_not_uploaded
+from portwright.model.findings import (
+    Artifact,
+    Failure,
+    Finding,
+    Report,
+    Skipped,
+    has_errors,
+    no_such,
+)
+from portwright.publish.conda_package import conda_dependencies, conda_path, write_conda_package
+from portwright.publish.coverage import check_coverage
+from portwright.publish.describe import describe_archive, describe_wheel, is_publishable
+from portwright.publish.record import PublishedFile, SiteRecord
+from portwright.publish.site import SiteUpdate, open_site
+from portwright.publish.upload import upload_command, upload_file, why_not_uploaded
 from portwright.publish.variant_wheels import variant_path, write_variant_wheel
 from portwright.workflows.audit import caller_settings, provider_search
 from portwright.workflows.steps.access import Access, StrPath, open_context
 from portwright.workflows.steps.publishable import judge_records
 
-_ADDRESS = re.compile(r"(https?|file)://[\w.~:/%+-]*", re.ASCII)
+# The address is shown in shell commands on the front page, so it may have no login or query.
+_SITE_URL = re.compile(r"(https?|file)://[\w.~:/%+-]*", re.ASCII)
 
 
 @dataclass(frozen=True)
-class _Item:
-    file: Path
-    entry: Entry
+class _InputFile:
+    """A file to publish, and what the site would record for it."""
+
+    path: Path
+    entry: PublishedFile
     wheel: Wheel | None
 
 
+@dataclass(frozen=True, kw_only=True)
+class _SiteOptions:
+    """The arguments of `publish_site` that say how to change the site."""
+
+    url: str | None
+    conda: bool
+    variant_wheels: bool
+    yank: Sequence[str]
+    unyank: Sequence[str]
+    yank_reason: str
+
+
 @dataclass
-class _Run:
+class _Publisher:
+    """The steps of one `publish`, and what they have reported so far."""
+
     context: Context
     stack: SettingsStack
     access: Access | None
@@ -50,95 +75,155 @@ class _Run:
 
     @property
     def failed(self) -> bool:
-        return any(finding.severity == "error" for finding in self.findings)
+        return has_errors(self.findings)
 
-    def _files(self, places: Sequence[Path]) -> Iterator[Path]:
+    def _add_unless_ignored(self, findings: Iterable[Finding]) -> None:
+        ignored = self.stack.resolve().ignore
+        self.findings += (finding for finding in findings if finding.code not in ignored)
+
+    def _list_files(self, places: Sequence[Path]) -> Iterator[Path]:
         for place in places:
             if not place.exists():
                 raise no_such("folder or file", place)
-            for file in sorted(place.glob("[!.]*")) if place.is_dir() else [place]:
+            files = sorted(place.glob("[!.]*")) if place.is_dir() else [place]
+            for file in files:
                 if file.is_file() and is_publishable(file):
                     yield file
                 else:
                     self.skipped.append(Skipped(str(file), "It is not a wheel, sdist or archive."))
 
-    def examine(self, places: Sequence[Path]) -> Iterator[_Item]:
+    def audit_inputs(self, places: Sequence[Path]) -> Iterator[_InputFile]:
+        """Audit and describe each file in some files and folders."""
         find = provider_search(self.access, self.context.progress)
-        for file in self._files(places):
+        for file in self._list_files(places):
             self.context.step(f"Auditing {file}")
             subject = read_subject(file)
             wheel = subject.wheel
             audit = examine(subject, self.stack.resolve(wheel.name if wheel else ""), find)
             self.findings += audit.errors
             needs = audit.verdict.needs
-            if entry := wheel_entry(wheel, needs) if wheel else archive_entry(file, needs):
-                yield _Item(file, entry, wheel)
+            entry = describe_wheel(wheel, needs) if wheel else describe_archive(file, needs)
+            if entry:
+                yield _InputFile(file, entry, wheel)
             else:
-                self.skipped.append(Skipped(str(file), "It is named as no sdist or programs are."))
+                reason = "Its name is not that of an sdist or an archive of programs."
+                self.skipped.append(Skipped(str(file), reason))
 
-    def check_records(self, items: Sequence[_Item]) -> None:
-        built = [item.file for item in items if item.wheel or item.entry.kind == "programs"]
-        ignored = self.stack.resolve().ignore
-        self.findings += (f for f in judge_records(built) if f.code not in ignored)
+    def check_records(self, inputs: Sequence[_InputFile]) -> None:
+        """Report the files whose build records show a failed test, or none."""
+        built = [file.path for file in inputs if file.wheel or file.entry.kind == "programs"]
+        self._add_unless_ignored(judge_records(built))
 
-    def add(self, site: Site, item: _Item) -> None:
-        if (known := site.find(item.entry.path)) and known.sha256 != item.entry.sha256:
-            message = f"The site has {known.filename} already, with other bytes."
-            hint = "Users' lock files hold its hash. Raise the version, and --yank the old one."
+    def update_site(
+        self, folder: Path, inputs: Sequence[_InputFile], options: _SiteOptions
+    ) -> None:
+        """Add the files to the site and apply the options, or change nothing if one is rejected."""
+        with open_site(folder) as site:
+            for file in inputs:
+                self._add_file(site, file)
+            if not self.failed:
+                self._add_derived_files(site, inputs, options)
+            _set_yanked(site.record, options.yank, options.yank_reason)
+            _set_yanked(site.record, options.unyank, None)
+            if self.failed:
+                return
+            if options.url:
+                site.record.url = options.url.rstrip("/")
+            site.commit()
+            self.artifacts += (Artifact(site.folder / entry.path) for entry in site.added)
+            releases = {(file.entry.project, file.entry.release) for file in inputs}
+            self._add_unless_ignored(check_coverage(site.record, releases))
+
+    def _add_file(self, site: SiteUpdate, file: _InputFile) -> None:
+        known = site.find(file.entry.path)
+        if known and known.sha256 != file.entry.sha256:
+            message = f"The site already has {known.filename}, with different contents."
+            hint = "Users' lock files have its hash. Bump the version, and --yank the old one."
             self.findings.append(Finding("already-published", "error", message, hint))
         else:
-            site.add(item.entry, item.file, item.wheel.raw_metadata if item.wheel else None)
+            site.add(file.entry, file.path, file.wheel.raw_metadata if file.wheel else None)
 
-    def add_conda(self, site: Site, wheel: Wheel, entry: Entry) -> None:
+    def _add_derived_files(
+        self, site: SiteUpdate, inputs: Sequence[_InputFile], options: _SiteOptions
+    ) -> None:
+        """Add the conda packages and variant wheels that are made from the wheels."""
+        for file in inputs:
+            entry = site.find(file.entry.path) or file.entry  # the site's may have been yanked
+            if file.wheel and options.conda:
+                self._add_conda_package(site, file.wheel, entry)
+            if file.wheel and options.variant_wheels:
+                self._add_variant_wheel(site, file.wheel, entry)
+
+    def _add_conda_package(self, site: SiteUpdate, wheel: Wheel, entry: PublishedFile) -> None:
         names = self.stack.resolve(wheel.name).conda_names
-        if not (path := conda_path(entry)):
+        path = conda_path(entry)
+        if not path:
             reason = "It is not for CPython on Windows or glibc."
             self.skipped.append(Skipped(f"A conda package of {wheel.path.name}", reason))
-        elif (known := site.find(path)) and known.conda:  # clients go by the channel's index
-            known.conda["depends"] = depends_of(wheel, entry, names)
-        else:
-            self.context.step(f"Making {path}")
-            with self.context.cache.scratch() as scratch:
-                site.add(*write_package(wheel, entry, names, scratch))
+            return
+        known = site.find(path)
+        if known and known.conda:
+            # Clients read dependencies from the channel's index, so the package needn't change.
+            known.conda["depends"] = conda_dependencies(wheel, entry, names)
+            return
+        self.context.step(f"Creating {path}")
+        with self.context.cache.scratch() as scratch:
+            package_entry, package = write_conda_package(wheel, entry, names, scratch)
+            site.add(package_entry, package)
 
-    def add_variant_wheel(self, site: Site, wheel: Wheel, entry: Entry) -> None:
+    def _add_variant_wheel(self, site: SiteUpdate, wheel: Wheel, entry: PublishedFile) -> None:
         if re.fullmatch(r"cu\d+", entry.variant) and not site.find(variant_path(entry)):
             with self.context.cache.scratch() as scratch:
-                site.add(*write_variant_wheel(wheel, entry, scratch))
+                copy_entry, copy, metadata = write_variant_wheel(wheel, entry, scratch)
+                site.add(copy_entry, copy, metadata)
 
-    def upload(self, items: Sequence[_Item], command: list[str]) -> Iterator[str]:
-        """Wheels go first, or a stub would for a moment be all that there is."""
+    def upload(self, inputs: Sequence[_InputFile], command: list[str]) -> Iterator[str]:
+        """Upload the files that an index accepts, and yield their names. Stop at an error."""
         index = Index(self.context)
-        for item in sorted(items, key=lambda item: not item.wheel):
-            name, reason = item.file.name, why_not_uploaded(item.entry)
-            listed = () if reason else index.files(item.entry.project)
-            remote = (f for f in listed if f.link.url.startswith("http"))
-            if any((f.filename, f.sha256) == (name, item.entry.sha256) for f in remote):
-                reason = f"{index} has it already."
+        # Wheels go first. Otherwise, for a moment, a stub sdist would be the release's only file.
+        for file in sorted(inputs, key=lambda file: not file.wheel):
+            name = file.path.name
+            reason = why_not_uploaded(file.entry)
+            if not reason and _is_on_index(index, file.entry):
+                reason = f"{index} already has it."
             if reason:
                 self.skipped.append(Skipped(f"Uploading {name}", reason))
                 continue
             self.context.step(f"Uploading {name}")
-            if fault := upload(command, item.file):
-                self.findings.append(fault)
+            if error := upload_file(command, file.path):
+                self.findings.append(error)
                 return
             yield name
 
 
-def _mark(record: SiteRecord, texts: Sequence[str], reason: str | None) -> None:
-    for text in texts:
+def _is_on_index(index: Index, entry: PublishedFile) -> bool:
+    """Return whether a server lists the same file. A local --find-links folder doesn't count."""
+    return any(
+        file.link.url.startswith("http")
+        and (file.filename, file.sha256) == (entry.filename, entry.sha256)
+        for file in index.files(entry.project)
+    )
+
+
+def _set_yanked(record: SiteRecord, releases: Sequence[str], reason: str | None) -> None:
+    """Yank the files that match each NAME==VERSION, or unyank them if `reason` is None."""
+    for text in releases:
         try:
-            wanted = Requirement(text)
+            requirement = Requirement(text)
         except InvalidRequirement as error:
-            raise Failure(
-                "bad-requirement", f"{text!r} names no release.", "Write NAME==1.0."
-            ) from error
-        own = (e for e in record.entries if e.project == canonicalize_name(wanted.name))
-        chosen = [e for e in own if wanted.specifier and wanted.specifier.contains(e.version, True)]
-        if not chosen:
+            message = f"{text!r} does not name a release."
+            raise Failure("bad-requirement", message, "Write NAME==1.0.") from error
+        project = canonicalize_name(requirement.name)
+        matching = [
+            entry
+            for entry in record.entries
+            if entry.project == project
+            and requirement.specifier.contains(entry.version, prereleases=True)
+        ]
+        if not matching or not requirement.specifier:  # a bare name would yank every release
             hint = "Write NAME==1.0 for every build of a release, or NAME==1.0+cu129 for one."
             raise Failure("no-such-release", f"The site has no release {text}.", hint)
-        for entry in chosen:
+        for entry in matching:
             entry.yanked = reason
 
 
@@ -160,57 +245,53 @@ def publish_site(
 ) -> Report:
     """Add wheels, sdists and archives of programs, or folders of them, to the site in `to`.
 
-    If one is refused, nothing is published. The artifacts are the site's new files, and `details`
-    has `published`.
+    If any file is rejected, nothing is published. The report's artifacts are the site's new files,
+    and its `details` have the key `published`.
     """
     if not to and (not upload or conda or variant_wheels or yank or unyank):
-        raise Failure("usage", "No site was named.", "Give --to the site's folder.")
+        raise Failure("usage", "No site was given.", "Pass the site's folder with --to.")
     if not places and (conda or variant_wheels or upload):
-        hint = "Give a folder of wheels. Those that are published are in the site's files/NAME."
-        raise Failure("usage", "No wheels were named.", hint)
+        hint = "Give a folder of wheels. Published ones are in the site's files/NAME."
+        raise Failure("usage", "No wheels were given.", hint)
     if "://" in str(to or ""):
-        hint = "Give it a folder, and give the address to --url or --repository-url."
-        raise Failure("usage", "--to is an address, but a site is written to a folder.", hint)
-    if url and not _ADDRESS.fullmatch(url):
-        raise Failure(
-            "bad-address", "--url is not a plain address.", "Write it as https://HOST/PATH."
-        )
-    command, stack = upload and uploader(repository_url), caller_settings(settings, config)
+        hint = "Give it a folder, and pass the URL with --url or --repository-url."
+        raise Failure("usage", "--to is a URL, but a site is written to a folder.", hint)
+    if url and not _SITE_URL.fullmatch(url):
+        raise Failure("bad-address", "--url is not a plain URL.", "Write it as https://HOST/PATH.")
+    options = _SiteOptions(
+        url=url,
+        conda=conda,
+        variant_wheels=variant_wheels,
+        yank=yank,
+        unyank=unyank,
+        yank_reason=reason,
+    )
+    command = upload_command(repository_url) if upload else None
+    stack = caller_settings(settings, config)
     with open_context(access, progress, builds=False) as context, file_errors(Path(to or ".")):
-        run = _Run(context, stack, access)
-        items, uploaded = list(run.examine([*map(Path, places)])), list[str]()
-        if not items and (places or not (to and SiteRecord.read(Path(to)).entries)):
+        publisher = _Publisher(context, stack, access)
+        inputs = list(publisher.audit_inputs([Path(place) for place in places]))
+        # With no places, an existing site can still be changed, as by --yank or --url.
+        changes_existing_site = not places and to and SiteRecord.read(Path(to)).entries
+        if not inputs and not changes_existing_site:
             raise Failure(
                 "missing-file", "There is nothing to publish.", "Give a folder of wheels."
             )
-        run.check_records(items)
-        if to and not run.failed:
-            with open_site(Path(to)) as site:
-                for item in items:
-                    run.add(site, item)
-                for item in () if run.failed else items:
-                    entry = site.find(item.entry.path) or item.entry  # it may have been yanked
-                    if item.wheel and conda:
-                        run.add_conda(site, item.wheel, entry)
-                    if item.wheel and variant_wheels:
-                        run.add_variant_wheel(site, item.wheel, entry)
-                _mark(site.record, yank, reason)
-                _mark(site.record, unyank, None)
-                site.record.url = url.rstrip("/") if url else site.record.url
-                if not run.failed:
-                    site.commit()
-                    run.artifacts += (Artifact(site.folder / entry.path) for entry in site.added)
-                    releases = {(item.entry.project, item.entry.release) for item in items}
-                    ignored = stack.resolve().ignore
-                    run.findings += (
-                        f for f in find_holes(site.record, releases) if f.code not in ignored
-                    )
-        if run.failed:
-            run.skipped.append(Skipped("Publishing", "A file was refused, so nothing was changed."))
-            return Report(tuple(run.findings), (), tuple(run.skipped))
-        if command:
-            uploaded += run.upload(items, command)
-    published = {"site": to and str(to), "added": len(run.artifacts), "uploaded": uploaded}
+        publisher.check_records(inputs)
+        if to and not publisher.failed:
+            publisher.update_site(Path(to), inputs, options)
+        if publisher.failed:
+            stopped = Skipped("Publishing", "A file was rejected, so nothing was changed.")
+            return Report(tuple(publisher.findings), skipped=(*publisher.skipped, stopped))
+        uploaded = list(publisher.upload(inputs, command)) if command else []
+    published = {
+        "site": str(to) if to else None,
+        "added": len(publisher.artifacts),
+        "uploaded": uploaded,
+    }
     return Report(
-        tuple(run.findings), tuple(run.artifacts), tuple(run.skipped), {"published": published}
+        findings=tuple(publisher.findings),
+        artifacts=tuple(publisher.artifacts),
+        skipped=tuple(publisher.skipped),
+        details={"published": published},
     )

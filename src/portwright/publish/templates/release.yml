@@ -1,4 +1,4 @@
-# On each tag: build on Linux, try the wheels on real Windows, and add them to the site on the
+# On each tag: build on Linux, test the wheels on real Windows, and add them to the site on the
 # gh-pages branch. Turn on GitHub Pages for that branch. A run started by hand publishes nothing,
 # and on the default branch it fills the cache that tags then read.
 name: Release
@@ -14,7 +14,7 @@ concurrency:
   group: release
 
 env:
-  # What pip is given to install Portwright, such as git+URL@COMMIT.
+  # Where pip installs Portwright from, such as git+URL@COMMIT.
   INSTALL_FROM: @INSTALL_FROM@
 
 jobs:
@@ -114,7 +114,7 @@ jobs:
               top, _, rest = member.partition("/")
               if rest == "__init__.py" or (not rest and top.endswith(".pyd")):
                   print(importlib.import_module(top.partition(".")[0]))
-                  # Or the tests would import the source.
+                  # Otherwise the tests would import the source.
                   if rest and os.path.isdir(top) and not top.startswith("test"):
                       shutil.rmtree(top)
           PYTHON@TEST_COMMAND@

@@ -1,4 +1,4 @@
-"""How a call may reach the network, and the context that follows from it."""
+"""A call's index options, and the context that is opened from them."""
 
 from __future__ import annotations
 
@@ -13,13 +13,16 @@ from os import PathLike
 from portwright.host.context import Context, file_errors
 from portwright.model.events import Progress, unwatched
 from portwright.model.findings import Failure
+from portwright.model.platform_table import PLATFORM_TABLE
+from portwright.model.wording import series
 
 StrPath = str | PathLike[str]
+"""A path, as a string or a path object."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Access:
-    """Where packages come from. What is left unset follows pip's and uv's settings."""
+    """Where packages come from. Unset fields follow pip's and uv's settings."""
 
     index_url: str | None = None
     extra_index_urls: Sequence[str] = ()
@@ -27,29 +30,41 @@ class Access:
     no_index: bool = False
     offline: bool = False
     variant_indexes: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
-    """Indexes or flat pages, each used only for the packages that its key names."""
+    """Indexes or find-links pages, each used only for the packages that its key names."""
     other_indexes: Sequence[str] = ()
     """Indexes that `explain_install` may suggest."""
+
+
+def _check_build_machine() -> None:
+    """Raise Failure unless this machine can cross-compile and run targets."""
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise Failure(
+            "unsupported-host",
+            f"Portwright can't build or run on {sys.platform} {platform.machine()}.",
+            f"An x86-64 Linux machine builds for {series(PLATFORM_TABLE)}. On x86-64 Windows, "
+            "`portwright install` compiles for that machine.",
+        )
 
 
 @contextmanager
 def open_context(
     access: Access | None, progress: Progress | None = None, *, builds: bool = True
 ) -> Iterator[Context]:
+    """Open the cache and the network for one call, and prune the cache afterwards if that is due.
+
+    With `builds`, first check that this machine and its cache can run the toolchains.
+    """
     # Imported here because an audit seldom needs them, and they would double its time.
     from portwright.host.cache import Cache
+    from portwright.host.cache_limit import prune_if_due, size_limit
     from portwright.host.installer_config import read_installer_config
     from portwright.host.network import Network
-    from portwright.host.pruning import prune_if_due, size_limit
 
-    if builds and (sys.platform, platform.machine()) != ("linux", "x86_64"):
-        raise Failure(
-            "unsupported-host",
-            f"Portwright can't build or run on {sys.platform} {platform.machine()}.",
-            "An x86-64 Linux machine builds for win_amd64, win_arm64, linux_x86_64 and "
-            "linux_aarch64. On x86-64 Windows, `portwright install` compiles for that machine.",
-        )
-    access, cache, limit = access or Access(), Cache(), size_limit()
+    if builds:
+        _check_build_machine()
+    access = access or Access()
+    cache = Cache()
+    limit = size_limit()
     progress = progress or unwatched
     offline = os.environ.get("PORTWRIGHT_OFFLINE", "").lower() in ("1", "true", "yes")
     with file_errors(cache.home):

@@ -1,4 +1,4 @@
-"""What the build records say against publishing some files."""
+"""Check the build records of files that are about to be published."""
 
 from __future__ import annotations
 
@@ -11,17 +11,19 @@ from portwright.model.wording import listing
 
 
 def _why_not_tested(record: BuildRecord | None) -> str | None:
+    """Return why a file does not count as tested, or None if it does."""
     if not record:
         return "No build record shows a test."
     if record.superseded:
         return "A later build of the same name failed, so the file is from an earlier source."
-    if not (trials := record.latest_trials):
+    trials = record.latest_trials
+    if not trials:
         return "The build did not run it."
     return next((trial.unverified for trial in trials if trial.unverified), None)
 
 
 def judge_records(files: Sequence[Path]) -> Iterator[Finding]:
-    """Refuse each file whose latest test failed, and warn of those that passed none."""
+    """Yield an error for each file whose latest test failed, and warnings for untested files."""
     untested: dict[str, list[str]] = {}
     for file in files:
         record = read_record(file)
@@ -29,7 +31,7 @@ def judge_records(files: Sequence[Path]) -> Iterator[Finding]:
             record = None
         if record and record.failure:
             message = f"{file.name} failed its latest test. {record.failure}"
-            hint = "Build it again until it passes, or take it out of the folder."
+            hint = "Fix it and build it again, or remove it from the folder."
             yield Finding("failed-its-test", "error", message, hint)
         elif reason := _why_not_tested(record):
             untested.setdefault(reason, []).append(file.name)
@@ -39,5 +41,5 @@ def judge_records(files: Sequence[Path]) -> Iterator[Finding]:
             "warning",
             f"Not tested: {listing(names)}. {reason}",
             "A published file can't be replaced, only yanked. `portwright build` tests what it "
-            "makes, and keeps the records in .portwright beside the files: copy that folder too.",
+            "builds, and keeps the records in .portwright next to the files: copy that folder too.",
         )

@@ -1,4 +1,4 @@
-"""A GitHub Actions workflow that releases a project."""
+"""Generate the GitHub Actions workflow that releases a project."""
 
 from __future__ import annotations
 
@@ -14,45 +14,54 @@ from portwright.host.credentials import redact
 from portwright.model.findings import Failure
 from portwright.model.settings import Settings
 
-PATH = ".github/workflows/portwright.yml"
+WORKFLOW_PATH = ".github/workflows/portwright.yml"
 _ACTIONS = {
     "CHECKOUT": "actions/checkout@11bd71901bbe5b1630ceea73d27597364c9af683 # v4.2.2",
     "DOWNLOAD": "actions/download-artifact@d3f86a106a0bac45b974a628896c90dbdf5c8093 # v4.3.0",
 }
-_NEXT_LINE = "\n" + " " * 10
+_NEXT_LINE = "\n          "  # with the indentation of a `run` block in the template
 
 
 def needs_secret(install_from: str | None) -> bool:
-    """Whether Portwright's source has a password, which must not be written into the workflow."""
+    """Return whether --install-from has a password, which must not be written to the workflow."""
     return install_from is not None and redact(install_from) != install_from
 
 
 def _source_values(install_from: str | None) -> dict[str, str]:
-    """Fill in where the workflow gets Portwright, and that source's part of the cache's key."""
+    """Return the template's values for where Portwright is installed from."""
     if install_from and needs_secret(install_from):
-        # GitHub hides a secret in logs, but lists the keys of caches as they are.
-        source, kind = "${{ secrets.PORTWRIGHT_SOURCE }}", "secret"
+        source = "${{ secrets.PORTWRIGHT_SOURCE }}"
+        kind = "secret"
+        # GitHub masks secrets in logs but not in cache keys, so the login and query are dropped.
         key = digest(re.sub(r"//[^/]*@", "//", install_from).partition("?")[0])
     else:
         source = json.dumps(install_from) if install_from else "${{ vars.PORTWRIGHT_SOURCE }}"
-        kind, key = "variable", "${{ env.INSTALL_FROM }}"
+        kind = "variable"
+        key = "${{ env.INSTALL_FROM }}"
     return {"INSTALL_FROM": source, "SOURCE_KIND": kind, "SOURCE_KEY": key}
 
 
+def _check_embeddable(text: str) -> None:
+    """Reject a value that would break the YAML, or that GitHub would evaluate."""
+    if re.search(r"\$\{\{|[\r\n]", text):
+        cause = "it contains a newline or a GitHub expression"
+        message = f"{redact(text)!r} can't be written into a workflow: {cause}."
+        raise Failure("bad-setting", message, "Move it into a script, and run that.")
+
+
 def release_workflow(folder: Path, settings: Settings, install_from: str | None) -> str:
+    """Fill in the @NAME@ placeholders of templates/release.yml."""
     commands = split_commands(re.sub(r"\{(project|package)\}", ".", settings.test_command or ""))
     variables = settings.environment.items() if commands else ()
     lines = [f"export {shlex.quote(f'{name}={value}')}" for name, value in variables]
     lines += map(shlex.join, commands)
-    # Wheels are named from the project's folder, as the settings had them.
-    named = (text.removeprefix(f"{folder.absolute()}{os.sep}") for text in settings.test_requires)
-    requires = "".join(f" {shlex.quote(text)}" for text in named)
-    if bad := next(
-        (t for t in (*lines, requires, install_from or "") if re.search(r"\$\{\{|[\r\n]", t)), None
-    ):
-        cause = "it has a line end, or an expression of GitHub's"
-        message = f"{redact(bad)!r} can't go into a workflow: {cause}."
-        raise Failure("bad-setting", message, "Put it into a script, and run that.")
+    # The paths of wheels were made absolute when the settings were read.
+    relative = (
+        text.removeprefix(f"{folder.absolute()}{os.sep}") for text in settings.test_requires
+    )
+    requires = "".join(f" {shlex.quote(text)}" for text in relative)
+    for text in (*lines, requires, install_from or ""):
+        _check_embeddable(text)
     values = {
         **_ACTIONS,
         **_source_values(install_from),

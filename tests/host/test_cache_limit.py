@@ -6,7 +6,7 @@ from driving import portwright, report
 
 from portwright import Failure, prune_cache
 from portwright.host.cache import Cache
-from portwright.host.pruning import size_limit
+from portwright.host.cache_limit import size_limit
 from portwright.workflows.steps.access import open_context
 
 
@@ -58,7 +58,7 @@ def test_an_entry_stays_as_long_as_one_that_needs_it(refer):
 
 def test_nothing_is_pruned_while_a_call_runs(context):
     add("old", 9)
-    with pytest.raises(Failure, match="Another Portwright call"):
+    with pytest.raises(Failure, match="Another Portwright process"):
         prune_cache(0)
     assert left() == ["old"]
 

@@ -1,0 +1,192 @@
+"""Validate and normalise the value of each setting.
+
+A parser raises ValueError with a phrase that follows the setting's name, such as "must be a table".
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from portwright.host.commandline import split_commands
+from portwright.host.credentials import redact
+from portwright.host.encoding import as_typed
+from portwright.model.findings import Failure
+from portwright.model.settings import WHEEL_PATH, WORKAROUNDS
+from portwright.model.target import Python, parse_platform
+from portwright.model.wording import series
+
+_Parser = Callable[[object], object]
+_MAX_SECONDS = 10**7
+
+
+def _string(value: object) -> str:
+    if not isinstance(value, str) or "\0" in value:
+        raise ValueError("must be a string in quotes")
+    return value
+
+
+def _strings(value: object) -> tuple[str, ...]:
+    """Parse a list of strings. A single string counts as a list of one."""
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list | tuple) or not all(isinstance(i, str | Path) for i in items):
+        raise ValueError('must be a list of strings, such as ["a", "b"]')
+    return tuple(_string(str(item)).strip() for item in items)
+
+
+def _patterns(value: object) -> tuple[str, ...]:
+    """Parse .gitignore patterns, also accepting paths written as ./a or a\\b."""
+    # A backslash before a name is a separator. Before *, [ and the like it stays an escape.
+    slashed = (re.sub(r"\\(?=[\w.]|$)", "/", text) for text in _strings(value))
+    return tuple(re.sub(r"^(!?)\./", r"\1/", text) for text in slashed)
+
+
+def _requirements(value: object) -> tuple[str, ...]:
+    """Parse a list of requirements and paths of wheels."""
+    from packaging.requirements import InvalidRequirement, Requirement  # slow, and seldom needed
+
+    for text in _strings(value):
+        try:
+            if not WHEEL_PATH.fullmatch(text):
+                Requirement(text)
+        except InvalidRequirement as error:
+            raise ValueError(f"has {text!r}, which is neither a requirement nor a wheel") from error
+    return _strings(value)
+
+
+def _scalar(value: object) -> str:
+    """Convert a string, an integer or a boolean to a string."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int):
+        return str(value)
+    return as_typed(_string(value))
+
+
+def _table(value: object) -> Mapping[str, object]:
+    if not isinstance(value, Mapping) or not all(key and "=" not in key for key in value):
+        raise ValueError('must be a table, such as { NAME = "value" }')
+    return value
+
+
+def _environment(value: object) -> dict[str, str]:
+    return {name: _scalar(item) for name, item in _table(value).items()}
+
+
+def _config_settings(value: object) -> dict[str, str | list[str]]:
+    """Parse settings for a build backend, flattening nested tables to dotted keys."""
+    flat: dict[str, str | list[str]] = {}
+    for key, item in _table(value).items():
+        if isinstance(item, Mapping):  # TOML reads an unquoted cmake.define.X as nested tables
+            flat |= {f"{key}.{inner}": v for inner, v in _config_settings(item).items()}
+        else:
+            flat[key] = list(map(_scalar, item)) if isinstance(item, list) else _scalar(item)
+    return flat
+
+
+def _boolean(value: object) -> bool:
+    word = str(value).lower()
+    if word not in ("true", "1", "yes", "false", "0", "no"):
+        raise ValueError("must be true or false")
+    return word in ("true", "1", "yes")
+
+
+def _seconds(value: object) -> float:
+    try:
+        seconds = float(str(value))
+    except ValueError:
+        seconds = 0
+    if not 0 < seconds < _MAX_SECONDS:
+        raise ValueError("must be a number of seconds above 0")
+    return seconds
+
+
+def _one_of(*choices: str) -> Callable[[object], str]:
+    """Return a parser that accepts only these strings."""
+
+    def parse(value: object) -> str:
+        if value not in choices:
+            quoted = [f'"{choice}"' for choice in choices]
+            raise ValueError(f"must be {series(quoted, 'or')}")
+        return str(value)
+
+    return parse
+
+
+def _word_list(value: object) -> tuple[str, ...]:
+    """Parse lower-case words, which may also be separated by commas or spaces."""
+    return tuple(",".join(_strings(value)).lower().replace(",", " ").split())
+
+
+def _command(value: object) -> str:
+    """Parse a command, or a list of them. A blank one becomes "", which is distinct from unset."""
+    text = as_typed(" && ".join(_strings(value)))
+    try:
+        return text if split_commands(text) else ""
+    except ValueError as error:
+        raise ValueError(f"can't be run: {error}") from error
+
+
+LIST_PARSERS: dict[str, _Parser] = {
+    # An empty list is rejected as an unknown target.
+    "targets": lambda value: tuple(map(parse_platform, _strings(value) or [""])),
+    "pythons": lambda value: tuple(str(Python.parse(text)) for text in _strings(value)),
+    "cuda": lambda value: _strings(value) or ("none",),
+    "cuda-architectures": _word_list,
+    "cuda-libraries": _word_list,
+    "libraries": _strings,
+    "build-tools": _strings,
+    "build-requires": _requirements,
+    "patches": _strings,
+    "copy-ignored": _patterns,
+    "disable-workarounds": lambda value: tuple(map(_one_of(*WORKAROUNDS), _word_list(value))),
+    "external-dlls": _strings,
+    "test-requires": _requirements,
+    "ignore": _word_list,
+    "select": _word_list,
+    "exclude": _strings,
+    "vendored": _strings,
+}
+TABLE_PARSERS: dict[str, _Parser] = {
+    "environment": _environment,
+    "config-settings": _config_settings,
+    "cuda-environment": _environment,
+    "cuda-config-settings": _config_settings,
+    "conda-names": lambda value: {
+        canonicalize_name(k): _string(v) for k, v in _table(value).items()
+    },
+    "variant-indexes": lambda value: {name: _strings(urls) for name, urls in _table(value).items()},
+}
+PARSERS: dict[str, _Parser] = {
+    **LIST_PARSERS,
+    **TABLE_PARSERS,
+    "dialect": _one_of("auto", "gnu", "msvc"),
+    "profile": _one_of("release", "debug"),
+    "compiler": _one_of("any", "msvc", "mingw"),
+    "baseline": lambda value: _string(str(value) if isinstance(value, Path) else value),
+    "allow-pure": _boolean,
+    "bundle-cuda": _boolean,
+    "guard": _boolean,
+    "test-command": _command,
+    "vc-redist": _boolean,
+    "timeout": _seconds,
+}
+"""The parser of every setting. Each key is also a field of `Settings`."""
+
+
+def parse_pairs(pairs: Iterable[str], *, repeatable: bool) -> dict[str, str | list[str]]:
+    """Parse KEY=VALUE arguments. With `repeatable`, a repeated key collects a list."""
+    values: dict[str, list[str]] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not key or not (equals or repeatable):
+            raise Failure(
+                "bad-setting", f"{redact(pair)!r} has no value.", "Write it as KEY=VALUE."
+            )
+        values.setdefault(key, []).append(value)
+    return {
+        key: given if repeatable and len(given) > 1 else given[-1] for key, given in values.items()
+    }

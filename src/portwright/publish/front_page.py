@@ -1,0 +1,218 @@
+"""A site's front page: the install command for each machine, and a table of builds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby, product
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader
+
+from portwright.cuda.toolkits import numbers
+from portwright.cuda.variants import toolkit_in
+from portwright.index.pages import allows_python
+from portwright.model.target import DEFAULT_PYTHON, PYTHONS
+from portwright.model.wording import dotted
+from portwright.publish.record import CPU, PublishedFile, SiteRecord, parse_version
+from portwright.publish.tags import ANY_PYTHON, SPECS_BY_FAMILY, platform_family, supports_python
+
+_OTHER_TITLES = {
+    "win32": "Windows 32-bit",
+    "macosx_arm64": "macOS",
+    "macosx_x86_64": "macOS Intel",
+    "any": "Any system",
+}
+"""Platforms that published wheels may be for, though they are not build targets."""
+_TARGET_TITLES = {family: spec.title for family, spec in SPECS_BY_FAMILY.items()}
+_SYSTEM_ORDER = list(_TARGET_TITLES | _OTHER_TITLES)
+_ADDRESS_PLACEHOLDER = "SITE"
+
+
+@dataclass(frozen=True)
+class _Choices:
+    """The page's three rows of radio buttons."""
+
+    systems: Sequence[str]
+    pythons: Sequence[str]
+    variants: Sequence[str]
+
+
+@dataclass(frozen=True)
+class _InstallCommand:
+    """The wheel to install for some combinations of choices, or None if there is no build."""
+
+    entry: PublishedFile | None
+    css_classes: list[str]
+    """One for each combination. The style sheet shows the checked one, with no script."""
+
+
+@dataclass(frozen=True)
+class _VersionRow:
+    """A row of a project's table of builds."""
+
+    version: str
+    variant: str
+    cells: list[str]
+    """The Pythons that it has wheels for, on each system."""
+    driver: str
+    pip: str
+    yanked: str | None
+
+
+def _system_title(platform: str) -> str:
+    family = platform_family(platform)
+    return _TARGET_TITLES.get(family) or _OTHER_TITLES.get(family, family)
+
+
+def _variant_title(variant: str) -> str:
+    if variant == CPU:
+        return "CPU"
+    toolkit = toolkit_in(variant) if variant.startswith("cu") else None
+    return f"CUDA {dotted(toolkit)}" if toolkit else variant
+
+
+def _sorted_pythons(labels: Iterable[str]) -> list[str]:
+    return sorted(set(labels), key=lambda label: (numbers(label.rstrip("t+")), label))
+
+
+def _systems(wheels: Iterable[PublishedFile]) -> list[str]:
+    """List the wheels' platform families, with the well-known ones first."""
+    families = {platform_family(wheel.platform) for wheel in wheels}
+    known = [family for family in _SYSTEM_ORDER if family in families]
+    return known + sorted(families.difference(known))
+
+
+def _pythons_cell(wheels: Sequence[PublishedFile]) -> str:
+    """Describe one version's wheels for one system, as in "3.12, 3.13 (glibc 2.28)"."""
+    labels = _sorted_pythons(label for wheel in wheels for label in wheel.pythons)
+    text = ", ".join("any" if label == ANY_PYTHON else label for label in labels)
+    glibc = min((re.findall(r"manylinux_2_(\d+)", wheel.platform) for wheel in wheels), default=[])
+    return f"{text} (glibc 2.{glibc[0]})" if glibc else text
+
+
+def _driver_cell(wheels: Sequence[PublishedFile]) -> str:
+    """Give the oldest NVIDIA driver, for each system if they differ."""
+    drivers = {
+        _system_title(wheel.platform): wheel.oldest_driver
+        for wheel in wheels
+        if wheel.oldest_driver
+    }
+    if len(set(drivers.values())) == 1:
+        return next(iter(drivers.values()))
+    return ", ".join(f"{version} on {system}" for system, version in drivers.items())
+
+
+def _version_rows(wheels: Sequence[PublishedFile]) -> list[_VersionRow]:
+    systems = _systems(wheels)
+    rows = []
+    for version, group in groupby(wheels, lambda wheel: wheel.version):
+        builds = list(group)
+        cells = [
+            _pythons_cell([wheel for wheel in builds if platform_family(wheel.platform) == system])
+            for system in systems
+        ]
+        pips = [wheel.oldest_pip for wheel in builds if wheel.oldest_pip]
+        row = _VersionRow(
+            version=version,
+            variant=_variant_title(builds[0].variant),
+            cells=cells,
+            driver=_driver_cell(builds),
+            pip=max(pips, key=numbers, default="any"),
+            yanked=builds[0].yanked,
+        )
+        rows.append(row)
+    return rows
+
+
+def _candidates(wheels: Sequence[PublishedFile]) -> list[PublishedFile]:
+    """Return the best wheel of each kind, best first: the newest, and pre-releases last."""
+    available = [wheel for wheel in wheels if wheel.yanked is None]
+    available.sort(key=lambda wheel: parse_version(wheel.version).is_prerelease)
+    best: dict[tuple[object, ...], PublishedFile] = {}
+    for wheel in available:
+        kind = (
+            platform_family(wheel.platform),
+            wheel.variant,
+            *wheel.pythons,
+            wheel.requires_python,
+        )
+        best.setdefault(kind, wheel)
+    return list(best.values())
+
+
+def _installs_on(wheel: PublishedFile, system: str, python: str) -> bool:
+    latest_patch = f"{python.rstrip('t')}.99"
+    return (
+        platform_family(wheel.platform) in (system, "any")
+        and supports_python(wheel.pythons, python)
+        and allows_python(wheel.requires_python, latest_patch)
+    )
+
+
+def _install_commands(wheels: Sequence[PublishedFile], choices: _Choices) -> list[_InstallCommand]:
+    """Find the best wheel for every combination of choices, and merge those that read the same."""
+    has_variants = any(wheel.variant != CPU for wheel in wheels)
+    candidates = _candidates(wheels)
+    commands: dict[tuple[object, ...], _InstallCommand] = {}
+    combinations = product(
+        enumerate(choices.systems), enumerate(choices.pythons), enumerate(choices.variants)
+    )
+    for (system_index, system), (python_index, python), (variant_index, variant) in combinations:
+        of_variant = (wheel for wheel in candidates if wheel.variant == variant or not has_variants)
+        best = next((wheel for wheel in of_variant if _installs_on(wheel, system, python)), None)
+        key = (best.version, best.oldest_driver, best.oldest_pip) if best else ()
+        command = commands.setdefault(key, _InstallCommand(best, []))
+        command.css_classes.append(f"c{system_index}-{python_index}-{variant_index}")
+    return list(commands.values())
+
+
+def _choices(wheels: Sequence[PublishedFile]) -> _Choices:
+    """Offer every system, Python and variant that some wheel on the site is for."""
+    labels = {label for wheel in wheels for label in wheel.pythons}
+    pythons = [str(python) for python in PYTHONS if supports_python(labels, str(python))]
+    pythons += (label for label in labels if not label.endswith("+"))
+    variants = {wheel.variant for wheel in wheels}
+    return _Choices(
+        systems=[system for system in _systems(wheels) if system != "any"] or ["any"],
+        pythons=_sorted_pythons(pythons),
+        variants=sorted(variants, key=lambda name: (name != CPU, toolkit_in(name) or (), name)),
+    )
+
+
+def render_front_page(record: SiteRecord) -> str:
+    """Render the site's index.html."""
+    projects = record.by_project("wheel")
+    choices = _choices([wheel for wheels in projects.values() for wheel in wheels])
+    default_python = str(DEFAULT_PYTHON)
+    if choices.pythons and default_python not in choices.pythons:
+        default_python = choices.pythons[0]
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"system": _system_title, "variant": _variant_title}
+    sections = [
+        {
+            "name": name,
+            "summary": wheels[0].summary,
+            "commands": _install_commands(wheels, choices),
+            "systems": _systems(wheels),
+            "rows": _version_rows(wheels),
+        }
+        for name, wheels in projects.items()
+    ]
+    return environment.get_template("front.html").render(
+        projects=sections,
+        programs=record.by_project("programs"),
+        conda=sorted({entry.project for entry in record.entries if entry.kind == "conda"}),
+        systems=choices.systems,
+        pythons=choices.pythons,
+        default_python=default_python,
+        variants=choices.variants,
+        address=record.url or _ADDRESS_PLACEHOLDER,
+        knows_address=bool(record.url),
+    )
