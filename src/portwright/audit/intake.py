@@ -14,9 +14,17 @@ from pathlib import Path
 
 from portwright.audit.dll_setup import is_about_loading
 from portwright.audit.package import AuditedPackage
-from portwright.formats import members
 from portwright.formats.archive import open_zip, reading
 from portwright.formats.binary import Data
+from portwright.formats.members import (
+    MAX_IN_MEMORY,
+    ArchiveMember,
+    checked,
+    conda_members,
+    folder_members,
+    tar_members,
+    zip_members,
+)
 from portwright.formats.native import mapped, may_be_binary
 from portwright.formats.wheel import wheel_from_zip
 from portwright.formats.x86 import read_cpu_use
@@ -34,7 +42,7 @@ _RECORD_BYTES = 2**26
 @contextmanager
 def _whole(chunks: Iterable[bytes], size: int) -> Iterator[Data]:
     """Yield a member's whole content, from a mapped temporary file if it is large."""
-    if size <= members.MAX_IN_MEMORY:
+    if size <= MAX_IN_MEMORY:
         yield b"".join(chunks)
         return
     with tempfile.TemporaryFile() as file:
@@ -63,7 +71,7 @@ def _add_binary(package: AuditedPackage, path: str, data: Data, *, cpu: bool) ->
 
 
 def _add_member(
-    package: AuditedPackage, member: members.ArchiveMember, *, cpu: bool, sources: bool
+    package: AuditedPackage, member: ArchiveMember, *, cpu: bool, sources: bool
 ) -> None:
     """Read one member, and keep what the checks need of it."""
     name = member.name
@@ -97,12 +105,10 @@ def _add_member(
         package.digests[name] = digest.digest(), size
 
 
-def _open(
-    path: Path, stack: ExitStack
-) -> tuple[AuditedPackage, Iterator[members.ArchiveMember]] | None:
+def _open(path: Path, stack: ExitStack) -> tuple[AuditedPackage, Iterator[ArchiveMember]] | None:
     """Recognise an archive or folder, and start reading it. Return None for a single binary."""
     if path.is_dir():
-        return AuditedPackage(path, "folder"), members.folder_members(path)
+        return AuditedPackage(path, "folder"), folder_members(path)
     with path.open("rb") as file:
         start = file.read(262)
     name = path.name.lower()
@@ -110,16 +116,16 @@ def _open(
         with reading(path):
             zip_ = stack.enter_context(open_zip(path))
             package = AuditedPackage(path, "wheel", wheel_from_zip(path, zip_))
-        return package, members.zip_members(path, zip_, links=False)
+        return package, zip_members(path, zip_, links=False)
     if name.endswith(".conda"):
-        return AuditedPackage(path, "conda package"), members.conda_members(path)
+        return AuditedPackage(path, "conda package"), conda_members(path)
     if may_be_binary(start[:8]) or LIBRARY_NAME.search(name):
         return None
     if name.endswith(".zip") or start.startswith(b"PK\3\4"):
-        return AuditedPackage(path, "archive"), members.zip_members(path, links=True)
+        return AuditedPackage(path, "archive"), zip_members(path, links=True)
     # The magic numbers of gzip, bzip2 and xz.
     if ARCHIVE_NAME.search(name) or start.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")):
-        return AuditedPackage(path, "archive"), members.tar_members(path)
+        return AuditedPackage(path, "archive"), tar_members(path)
     raise Failure(
         "unknown-file",
         f"{path.name} is not a kind of file that can be audited.",
@@ -140,7 +146,7 @@ def read_subject(path: Path, *, cpu: bool = False) -> AuditedPackage:
         package, listed = opened
         # Python code can set up the search only for libraries that are there.
         sources = not package.wheel or any(map(_PLAIN_LIBRARY.search, package.wheel.members))
-        for member in listed if package.kind == "folder" else members.checked(path, listed):
+        for member in listed if package.kind == "folder" else checked(path, listed):
             package.names.append(member.name)
             if member.link is None:
                 _add_member(package, member, cpu=cpu, sources=sources)
