@@ -1,4 +1,4 @@
-"""`portwright install`."""
+"""The `portwright install` command."""
 
 from __future__ import annotations
 
@@ -15,15 +15,15 @@ from portwright.cli.output import progress_display, show
 @shared.requirement_options
 @shared.interpreter_option
 @shared.gpu_options
-@click.option("--installer", type=click.Choice(["pip", "uv"]), help="Default: pip if it is there.")
+@click.option("--installer", type=click.Choice(["pip", "uv"]), help="Default: pip if installed.")
 @click.option("--dry-run", is_flag=True, help="Only say what would be installed, and why.")
 @shared.index_options
 @shared.format_option()
 @shared.noise_options
 def install(requirements: tuple[str, ...], **options: Any) -> None:
-    """Pick the best builds that this machine's driver and GPU can run, and hand them to pip or uv.
+    """Install the best builds that this machine's driver and GPU can run, using pip or uv.
 
-    It says so whenever that is the CPU's build, or not the newest release.
+    It warns whenever it chooses a CPU build, or a release that is not the newest.
     """
     from portwright.workflows.install import install_packages
 

@@ -1,4 +1,4 @@
-"""`portwright support`."""
+"""The `portwright support` command."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from portwright.cli.output import progress_display, show
 @click.command(short_help="Show the platforms and Pythons on which packages install.")
 @click.argument("requirements", nargs=-1, metavar="[REQ_OR_PATH]...")
 @shared.files_option
-@repeated("--target", "targets", metavar="TAG", help="A row. Default: eight common platforms.")
+@repeated("--target", "targets", metavar="TAG", help="A row. Default: the common platforms.")
 @repeated("--python", "pythons", metavar="VERSION", help="A column. Default: 3.10 and later.")
 @repeated("--require", metavar="TAG", help="Fail unless everything has wheels for this platform.")
 @shared.variant_index_option

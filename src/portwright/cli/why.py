@@ -1,4 +1,4 @@
-"""`portwright why`."""
+"""The `portwright why` command."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from portwright.cli import options as shared
 from portwright.cli.output import progress_display, show
 
 
-def _text(log: BinaryIO) -> str:
+def _read_log(log: BinaryIO) -> str:
     from portwright.host.textfile import MAX_BYTES, decode, too_large
 
-    if len(data := log.read(MAX_BYTES + 1)) > MAX_BYTES:
+    data = log.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
         raise too_large("The log")
     return decode(data, errors="replace")
 
@@ -25,10 +26,10 @@ def _text(log: BinaryIO) -> str:
 @click.option("--log", type=click.File("rb"), help="Output of pip or uv; - for standard input.")
 @click.option("--target", metavar="TAG", help="A platform, such as win_amd64. Default: this one.")
 @shared.interpreter_option
-@click.option("--pip", metavar="VERSION", help="The version of pip there.")
+@click.option("--pip", metavar="VERSION", help="The target's version of pip.")
 @shared.gpu_options
 @shared.repeated(
-    "--try-index", "other_indexes", metavar="URL", help="See if this index would help."
+    "--try-index", "other_indexes", metavar="URL", help="Check whether this index would help."
 )
 @shared.index_options
 @shared.format_option()
@@ -40,15 +41,15 @@ def why(requirements: tuple[str, ...], log: BinaryIO | None, **options: Any) -> 
     """
     from portwright.workflows.why import explain_install
 
-    if requirements == ("-",) or not (
-        requirements or options["files"] or log or sys.stdin.isatty()
-    ):
-        requirements, log = (), sys.stdin.buffer
+    has_input = requirements or options["files"] or log
+    if requirements == ("-",) or (not has_input and not sys.stdin.isatty()):
+        requirements = ()
+        log = sys.stdin.buffer
     keys = ("files", "constraints", "target", "python", "pip", "cuda", "driver", "gpus", "pre")
     with progress_display(options) as progress:
         report = explain_install(
             *requirements,
-            log=_text(log) if log else None,
+            log=_read_log(log) if log else None,
             access=shared.access_from(options),
             progress=progress,
             **{key: options[key] for key in keys},
