@@ -1,4 +1,4 @@
-"""The choice of wheel beside pip's: `python benchmarks/why_against_pip.py`.
+"""Compare the wheel chosen with pip's choice: `python benchmarks/why_against_pip.py`.
 
 pip gets the target's whole list of platform tags. Neither follows dependencies.
 """
@@ -12,11 +12,10 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from portwright.advise.catalogue import Catalogue
-from portwright.advise.solver import Solver
-from portwright.advise.terms import Rules
+from portwright.advise.finder import CandidateFinder, ResolveOptions
 from portwright.index.client import Index
 from portwright.workflows.steps.access import open_context
-from portwright.workflows.steps.query import find_site
+from portwright.workflows.steps.query import find_target
 
 PACKAGES = """
 aiohttp bcrypt black cffi charset-normalizer coverage cryptography cython greenlet httptools
@@ -35,36 +34,38 @@ TARGETS = [
 ]
 
 
-def ours(catalogue, name, site):
-    options = Solver(catalogue, site, (), Rules(sources=True)).options(name, SpecifierSet())
-    return next((choice.file.filename for choice in options if choice.is_wheel), None)
+def portwright_choice(catalogue, name, machine):
+    finder = CandidateFinder(catalogue, machine, (), ResolveOptions())
+    candidates = finder.candidates(name, SpecifierSet())
+    return next((each.file.filename for each in candidates if each.is_wheel), None)
 
 
-def pips(name, site):
+def pip_choice(name, machine):
     command = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--only-binary=:all:"]
     command += [
-        f"--python-version={site.version}",
+        f"--python-version={machine.python_version}",
         "--implementation=cp",
-        f"--abi={site.python.abi}",
+        f"--abi={machine.python.abi}",
     ]
-    command += [f"--platform={tag}" for tag in site.platform.tags]
+    command += [f"--platform={tag}" for tag in machine.platform.tags]
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([*command, name], cwd=folder, capture_output=True, check=False)
         return next((path.name for path in Path(folder).iterdir()), None)
 
 
 def main():
-    pairs = [(name, find_site(*target, None)[0]) for name in PACKAGES for target in TARGETS]
+    machines = [find_target(platform, python, None).machine for platform, python in TARGETS]
+    pairs = [(name, machine) for name in PACKAGES for machine in machines]
     with open_context(None, builds=False) as context, ThreadPoolExecutor(2) as pool:
         catalogue = Catalogue(Index(context))
-        mine = [ours(catalogue, *pair) for pair in pairs]
-        theirs = list(pool.map(lambda pair: pips(*pair), pairs))
+        mine = [portwright_choice(catalogue, name, machine) for name, machine in pairs]
+        theirs = list(pool.map(lambda pair: pip_choice(*pair), pairs))
     differing = [row for row in zip(pairs, mine, theirs, strict=True) if row[1] != row[2]]
     print(
         f"{len(pairs) - len(differing)} of {len(pairs)} agree; {theirs.count(None)} have no wheel."
     )
-    for (name, site), one, other in differing:
-        print(f"{name} for {site}: Portwright {one}, pip {other}")
+    for (name, machine), one, other in differing:
+        print(f"{name} for {machine}: Portwright {one}, pip {other}")
 
 
 if __name__ == "__main__":

@@ -1,17 +1,22 @@
-"""Releases on a local index, written as file names."""
+"""Publish test releases on a local index."""
 
 from making import make_tar, make_wheel
 
-WIN, LINUX = "cp312-cp312-win_amd64", "cp312-cp312-manylinux_2_17_x86_64"
+WIN = "cp312-cp312-win_amd64"
+LINUX = "cp312-cp312-manylinux_2_17_x86_64"
 
 
 class Releases:
+    """Builds wheels and sdists in a folder, and publishes them on a test server."""
+
     def __init__(self, server, folder):
-        self.server, self.folder = server, folder
+        self.server = server
+        self.folder = folder
 
     def wheel(self, name, version, *tags, requires=(), python=None, yanked=None, **options):
-        attributes = f'data-requires-python="{python}"' * bool(python)
-        attributes += "" if yanked is None else f' data-yanked="{yanked}"'
+        attributes = f'data-requires-python="{python}"' if python else ""
+        if yanked is not None:
+            attributes += f' data-yanked="{yanked}"'
         for tag in tags or ["py3-none-any"]:
             wheel = make_wheel(self.folder, name, version, tag, requires, **options)
             self.server.publish(wheel, attributes)
@@ -21,7 +26,7 @@ class Releases:
         self.server.publish(make_tar(self.folder / f"{name}-{version}.tar.gz", files))
 
     def page(self, name, *wheels):
-        """A flat page whose files lie in a folder for each variant. Returns its address."""
+        """Write a flat page of links, with a folder for each variant, and return its URL."""
         links = []
         for project, version, tag, *requires in wheels:
             folder = version.partition("+")[2] or "nocuda"

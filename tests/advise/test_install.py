@@ -1,4 +1,4 @@
-"""`install`, with real pip and uv. Stand-ins play NVIDIA's tools, after their manuals."""
+"""`install`, with real pip and uv. NVIDIA's tools are faked, following their manuals."""
 
 import hashlib
 import os
@@ -10,7 +10,6 @@ from driving import report
 from making import make_wheel, write_files
 
 from portwright import Access, install_packages
-from portwright.cuda.variants import Hardware, toolkit_in
 
 TAG = "py3-none-manylinux_2_17_x86_64"
 NVML = """
@@ -80,7 +79,7 @@ def test_the_best_variant_that_runs_is_chosen_and_a_fallback_is_said(page, machi
     assert (result.details["pins"], codes(result)) == ([pin, "dep==1.0"], said)
 
 
-def test_a_build_that_cannot_run_is_refused(page):
+def test_a_build_that_cannot_run_is_rejected(page):
     access = Access(find_links=[page])
     result = install_packages("lib==2.0+cu130", driver="550.54", access=access)
     assert (codes(result), result.details["pins"]) == (["driver-too-old"], [])
@@ -108,7 +107,10 @@ def test_dependencies_that_are_there_stay(releases, environment):
     install_packages("dep", python=environment)
     releases.wheel("dep", "2.0")
     releases.wheel("app", "1.0", requires=["dep"])
-    assert not install_packages("app", python=environment).findings
+    result = install_packages("app", python=environment)
+    assert not result.findings
+    assert result.details["outcome"].startswith("Installed for Python 3.")
+    assert result.details["outcome"].endswith(": app 1.0, with 1 more.")
     assert installed(environment) == ["app-1.0", "dep-1.0"]
 
 
@@ -145,6 +147,14 @@ def test_cuda_that_comes_through_a_dependency_or_an_unnumbered_extra(releases):
         in install_packages("flow", driver="535", dry_run=True).details["pins"]
     )
     assert codes(install_packages("flow", cuda="11.8", dry_run=True)) == ["no-cuda-build"]
+
+
+def test_without_a_driver_a_build_that_brings_cuda_is_not_called_a_cpu_build(releases):
+    releases.wheel("nvidia_cuda_runtime_cu12", "12.8.1", TAG)
+    releases.wheel("core", "1.0", TAG, requires=["nvidia-cuda-runtime-cu12==12.8.1"])
+    (finding,) = install_packages("core", dry_run=True).findings
+    assert finding.code == "cpu-build"
+    assert finding.message.endswith("no GPU will be used. core still installs CUDA's libraries.")
 
 
 def test_packages_that_share_no_toolkit_each_get_their_own(releases, page):
@@ -223,28 +233,3 @@ def test_the_gpu_is_read_from_nvml(page, linux):
     assert (
         "driver 580.82.07 and a GPU of compute capability 6.1" in answer["findings"][0]["message"]
     )
-
-
-@pytest.mark.parametrize(
-    ("label", "toolkit"),
-    [
-        ("cu128", (12, 8)),
-        ("cu92", (9, 2)),
-        ("cuda102", (10, 2)),
-        ("cuda12.cudnn89", (12,)),
-        ("pt20cu118", (11, 8)),
-        ("cu12torch2.4", (12,)),
-        ("cupy-cuda12x", (12,)),
-        ("cpu.cxx11.abi", ()),
-        ("rocm6.2", (0,)),
-        ("cudnn89", None),
-        ("vacuum12", None),
-    ],
-)
-def test_labels(label, toolkit):
-    assert toolkit_in(label) == toolkit
-
-
-def test_windows_has_its_own_driver_floor():
-    assert Hardware("527.00", (), windows=True).obstacle((12, 1))
-    assert not Hardware("527.00", (), windows=False).obstacle((12, 1))

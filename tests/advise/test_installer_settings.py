@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from making import write_files
 
-from portwright.advise.handover import installer_variables
+from portwright.advise.installer import installer_variables
 from portwright.host.installer_config import read_installer_config
 
 

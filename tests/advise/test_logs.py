@@ -78,12 +78,14 @@ def test_a_log_from_powershell_tells_the_machine(releases, tmp_path):
     assert "Python 3.12 on 32-bit Windows" in finding["message"]
 
 
-def test_a_wheel_that_pip_refused(releases):
+def test_a_wheel_that_pip_rejected(releases):
     releases.wheel("lib", "1.0", WIN, "cp311-cp311-win_amd64")
     log = "ERROR: lib-1.0-cp311-cp311-win_amd64.whl is not a supported wheel on this platform."
     result = explain_install(log=log, target="win_amd64", python="3.12")
     assert [finding.code for finding in result.findings] == ["python-too-new"]
     assert result.details["packages"][0]["file"] == f"lib-1.0-{WIN}.whl"
+    outcome = "Judging by the index alone, it installs for Python 3.12 on Windows x64: lib 1.0."
+    assert result.details["outcome"] == outcome
 
 
 @pytest.mark.parametrize(
@@ -112,10 +114,7 @@ def test_a_wheel_that_pip_refused(releases):
         ),
     ],
 )
-def test_reading(log, requirements, python, platform):
-    reading = read_log(log)
-    assert (reading.requirements, reading.python, reading.platform) == (
-        requirements,
-        python,
-        platform,
-    )
+def test_the_request_and_machine_are_read_from_a_log(log, requirements, python, platform):
+    logged = read_log(log)
+    assert logged.requirements == requirements
+    assert (logged.python, logged.platform) == (python, platform)

@@ -144,3 +144,22 @@ def test_an_indexs_text_stays_text_in_each_format(releases):
     assert "&lt;script&gt;" in pages["html"]
     assert "<script" not in pages["html"]
     assert r"\<script\>\|\[x\](y)" in pages["markdown"]
+
+
+def test_the_default_rows_are_grouped_by_system():
+    platforms = support_grid("core", pythons=["3.12"]).details["support"]["platforms"]
+    assert platforms[:4] == ["win_amd64", "win_arm64", "win32", "linux_x86_64"]
+    assert platforms[-3:] == ["musllinux_x86_64", "macosx_arm64", "macosx_x86_64"]
+
+
+@pytest.mark.parametrize(
+    ("format_", "expected"),
+    [
+        ("text", ["wheel 2.0+", "old 1.0 [1]", "1.2+: since that version"]),
+        ("html", ["<small>since 2.0</small>", "<small>1.0</small>"]),
+    ],
+)
+def test_a_cell_shows_its_first_or_its_old_version(format_, expected):
+    options = ["--python", "3.12", "--target", "win_amd64", "--target", "win_arm64"]
+    page = portwright("support", "core", *options, "--format", format_).stdout
+    assert [text for text in expected if text not in page] == []

@@ -28,7 +28,7 @@ def versions(result):
 
 
 @pytest.mark.parametrize(
-    ("tags", "site", "code", "mention", "change"),
+    ("tags", "machine", "code", "mention", "change"),
     [
         ([LINUX], {}, "no-wheel-for-os", "only for Linux", "WSL"),
         ([WIN], {"target": "win_arm64"}, "no-wheel-for-arch", "win_amd64", "x64 Python"),
@@ -80,12 +80,13 @@ def versions(result):
         ([f"{WIN}-cu128"], {}, "no-wheel-for-abi", "PEP 825", None),
     ],
 )
-def test_why_no_wheel_fits(releases, tags, site, code, mention, change):
+def test_why_no_wheel_fits(releases, tags, machine, code, mention, change):
     releases.wheel("lib", "1.0", *tags)
-    result = why("lib", **site)
+    result = why("lib", **machine)
     assert codes(result) == [(code, "error")]
     assert mention in result.findings[0].message
-    assert [change in r["change"] for r in result.details["remedies"]] == [True] * bool(change)
+    matches = [change in remedy["change"] for remedy in result.details["remedies"]]
+    assert matches == ([True] if change else [])
 
 
 @pytest.mark.parametrize(
@@ -198,7 +199,7 @@ def test_only_a_well_known_name_is_suggested_or_asked_for(releases, server, type
 def test_a_strangers_look_alike_is_never_offered(releases, server):
     releases.wheel("inhouse_tool", "1")
     result = why("inhouse-tools")
-    assert result.findings[0].hint.startswith("Check the spelling, and the index's address.")
+    assert result.findings[0].hint.startswith("Check the spelling, and the index URL.")
     assert (commands(result), [path for path, _ in server.requests]) == ([], ["/inhouse-tools/"])
 
 
@@ -238,7 +239,7 @@ def test_a_conflict_with_a_constraint_or_a_given_file(releases, tmp_path):
     releases.wheel("app", "1", requires=["base>=2"])
     write_files(tmp_path, {"c.txt": "base==1"})
     (finding,) = why("app", constraints=["c.txt"]).findings
-    assert "app 1 needs base>=2, and a constraint says base==1" in finding.message
+    assert "app 1 needs base>=2, and a constraint requires base==1" in finding.message
     assert codes(why("app", tmp_path / "made/base-1-py3-none-any.whl")) == [
         ("version-conflict", "error")
     ]
@@ -296,6 +297,12 @@ def test_an_sdist_needs_a_compiler_only_if_it_has_code_for_one(releases):
     assert not commands(why("native", target="macosx_14_0_arm64"))
 
 
+def test_building_is_suggested_only_for_a_python_that_the_platform_has(releases):
+    releases.sdist("native", "1.0", {"a.c": ""})
+    assert not commands(why("native", target="win_arm64", python="3.10"))
+    assert commands(why("native", target="win_arm64", python="3.11"))
+
+
 def test_a_dependency_that_would_be_compiled_is_pinned_to_its_last_wheel(releases):
     releases.wheel("app", "1.0", requires=["dep"])
     releases.wheel("dep", "1.0", WIN)
@@ -332,7 +339,7 @@ def test_falling_back_or_dropping_an_extra_is_said(releases):
     assert codes(why("user")) == [("old-release", "warning"), ("extra-dropped", "warning")]
     releases.wheel("app", "3.0", requires=["plugin"])
     assert codes(result := why("app")) == [("old-release", "warning")]
-    assert "app 2.0, though 3.0 is out: app 3.0 needs plugin" in result.findings[0].message
+    assert "app 2.0, though 3.0 is available: app 3.0 needs plugin" in result.findings[0].message
 
 
 def test_another_index_is_tried_only_when_named(releases, server, tmp_path):

@@ -95,7 +95,7 @@ def recorded(prefix):
     return (prefix / "demo.pc").read_text().strip().removeprefix("prefix=")
 
 
-def test_an_unknown_certificate_is_refused(certificate, monkeypatch):
+def test_an_unknown_certificate_is_rejected(certificate, monkeypatch):
     monkeypatch.setenv("PIP_TRUSTED_HOST", "other.invalid")
     with pytest.raises(Failure) as caught:
         solve()

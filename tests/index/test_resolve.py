@@ -1,7 +1,9 @@
+"""Resolving the requirements of build and test environments."""
+
 import pytest
 from making import make_tar, make_wheel
 
-from portwright import Access, Failure
+from portwright import Access, Failure, explain_install
 from portwright.index.client import Index
 from portwright.index.resolve import resolve
 from portwright.model.target import Python, Target
@@ -16,9 +18,9 @@ def publish(server, tmp_path):
     return publish_
 
 
-def chosen(context, *wanted, python="3.12", build=None):
+def chosen(context, *wanted, python="3.12", build=None, links=()):
     target = Target("win_amd64", Python.parse(python))
-    wheels = resolve(Index(context), wanted, target, f"{target.python.version}.1", build)
+    wheels = resolve(Index(context, *links), wanted, target, f"{target.python.version}.1", build)
     return sorted(wheel.path.name.removesuffix(".whl") for wheel in wheels)
 
 
@@ -46,6 +48,66 @@ def test_unfit_releases_are_passed_over(context, publish):
     publish("lib", "4.0a1")
     assert chosen(context, "lib") == ["lib-1.0-py3-none-any"]
     assert chosen(context, "lib==2.0") == ["lib-2.0-py3-none-any"]
+
+
+def wheel_for_python(folder, name, version, requires_python, **options):
+    """Make a wheel whose Requires-Python is only in its own metadata."""
+    metadata = f"Name: {name}\nVersion: {version}\nRequires-Python: {requires_python}"
+    return make_wheel(folder, name, version, metadata=metadata, **options)
+
+
+@pytest.mark.parametrize("requirement", ["lib", "lib[more]", "app"])
+@pytest.mark.parametrize(("python", "version"), [("3.12", "1.0"), ("3.13", "2.0")])
+def test_requires_python_in_find_links_counts_as_it_does_for_why(
+    context, tmp_path, requirement, python, version
+):
+    links = tmp_path / "links"
+    for release, requires_python in (("1.0", ">=3.8"), ("2.0", ">=3.13")):
+        wheel_for_python(links, "lib", release, requires_python, requires=["x; extra == 'more'"])
+        make_wheel(links, "app", release, requires=[f"lib=={release}"])
+    make_wheel(links, "x")
+    wheels = chosen(context, requirement, python=python, links=[links])
+    assert f"lib-{version}-py3-none-any" in wheels
+    access = Access(no_index=True, find_links=[links])
+    answer = explain_install(requirement, target="win_amd64", python=python, access=access)
+    assert sorted(row["file"].removesuffix(".whl") for row in answer.details["packages"]) == wheels
+
+
+def test_a_requires_python_that_nothing_meets_is_named(context, tmp_path):
+    wheel_for_python(tmp_path / "links", "lib", "2.0", ">=3.13")
+    with pytest.raises(Failure, match=r"Python>=3\.13 \(needed by lib\)") as caught:
+        chosen(context, "lib", links=[tmp_path / "links"])
+    assert (caught.value.finding.code, caught.value.exit_code) == ("unmet-requirement", 1)
+
+
+def test_an_older_sdist_is_built_when_requires_python_rules_out_every_wheel(context, tmp_path):
+    links = tmp_path / "links"
+    wheel_for_python(links, "lib", "2.0", ">=3.13")
+    sdists = [make_tar(links / f"lib-{v}.tar.gz", {"setup.py": ""}) for v in ("1.0", "2.0")]
+    built = []
+
+    def build(sdist, target):
+        built.append(sdist)
+        return make_wheel(tmp_path, "lib", "1.0")
+
+    assert chosen(context, "lib", build=build, links=[links]) == ["lib-1.0-py3-none-any"]
+    assert built == [str(sdists[0])]
+
+
+def test_a_wheel_given_by_path_is_used_whatever_its_requires_python(context, tmp_path):
+    wheel = wheel_for_python(tmp_path, "lib", "2.0", ">=3.13")
+    assert chosen(context, str(wheel)) == ["lib-2.0-py3-none-any"]
+
+
+def test_only_the_chosen_wheels_are_downloaded(context, server, publish):
+    publish("app", requires=["lib", "other>=1"])
+    publish("other", requires=["lib<2"])
+    publish("lib", "1.0")
+    publish("lib", "2.0")
+    chosen(context, "app")
+    names = ("app", "lib", "other")
+    expected = [f"/{n}/{file}" for n in names for file in ("", f"{n}-1.0-py3-none-any.whl")]
+    assert sorted(path for path, _ in server.requests) == expected
 
 
 def test_a_conflict_is_backtracked(context, publish):

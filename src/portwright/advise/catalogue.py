@@ -1,11 +1,12 @@
-"""What the indexes hold, fetched once and ahead of need, and what of it suits a site."""
+"""The releases on the indexes and their metadata, fetched once and in the background."""
 
 from __future__ import annotations
 
 import re
 import threading
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +17,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from portwright.advise.site import READS_REQUIRES_PYTHON, Machine
+from portwright.advise.machine import PIP_READS_REQUIRES_PYTHON, Machine
 from portwright.cuda.toolkits import Toolkit
 from portwright.cuda.variants import toolkit_in
 from portwright.formats.metadata import Metadata, inspect_sdist, parse_metadata
@@ -26,205 +27,261 @@ from portwright.index.client import Index, as_url
 from portwright.index.pages import IndexFile, IndexLink, allows_python, file_of
 from portwright.model.findings import Failure
 
-MAX_SDIST_BYTES = 8 * 10**6
-_FEW = 30
-_SDISTS_READ = 3
-"""For each project. They are downloaded whole."""
+# An sdist has to be downloaded whole to be read, so both their size and their number are limited.
+_MAX_SDIST_BYTES = 8 * 10**6
+_MAX_SDISTS_PER_PROJECT = 3
+# With no more releases than this, testing them all is as quick as a binary search.
+_FEW_RELEASES = 30
+_SORT_KEY_LENGTH = 9
+# The numbers of a version, before any pre-release, post-release or local part. 1.* doesn't match.
+_RELEASE_NUMBERS = re.compile(r"(\d+(?:\.\d+)*)(?:[a-z+].*|\.[a-z].*)?")
 
 
-def _descending(version: Version) -> tuple[int, ...]:
-    """Orders versions newest first, by their numbers alone."""
-    return tuple(-number for number in (version.epoch, *version.release, *[0] * 8)[:9])
+def _newest_first(version: Version) -> tuple[int, ...]:
+    """Return a sort key from a version's numbers alone, padded so that 1.0 equals 1.0.0."""
+    padded = (version.epoch, *version.release, *[0] * _SORT_KEY_LENGTH)
+    return tuple(-number for number in padded[:_SORT_KEY_LENGTH])
 
 
 @dataclass(frozen=True, eq=False)
 class Release:
+    """All the files of one version of a project."""
+
     name: str
     version: Version
     files: tuple[IndexFile, ...]
 
     @cached_property
     def wheels(self) -> tuple[IndexFile, ...]:
-        return tuple(file for file in self.files if file.tags)
+        return tuple(file for file in self.files if file.is_wheel)
+
+    @property
+    def is_yanked(self) -> bool:
+        return all(file.is_yanked for file in self.files)
 
     @cached_property
-    def place(self) -> tuple[int, ...]:
-        return _descending(self.version)
+    def sort_key(self) -> tuple[int, ...]:
+        return _newest_first(self.version)
 
     @cached_property
     def toolkit(self) -> Toolkit | None:
+        """The toolkit that its local version names, as in 2.0+cu128."""
         return toolkit_in(self.version.local) if self.version.local else None
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 
 
-class Choice(NamedTuple):
-    """The file of a release that an installer would take."""
+class Candidate(NamedTuple):
+    """A release, and the one file of it that an installer would use."""
 
     release: Release
     file: IndexFile
 
     @property
+    def name(self) -> str:
+        return self.release.name
+
+    @property
+    def version(self) -> Version:
+        return self.release.version
+
+    @property
     def is_wheel(self) -> bool:
-        return bool(self.file.tags)
+        return self.file.is_wheel
 
 
-def usable(file: IndexFile, site: Machine) -> bool:
-    if not file.tags and not site.only_binary.isdisjoint((":all:", file.name)):
+class _SdistContents(NamedTuple):
+    metadata: Metadata
+    has_native_code: bool | None
+    """None if the sdist was not read."""
+
+
+_UNREAD_SDIST = _SdistContents(Metadata(complete=False), None)
+
+
+def _is_installable(file: IndexFile, machine: Machine) -> bool:
+    if file.label:
         return False
-    if file.label or (file.tags and site.rank(file.tags) is None):
+    if file.is_wheel:
+        if machine.rank(file.tags) is None:
+            return False
+    elif not machine.only_binary.isdisjoint((":all:", file.name)):
         return False
-    python = file.link.requires_python
-    return (
-        not python or allows_python(python, site.version) or not site.has_pip(READS_REQUIRES_PYTHON)
-    )
+    if file.link.requires_python and machine.pip_is_at_least(PIP_READS_REQUIRES_PYTHON):
+        return allows_python(file.link.requires_python, machine.python_version)
+    return True
 
 
 def best_file(
-    release: Release, site: Machine, *, yanked: bool = False, hashes: Collection[str] | None = None
+    release: Release,
+    machine: Machine,
+    *,
+    allow_yanked: bool = False,
+    hashes: Collection[str] | None = None,
 ) -> IndexFile | None:
-    """In pip's order: not yanked, a wheel, the best tag, the last build, the last listed."""
-    files = [f for f in release.files if usable(f, site) and (yanked or f.link.yanked is None)]
-    files = [file for file in files if not hashes or not file.sha256 or file.sha256 in hashes]
+    """Choose as pip does: not yanked, a wheel, the best tag, the last build, the last listed."""
+    files = [
+        file
+        for file in release.files
+        if _is_installable(file, machine) and (allow_yanked or not file.is_yanked)
+    ]
+    if hashes:
+        files = [file for file in files if not file.sha256 or file.sha256 in hashes]
     return min(
         reversed(files),
-        key=lambda f: (f.link.yanked is not None, not f.tags, site.rank(f.tags) or 0, -f.build),
+        key=lambda f: (f.is_yanked, not f.is_wheel, machine.rank(f.tags) or 0, -f.build),
         default=None,
     )
 
 
 class Catalogue:
+    """A cache over an `Index`, shared by every resolution of one command and by their threads."""
+
     def __init__(self, index: Index) -> None:
         self.index = index
-        self._listings = Memo(self._list)
-        self._wheels = Memo[IndexFile, Metadata](lambda file: parse_metadata(index.metadata(file)))
-        self._sdists = Memo(self._inspect)
-        self._budget, self._lock = dict[str, int](), threading.Lock()
-        self._labelled = Memo[str, bool](lambda name: any(r.toolkit for r in self.releases(name)))
-        self._announced = set[str]()
-        self._given: dict[str, list[Release]] = {}
-
-    def give(self, requirement: Requirement) -> bool:
-        """Let a requirement's own address be its project's only file, if it is a wheel's."""
-        file = (
-            file_of(IndexLink.of(as_url(requirement.url or "")))
-            if ".whl" in (requirement.url or "")
-            else None
+        self._releases = Memo(self._list_releases)
+        self._wheel_metadata = Memo(self._read_wheel_metadata)
+        self._sdists = Memo(self._read_sdist)
+        self._has_variants = Memo[str, bool](
+            lambda name: any(release.toolkit for release in self.releases(name))
         )
-        if file and file.tags:
-            name = canonicalize_name(requirement.name)
-            self._given.setdefault(name, [Release(name, file.version, (file,))])
-        return bool(file and file.tags)
+        self._sdists_read = Counter[str]()
+        self._sdists_read_lock = threading.Lock()
+        self._backtracking_reported: set[str] = set()
+        self._direct: dict[str, list[Release]] = {}
 
-    def is_given(self, name: str) -> bool:
-        return name in self._given
+    def add_direct_wheel(self, requirement: Requirement) -> bool:
+        """Make a requirement's URL its project's only file. Return False unless it is a wheel."""
+        if not requirement.url or ".whl" not in requirement.url:
+            return False
+        file = file_of(IndexLink.from_url(as_url(requirement.url)))
+        if not file or not file.is_wheel:
+            return False
+        name = canonicalize_name(requirement.name)
+        self._direct.setdefault(name, [Release(name, file.version, (file,))])
+        return True
 
-    def exactly(self, release: Release) -> str:
-        """The specifier for a release and no other: ==1.0 would match 1.0+cu130 too."""
-        labelled = (r.version for r in self.releases(release.name) if r.version.local)
-        shadowed = any(version.public == str(release.version) for version in labelled)
-        return f"{'===' if shadowed else '=='}{release.version}"
+    def is_direct(self, name: str) -> bool:
+        """Return whether a project's wheel was given by path or URL."""
+        return name in self._direct
 
-    def _list(self, name: str) -> list[Release]:
-        grouped: dict[Version, list[IndexFile]] = {}
+    def exact_specifier(self, release: Release) -> str:
+        """Return a specifier for this release alone. It has === if ==1.0 would match 1.0+cu130."""
+        versions = (each.version for each in self.releases(release.name))
+        is_ambiguous = any(v.local and v.public == str(release.version) for v in versions)
+        return f"==={release.version}" if is_ambiguous else f"=={release.version}"
+
+    def _list_releases(self, name: str) -> list[Release]:
+        files: dict[Version, list[IndexFile]] = {}
         for file in self.index.files(name):
-            grouped.setdefault(file.version, []).append(file)
-        return [Release(name, v, tuple(grouped[v])) for v in sorted(grouped, reverse=True)]
+            files.setdefault(file.version, []).append(file)
+        return [Release(name, v, tuple(files[v])) for v in sorted(files, reverse=True)]
 
     def releases(self, name: str) -> list[Release]:
-        """Newest first."""
+        """Return a project's releases, newest first."""
         name = canonicalize_name(name)
-        return self._given.get(name) or self._listings(name)
+        return self._direct.get(name) or self._releases(name)
 
-    def between(self, name: str, specifier: SpecifierSet) -> list[Release]:
-        """The releases near enough to a specifier's bounds to be worth testing against it."""
-        releases, start, stop = self.releases(name), 0, None
-        for clause in specifier if len(releases) > _FEW else ():
-            if bound := re.fullmatch(r"(\d+(?:\.\d+)*)(?:[a-z+].*|\.[a-z].*)?", clause.version):
-                place = _descending(Version(bound[1]))
-                if clause.operator in ("<", "<=", "=="):
-                    start = max(start, bisect_left(releases, place, key=lambda r: r.place))
-                if clause.operator in (">", ">=", "==", "~="):
-                    stop = bisect_right(
-                        releases, place, hi=stop or len(releases), key=lambda r: r.place
-                    )
+    def releases_near(self, name: str, specifier: SpecifierSet) -> list[Release]:
+        """Narrow a project's releases to a specifier's bounds. Some may still not match it."""
+        releases = self.releases(name)
+        if len(releases) <= _FEW_RELEASES:
+            return releases
+        start, stop = 0, len(releases)
+        for clause in specifier:
+            numbers = _RELEASE_NUMBERS.fullmatch(clause.version)
+            if not numbers:
+                continue
+            bound = _newest_first(Version(numbers[1]))
+            if clause.operator in ("<", "<=", "=="):
+                start = max(start, bisect_left(releases, bound, key=lambda r: r.sort_key))
+            if clause.operator in (">", ">=", "==", "~="):
+                stop = min(stop, bisect_right(releases, bound, key=lambda r: r.sort_key))
         return releases[start:stop]
 
-    def has_labels(self, name: str) -> bool:
-        """Whether any of a project's versions names a toolkit."""
-        return self._labelled(name)
+    def releases_with_wheels(self, name: str, machine: Machine) -> list[Release]:
+        """Return the final releases that have a wheel for a machine, newest first."""
+        finals = (r for r in self.releases(name) if not r.version.is_prerelease)
+        return [r for r in finals if (file := best_file(r, machine)) and file.is_wheel]
 
-    def announce(self, name: str) -> None:
-        if name not in self._announced:
-            self._announced.add(name)
-            self.index.context.step(f"Going back through the releases of {name}")
+    def has_variant_versions(self, name: str) -> bool:
+        """Return whether any of a project's versions names a GPU toolkit."""
+        return self._has_variants(name)
 
-    def look_ahead(self, names: Iterable[str]) -> None:
+    def report_backtracking(self, name: str) -> None:
+        """Tell the user, once, that a project is taking long."""
+        if name not in self._backtracking_reported:
+            self._backtracking_reported.add(name)
+            self.index.context.step(f"Trying older releases of {name}")
+
+    def prefetch_releases(self, names: Iterable[str]) -> None:
+        """Start fetching projects' pages in the background."""
         for name in map(canonicalize_name, names):
-            if name not in self._given:
-                self._listings.start(name)
+            if name not in self._direct:
+                self._releases.start(name)
 
-    def read_ahead(self, choices: Iterable[Choice]) -> None:
-        for choice in choices:
-            if choice.is_wheel:
-                self._wheels.start(choice.file)
+    def prefetch_metadata(self, candidates: Iterable[Candidate]) -> None:
+        """Start fetching wheels' metadata in the background."""
+        for candidate in candidates:
+            if candidate.is_wheel:
+                self._wheel_metadata.start(candidate.file)
 
-    def _inspect(self, file: IndexFile) -> tuple[Metadata, bool | None]:
-        with self._lock:
-            self._budget[file.name] = used = self._budget.get(file.name, 0) + 1
-        if used > _SDISTS_READ or (self.index.size(file) or 0) > MAX_SDIST_BYTES:
-            return Metadata(complete=False), None
+    def _read_wheel_metadata(self, wheel: IndexFile) -> Metadata:
+        return parse_metadata(self.index.metadata(wheel))
+
+    def _read_sdist(self, sdist: IndexFile) -> _SdistContents:
+        with self._sdists_read_lock:
+            self._sdists_read[sdist.name] += 1
+            too_many = self._sdists_read[sdist.name] > _MAX_SDISTS_PER_PROJECT
+        if too_many or (self.index.size(sdist) or 0) > _MAX_SDIST_BYTES:
+            return _UNREAD_SDIST
         try:
-            return inspect_sdist(self.index.fetch(file))
+            metadata, has_native_code = inspect_sdist(self.index.fetch(sdist))
         except Failure as failure:
             if failure.finding.code not in ("bad-archive", "unsafe-archive", "too-large"):
                 raise
-            return Metadata(complete=False), None
+            return _UNREAD_SDIST
+        return _SdistContents(metadata, has_native_code)
 
-    def metadata(self, choice: Choice) -> Metadata:
-        if choice.is_wheel:
-            return self._wheels(choice.file)
-        if siblings := choice.release.wheels:
-            return replace(self._wheels(siblings[0]), malformed=())
-        return Metadata(complete=False) if self.compiles(choice) else self._sdists(choice.file)[0]
+    def metadata(self, candidate: Candidate) -> Metadata:
+        """Return what is known without a build. An sdist borrows from a wheel of its release."""
+        if candidate.is_wheel:
+            return self._wheel_metadata(candidate.file)
+        if wheels := candidate.release.wheels:
+            # A build writes new metadata, which need not be malformed as the old wheel's is.
+            return replace(self._wheel_metadata(wheels[0]), malformed=())
+        if self.needs_compiler(candidate):
+            return Metadata(complete=False)
+        return self._sdists(candidate.file).metadata
 
-    def compiles(self, choice: Choice) -> bool:
-        """Whether installing it takes a compiler, as its project's nearest wheels show."""
-        if choice.is_wheel:
+    def _nearest_wheels(self, release: Release) -> tuple[IndexFile, ...]:
+        """Return a release's wheels, or else those of the closest release that has any."""
+        releases = self.releases(release.name)
+        position = releases.index(release)
+        by_distance = sorted(range(len(releases)), key=lambda other: abs(other - position))
+        return next((releases[other].wheels for other in by_distance if releases[other].wheels), ())
+
+    def needs_compiler(self, candidate: Candidate) -> bool:
+        """Return whether installing it compiles code, judging by nearby wheels or its sources."""
+        if candidate.is_wheel:
             return False
-        releases = self.releases(choice.release.name)
-        at = releases.index(choice.release)
-        nearest = sorted(range(len(releases)), key=lambda number: abs(number - at))
-        if wheels := next((releases[n].wheels for n in nearest if releases[n].wheels), None):
-            if all(tag.platform != "any" for wheel in wheels for tag in wheel.tags):
-                return True
-            if choice.release.wheels:
-                return False
-        native = self._sdists(choice.file)[1]
-        return not wheels if native is None else native
+        wheels = self._nearest_wheels(candidate.release)
+        if wheels and all(tag.platform != "any" for wheel in wheels for tag in wheel.tags):
+            return True
+        if candidate.release.wheels:
+            return False
+        has_native_code = self._sdists(candidate.file).has_native_code
+        if has_native_code is None:
+            return not wheels
+        return has_native_code
 
-    def stub(self, choice: Choice) -> Stub | None:
-        """Stubs are made from wheels, so only a release with some is looked into."""
-        file = choice.file
-        if choice.is_wheel or not any(r.wheels for r in self.releases(choice.release.name)):
+    def stub(self, candidate: Candidate) -> Stub | None:
+        """Return the stub that an sdist is, if it is one."""
+        # Stubs are made from wheels, so a project without any is not worth the download.
+        if candidate.is_wheel or not any(r.wheels for r in self.releases(candidate.name)):
             return None
         with suppress(Failure):
-            return (
-                read_stub(self.index.fetch(file))
-                if (self.index.size(file) or 0) <= MAX_BYTES
-                else None
-            )
+            if (self.index.size(candidate.file) or 0) <= MAX_BYTES:
+                return read_stub(self.index.fetch(candidate.file))
         return None
-
-    def with_wheels(self, name: str, site: Machine) -> list[Release]:
-        """The final releases that have a wheel for a site, newest first."""
-        finals = (r for r in self.releases(name) if not r.version.is_prerelease)
-        return [r for r in finals if (file := best_file(r, site)) and file.tags]
-
-
-def by_name(requirements: Iterable[Requirement]) -> Mapping[str, list[Requirement]]:
-    grouped: dict[str, list[Requirement]] = {}
-    for requirement in requirements:
-        grouped.setdefault(canonicalize_name(requirement.name), []).append(requirement)
-    return grouped

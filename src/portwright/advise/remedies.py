@@ -1,9 +1,8 @@
-"""The smallest changes that would work. Each is proved by resolving again."""
+"""Find the smallest changes that make a request work, and verify each by resolving again."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -11,21 +10,36 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from portwright.advise.catalogue import by_name
-from portwright.advise.causes import likely_meant, versions_named
-from portwright.advise.question import Question, clean, exact, pinned
-from portwright.advise.site import KNOWS_EVERY_TAG, REFUSES_MALFORMED, Machine
-from portwright.advise.terms import Blocker, restated
+from portwright.advise.explanations import likely_meant
+from portwright.advise.machine import (
+    LATEST_PATCH,
+    PIP_KNOWS_EVERY_PLATFORM_TAG,
+    PIP_REJECTS_MALFORMED_REQUIREMENTS,
+    Machine,
+)
+from portwright.advise.request import (
+    InstallRequest,
+    pin_to_wheels,
+    pin_variants,
+    solve_if_no_compiling,
+)
+from portwright.advise.requirements import by_project, rewrite, versions_in
+from portwright.advise.solution import Blocker, Solution, root_project
 from portwright.formats.requirements import quoted
 from portwright.host.background import Memo
 from portwright.model.findings import Failure, Finding
 from portwright.model.platform import Platform
-from portwright.model.target import PLATFORMS, PYTHONS, Python
+from portwright.model.platform_table import find_spec
+from portwright.model.target import PYTHONS, Python
 
-GO_BACK = "Go back to releases that have wheels"
-_VERSIONS_TRIED = 10
-_MINORS = range(8, 20)
-_BUILDS_HELP = (
+_MAX_ATTEMPTS = 10
+_MAX_ROOTS_PREFETCHED = 3
+_SUGGESTED_MINORS = range(8, 20)
+# A Python newer than Portwright's own is suggested only if one of these releases has wheels for it.
+_RECENT_RELEASES = 5
+
+# Finding codes, by what might fix them.
+_FIXED_BY_BUILDING = (
     "no-wheel-for-os",
     "no-wheel-for-arch",
     "no-wheel-for-abi",
@@ -33,138 +47,193 @@ _BUILDS_HELP = (
     "python-too-old",
     "source-only",
 )
+_FIXED_BY_ANOTHER_PLATFORM = (
+    "no-wheel-for-os",
+    "no-wheel-for-libc",
+    "needs-64-bit",
+    "system-too-old",
+)
+_SAME_ON_EVERY_MACHINE = (
+    "unknown-package",
+    "no-such-release",
+    "yanked",
+    "bad-metadata",
+    "pre-release-only",
+    "source-only",
+    "unknown-extra",
+)
 
 
 @dataclass(frozen=True)
 class Remedy:
+    """A change that would make the installation work, and its commands."""
+
     change: str
     commands: tuple[str, ...]
     installs: Mapping[str, str]
-    """The versions that the packages asked for would get."""
+    """The versions that the requested projects would get."""
     verified: bool = True
+    is_rollback: bool = False
+    """Whether it pins whatever needs a compiler to older releases. That is listed late."""
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "change": self.change,
+            "commands": self.commands,
+            "installs": dict(self.installs),
+            "verified": self.verified,
+        }
 
 
-def root_of(cause: Finding) -> str:
-    """The package that was asked for, at the start of a finding's chain."""
-    return canonicalize_name(re.split(r"[ \[]", cause.chain[0])[0]) if cause.chain else ""
+def _remedy(
+    change: str, request: InstallRequest, solution: Solution, setup: Sequence[str]
+) -> Remedy:
+    requested = by_project(request.roots)
+    installs = {name: str(pin.version) for name, pin in solution.items() if name in requested}
+    final = request if request.machine.cuda is None else pin_variants(request, solution)
+    # The command has no constraints file, so the versions that it decided are written out.
+    for name in sorted(by_project(request.options.constraints).keys() & solution.keys()):
+        root = request.root_for(name)
+        if not root.url:
+            final = final.with_requirement(rewrite(root, f"=={solution[name].version}"))
+    return Remedy(change, (*setup, final.command()), installs)
 
 
-def remedy(change: str, question: Question, *first: str, pins: bool = False) -> Remedy | None:
-    """`first` are commands to run before the installation."""
-    found = pinned(question) if pins else (solution := clean(question)) and (question, solution)
-    if not found:
-        return None
-    asked = by_name(found[0].roots)
-    installs = {name: str(pin.version) for name, pin in found[1].items() if name in asked}
-    final = found[0] if question.site.cuda is None else exact(*found)
-    # The command has no constraints, so what they settled is written out.
-    for name in sorted(by_name(question.rules.constraints).keys() & found[1].keys()):
-        own = asked[name][0] if name in asked else Requirement(name)
-        final = final if own.url else final.having(restated(own, f"=={found[1][name].version}"))
-    return Remedy(change, (*first, final.command()), installs)
+def verify(change: str, request: InstallRequest, setup: Sequence[str] = ()) -> Remedy | None:
+    """Return a remedy if a changed request installs without a compiler.
+
+    `setup` has the commands to run before the installation.
+    """
+    solution = solve_if_no_compiling(request)
+    return _remedy(change, request, solution, setup) if solution else None
 
 
-def _newer_pip(question: Question, cause: Finding) -> Iterator[Remedy | None]:
-    site, start = question.site, question.installer
+def _verify_with_pins(
+    change: str, request: InstallRequest, setup: Sequence[str] = ()
+) -> Remedy | None:
+    """Do as `verify` does, but add pins if they avoid the compiler."""
+    pinned = pin_to_wheels(request)
+    return _remedy(change, pinned.request, pinned.solution, setup) if pinned else None
+
+
+def _change_pip(request: InstallRequest, cause: Finding) -> Iterator[Remedy | None]:
     if cause.code == "pip-too-old":
-        newer = replace(question, site=replace(site, pip=None))
-        yield remedy("Upgrade pip", newer, f"{start} --upgrade pip", pins=True)
-    if cause.code == "bad-metadata" and question.has_pip and site.has_pip(REFUSES_MALFORMED):
-        older = replace(question, site=replace(site, pip=(24, 0)))
-        yield remedy("Use a pip from before it checked this", older, f'{start} "pip<24.1"')
-    if not question.rules.pre and cause.code == "pre-release-only":
-        yield remedy(
-            "Allow pre-releases", replace(question, rules=replace(question.rules, pre=True))
-        )
+        upgrade = f"{request.installer} --upgrade pip"
+        yield _verify_with_pins("Upgrade pip", request.with_pip(None), [upgrade])
+    is_strict = request.machine.pip_is_at_least(PIP_REJECTS_MALFORMED_REQUIREMENTS)
+    if cause.code == "bad-metadata" and request.has_pip and is_strict:
+        downgrade = f'{request.installer} "pip<24.1"'
+        yield verify("Use an older pip that accepts it", request.with_pip((24, 0)), [downgrade])
+    if cause.code == "pre-release-only" and not request.options.pre:
+        with_pre = replace(request, options=replace(request.options, pre=True))
+        yield verify("Allow pre-releases", with_pre)
 
 
-def _other_name(question: Question, cause: Finding) -> Iterator[Remedy | None]:
-    if cause.code == "unknown-package" and len(cause.chain) == 1:
-        (root, *_) = by_name(question.roots)[canonicalize_name(cause.chain[0])]
-        meant = likely_meant(question.solver(), root.name)
-        if meant and meant.is_strong:
-            other = restated(Requirement(meant.project), root.specifier, root.extras)
-            yield remedy(f"If you meant {meant.project}", question.having(other, instead=root.name))
+def _change_name(request: InstallRequest, cause: Finding) -> Iterator[Remedy | None]:
+    if cause.code != "unknown-package" or len(cause.chain) != 1:
+        return
+    root = request.root_for(canonicalize_name(cause.chain[0]))
+    meant = likely_meant(request.catalogue, root.name)
+    if meant and meant.is_strong:
+        corrected = rewrite(Requirement(meant.project), root.specifier, root.extras)
+        changed = request.with_requirement(corrected, replacing=root.name)
+        yield verify(f"If you meant {meant.project}", changed)
 
 
-def _nearest_versions(question: Question, root: Requirement) -> Iterator[Remedy | None]:
-    """The closest release that works on each side of those that were asked for."""
-    solver = question.solver(sources=False)
-    releases = solver.catalogue.releases(root.name)
-    inside = [r.version for r in releases if root.specifier.contains(r.version, prereleases=True)]
-    options = [
-        c
-        for c in solver.options(root.name, Requirement(root.name).specifier)
-        if c.release.version not in inside
+def _nearest_versions(request: InstallRequest, root: Requirement) -> Iterator[Remedy]:
+    """Yield the closest release that works on each side of those that were requested."""
+    catalogue = request.catalogue
+    requested = [
+        release.version
+        for release in catalogue.releases(root.name)
+        if root.specifier.contains(release.version, prereleases=True)
     ]
-    pivot = max(inside or versions_named(root.specifier), default=None)
-    above = [c for c in reversed(options) if pivot and c.release.version > pivot]
-    below = [choice for choice in options if choice not in above]
-    same_but_for_label = below and pivot and below[0].release.version.public == pivot.public
-    for side in (below,) if same_but_for_label else (above, below):
-        solver.catalogue.read_ahead(side[:1])
-        for release in (choice.release for choice in side[:_VERSIONS_TRIED]):
-            asked = question.having(restated(root, solver.catalogue.exactly(release)))
-            if found := remedy(f"Use {release}", asked, pins=True):
-                yield found
+    candidates = request.without_compiling().finder().candidates(root.name, SpecifierSet())
+    others = [candidate for candidate in candidates if candidate.version not in requested]
+    pivot = max(requested or versions_in(root.specifier), default=None)
+    above = [candidate for candidate in reversed(others) if pivot and candidate.version > pivot]
+    below = [candidate for candidate in others if candidate not in above]
+    sides = [above, below]
+    if below and pivot and below[0].version.public == pivot.public:
+        sides = [below]  # another build of the same version beats any newer version
+    for side in sides:
+        catalogue.prefetch_metadata(side[:1])
+        for candidate in side[:_MAX_ATTEMPTS]:
+            pin = rewrite(root, catalogue.exact_specifier(candidate.release))
+            remedy = _verify_with_pins(f"Use {candidate.release}", request.with_requirement(pin))
+            if remedy:
+                yield remedy
                 break
 
 
-def _other_versions(question: Question, cause: Finding) -> Iterator[Remedy | None]:
-    if not clean(question) and (found := remedy(GO_BACK, question, pins=True)):
-        yield found
-        return
-    named = [root for root in question.roots if root.specifier and not root.url]
+def _loosen(request: InstallRequest, root: Requirement) -> Remedy | None:
+    """Find the version of one requested project that is compatible with the rest."""
+    loosened = pin_to_wheels(request.with_requirement(rewrite(root, "")))
+    if not loosened:
+        return None
+    version = loosened.solution[canonicalize_name(root.name)].version
+    changed = loosened.request.with_requirement(rewrite(root, f"=={version}"))
+    return verify(f"Use another version of {root.name}", changed)
+
+
+def _change_versions(request: InstallRequest, cause: Finding) -> Iterator[Remedy | None]:
+    if not solve_if_no_compiling(request):
+        rollback = _verify_with_pins("Use older releases that have wheels", request)
+        if rollback:
+            yield replace(rollback, is_rollback=True)
+            return
+    restricted = [root for root in request.roots if root.specifier and not root.url]
     if cause.code == "version-conflict":
-        for root in named[:_VERSIONS_TRIED]:
-            loose = question.having(restated(root, ""))
-            if settled := pinned(loose):
-                version = settled[1][canonicalize_name(root.name)].version
-                yield remedy(
-                    f"Use another {root.name}", settled[0].having(restated(root, f"=={version}"))
-                )
-        return
-    for root in by_name(named).get(root_of(cause), [])[:1]:
-        yield from _nearest_versions(question, root)
+        for root in restricted[:_MAX_ATTEMPTS]:
+            yield _loosen(request, root)
+    elif blocked := by_project(restricted).get(root_project(cause)):
+        yield from _nearest_versions(request, blocked[0])
 
 
-def _could_help(question: Question, site: Machine, cause: Finding) -> bool:
-    """A cheap test that spares resolving for sites on which the blocker has nothing either."""
-    name = cause.chain[-1] if cause.chain else None
-    sdists = cause.code in ("requires-python", "version-conflict")
-    return not name or sdists or bool(question.catalogue.with_wheels(name, site))
+def _could_help(request: InstallRequest, machine: Machine, cause: Finding) -> bool:
+    """Check cheaply that the blocking project has a wheel for a machine, before resolving."""
+    an_sdist_may_do = cause.code in ("requires-python", "version-conflict")
+    if an_sdist_may_do or not cause.chain:
+        return True
+    return bool(request.catalogue.releases_with_wheels(cause.chain[-1], machine))
 
 
-def _other_python(question: Question, cause: Finding) -> Iterator[Remedy | None]:
-    site, own = question.site, question.site.python.minor
-    releases = question.catalogue.releases(cause.chain[-1]) if cause.chain else []
-    tagged = {
-        tag.interpreter for release in releases[:5] for file in release.wheels for tag in file.tags
-    }
-    known = [m for m in _MINORS if m <= max(PYTHONS).minor or f"cp3{m}" in tagged]
-    same = [own] if site.python.free_threaded or site.pypy_abi else []
-    for minors in (
-        [*same, *(m for m in known if m > own)],
-        [m for m in reversed(known) if m < own],
-    ):
-        for minor in minors:
-            other = replace(site, python=Python(minor), patch=99, pip=None, pypy_abi=None)
-            launcher = f"py -3.{minor}" if site.platform.system == "Windows" else f"python3.{minor}"
-            asked = replace(question, site=other, python=launcher, has_pip=True)
-            if _could_help(question, other, cause) and (
-                found := remedy(f"Use Python 3.{minor}", asked)
-            ):
-                yield found
-                return
+def _minors_to_try(request: InstallRequest, cause: Finding) -> list[int]:
+    """List the minor versions of CPython to suggest: newer ones first, each nearest first."""
+    machine = request.machine
+    releases = request.catalogue.releases(cause.chain[-1]) if cause.chain else []
+    wheels = [wheel for release in releases[:_RECENT_RELEASES] for wheel in release.wheels]
+    interpreters = {tag.interpreter for wheel in wheels for tag in wheel.tags}
+    known = [m for m in _SUGGESTED_MINORS if m <= max(PYTHONS).minor or f"cp3{m}" in interpreters]
+    current = machine.python.minor
+    minors = [current] if machine.python.free_threaded or machine.pypy_abi else []
+    minors += (minor for minor in known if minor > current)
+    minors += (minor for minor in reversed(known) if minor < current)
+    return minors
 
 
-def _neighbours(platform: Platform) -> Iterator[tuple[str, Platform]]:
-    """The other platforms that the same machine can run."""
-    if platform.arch == "win32":
-        yield "Use 64-bit Python", Platform.parse("win_amd64")
-    if platform.arch == "win_arm64":
-        yield "Use x64 Python, which Windows emulates", Platform.parse("win_amd64")
+def _change_python(request: InstallRequest, cause: Finding) -> Iterator[Remedy]:
+    is_windows = request.machine.platform.system == "Windows"
+    for minor in _minors_to_try(request, cause):
+        machine = replace(
+            request.machine, python=Python(minor), patch=LATEST_PATCH, pip=None, pypy_abi=None
+        )
+        if not _could_help(request, machine, cause):
+            continue
+        command = f"py -3.{minor}" if is_windows else f"python3.{minor}"
+        changed = replace(request, machine=machine, python_command=command, has_pip=True)
+        if remedy := verify(f"Use Python 3.{minor}", changed):
+            yield remedy
+            return
+
+
+def _alternative_platforms(platform: Platform) -> Iterator[tuple[str, Platform]]:
+    """Yield the other platforms that the same computer can run, each with its description."""
     if platform.system == "Windows":
+        if platform.arch == "win32":
+            yield "Use 64-bit Python", Platform.parse("win_amd64")
+        if platform.arch == "win_arm64":
+            yield "Use x64 Python, which Windows emulates", Platform.parse("win_amd64")
         arch = "aarch64" if platform.machine == "arm64" else "x86_64"
         yield "Use Linux, in WSL", Platform.parse(f"linux_{arch}")
     elif platform.system == "Linux":
@@ -177,79 +246,92 @@ def _neighbours(platform: Platform) -> Iterator[tuple[str, Platform]]:
             yield "Use an Intel Python, under Rosetta", replace(platform, arch="x86_64")
 
 
-def _other_platform(question: Question, cause: Finding) -> Iterator[Remedy | None]:
-    for change, platform in _neighbours(question.site.platform):
-        other = replace(question.site, platform=platform, pip=None)
-        differs = platform != question.site.platform and _could_help(question, other, cause)
-        if differs and (
-            found := remedy(change, replace(question, site=other, python="python", has_pip=True))
-        ):
-            yield found
+def _change_platform(request: InstallRequest, cause: Finding) -> Iterator[Remedy]:
+    for change, platform in _alternative_platforms(request.machine.platform):
+        machine = replace(request.machine, platform=platform, pip=None)
+        if platform == request.machine.platform or not _could_help(request, machine, cause):
+            continue
+        changed = replace(request, machine=machine, python_command="python", has_pip=True)
+        if remedy := verify(change, changed):
+            yield remedy
             return
 
 
-def _other_index(question: Question, cause: Finding) -> Iterator[Remedy | None]:
-    for url, catalogue in question.other_indexes.items():
-        options = (*question.options, "--extra-index-url", url)
+def _add_index(request: InstallRequest, cause: Finding) -> Iterator[Remedy | None]:
+    for url, catalogue in request.indexes_to_try.items():
+        arguments = (*request.index_arguments, "--extra-index-url", url)
+        changed = replace(request, catalogue=catalogue, index_arguments=arguments)
         try:
-            asked = replace(question, catalogue=catalogue, options=options)
-            yield remedy("Add another index", asked, pins=True)
+            yield _verify_with_pins("Add another index", changed)
         except Failure as failure:
-            question.catalogue.index.refusals[url] = failure.finding
+            request.catalogue.index.ignored_errors[url] = failure.finding
 
 
-def _building(question: Question, cause: Finding) -> Iterator[Remedy | None]:
-    site, found = question.site, question.solver().solve()
-    if (
-        cause.code not in _BUILDS_HELP
-        or str(site.platform) not in PLATFORMS
-        or site.python not in PYTHONS
-    ):
+def _can_build_for(machine: Machine) -> bool:
+    spec = find_spec(machine.platform)
+    if not spec or str(machine.platform) not in spec.tags:
+        return False
+    return machine.python in PYTHONS and machine.python.minor >= spec.oldest_python
+
+
+def _cross_compile(request: InstallRequest, cause: Finding) -> Iterator[Remedy]:
+    machine = request.machine
+    if cause.code not in _FIXED_BY_BUILDING or not _can_build_for(machine):
         return
-    if not isinstance(found, Blocker) and (compiled := [p for p in found.values() if p.compiles]):
-        sources = [quoted(f"{pin.choice.release.name}=={pin.version}") for pin in compiled]
-        build = (
-            f"portwright build {' '.join(sources)} --target {site.platform} --python {site.python}"
-        )
-        install = replace(question, options=(*question.options, "-f", "wheelhouse")).command()
+    solution = request.solver().solve()
+    if isinstance(solution, Blocker):
+        return
+    compiled = [pin for pin in solution.values() if pin.needs_compiler]
+    if compiled:
+        sources = " ".join(quoted(f"{pin.release.name}=={pin.version}") for pin in compiled)
+        build = f"portwright build {sources} --target {machine.platform} --python {machine.python}"
+        arguments = (*request.index_arguments, "-f", "wheelhouse")
+        install = replace(request, index_arguments=arguments).command()
         yield Remedy("Build it on a Linux machine", (build, install), {}, verified=False)
 
 
-_Search = Callable[[Question, Finding], Iterator[Remedy | None]]
-_OF_THE_PLATFORM = ("no-wheel-for-os", "no-wheel-for-libc", "needs-64-bit", "system-too-old")
-_SITE_IS_NOT_IT = (
-    "unknown-package",
-    "no-such-release",
-    "yanked",
-    "bad-metadata",
-    "pre-release-only",
-    "source-only",
-    "unknown-extra",
-)
+def drop_extras(request: InstallRequest) -> Iterator[Remedy]:
+    """Yield a remedy for each requirement whose extras are all that blocks the request."""
+    for root in request.roots:
+        if root.extras:
+            change = f"Install it without [{','.join(sorted(root.extras))}]"
+            if remedy := verify(change, request.with_requirement(rewrite(root, extras=()))):
+                yield remedy
 
 
-def prepare_remedies(question: Question) -> None:
-    """An old pip will likely be the cause, so start to fetch what its remedies will read."""
-    if question.site.has_pip(KNOWS_EVERY_TAG):
+def prefetch_for_remedies(request: InstallRequest) -> None:
+    """If pip is old, and so a likely cause, start fetching what its remedies will read."""
+    if request.machine.pip_is_at_least(PIP_KNOWS_EVERY_PLATFORM_TAG):
         return
-    solver, current = question.solver(), replace(question, site=replace(question.site, pip=None))
-    Memo[None, object](lambda _: clean(current)).start(None)
-    for root in (root for root in solver.roots[:3] if not root.url):
-        wheels = (choice for choice in solver.options(root.name, SpecifierSet()) if choice.is_wheel)
-        question.catalogue.read_ahead(islice(wheels, 1))
+    Memo[None, object](lambda _: solve_if_no_compiling(request.with_pip(None))).start(None)
+    finder = request.finder()
+    for root in finder.roots[:_MAX_ROOTS_PREFETCHED]:
+        if not root.url:
+            wheels = (c for c in finder.candidates(root.name, SpecifierSet()) if c.is_wheel)
+            request.catalogue.prefetch_metadata(islice(wheels, 1))
 
 
-def find_remedies(question: Question, cause: Finding, *, versions: bool = True) -> list[Remedy]:
-    """The searches spend their time waiting for the index, so they run side by side."""
-    search = Memo[_Search, list[Remedy]](lambda way: list(filter(None, way(question, cause))))
-    small = [_newer_pip, _other_name, _other_index, *[_other_versions] * versions]
-    moving = cause.code not in _SITE_IS_NOT_IT
-    last_resort = cause.code in ("pip-too-old", "version-conflict")
-    # Another Python seldom mends these.
-    likely = _other_platform if cause.code in _OF_THE_PLATFORM else _other_python
-    for way in (*small, *[likely] * (moving and not last_resort)):
-        search.start(way)
-    found = [remedy for way in small for remedy in search(way)]
-    if moving and not (found and last_resort):
-        found += search(_other_python) or search(_other_platform)
-    return [*found, *search(_building)]
+_Strategy = Callable[[InstallRequest, Finding], Iterator[Remedy | None]]
+
+
+def find_remedies(
+    request: InstallRequest, cause: Finding, *, change_versions: bool = True
+) -> list[Remedy]:
+    """Try each strategy against a finding. They mostly wait for the index, so run concurrently."""
+    search = Memo[_Strategy, list[Remedy]](
+        lambda strategy: list(filter(None, strategy(request, cause)))
+    )
+    small_changes: list[_Strategy] = [_change_pip, _change_name, _add_index]
+    if change_versions:
+        small_changes.append(_change_versions)
+    for strategy in small_changes:
+        search.start(strategy)
+    machine_matters = cause.code not in _SAME_ON_EVERY_MACHINE
+    machine_is_last_resort = cause.code in ("pip-too-old", "version-conflict")
+    if machine_matters and not machine_is_last_resort:
+        needs_platform = cause.code in _FIXED_BY_ANOTHER_PLATFORM
+        search.start(_change_platform if needs_platform else _change_python)
+    remedies = [remedy for strategy in small_changes for remedy in search(strategy)]
+    if machine_matters and not (remedies and machine_is_last_resort):
+        remedies += search(_change_python) or search(_change_platform)
+    return [*remedies, *search(_cross_compile)]

@@ -1,4 +1,4 @@
-"""What `install` picks for a machine, and why."""
+"""Choose the releases and CUDA builds that `install` installs, and say why."""
 
 from __future__ import annotations
 
@@ -7,151 +7,206 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 
-from portwright.advise.answer import Answer, examine
-from portwright.advise.builds import Build, best_build, for_toolkit, list_builds
-from portwright.advise.catalogue import by_name
-from portwright.advise.causes import explain_blocker
-from portwright.advise.gpu_answer import GPUS_UNREAD, examine_with_gpu, toolkits_of
-from portwright.advise.question import Question, exact, pinned
-from portwright.advise.terms import Blocker, Solution
+from portwright.advise.advice import Advice, advise
+from portwright.advise.cuda_builds import (
+    CudaBuild,
+    best_build,
+    gpu_packages,
+    has_gpu_builds,
+    list_builds,
+    request_toolkit,
+)
+from portwright.advise.explanations import explain_blocker
+from portwright.advise.gpu_advice import GPU_ARCHITECTURES_UNCHECKED, advise_with_gpu
+from portwright.advise.request import InstallRequest, pin_to_wheels, pin_variants
+from portwright.advise.requirements import by_project
+from portwright.advise.solution import Blocker, Solution
+from portwright.cuda.hardware import GpuHardware
 from portwright.cuda.toolkits import Toolkit
-from portwright.cuda.variants import CPU, OTHER, Hardware, describe, implied_toolkit, toolkit_in
+from portwright.cuda.variants import CPU, OTHER, describe, implied_toolkit, toolkit_in
 from portwright.model.findings import Finding
 from portwright.model.wording import series
 
-
-def _passed_over(
-    question: Question, builds: Sequence[Build], hardware: Hardware, chosen: Toolkit
-) -> Iterator[str]:
-    for toolkit in dict.fromkeys(
-        b.toolkit for b in builds if b.toolkit > chosen and b.toolkit != OTHER
-    ):
-        if obstacle := hardware.obstacle(toolkit):
-            yield f"That for {describe(toolkit)} {obstacle[1]}."
-            continue
-        solver = for_toolkit(question, builds, toolkit).solver(sources=False)
-        if isinstance(found := solver.solve(), Blocker):
-            yield f"For {describe(toolkit)}, {explain_blocker(solver, found, guess=False).message}"
-        else:
-            yield f"That for {describe(toolkit)} is of an older release."
+_MAX_TOOLKITS_EXPLAINED = 6
 
 
-def _choice(
-    question: Question, builds: Sequence[Build], hardware: Hardware | None, chosen: Toolkit
+def _why_not_toolkit(
+    request: InstallRequest, builds: Sequence[CudaBuild], hardware: GpuHardware, toolkit: Toolkit
+) -> str:
+    if problem := hardware.incompatibility(toolkit):
+        return f"The build for {describe(toolkit)} {problem.reason}."
+    solver = request_toolkit(request, builds, toolkit).without_compiling().solver()
+    result = solver.solve()
+    if isinstance(result, Blocker):
+        cause = explain_blocker(solver.finder, result, suggest=False)
+        return f"For {describe(toolkit)}, {cause.message}"
+    return f"The build for {describe(toolkit)} is of an older release."
+
+
+def _explain_choice(
+    request: InstallRequest,
+    builds: Sequence[CudaBuild],
+    hardware: GpuHardware | None,
+    chosen: Toolkit,
+    *,
+    project: str | None = None,
+    unused_cuda: Sequence[str] = (),
 ) -> Finding:
+    """Say which toolkit was chosen, and why no newer one was.
+
+    `project` is the one that the choice is for, if it is not for all. `unused_cuda` has those
+    that install CUDA although the GPU won't be used.
+    """
+    prefix = f"{project}: " if project else ""
+    notes = []
+    if hardware:
+        newer = dict.fromkeys(b.toolkit for b in builds if b.toolkit > max(chosen, OTHER))
+        for toolkit in list(newer)[:_MAX_TOOLKITS_EXPLAINED]:
+            notes.append(_why_not_toolkit(request, builds, hardware, toolkit))
+    if unused_cuda:
+        notes.append(f"{series(unused_cuda)} still installs CUDA's libraries.")
+    elif not hardware:
+        notes.append("The CPU build was chosen.")
+
     if not hardware:
-        message = "No NVIDIA driver answers on this machine, so no GPU will be used."
-        hint = "If it has a GPU, see what nvidia-smi says: after an update, the driver needs a "
-        hint += "reboot. Or describe the GPU with --driver and --gpu."
-        return Finding("cpu-build", "warning", f"{message} The build for the CPU is taken.", hint)
-    reasons = "".join(
-        f" {reason}" for reason in list(_passed_over(question, builds, hardware, chosen))[:6]
-    )
-    if chosen == CPU:
-        message = f"No CUDA build runs with {hardware}, so the GPU will not be used.{reasons}"
-        return Finding(
-            "cpu-build", "warning", message, "`portwright why --driver` lists the builds."
+        summary = "No NVIDIA driver was detected on this machine, so no GPU will be used."
+        hint = (
+            "If it has a GPU, check what nvidia-smi says: a driver update needs a reboot. "
+            "Or describe the GPU with --driver and --gpu."
         )
-    message = f"The build for {describe(chosen)} is the best that runs with {hardware}.{reasons}"
-    return Finding("variant-chosen", "note", message, "--cuda chooses another.")
+    elif chosen == CPU:
+        summary = f"No CUDA build runs with {hardware}, so the GPU will not be used."
+        hint = "`portwright why --driver` lists the builds."
+    else:
+        summary = f"The build for {describe(chosen)} is the best that runs with {hardware}."
+        hint = "Use --cuda to choose another."
+    message = prefix + " ".join([summary, *notes])
+    if chosen == CPU:
+        return Finding("cpu-build", "warning", message, hint)
+    return Finding("variant-chosen", "note", message, hint)
 
 
-def _cuda_elsewhere(question: Question, solution: Solution) -> Iterator[Finding]:
-    """Such as a package that brings CUDA on Linux, and is built for the CPU everywhere else."""
-    for name in (name for name in by_name(question.roots) if name in solution):
-        requires = question.catalogue.metadata(solution[name].choice).requires
-        if implied_toolkit(r for r in requires if "extra" not in str(r.marker)):
+def _cuda_only_elsewhere(request: InstallRequest, solution: Solution) -> Iterator[Finding]:
+    """Warn of a package that depends on CUDA on other platforms only, as is common for Linux."""
+    for name in by_project(request.roots):
+        if name not in solution:
+            continue
+        pin = solution[name]
+        requires = request.catalogue.metadata(pin.candidate).requires
+        if implied_toolkit(each for each in requires if "extra" not in str(each.marker)):
             message = (
-                f"{solution[name].choice.release} brings CUDA only on other platforms, so this "
-                f"build likely can't use the GPU."
+                f"{pin.release} depends on CUDA only on other platforms, so this build probably "
+                "can't use the GPU."
             )
-            hint = f"If its makers have an index of CUDA builds, add --variant-index {name}=URL."
+            hint = f"If the project has an index of CUDA builds, add --variant-index {name}=URL."
             yield Finding("cpu-build", "warning", message, hint)
 
 
-def _settled(question: Question) -> Answer:
-    """Older releases with wheels are taken in place of compiling, and named as old."""
-    answer = examine(question)
-    settled = pinned(question) if answer.errors and answer.solution else None
-    if not settled or not answer.solution:
-        return answer
-    before, roots = answer.solution, by_name(question.roots)
-    if any(
-        settled[1][n].version != before[n].version and not before[n].compiles
-        for n in roots
-        if n in before
-    ):
-        return answer  # going back in one package to spare another's compiling is the user's call
-    result = examine(settled[0], remedies=False)
-    for cause in answer.errors:
-        if pin := settled[1].get(Requirement(cause.chain[-1]).name):
-            message = f"{pin.choice.release} is taken, though it is not the newest: {cause.message}"
-            result.findings.append(
-                Finding("old-release", "warning", message, "Pin a version to refuse that.")
-            )
+def _prefer_wheels(request: InstallRequest) -> Advice:
+    """Advise on a request, but choose older releases with wheels over compiling, and warn."""
+    advice = advise(request)
+    pinned = pin_to_wheels(request) if advice.errors and advice.solution else None
+    if not pinned:
+        return advice
+    for name in by_project(request.roots):
+        pin = advice.solution.get(name)
+        if pin and not pin.needs_compiler and pinned.solution[name].version != pin.version:
+            # Downgrading one package to avoid compiling another is for the user to decide.
+            return advice
+    result = advise(pinned.request, with_remedies=False)
+    for error in advice.errors:
+        if pin := pinned.solution.get(Requirement(error.chain[-1]).name):
+            message = f"{pin.release} was chosen, though it is not the newest: {error.message}"
+            hint = "Pin a version to prevent that."
+            result.findings.append(Finding("old-release", "warning", message, hint))
     return result
 
 
 def _names_a_toolkit(root: Requirement) -> bool:
-    return any(map(toolkit_in, (root.name, *root.extras, str(root.specifier).partition("+")[2])))
+    local_version = str(root.specifier).partition("+")[2]
+    return any(map(toolkit_in, (root.name, *root.extras, local_version)))
 
 
-def _as_named(question: Question, hardware: Hardware | None) -> Answer:
-    answer = examine_with_gpu(question, hardware, asked=False)
-    if not hardware and (own := toolkits_of(answer.question, answer.solution or {})):
-        message = f"{series(own)} is built for a GPU, and no NVIDIA driver answers here."
-        answer.findings.append(
-            Finding("needs-gpu-driver", "warning", message, "Install the driver.")
-        )
-    return answer
+def _select_as_requested(request: InstallRequest, hardware: GpuHardware | None) -> Advice:
+    """Check the builds that the request itself selects."""
+    advice = advise_with_gpu(request, hardware, explicit=False)
+    if not hardware and (packages := gpu_packages(advice.request, advice.solution)):
+        message = f"{series(packages)} is built for a GPU, and no NVIDIA driver was detected."
+        finding = Finding("needs-gpu-driver", "warning", message, "Install the driver.")
+        advice.findings.append(finding)
+    return advice
 
 
-def _each_alone(question: Question, hardware: Hardware | None) -> Answer:
-    """For packages that share no toolkit: one process can load several."""
-    findings = []
-    for root in (root for root in question.roots if not _names_a_toolkit(root) and not root.url):
-        alone = replace(question, roots=(root,))
+def _select_separately(request: InstallRequest, hardware: GpuHardware | None) -> Advice:
+    """Choose a toolkit for each requested project. One process can load several toolkits."""
+    choices = []
+    pinned = request
+    for root in request.roots:
+        if root.url or _names_a_toolkit(root):
+            continue
+        alone = replace(request, roots=(root,))
         builds = list_builds(alone, siblings=False)
-        if any(b.toolkit for b in builds) and (best := best_build(alone, builds, hardware)):
-            finding = _choice(alone, builds, hardware, best[0])
-            findings.append(replace(finding, message=f"{root.name}: {finding.message}"))
-            for pin in exact(*best[1:]).roots:
-                question = question.having(pin)
-    answer = _as_named(question, hardware)
-    answer.findings += findings
-    return answer
+        if has_gpu_builds(builds) and (best := best_build(alone, builds, hardware)):
+            choices.append(
+                _explain_choice(alone, builds, hardware, best.toolkit, project=root.name)
+            )
+            for pin in pin_variants(best.request, best.solution).roots:
+                pinned = pinned.with_requirement(pin)
+    advice = _select_as_requested(pinned, hardware)
+    advice.findings += choices
+    return advice
 
 
-def _select(question: Question, hardware: Hardware | None) -> Answer:
-    if question.site.cuda is not None:
-        return _as_named(question, hardware)
-    if any(map(_names_a_toolkit, question.roots)):
-        return _each_alone(question, hardware)
-    builds = list_builds(question, siblings=False)
-    if not any(build.toolkit for build in builds):
-        answer = _settled(question)
-        if hardware and answer.errors:  # another name may have the builds
-            return examine_with_gpu(question, hardware, asked=True)
-        if hardware and answer.solution:
-            answer.findings += _cuda_elsewhere(question, answer.solution)
-        return answer
-    best = best_build(question, builds, hardware)
-    several = hardware and question.roots[1:] and not (best and best[0])
-    if several and not (answer := _each_alone(question, hardware)).errors:
-        return answer
+def _select_without_gpu_builds(request: InstallRequest, hardware: GpuHardware | None) -> Advice:
+    advice = _prefer_wheels(request)
+    if hardware and advice.errors:
+        # A sibling project may have the builds, which is worth suggesting.
+        return advise_with_gpu(request, hardware, explicit=True)
+    if hardware:
+        advice.findings += _cuda_only_elsewhere(request, advice.solution)
+    return advice
+
+
+def _select_one_toolkit(
+    request: InstallRequest, builds: Sequence[CudaBuild], hardware: GpuHardware | None
+) -> Advice:
+    """Choose one toolkit for all projects, unless only separate ones would use the GPU."""
+    best = best_build(request, builds, hardware)
+    uses_gpu = best is not None and best.toolkit != CPU
+    if hardware and not uses_gpu and len(request.roots) > 1:
+        advice = _select_separately(request, hardware)
+        if not advice.errors:
+            return advice
     if not best:
-        answer = examine_with_gpu(question, hardware, asked=True)
-        return answer if answer.errors else examine(for_toolkit(question, builds, CPU))
-    answer, finding = _settled(best[1]), _choice(question, builds, hardware, best[0])
-    if best[0] == CPU and (unused := toolkits_of(best[1], best[2])):
-        start = finding.message.removesuffix(" The build for the CPU is taken.")
-        message = f"{start} {series(unused)} brings CUDA's libraries all the same."
-        finding = replace(finding, message=message)
-    answer.findings.insert(0, finding)
-    answer.skipped += [GPUS_UNREAD] if best[0] and hardware and hardware.capabilities else []
-    return answer
+        advice = advise_with_gpu(request, hardware, explicit=True)
+        return advice if advice.errors else advise(request.with_cuda(CPU))
+    advice = _prefer_wheels(best.request)
+    unused_cuda = [] if uses_gpu else list(gpu_packages(best.request, best.solution))
+    choice = _explain_choice(request, builds, hardware, best.toolkit, unused_cuda=unused_cuda)
+    advice.findings.insert(0, choice)
+    if uses_gpu and hardware and hardware.capabilities:
+        advice.skipped.append(GPU_ARCHITECTURES_UNCHECKED)
+    return advice
 
 
-def select(question: Question, hardware: Hardware | None) -> Answer:
-    answer = _select(question, hardware)
-    return answer if answer.errors else replace(answer, remedies=[], variants=[])
+def select(request: InstallRequest, hardware: GpuHardware | None) -> Advice:
+    """Choose what to install. Remedies and the list of builds are kept only with an error."""
+    if request.machine.cuda is not None:
+        advice = _select_as_requested(request, hardware)
+    elif any(map(_names_a_toolkit, request.roots)):
+        advice = _select_separately(request, hardware)
+    elif has_gpu_builds(builds := list_builds(request, siblings=False)):
+        advice = _select_one_toolkit(request, builds, hardware)
+    else:
+        advice = _select_without_gpu_builds(request, hardware)
+    return advice if advice.errors else replace(advice, remedies=[], variants=[])
+
+
+def accept_compiling(advice: Advice) -> Advice:
+    """Turn the errors into notes, if all that they say is that something must be compiled."""
+    if not advice.errors or any(error not in advice.about_compiling for error in advice.errors):
+        return advice
+    hint = "It will be compiled here. `portwright why` lists the ways to avoid that."
+    notes = [replace(error, severity="note", hint=hint) for error in advice.errors]
+    others = [finding for finding in advice.findings if finding not in advice.about_compiling]
+    return replace(advice, findings=[*notes, *others], remedies=[], variants=[])

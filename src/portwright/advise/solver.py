@@ -1,36 +1,37 @@
-"""Resolving as pip would on a site, from metadata alone, and keeping the reason when it can't.
+"""Resolve as pip would on a machine, and keep the reason for each release that is ruled out.
 
-A release that could never be installed, whatever else is chosen, is weeded out first by a plain
-memoised search. That gives the chain to the blocker, and leaves resolvelib only real conflicts.
+A release that can't be installed whatever else is chosen is ruled out first, by a memoized
+depth-first search. That yields the chain to the blocker, and leaves resolvelib only real conflicts.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from portwright.advise import site as pips
-from portwright.advise.catalogue import Catalogue, Choice, Release, best_file, by_name
-from portwright.advise.resolving import resolve
-from portwright.advise.site import Machine
-from portwright.advise.terms import Blocker, Key, Pin, Rules, Solution, extras_of, label, restated
-from portwright.cuda.toolkits import Toolkit
-from portwright.cuda.variants import agree, implied_toolkit, toolkit_in
-from portwright.formats.metadata import Metadata
-from portwright.index.pages import allows_python, is_pinned
+from portwright.advise.catalogue import Candidate
+from portwright.advise.finder import CandidateFinder
+from portwright.advise.machine import (
+    PIP_CHECKS_NAME_AND_VERSION,
+    PIP_REJECTS_MALFORMED_REQUIREMENTS,
+)
+from portwright.advise.requirements import rewrite
+from portwright.advise.solution import Blocker, Demand, Pin, Solution, chain_entry
+from portwright.cuda.variants import toolkits_match
+from portwright.index.pages import allows_python
+from portwright.index.provider import Identifier, Provider, ResolutionFailure, extras_of
 from portwright.model.findings import Failure
 
-MAX_RELEASES, _AHEAD, _SLOW = 3000, 12, 50
+_MAX_ROUNDS = 20_000
 
 
-def _same_version(text: str, version: Version) -> bool:
+def _is_version(text: str, version: Version) -> bool:
     try:
         return Version(text) == version
     except InvalidVersion:
@@ -38,240 +39,196 @@ def _same_version(text: str, version: Version) -> bool:
 
 
 class Solver:
-    def __init__(
-        self, catalogue: Catalogue, site: Machine, roots: Sequence[Requirement], rules: Rules
-    ) -> None:
-        self.catalogue, self.site, self.rules = catalogue, site, rules
-        self.roots = [root for root in roots if site.applies(root)]
-        self.unread: dict[str, str] = {}
-        """Requirements that name a source by its address, each with who has it."""
-        self._constraints = by_name(c for c in rules.constraints if site.applies(c))
-        self._asked = by_name(self.roots)
-        self._choices: dict[tuple[Release, bool], Choice | None] = {}
-        self._obstacles: dict[tuple[Choice, frozenset[str]], Blocker | None] = {}
-        self._blockers: dict[tuple[Key, SpecifierSet], Blocker | None] = {}
+    """Resolves the roots of a `CandidateFinder`."""
 
-    def constrained(self, requirement: Requirement) -> SpecifierSet:
-        specifier = requirement.specifier
-        for _, limit in self.limits(requirement.name):
-            specifier &= limit.specifier
-        return specifier
+    def __init__(self, finder: CandidateFinder) -> None:
+        self.finder = finder
+        self._reasons: dict[tuple[Candidate, frozenset[str]], Blocker | None] = {}
+        self._blockers: dict[tuple[Identifier, SpecifierSet], Blocker | None] = {}
 
-    def limits(self, name: str) -> list[tuple[str, Requirement]]:
-        """What the user has said of a project's version, and in words how."""
-        name = canonicalize_name(name)
-        asked = [("you ask for", root) for root in self._asked.get(name, ())]
-        said = asked + [("a constraint says", c) for c in self._constraints.get(name, ())]
-        return [(how, limit) for how, limit in said if limit.specifier or limit.url]
+    def solve(self) -> Solution | Blocker:
+        """Return a pin for every project that would be installed, or the first blocker."""
+        roots = self.finder.follow(self.finder.roots, frozenset())
+        if blocker := self._first_blocker(roots):
+            return blocker
+        python = self.finder.machine.python_version
+        provider = Provider(self.finder, roots, python, keep_reason=self._reason_against)
+        chosen = provider.resolve(_MAX_ROUNDS)
+        if isinstance(chosen, ResolutionFailure):
+            return self._conflict(chosen) or Blocker("too-deep", roots[0])
+        return self._pins(roots, chosen)
 
-    def _choice(self, release: Release, yanked: bool) -> Choice | None:
-        if (release, yanked) not in self._choices:
-            hashes = self.rules.hashes.get(release.name)
-            file = best_file(release, self.site, yanked=yanked, hashes=hashes)
-            self._choices[release, yanked] = Choice(release, file) if file else None
-        return self._choices[release, yanked]
+    def all_blockers(self, first: Blocker) -> list[Blocker]:
+        """Return the blocker that `solve` gave and then those of each root, one per project."""
+        of_roots = [self.blocker(root) for root in self.finder.roots if not root.url]
+        distinct: dict[str, Blocker] = {}
+        for blocker in filter(None, [first, *of_roots]):
+            distinct.setdefault(canonicalize_name(blocker.requirement.name), blocker)
+        return list(distinct.values())
 
-    def in_variant(self, releases: Sequence[Release]) -> Sequence[Release]:
-        wanted = self.site.cuda
-        if wanted is None or not (releases and self.catalogue.has_labels(releases[0].name)):
-            return releases
-        # Beside labelled builds, one with no label is for the CPU unless its metadata says more.
-        return [r for r in releases if r.toolkit is None or agree(r.toolkit, wanted)]
+    def blocker(self, requirement: Requirement) -> Blocker | None:
+        """If no release can satisfy a requirement, return why the newest one can't."""
+        specifier = self.finder.constrained(requirement)
+        key = (canonicalize_name(requirement.name), extras_of(requirement)), specifier
+        if key not in self._blockers:
+            self._blockers[key] = self._find_blocker(requirement, specifier)
+        return self._blockers[key]
 
-    def options(self, name: str, specifier: SpecifierSet) -> Iterator[Choice]:
-        """What a specifier allows and the site can take, newest first."""
-        found = False
-        for choice in self._options(name, specifier, not self.site.has_pip(pips.READS_YANKED)):
-            found = True
-            yield choice
-        if not found and (is_pinned(specifier) or not self.site.has_pip(pips.YANKED_NEEDS_PIN)):
-            yield from self._options(name, specifier, True)
-
-    def _options(self, name: str, specifier: SpecifierSet, yanked: bool) -> Iterator[Choice]:
-        pre, has_final, held = self.rules.pre or specifier.prereleases, False, []
-        for release in self.in_variant(self.catalogue.between(name, specifier)):
-            if not specifier.contains(release.version, prereleases=True):
-                continue
-            choice = self._choice(release, yanked)
-            if release.version.is_prerelease and not pre:
-                held += [choice] if choice else []
-            elif not choice:  # pip drops pre-releases before it drops what is yanked
-                any_yanked = any(file.link.yanked is not None for file in release.files)
-                has_final = has_final or (any_yanked and bool(self._choice(release, True)))
-            elif self.rules.sources or not self.catalogue.compiles(choice):
-                has_final = True
-                yield choice
-        if not has_final and (not specifier or self.site.has_pip(pips.TAKES_LONE_PRERELEASE)):
-            yield from (c for c in held if self.rules.sources or not self.catalogue.compiles(c))
-
-    def dependencies(self, choice: Choice, extras: frozenset[str]) -> list[Requirement]:
-        requires = self.catalogue.metadata(choice).requires
-        return self._followed(
-            (r for r in requires if self.site.applies(r, extras)), str(choice.release)
-        )
-
-    def _followed(self, requirements: Iterable[Requirement], owner: str) -> list[Requirement]:
-        followed = []
+    def _first_blocker(self, requirements: Iterable[Requirement]) -> Blocker | None:
         for requirement in requirements:
-            if requirement.url and not self.catalogue.give(requirement):
-                self.unread[requirement.name] = owner
-            else:
-                followed.append(requirement)
-        self.catalogue.look_ahead(requirement.name for requirement in followed)
-        return followed
-
-    def toolkit_of(self, choice: Choice, extras: frozenset[str] = frozenset()) -> Toolkit | None:
-        """By its version, its name, or the CUDA runtime that it depends on."""
-        if choice.release.toolkit is not None:
-            return choice.release.toolkit
-        requires = self.catalogue.metadata(choice).requires if choice.is_wheel else ()
-        needed = (r for r in requires if self.site.applies(r, extras))
-        return toolkit_in(choice.release.name) or implied_toolkit(needed)
-
-    def _is_other_variant(self, choice: Choice) -> bool:
-        wanted, name = self.site.cuda, choice.release.name
-        if not wanted or choice.release.toolkit is not None:
-            return False  # a build that only depends on CUDA's libraries runs on the CPU too
-        if (own := self.toolkit_of(choice)) is not None:
-            return not agree(own, wanted)
-        newest = next(self.options(name, SpecifierSet()), choice)
-        return self.catalogue.has_labels(name) or bool(self.toolkit_of(newest))
-
-    def _refusal(self, choice: Choice, metadata: Metadata) -> str | None:
-        release = choice.release
-        if metadata.malformed and self.site.has_pip(pips.REFUSES_MALFORMED):
-            return f"the malformed requirement {metadata.malformed[0]!r}"
-        if choice.is_wheel and self.site.has_pip(pips.CHECKS_METADATA):
-            if metadata.name != release.name:
-                return f"the name {metadata.name!r}, unlike its file"
-            if not _same_version(metadata.version, release.version):
-                return f"the version {metadata.version!r}, unlike its file"
+            if blocker := self.blocker(requirement):
+                return blocker
         return None
 
-    def _lost_extras(self, requirement: Requirement, choice: Choice) -> list[str]:
-        """Those that were asked for and that newer releases have."""
-        name, extras = choice.release.name, extras_of(requirement)
-        if not (extras and self.rules.keep_extras and name in self._asked):
+    def _find_blocker(self, requirement: Requirement, specifier: SpecifierSet) -> Blocker | None:
+        newest = self.finder.newest(requirement.name, specifier)
+        if not newest:
+            excluded = self._excluded_by_user(requirement, specifier)
+            return excluded or Blocker("no-candidate", rewrite(requirement, specifier))
+        for candidate in self.finder.search(requirement):
+            if not self._reason_against(requirement, candidate):
+                return None
+        if self.finder.has_untried_candidates(requirement):
+            return Blocker("too-deep", requirement)
+        return self._reason_against(requirement, newest)
+
+    def _excluded_by_user(self, requirement: Requirement, combined: SpecifierSet) -> Blocker | None:
+        """Detect that a requirement and the user's each match a release, but not the same one."""
+
+        def matches_a_release(specifier: SpecifierSet) -> bool:
+            releases = self.finder.catalogue.releases_near(requirement.name, specifier)
+            return any(specifier.contains(r.version, prereleases=True) for r in releases)
+
+        demands = self.finder.user_demands(requirement.name)
+        if not demands or matches_a_release(combined):
+            return None
+        users = [demand.requirement for demand in demands]
+        if not all(each.url or matches_a_release(each.specifier) for each in users):
+            return None
+        # A wheel given by URL hides the project's other releases, which might well have matched.
+        if matches_a_release(requirement.specifier) or any(each.url for each in users):
+            return Blocker("excluded-by-user", requirement, demands=tuple(demands))
+        return None
+
+    def _reason_against(self, requirement: Requirement, candidate: Candidate) -> Blocker | None:
+        """Return why a candidate can never be installed, and keep the answer."""
+        key = candidate, extras_of(requirement)
+        if key not in self._reasons:
+            self._reasons[key] = None  # within a dependency cycle, assume that it can
+            reason = self._check_candidate(requirement, candidate)
+            self._reasons[key] = reason or self._check_dependencies(requirement, candidate)
+        return self._reasons[key]
+
+    def _check_candidate(self, requirement: Requirement, candidate: Candidate) -> Blocker | None:
+        if extras := self._missing_extras(requirement, candidate):
+            return Blocker("missing-extra", requirement, candidate=candidate, detail=extras[0])
+        if defect := self._metadata_defect(candidate):
+            return Blocker("bad-metadata", requirement, candidate=candidate, detail=defect)
+        python = self.finder.metadata(candidate).requires_python
+        if python and not allows_python(python, self.finder.machine.python_version):
+            return Blocker("requires-python", requirement, candidate=candidate, detail=python)
+        if self._is_other_variant(candidate):
+            return Blocker("other-variant", requirement, candidate=candidate)
+        return None
+
+    def _check_dependencies(self, requirement: Requirement, candidate: Candidate) -> Blocker | None:
+        dependencies = self.finder.dependencies(candidate, extras_of(requirement))
+        # A dependency with no candidate at all settles it without going any deeper.
+        blocker = self._first_blocker(self.finder.without_candidates(dependencies) or dependencies)
+        if not blocker:
+            return None
+        return replace(blocker, chain=(chain_entry(candidate, requirement.extras), *blocker.chain))
+
+    def _missing_extras(self, requirement: Requirement, candidate: Candidate) -> list[str]:
+        """Return the user's extras that the newest release has and this candidate doesn't."""
+        finder = self.finder
+        roots = finder.requested.get(candidate.name)
+        if not (requirement.extras and roots and finder.options.require_extras):
             return []
-        newest = next(self.options(name, self.constrained(requirement)), choice)
-        asked = {extra for root in self._asked[name] for extra in extras_of(root)}
-        offered = self.catalogue.metadata(newest).extras & extras & asked
-        # An old sdist is not downloaded just to learn that.
-        known = choice.release.wheels or choice == newest
-        return sorted(offered - self.catalogue.metadata(choice).extras if known else offered)
+        newest = finder.newest(candidate.name, finder.constrained(requirement)) or candidate
+        requested = {extra for root in roots for extra in extras_of(root)}
+        wanted = finder.metadata(newest).extras & extras_of(requirement) & requested
+        if not candidate.release.wheels and candidate != newest:
+            return sorted(wanted)  # an old sdist is not downloaded just to check this
+        return sorted(wanted - finder.metadata(candidate).extras)
 
-    def obstacle(self, requirement: Requirement, choice: Choice) -> Blocker | None:
-        key = choice, extras_of(requirement)
-        if key not in self._obstacles:
-            self._obstacles[key] = None  # in a cycle, hope for the best
-            self._obstacles[key] = self._obstacle(requirement, choice)
-        return self._obstacles[key]
-
-    def _obstacle(self, requirement: Requirement, choice: Choice) -> Blocker | None:
-        if lost := self._lost_extras(requirement, choice):
-            return Blocker("extra", requirement, (), choice, lost[0])
+    def _metadata_defect(self, candidate: Candidate) -> str | None:
+        """Describe what makes the machine's pip reject a candidate's metadata."""
+        machine = self.finder.machine
         try:
-            metadata = self.catalogue.metadata(choice)
+            metadata = self.finder.metadata(candidate)
         except Failure as failure:
             if failure.finding.code != "bad-wheel":
                 raise
-            return Blocker("metadata", requirement, (), choice, "no metadata that can be read")
-        if refusal := self._refusal(choice, metadata):
-            return Blocker("metadata", requirement, (), choice, refusal)
-        if not allows_python(metadata.requires_python, self.site.version):
-            return Blocker("python", requirement, (), choice, metadata.requires_python or "")
-        if self._is_other_variant(choice):
-            return Blocker("cuda", requirement, (), choice)
-        needed = self.dependencies(choice, extras_of(requirement))
-        # One with no file at all is found without going any deeper.
-        hopeless = [
-            r for r, first in zip(needed, self._first_choices(needed), strict=True) if not first
+            return "no readable metadata"
+        if metadata.malformed and machine.pip_is_at_least(PIP_REJECTS_MALFORMED_REQUIREMENTS):
+            return f"the malformed requirement {metadata.malformed[0]!r}"
+        if candidate.is_wheel and machine.pip_is_at_least(PIP_CHECKS_NAME_AND_VERSION):
+            if metadata.name != candidate.name:
+                return f"the name {metadata.name!r}, which differs from its file name"
+            if not _is_version(metadata.version, candidate.version):
+                return f"the version {metadata.version!r}, which differs from its file name"
+        return None
+
+    def _is_other_variant(self, candidate: Candidate) -> bool:
+        """Return whether a release whose version names no toolkit is not for the requested one."""
+        finder = self.finder
+        wanted = finder.machine.cuda
+        if not wanted or candidate.release.toolkit is not None:
+            # A build that merely depends on CUDA's libraries also runs on the CPU.
+            return False
+        toolkit = finder.toolkit_of(candidate)
+        if toolkit is not None:
+            return not toolkits_match(toolkit, wanted)
+        # It shows no toolkit. If the project has CUDA builds, this is its CPU build.
+        newest = finder.newest(candidate.name, SpecifierSet()) or candidate
+        has_variant_versions = finder.catalogue.has_variant_versions(candidate.name)
+        return has_variant_versions or bool(finder.toolkit_of(newest))
+
+    def _conflict(self, failure: ResolutionFailure) -> Blocker | None:
+        """Summarize resolvelib's failure as a conflict over one project."""
+        causes = [
+            Demand(requirement, parent)
+            for requirement, parent in failure.causes
+            if isinstance(requirement, Requirement)
         ]
-        blocker = next(filter(None, map(self.blocker, hopeless or needed)), None)
-        return blocker and replace(
-            blocker, chain=(label(choice, requirement.extras), *blocker.chain)
-        )
-
-    def _first_choices(self, needed: Sequence[Requirement]) -> list[Choice | None]:
-        """If each has one, their metadata starts to download."""
-        firsts = [next(self.options(r.name, self.constrained(r)), None) for r in needed]
-        self.catalogue.read_ahead(filter(None, firsts) if all(firsts) else ())
-        return firsts
-
-    def viable(self, requirement: Requirement) -> Iterator[Choice]:
-        name, specifier = requirement.name, self.constrained(requirement)
-        ahead, further = self.options(name, specifier), self.options(name, specifier)
-        for number, choice in enumerate(islice(self.options(name, specifier), MAX_RELEASES)):
-            if number == _SLOW:
-                self.catalogue.announce(name)
-                further = islice(further, _SLOW + _AHEAD, None)
-            if number:
-                self.catalogue.read_ahead(islice(ahead, {1: _AHEAD, _SLOW: _AHEAD}.get(number, 1)))
-            # On a long way back, each release tends to need another release of something else.
-            for later in islice(further, int(number >= _SLOW)):
-                with suppress(Failure):
-                    self._first_choices(self.dependencies(later, extras_of(requirement)))
-            if not self.obstacle(requirement, choice):
-                yield choice
-
-    def _contradiction(self, requirement: Requirement, merged: SpecifierSet) -> Blocker | None:
-        """For when each demand alone names a release, but together they name none."""
-        name = requirement.name
-
-        def exists(specifier: SpecifierSet) -> bool:
-            listed = self.catalogue.between(name, specifier)
-            return any(specifier.contains(r.version, prereleases=True) for r in listed)
-
-        limits = [(how, r) for how, r in self.limits(name) if r.url or exists(r.specifier)]
-        alone = exists(requirement.specifier) or any(limit.url for _, limit in limits)
-        if exists(merged) or not alone or not limits or len(limits) < len(self.limits(name)):
+        if not causes:
             return None
-        words = (f"{how} {r.url.rpartition('/')[2] if r.url else restated(r)}" for how, r in limits)
-        return Blocker("limited", requirement, detail=", and ".join(dict.fromkeys(words)))
+        name = canonicalize_name(causes[0].requirement.name)
+        causes = [cause for cause in causes if canonicalize_name(cause.requirement.name) == name]
+        # resolvelib lists every release that it tried. The newest of each project is enough.
+        causes.sort(key=lambda cause: cause.parent.version if cause.parent else Version("0"))
+        demands: dict[str | Requirement, Demand] = {}
+        for cause in causes:
+            if not cause.parent:
+                demands[cause.requirement] = cause
+            elif cause.parent.name != name:  # not the link from an extra to its own project
+                demands[cause.parent.name] = cause
+        combined = self.finder.constrained(Requirement(name))
+        for demand in demands.values():
+            combined &= demand.requirement.specifier
+        all_demands = (*self.finder.user_demands(name), *demands.values())
+        return Blocker("conflict", Requirement(f"{name}{combined}"), demands=all_demands)
 
-    def blocker(self, requirement: Requirement) -> Blocker | None:
-        """Why no release can meet a requirement, told of the newest."""
-        specifier = self.constrained(requirement)
-        key = (canonicalize_name(requirement.name), extras_of(requirement)), specifier
-        if key not in self._blockers:
-            found = None
-            if not (newest := next(self.options(requirement.name, specifier), None)):
-                found = self._contradiction(requirement, specifier)
-                found = found or Blocker("no-file", restated(requirement, specifier))
-            elif not next(self.viable(requirement), None):
-                left = islice(self.options(requirement.name, specifier), MAX_RELEASES, None)
-                gave_up = Blocker("too-deep", requirement) if next(left, None) else None
-                found = gave_up or self.obstacle(requirement, newest)
-            self._blockers[key] = found
-        return self._blockers[key]
-
-    def every_blocker(self, first: Blocker) -> list[Blocker]:
-        """The one that `solve` gave, and then each root's, once for each project."""
-        distinct: dict[str, Blocker] = {}
-        for found in filter(None, [first, *(self.blocker(r) for r in self.roots if not r.url)]):
-            distinct.setdefault(canonicalize_name(found.requirement.name), found)
-        return list(distinct.values())
-
-    def solve(self) -> Solution | Blocker:
-        roots = self._followed(self.roots, "")
-        if blocker := next(filter(None, map(self.blocker, roots)), None):
-            return blocker
-        chosen = resolve(self, roots)
-        return chosen if isinstance(chosen, Blocker) else self._pins(roots, chosen)
-
-    def _pins(self, roots: Sequence[Requirement], chosen: Mapping[str, Choice]) -> Solution:
+    def _pins(self, roots: Sequence[Requirement], chosen: Mapping[str, Candidate]) -> Solution:
+        """Walk the chosen candidates breadth first, so that each gets its shortest chain."""
         pins: Solution = {}
-        pending, seen = [(root, tuple[str, ...]()) for root in roots], set[Key]()
-        for requirement, chain in pending:  # it grows, so that each gets its shortest chain
-            name, extras = canonicalize_name(requirement.name), extras_of(requirement)
-            choice, specifier = chosen[name], self.constrained(requirement)
-            pin = pins.get(name) or Pin(choice, specifier, chain, self.catalogue.compiles(choice))
-            pins[name] = replace(
-                pin, specifier=pin.specifier & specifier, extras=pin.extras | extras
-            )
-            if (name, extras) not in seen:
-                seen.add((name, extras))
-                pending += (
-                    (r, (*chain, label(choice, extras))) for r in self.dependencies(choice, extras)
-                )
+        visited: set[Identifier] = set()
+        pending: deque[tuple[Requirement, tuple[str, ...]]] = deque((root, ()) for root in roots)
+        while pending:
+            requirement, chain = pending.popleft()
+            name = canonicalize_name(requirement.name)
+            extras = extras_of(requirement)
+            specifier = self.finder.constrained(requirement)
+            candidate = chosen[name]
+            if pin := pins.get(name):
+                combined = pin.specifier & specifier
+                pins[name] = replace(pin, specifier=combined, extras=pin.extras | extras)
+            else:
+                needs_compiler = self.finder.catalogue.needs_compiler(candidate)
+                pins[name] = Pin(candidate, specifier, chain, needs_compiler, extras)
+            if (name, extras) not in visited:
+                visited.add((name, extras))
+                longer = (*chain, chain_entry(candidate, extras))
+                pending += ((each, longer) for each in self.finder.dependencies(candidate, extras))
         return pins

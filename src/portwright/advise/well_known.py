@@ -14,11 +14,14 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 # Nearly every short word is one letter away from some project.
-_SHORTEST_GUESSED, _SHORTEST_TRUSTED = 4, 6
+_SHORTEST_GUESSED = 4
+_SHORTEST_TRUSTED = 6
 
 
 @dataclass(frozen=True)
 class Suggestion:
+    """The project that the user may have meant."""
+
     project: str
     is_strong: bool
     """Whether it is likely enough to be offered as a command."""
@@ -32,16 +35,19 @@ def _table() -> tuple[list[str], dict[str, str]]:
     return [*table["projects"].split(), *imports.values()], imports
 
 
-def _is_one_slip(typed: str, name: str) -> bool:
-    """Whether one letter was added, dropped, changed, or swapped with the next."""
+def _is_one_typo(typed: str, name: str) -> bool:
+    """Return whether one letter was added, dropped, changed, or swapped with the next."""
     while typed and typed[:1] == name[:1]:
         typed, name = typed[1:], name[1:]
-    swapped = typed[1:2] + typed[:1] + typed[2:]
-    return name in (typed[1:], swapped) or name[1:] in (typed, typed[1:])
+    added = typed[1:] == name
+    dropped = typed == name[1:]
+    changed = typed[1:] == name[1:]
+    swapped = typed[1:2] + typed[:1] + typed[2:] == name
+    return added or dropped or changed or swapped
 
 
 def suggest_project(name: str) -> Suggestion | None:
-    """Find the project that has this import name, or whose name is a slip away."""
+    """Find the project that has this import name, or whose name is one typo away."""
     typed = canonicalize_name(name)
     projects, imports = _table()
     if typed in imports:
@@ -53,7 +59,7 @@ def suggest_project(name: str) -> Suggestion | None:
     for project in projects:
         if project in affixed:
             return Suggestion(project, is_strong=True)
-        if _is_one_slip(typed, project):
+        if _is_one_typo(typed, project):
             is_strong = len(typed) >= _SHORTEST_TRUSTED or sorted(typed) == sorted(project)
             return Suggestion(project, is_strong)
     return None

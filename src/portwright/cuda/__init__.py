@@ -1,1 +1,1 @@
-"""What CUDA's libraries, drivers and GPUs need of one another."""
+"""Compatibility between CUDA toolkits, libraries, drivers and GPUs."""

@@ -1,4 +1,4 @@
-"""The CUDA variants that can be built: their toolkits, GPUs, libraries and labels."""
+"""What a CUDA variant can be built with: toolkits, GPU architectures and NVIDIA's libraries."""
 
 from __future__ import annotations
 
@@ -7,65 +7,86 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from portwright.cuda.toolkits import Toolkit, capability_range, facts, numbers
-from portwright.cuda.variants import CPU, agree, describe, parse_toolkit
+from portwright.cuda.variants import CPU, describe, parse_toolkit, toolkits_match
 from portwright.model.findings import Failure
 from portwright.model.wording import dotted
 
+# 8.6, 86 or sm_86. The suffixes a and f select architecture- and family-specific features.
 _ARCHITECTURE = re.compile(r"(?:sm_?)?(\d\d?)\.?(\d)([af]?)")
-_EVERY = "5.0 5.2 6.0 6.1 7.0 7.5 8.0 8.6 8.9 9.0 10.0 12.0"
-"""Those of desktops and servers."""
-_SOURCES = re.compile(r".*\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|pyx|pxd|rs)")
+_DESKTOP_AND_SERVER_GPUS = "5.0 5.2 6.0 6.1 7.0 7.5 8.0 8.6 8.9 9.0 10.0 12.0"
+_SOURCE_FILE = re.compile(r".*\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|pyx|pxd|rs)")
+# What precedes a library's name in C's #include, Cython's `extern from` and build.rs's output.
+_BEFORE_LIBRARY_NAME = r'(include\s*[<"]|extern from "|link-lib=(\w+=)?)'
 
 
 def buildable(text: str) -> Toolkit:
-    """The toolkit that a value of --cuda means. 12 is the one 12.x there is."""
-    wanted, known = parse_toolkit(text), facts()["builds"]
-    found = next((v for v in (CPU, *map(numbers, known)) if agree(v, wanted)), None)
-    if found is None:
-        message = f"Portwright can't build with {describe(wanted)}."
-        hint = f"Use --cuda {', '.join(known)} or none. Code from 12.9 runs on any driver for 12."
-        raise Failure("no-cuda-build", message, hint)
-    return found
+    """Return the toolkit to build with for a value of --cuda. 12 means the supported 12.x."""
+    wanted = parse_toolkit(text)
+    supported = facts()["builds"]
+    for toolkit in (CPU, *map(numbers, supported)):
+        if toolkits_match(toolkit, wanted):
+            return toolkit
+    message = f"Portwright can't build with {describe(wanted)}."
+    hint = f"Use --cuda {', '.join(supported)} or none. Code from 12.9 runs on any driver for 12."
+    raise Failure("no-cuda-build", message, hint)
 
 
-def architectures(toolkit: Toolkit, asked: Sequence[str]) -> list[str]:
-    """As nvcc numbers them, such as 86 or 90a. Those that the toolkit lacks are left out."""
-    kept = {}
-    for text in asked or facts()["builds"][dotted(toolkit)]:
-        if not (match := _ARCHITECTURE.fullmatch(text.strip().lower())):
+def _can_compile(toolkit: Toolkit, architecture: str, capability: tuple[int, int]) -> bool:
+    first, last_major = capability_range(capability)
+    if exception := facts()["targets"].get(architecture):
+        first, last_major = numbers(exception[0]), exception[1]
+    is_dropped = 0 < last_major < toolkit[0]
+    return first is not None and first <= toolkit and not is_dropped
+
+
+def architectures(toolkit: Toolkit, requested: Sequence[str]) -> list[str]:
+    """Return the requested or default GPU architectures as nvcc numbers them, such as 86 or 90a.
+
+    Those that the toolkit can't compile for are left out.
+    """
+    capabilities = {}
+    for text in requested or facts()["builds"][dotted(toolkit)]:
+        match = _ARCHITECTURE.fullmatch(text.strip().lower())
+        if not match:
             message = f"{text!r} is not a GPU architecture."
             raise Failure("bad-setting", message, "Write it as 8.6, sm_86 or 9.0a.")
-        name, capability = "".join(match.groups()), (int(match[1]), int(match[2]))
-        own = facts()["targets"].get(name)
-        first, last = (numbers(own[0]), own[1]) if own else capability_range(capability)
-        if first and first <= toolkit and not 0 < last < toolkit[0]:
-            kept[name] = capability
-    if not kept:
-        message = f"{describe(toolkit)} can't compile for {', '.join(asked)}."
+        architecture = "".join(match.groups())
+        capability = int(match[1]), int(match[2])
+        if _can_compile(toolkit, architecture, capability):
+            capabilities[architecture] = capability
+    if not capabilities:
+        message = f"{describe(toolkit)} can't compile for {', '.join(requested)}."
         raise Failure("gpu-unsupported", message, "Choose another --cuda or --cuda-arch.")
-    return sorted(kept, key=kept.__getitem__)
+    return sorted(capabilities, key=lambda architecture: capabilities[architecture])
 
 
 def every_architecture(toolkit: Toolkit) -> list[str]:
-    return architectures(toolkit, _EVERY.split())
+    """Return the desktop and server architectures that a toolkit can compile for."""
+    return architectures(toolkit, _DESKTOP_AND_SERVER_GPUS.split())
 
 
-def with_needs(parts: Iterable[str]) -> list[str]:
+def with_needs(libraries: Iterable[str]) -> list[str]:
+    """Return NVIDIA's libraries together with those that they load. "cuda-" may be left off."""
     known = facts()["parts"]
-    names = [f"cuda-{part}" if f"cuda-{part}" in known else part for part in parts]
-    if unknown := [name for name in names if name not in known]:
-        message = f"{unknown[0]!r} is not one of NVIDIA's libraries that Portwright has."
-        raise Failure("bad-setting", message, f"In cuda-libraries, use {', '.join(known)}.")
-    return sorted({need for name in names for need in (name, *known[name].get("needs", ()))})
+    needed = set()
+    for library in libraries:
+        name = f"cuda-{library}" if f"cuda-{library}" in known else library
+        if name not in known:
+            message = f"{name!r} is not an NVIDIA library that Portwright can download."
+            raise Failure("bad-setting", message, f"In cuda-libraries, use {', '.join(known)}.")
+        needed |= {name, *known[name].get("needs", ())}
+    return sorted(needed)
 
 
 def parts_used(files: Iterable[Path]) -> set[str]:
-    """The libraries whose headers a project includes, or that its build.rs links."""
+    """Return NVIDIA's libraries whose headers a project includes, or that its build.rs links."""
     patterns = {
-        name: re.compile(
-            rf'(include\s*[<"]|extern from "|link-lib=(\w+=)?)({row["headers"]})'.encode()
-        )
+        name: re.compile(f"{_BEFORE_LIBRARY_NAME}({row['headers']})".encode())
         for name, row in facts()["parts"].items()
     }
-    texts = (f.read_bytes() for f in files if _SOURCES.fullmatch(f.name) and f.is_file())
-    return {name for text in texts for name, pattern in patterns.items() if pattern.search(text)}
+    used: set[str] = set()
+    for file in files:
+        if _SOURCE_FILE.fullmatch(file.name) and file.is_file():
+            content = file.read_bytes()
+            used.update(name for name, pattern in patterns.items() if pattern.search(content))
+    return used

@@ -1,4 +1,4 @@
-"""This machine's NVIDIA driver and GPUs."""
+"""Detect this machine's NVIDIA driver and GPUs."""
 
 from __future__ import annotations
 
@@ -13,70 +13,91 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _NVML = "nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1"
-_SECONDS = 20
+_NVML_SUCCESS = 0
+_NVML_STRING_SIZE = 96  # NVML_DEVICE_NAME_V2_BUFFER_SIZE, which also holds a driver's version
+_SMI_TIMEOUT_SECONDS = 20
+# Such as "550.54.14, Tesla T4, 7.5". The compute capability may be absent.
+_SMI_ROW = re.compile(r"^(\d+(?:\.\d+)+), *([^,\r\n]+)(?:, *(\d+)\.(\d+))?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Gpu:
+    """One GPU, with its compute capability if the driver reports it."""
+
     name: str
     capability: tuple[int, int] | None
 
 
 @dataclass(frozen=True)
-class Nvidia:
+class NvidiaSystem:
+    """The version of the installed driver, and the GPUs that it sees."""
+
     driver: str
     gpus: tuple[Gpu, ...]
 
 
-def _from_nvml() -> Nvidia | None:
+def _read_gpu(nvml: ctypes.CDLL, number: int) -> Gpu | None:
+    device = ctypes.c_void_p()
+    if nvml.nvmlDeviceGetHandleByIndex_v2(number, ctypes.byref(device)) != _NVML_SUCCESS:
+        return None
+    buffer = ctypes.create_string_buffer(_NVML_STRING_SIZE)
+    name = "GPU"
+    if nvml.nvmlDeviceGetName(device, buffer, _NVML_STRING_SIZE) == _NVML_SUCCESS:
+        name = buffer.value.decode(errors="replace")
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    status = nvml.nvmlDeviceGetCudaComputeCapability(
+        device, ctypes.byref(major), ctypes.byref(minor)
+    )
+    return Gpu(name, (major.value, minor.value) if status == _NVML_SUCCESS else None)
+
+
+def _from_nvml() -> NvidiaSystem | None:
     nvml = ctypes.CDLL(_NVML)
-    if nvml.nvmlInit_v2():
+    if nvml.nvmlInit_v2() != _NVML_SUCCESS:
         return None
     try:
-        text, count, gpus = ctypes.create_string_buffer(96), ctypes.c_uint(), []
-        if nvml.nvmlSystemGetDriverVersion(text, 96) or nvml.nvmlDeviceGetCount_v2(
-            ctypes.byref(count)
-        ):
+        driver = ctypes.create_string_buffer(_NVML_STRING_SIZE)
+        if nvml.nvmlSystemGetDriverVersion(driver, _NVML_STRING_SIZE) != _NVML_SUCCESS:
             return None
-        driver = text.value.decode(errors="replace")
-        for number in range(count.value):
-            device, major, minor = ctypes.c_void_p(), ctypes.c_int(), ctypes.c_int()
-            if not nvml.nvmlDeviceGetHandleByIndex_v2(number, ctypes.byref(device)):
-                name = (
-                    "GPU"
-                    if nvml.nvmlDeviceGetName(device, text, 96)
-                    else text.value.decode(errors="replace")
-                )
-                failed = nvml.nvmlDeviceGetCudaComputeCapability(
-                    device, ctypes.byref(major), ctypes.byref(minor)
-                )
-                gpus.append(Gpu(name, None if failed else (major.value, minor.value)))
-        return Nvidia(driver, tuple(gpus))
+        count = ctypes.c_uint()
+        if nvml.nvmlDeviceGetCount_v2(ctypes.byref(count)) != _NVML_SUCCESS:
+            return None
+        gpus = [_read_gpu(nvml, number) for number in range(count.value)]
+        return NvidiaSystem(driver.value.decode(errors="replace"), tuple(filter(None, gpus)))
     finally:
         nvml.nvmlShutdown()
 
 
-def _from_smi() -> Nvidia | None:
+def _from_nvidia_smi() -> NvidiaSystem | None:
     program = shutil.which("nvidia-smi")
-    if not program and (programs := os.environ.get("PROGRAMW6432")):
-        # A Windows driver that is not of the DCH kind keeps it and NVML here, off the search path.
-        program = shutil.which("nvidia-smi", path=Path(programs, "NVIDIA Corporation/NVSMI"))
-    # Drivers before 510 refuse the whole query if it asks for the compute capability.
-    for fields in ("driver_version,name,compute_cap", "driver_version,name") if program else ():
-        command = [program or "", f"--query-gpu={fields}", "--format=csv,noheader"]
-        answer = subprocess.run(command, capture_output=True, timeout=_SECONDS, check=False)
-        pattern = r"^(\d+(?:\.\d+)+), *([^,\r\n]+)(?:, *(\d+)\.(\d+))?"
-        rows = re.findall(pattern, answer.stdout.decode(errors="replace"), re.MULTILINE)
-        if rows and not answer.returncode:
-            gpus = (Gpu(name, (int(a), int(b)) if a else None) for _, name, a, b in rows)
-            return Nvidia(rows[0][0], tuple(gpus))
+    program_files = os.environ.get("PROGRAMW6432")
+    if not program and program_files:
+        # Windows drivers that are not DCH drivers keep it and NVML here, off the search path.
+        program = shutil.which("nvidia-smi", path=Path(program_files, "NVIDIA Corporation/NVSMI"))
+    if not program:
+        return None
+    # Drivers before 510 reject the whole query if it asks for the compute capability.
+    for fields in ("driver_version,name,compute_cap", "driver_version,name"):
+        command = [program, f"--query-gpu={fields}", "--format=csv,noheader"]
+        result = subprocess.run(
+            command, capture_output=True, timeout=_SMI_TIMEOUT_SECONDS, check=False
+        )
+        rows = _SMI_ROW.findall(result.stdout.decode(errors="replace"))
+        if rows and result.returncode == 0:
+            gpus = [
+                Gpu(name, (int(major), int(minor)) if major else None)
+                for _, name, major, minor in rows
+            ]
+            return NvidiaSystem(driver=rows[0][0], gpus=tuple(gpus))
     return None
 
 
-def detect_nvidia() -> Nvidia | None:
-    """None if no driver answers."""
-    for ask in (_from_nvml, _from_smi):
+def detect_nvidia() -> NvidiaSystem | None:
+    """Ask NVML, and then nvidia-smi. Return None if no driver responds."""
+    for query in (_from_nvml, _from_nvidia_smi):
+        # ctypes raises AttributeError for a function that an old NVML doesn't export.
         with suppress(OSError, AttributeError, subprocess.TimeoutExpired):
-            if (found := ask()) and re.fullmatch(r"\d+(\.\d+)*", found.driver):
-                return found
+            system = query()
+            if system and re.fullmatch(r"\d+(\.\d+)*", system.driver):
+                return system
     return None

@@ -1,4 +1,4 @@
-"""CUDA's versions, as file names and GPU code show them, and the drivers that they need."""
+"""CUDA toolkit versions: their libraries' file names, and the drivers and GPUs that they need."""
 
 from __future__ import annotations
 
@@ -13,95 +13,133 @@ from typing import Any
 from portwright.model.wording import dotted
 
 Toolkit = tuple[int, ...]
-"""A major, and the minor where it is known."""
-# Repair tools add a hash to the name of what they bundle.
-_LIBRARY = re.compile(
-    r"(?:([a-z_]+?)(?:64)?_(\d+)(?:_0)?(?:-[0-9a-f]{8,32})?\.dll"
-    r"|lib([a-z_]+)(?:[-.][0-9a-f]{8})?\.so\.(\d+(?:\.\d+)?)[.\d]*)"
-)
+"""A major version, and the minor version where it is known."""
+
+# Such as cudart64_12.dll and libcudart.so.12. Repair tools add a hash to the names they bundle.
+_WINDOWS_LIBRARY = re.compile(r"([a-z_]+?)(?:64)?_(\d+)(?:_0)?(?:-[0-9a-f]{8,32})?\.dll")
+_LINUX_LIBRARY = re.compile(r"lib([a-z_]+)(?:[-.][0-9a-f]{8})?\.so\.(\d+(?:\.\d+)?)[.\d]*")
+_REPAIR_HASH = re.compile(r"-[0-9a-f]{8,32}(?=\.)")
+# The columns of [toolkits] in cuda.toml. [floors] has the first two.
+_LINUX_DRIVER, _WINDOWS_DRIVER, _PTX_VERSION = range(3)
 
 
 @cache
 def facts() -> dict[str, Any]:
+    """Read the tables of cuda.toml."""
     return tomllib.loads(Path(__file__).with_name("cuda.toml").read_text(encoding="utf-8"))
 
 
 def numbers(text: str) -> tuple[int, ...]:
+    """Parse a dotted version, such as 12.4."""
     return tuple(map(int, text.split(".")))
 
 
 @dataclass(frozen=True)
 class CudaLibrary:
+    """A shared library of the CUDA toolkit or of cuDNN."""
+
     component: str
-    """The name of NVIDIA's wheel for it, without "nvidia-" and the CUDA major."""
+    """The name of NVIDIA's wheel for it, without "nvidia-" and the CUDA major version."""
     toolkits: tuple[Toolkit, ...] = ()
-    """It is part of one of these."""
+    """The toolkits that ship a library with this file name."""
     cudnn: int | None = None
+    """The major version of cuDNN, if it is part of that."""
 
     @property
     def product(self) -> str:
+        """What users install to get it, such as "CUDA 12"."""
         if self.cudnn:
             return f"cuDNN {self.cudnn}"
         return "CUDA " + " or ".join(dotted(toolkit) for toolkit in self.toolkits)
 
     @property
     def extra(self) -> str:
-        return (
-            "cudart" if self.component == "cuda-runtime" else self.component.removeprefix("cuda-")
-        )
+        """The extra of the cuda-toolkit package that installs it."""
+        if self.component == "cuda-runtime":
+            return "cudart"
+        return self.component.removeprefix("cuda-")
 
     @property
     def wheel(self) -> str | None:
+        """NVIDIA's wheel for it. Wheels exist from CUDA 11 on, and lost their suffix in 13."""
+        # cuDNN's file names don't show a toolkit.
         major = self.toolkits[-1][0] if self.toolkits else 12
-        suffix = f"-cu{major}" if major < 13 else ""
-        return f"nvidia-{self.component}{suffix}" if major >= 11 else None
+        if major < 11:
+            return None
+        return f"nvidia-{self.component}-cu{major}" if major < 13 else f"nvidia-{self.component}"
 
 
 def is_driver(name: str) -> bool:
-    plain = re.sub(r"-[0-9a-f]{8,32}(?=\.)", "", name.lower())
-    return any(fnmatchcase(plain, pattern) for pattern in facts()["driver"]["libraries"])
+    """Return whether a library's file name is that of a part of NVIDIA's driver."""
+    original = _REPAIR_HASH.sub("", name.lower())
+    return any(fnmatchcase(original, pattern) for pattern in facts()["driver"]["libraries"])
+
+
+def _parse_library_name(name: str) -> tuple[str, tuple[int, ...]] | None:
+    """Split a library's file name into its stem and its version."""
+    if match := _LINUX_LIBRARY.fullmatch(name):
+        return match[1], numbers(match[2])
+    if match := _WINDOWS_LIBRARY.fullmatch(name):
+        number = int(match[2])
+        # Older DLLs have the minor version too, with no dot: 102 is 10.2.
+        return match[1], divmod(number, 10) if number >= 50 else (number,)
+    return None
 
 
 def cuda_library(name: str) -> CudaLibrary | None:
-    if not (match := _LIBRARY.fullmatch(name.lower())):
+    """Identify one of NVIDIA's libraries by its file name."""
+    parsed = _parse_library_name(name.lower())
+    if not parsed:
         return None
-    stem, number = match[1] or match[3], match[2] or match[4]
-    if match[2] and int(number) >= 50:  # 102 is 10.2
-        number = f"{number[:-1]}.{number[-1]}"
-    version = numbers(number)
+    stem, version = parsed
     if stem.startswith("cudnn"):
         return CudaLibrary("cudnn", cudnn=version[0])
-    if not (entry := facts()["libraries"].get("npp" if stem.startswith("npp") else stem)):
+    row = facts()["libraries"].get("npp" if stem.startswith("npp") else stem)
+    if not row:
         return None
-    if majors := entry.get("majors", {}).get(str(version[0])):
-        return CudaLibrary(entry["wheel"], tuple((major,) for major in majors))
-    # Before 11, each minor had libraries of its own. Linux names may go on with a patch level.
-    exact = version[0] < 11 and (len(version) > 1 and (stem == "cudart" or version < (10, 1)))
-    return CudaLibrary(entry["wheel"], (version if exact else version[:1],))
+    if majors := row.get("majors", {}).get(str(version[0])):
+        return CudaLibrary(row["wheel"], tuple((major,) for major in majors))
+    # Each minor version had its own libraries until 10.1, and its own runtime until 11. In later
+    # Linux names, the second number is the library's and not the toolkit's.
+    names_minor = version < ((11,) if stem == "cudart" else (10, 1))
+    return CudaLibrary(row["wheel"], (version if names_minor else version[:1],))
 
 
 def toolkit_of_ptx(version: tuple[int, int]) -> Toolkit | None:
-    """The oldest toolkit, and so the oldest driver, that reads this version of PTX."""
-    rows = facts()["toolkits"].items()
-    return next((numbers(name) for name, row in rows if numbers(row[2]) >= version), None)
+    """Return the oldest toolkit, and so the oldest driver, that reads a version of PTX."""
+    for name, row in facts()["toolkits"].items():
+        if numbers(row[_PTX_VERSION]) >= version:
+            return numbers(name)
+    return None
 
 
 def oldest_driver(toolkit: Toolkit, *, windows: bool, for_ptx: bool = False) -> str | None:
-    """None for a toolkit that the table doesn't have."""
-    if not for_ptx and (floor := facts()["floors"].get(str(toolkit[0]))):
-        # 11.0 and 12.0 came with drivers from before their major's floor.
-        own = facts()["toolkits"].get(dotted(toolkit), floor)
-        return str(min(floor[windows], own[windows], key=numbers))
-    rows = ((numbers(name), row) for name, row in facts()["toolkits"].items())
-    return next((row[windows] for v, row in rows if v[0] == toolkit[0] and v >= toolkit), None)
+    """Return the oldest driver that runs a toolkit's code, or None for an unknown toolkit."""
+    column = _WINDOWS_DRIVER if windows else _LINUX_DRIVER
+    minimum_of_major = facts()["floors"].get(str(toolkit[0]))
+    if minimum_of_major and not for_ptx:
+        # 11.0 and 12.0 shipped with drivers older than their major version's minimum.
+        shipped_with = facts()["toolkits"].get(dotted(toolkit), minimum_of_major)
+        return str(min(minimum_of_major[column], shipped_with[column], key=numbers))
+    for name, row in facts()["toolkits"].items():
+        version = numbers(name)
+        if version[0] == toolkit[0] and version >= toolkit:
+            return str(row[column])
+    return None
 
 
 def known_majors() -> list[int]:
+    """Return the major versions of the toolkits in the table, oldest first."""
     return sorted({numbers(name)[0] for name in facts()["toolkits"]})
 
 
 def capability_range(capability: tuple[int, int]) -> tuple[Toolkit | None, int]:
-    """The first toolkit whose code runs on a GPU, and the last major that supports it, or 0."""
-    rows = ((numbers(name), row) for name, row in facts()["capabilities"].items())
-    own = [row for since, row in rows if since[0] == capability[0] and since <= capability]
-    return (numbers(own[-1][0]), own[-1][1]) if own else (None, 0)
+    """Return the first toolkit whose code runs on a GPU, and the last major that supports it.
+
+    The first is None for an unknown GPU. The last is 0 while the newest toolkit supports it.
+    """
+    for name, (first, last_major) in reversed(facts()["capabilities"].items()):
+        since = numbers(name)
+        if since[0] == capability[0] and since <= capability:
+            return numbers(first), last_major
+    return None, 0

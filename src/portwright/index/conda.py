@@ -1,4 +1,4 @@
-"""conda-forge: where it is, and environments solved from it."""
+"""Find conda-forge or its configured mirror, and install environments from it."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ from portwright.model.wording import dotted
 CHANNEL = "conda-forge"
 
 
-def _worker(env: Mapping[str, str] | None = None, **request: object) -> Completed:
+def _run_worker(env: Mapping[str, str] | None = None, **request: object) -> Completed:
+    """Run conda_worker.py. -P keeps its folder off sys.path, where it could shadow modules."""
     script = Path(__file__).with_name("conda_worker.py")
     return capture([sys.executable, "-P", script], env=env, stdin=json.dumps(request).encode())
 
@@ -42,30 +43,33 @@ def _connection_variables(config: InstallerConfig, scratch: Path) -> dict[str, s
         env |= {"HTTP_PROXY": config.proxy, "HTTPS_PROXY": config.proxy}
     if config.cert:
         # Either variable hides the system's certificates, and pip's may be for its index alone.
-        cert, system = Path(config.cert), ssl.get_default_verify_paths()
+        cert = Path(config.cert)
+        system = ssl.get_default_verify_paths()
         files = sorted(filter(Path.is_file, cert.iterdir())) if cert.is_dir() else [cert]
-        files += [Path(system.cafile)] if system.cafile else []
+        if system.cafile:
+            files.append(Path(system.cafile))
         try:
             bundle = b"\n".join(file.read_bytes() for file in files)
         except OSError as error:
             raise bad_connection_setting(error) from error
         (scratch / "certificates.pem").write_bytes(bundle)
         env["SSL_CERT_FILE"] = str(scratch / "certificates.pem")
-        env |= {"SSL_CERT_DIR": system.capath} if system.capath else {}
+        if system.capath:
+            env["SSL_CERT_DIR"] = system.capath
     return env
 
 
 def _is_trusted(config: InstallerConfig, channel: str) -> bool:
-    """Whether pip's trusted-host setting waives the channel's certificate."""
+    """Return whether pip's trusted-host setting turns off certificate checks for a channel."""
     with suppress(ValueError):
         parts = urlsplit(channel)
-        own = {parts.hostname, parts.netloc.rpartition("@")[2].lower()}
-        return any(host.lower() in own for host in config.trusted_hosts)
+        host_and_port = parts.netloc.rpartition("@")[2].lower()
+        return any(host.lower() in (parts.hostname, host_and_port) for host in config.trusted_hosts)
     return False
 
 
 def _configured_channel() -> str | None:
-    """The mirror that this machine's conda or mamba would use."""
+    """Return the mirror that this machine's conda or mamba would use."""
     import yaml
 
     if alias := os.environ.get("CONDA_CHANNEL_ALIAS"):
@@ -81,44 +85,44 @@ def _configured_channel() -> str | None:
             if base := custom or config.get("channel_alias"):
                 return f"{base.rstrip('/')}/{CHANNEL}"
         except (yaml.YAMLError, AttributeError, LookupError, TypeError) as error:
-            raise Failure(
-                "bad-setting", f"{path} is not a valid conda configuration.", "Mend or remove it."
-            ) from error
+            message = f"{path} is not a valid conda configuration."
+            raise Failure("bad-setting", message, "Fix or remove it.") from error
     return None
 
 
 def channel_url(context: Context) -> str:
+    """Return the channel's URL: the configured mirror, or else py-rattler's default, cached."""
     if url := os.environ.get("PORTWRIGHT_CONDA_CHANNEL") or _configured_channel():
         return url.rstrip("/")
-    saved = context.cache.path("index", "default-channel")
-    if not saved.exists() or not re.fullmatch(rb"https?://[!-~]+", saved.read_bytes()):
-        answer = _worker(channel=CHANNEL)
-        if answer.code:
+    cached = context.cache.path("index", "default-channel")
+    if not cached.exists() or not re.fullmatch(rb"https?://[!-~]+", cached.read_bytes()):
+        result = _run_worker(channel=CHANNEL)
+        if result.code:
             raise Failure(
                 "broken-install",
-                "py-rattler, which finds conda-forge, does not start.",
-                "Install Portwright again.",
-                excerpt=last_lines(answer.text),
+                "py-rattler, which locates conda-forge, failed to start.",
+                "Reinstall Portwright.",
+                excerpt=last_lines(result.text),
             )
-        context.cache.write("index", saved.name, answer.stdout.strip().rstrip(b"/"))
-    return saved.read_text(encoding="utf-8")
+        context.cache.write("index", cached.name, result.stdout.strip().rstrip(b"/"))
+    return cached.read_text(encoding="utf-8")
 
 
-def _records_prefix(prefix: Path, spelling: str) -> bool:
-    """Whether an environment's text files, such as those for pkg-config, spell its place so."""
+def _records_prefix(prefix: Path, expected: str) -> bool:
+    """Return whether an environment's text files, such as .pc files, have the expected prefix."""
     try:
         for record in (prefix / "conda-meta").glob("*.json"):
             for file in json.loads(record.read_bytes())["paths_data"]["paths"]:
                 if file.get("prefix_placeholder") and file.get("file_mode") != "binary":
-                    return os.fsencode(spelling) in (prefix / file["_path"]).read_bytes()
+                    return os.fsencode(expected) in (prefix / file["_path"]).read_bytes()
     except (OSError, ValueError, KeyError):
         return False
     return True
 
 
 def _entry_name(context: Context, subdir: str, key: Sequence[str], seen_as: str | None) -> str:
-    """Name an environment's entry in the cache, by its packages and its prefix's spelling."""
-    # Portwright 0.1 left the spelling out of the name. Its entries serve where theirs is right.
+    """Name an environment's cache entry, after its packages and the prefix that it records."""
+    # Portwright 0.1 left the prefix out of the name. Its entries are reused if their prefix fits.
     old = context.cache.path("conda", f"{subdir}-{digest(*key)}")
     if old.is_dir() and _records_prefix(old / "conda", seen_as or str(old / "conda")):
         return old.name
@@ -128,38 +132,44 @@ def _entry_name(context: Context, subdir: str, key: Sequence[str], seen_as: str 
 def conda_environment(
     context: Context, specs: Sequence[str], platform: Platform | None, seen_as: str | None
 ) -> Path:
-    """Install packages and their dependencies, once, for a platform or else this machine.
+    """Install packages and their dependencies into the cache, and return the prefix.
 
-    Files that record their own location are given `seen_as`, or else the real one.
+    `platform` defaults to the build machine. Files that record their prefix get `seen_as`, or
+    else the real path.
     """
     subdir = (spec_of(platform) if platform else BUILD_MACHINE).conda_subdir
-    glibc = dotted((platform and platform.version) or ())
-    name = _entry_name(context, subdir, [*sorted(specs), *filter(None, [glibc])], seen_as)
+    glibc = dotted(platform.version) if platform and platform.version else ""
+    key = sorted(specs)
+    if glibc:
+        key.append(glibc)
+    name = _entry_name(context, subdir, key, seen_as)
 
-    def fill(folder: Path) -> None:
+    def install(folder: Path) -> None:
         listed = ", ".join(specs)
         if context.network.offline:
             raise offline_failure(f"The conda package {listed}")
         context.step(f"Fetching {listed} for {subdir} from {CHANNEL}")
-        channel, config = channel_url(context), context.network.config
-        answer = _worker(
+        channel = channel_url(context)
+        config = context.network.config
+        result = _run_worker(
             _connection_variables(config, folder.parent),
             channel=channel,
             trusted=_is_trusted(config, channel),
             specs=list(specs),
             subdir=subdir,
             glibc=glibc,
+            for_this_machine=subdir == BUILD_MACHINE.conda_subdir and not glibc,
             prefix=str(folder / "conda"),
             seen_as=seen_as or str(context.cache.path("conda", name) / "conda"),
             scratch=str(folder.parent),
         )
-        if answer.code:
+        if result.code:
             raise Failure(
                 "conda-failed",
-                f"Could not get {listed} for {subdir} from {CHANNEL}.",
-                "Check the name that the package has on conda-forge, the network, and cert and "
-                "proxy in `pip config list`.",
-                excerpt=redact(last_lines(answer.text)),
+                f"Could not install {listed} for {subdir} from {CHANNEL}.",
+                "Check the package's name on conda-forge, the network, and the cert and proxy "
+                "settings in `pip config list`.",
+                excerpt=redact(last_lines(result.text)),
             )
 
-    return context.cache.ensure("conda", name, fill) / "conda"
+    return context.cache.ensure("conda", name, install) / "conda"

@@ -1,4 +1,7 @@
-"""Solve and install with py-rattler. A script, because its threads can crash an orderly exit."""
+"""Solve and install a conda environment with py-rattler, from a JSON request on standard input.
+
+It runs as a script and ends with os._exit, because rattler's threads can crash a normal exit.
+"""
 
 from __future__ import annotations
 
@@ -12,16 +15,27 @@ from typing import Any
 import rattler
 
 
-async def install(request: dict[str, Any]) -> None:
-    subdir, scratch = request["subdir"], Path(request["scratch"])
-    linux = {"__unix": "0", "__linux": "4.18", "__glibc": request["glibc"]}
-    virtual = [
+def virtual_packages(request: dict[str, Any]) -> list[Any]:
+    """Describe the target system to the solver."""
+    if request["for_this_machine"]:
+        return rattler.VirtualPackage.detect()
+    if request["glibc"]:
+        # 4.18 is the kernel of the distributions that manylinux_2_28 is based on.
+        versions = {"__unix": "0", "__linux": "4.18", "__glibc": request["glibc"]}
+    else:
+        versions = {"__win": "10"}
+    return [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
         )
-        for name, version in (linux if request["glibc"] else {"__win": "10"}).items()
+        for name, version in versions.items()
     ]
-    is_this_machine = subdir == "linux-64" and not request["glibc"]
+
+
+async def install(request: dict[str, Any]) -> None:
+    """Solve the request's specs, and install them without running their link scripts."""
+    subdir = request["subdir"]
+    scratch = Path(request["scratch"])
     config = rattler.Config.from_toml(f"tls-no-verify = {json.dumps(request['trusted'])}")
     client = rattler.Client.from_config(config)
     records = await rattler.solve(
@@ -29,7 +43,7 @@ async def install(request: dict[str, Any]) -> None:
         [rattler.MatchSpec(spec) for spec in request["specs"]],
         gateway=rattler.Gateway(cache_dir=scratch / "repodata", client=client),
         platforms=[subdir, "noarch"],
-        virtual_packages=rattler.VirtualPackage.detect() if is_this_machine else virtual,
+        virtual_packages=virtual_packages(request),
     )
     await rattler.install(
         records,
@@ -44,6 +58,7 @@ async def install(request: dict[str, Any]) -> None:
 
 
 def main() -> int:
+    """Install the request's specs or, if it has none, print its channel's URL."""
     request = json.load(sys.stdin)
     try:
         if "specs" in request:

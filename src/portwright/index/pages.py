@@ -1,4 +1,4 @@
-"""An index's or a find-links page's links, and the files that they stand for."""
+"""Parse the pages of an index or a find-links location into wheels and sdists."""
 
 from __future__ import annotations
 
@@ -19,39 +19,49 @@ from packaging.version import Version
 
 from portwright.formats.archive import SUFFIXES
 
-# PEP 427, with the variant label of PEP 825 at the end.
+# PEP 427's name, version, optional build tag and three tags, then PEP 825's optional variant label.
 _WHEEL = re.compile(r"([^-]+)-([^-]+)(?:-(\d[^-]*))?-([^-\d][^-]*-[^-]+-[^-]+)(?:-([^-]+))?\.whl")
 _SDIST = re.compile(rf"(.+?)-(\d.*)(?:{'|'.join(map(re.escape, SUFFIXES))})")
-_EMPTY_PAGE = re.compile(r"(?i)links for|repository-version|index of|directory listing")
-_MAX_NAME = 255
-"""No longer name can be saved, and its dotted tags could stand for millions."""
-_version = lru_cache(4096)(Version)
-_name = lru_cache(4096)(canonicalize_name)
-_tags = lru_cache(4096)(parse_tag)
-# Parsing holds the interpreter's lock anyway, and one page at a time keeps the peak of memory low.
-_PARSING = threading.Lock()
+# What indexes and web servers put on a listing, even one with no files.
+_EMPTY_LISTING = re.compile(r"(?i)links for|repository-version|index of|directory listing")
+# No file system stores a longer name, and its compressed tag sets could expand to millions of tags.
+_MAX_FILENAME = 255
+# Parsing holds the GIL anyway, and one page at a time keeps peak memory low.
+_PARSE_LOCK = threading.Lock()
+
+# A large project repeats the same few names, versions and tags over thousands of files.
+_cached_version = lru_cache(4096)(Version)
+_cached_name = lru_cache(4096)(canonicalize_name)
+_cached_tags = lru_cache(4096)(parse_tag)
 
 
 class IndexLink(NamedTuple):
+    """A link on a page, with what the page says about the file."""
+
     url: str
     sha256: str | None = None
     requires_python: str | None = None
     yanked: str | None = None
-    """The reason, which may be empty."""
+    """The reason, which may be empty. None if the file is not yanked."""
     has_metadata: bool = False
+    """Whether the index serves the wheel's METADATA separately, as in PEP 658."""
     uploaded: str | None = None
     size: int | None = None
 
     @classmethod
-    def of(cls, address: str) -> IndexLink:
-        url, _, fragment = address.partition("#")
+    def from_url(cls, url: str) -> IndexLink:
+        """Make a link from a URL that may end in #sha256=..."""
+        url, _, fragment = url.partition("#")
         sha256 = re.search(r"(?:^|&)sha256=(\w+)", fragment)
         return cls(url, sha256[1] if sha256 else None)
 
     @property
     def filename(self) -> str:
         name = self.url.partition("?")[0].rpartition("/")[2]
-        return re.split(r"[/\\]", unquote(name))[-1] if "%" in name else name
+        if "%" not in name:
+            return name
+        # An escaped slash must not let a download leave its folder.
+        return re.split(r"[/\\]", unquote(name))[-1]
 
 
 class IndexFile(NamedTuple):
@@ -62,8 +72,9 @@ class IndexFile(NamedTuple):
     tags: frozenset[Tag]
     link: IndexLink
     build: int = -1
+    """The number in a wheel's build tag."""
     label: str | None = None
-    """That of a PEP 825 variant, which today's installers pass over."""
+    """The label of a PEP 825 variant wheel, which current installers ignore."""
 
     @property
     def filename(self) -> str:
@@ -73,95 +84,146 @@ class IndexFile(NamedTuple):
     def sha256(self) -> str | None:
         return self.link.sha256
 
+    @property
+    def is_wheel(self) -> bool:
+        return bool(self.tags)
+
+    @property
+    def is_yanked(self) -> bool:
+        return self.link.yanked is not None
+
 
 @lru_cache(4096)
 def allows_python(requires_python: str | None, version: str) -> bool:
+    """Return whether a Requires-Python allows a version. An invalid one does, as in pip."""
     try:
         return SpecifierSet(requires_python or "").contains(version, prereleases=True)
     except InvalidSpecifier:
-        return True  # as pip does
+        return True
 
 
 def is_pinned(specifier: SpecifierSet) -> bool:
+    """Return whether a specifier names one exact version."""
     return any(s.operator in ("==", "===") and "*" not in s.version for s in specifier)
 
 
-def file_of(link: IndexLink) -> IndexFile | None:
-    """None for a link to anything else, or with a version that installers refuse."""
-    if len(filename := link.filename) > _MAX_NAME:
+def _parse_wheel(filename: str, link: IndexLink) -> IndexFile | None:
+    match = _WHEEL.fullmatch(filename)
+    if not match:
         return None
-    try:
-        if wheel := _WHEEL.fullmatch(filename):
-            name, version, build, tags, label = wheel.groups()
-            number = int(re.split(r"\D", build)[0]) if build else -1
-            return IndexFile(_name(name), _version(version), _tags(tags), link, number, label)
-        if sdist := _SDIST.fullmatch(filename):
-            stem = filename[: sdist.end(2)]
-            # A name may have a part that begins with a digit, and an old version a hyphen.
-            for hyphen in (m.start() for m in reversed(list(re.finditer(r"-(?=\d)", stem)))):
-                if re.search(r"\.|^\d{4}", stem[hyphen + 1 :]) or hyphen == sdist.end(1):
-                    return IndexFile(
-                        _name(stem[:hyphen]), _version(stem[hyphen + 1 :]), frozenset(), link
-                    )
-    except ValueError:
-        pass
+    name, version, build_tag, tags, label = match.groups()
+    build = int(re.split(r"\D", build_tag)[0]) if build_tag else -1
+    return IndexFile(
+        _cached_name(name), _cached_version(version), _cached_tags(tags), link, build, label
+    )
+
+
+def _parse_sdist(filename: str, link: IndexLink) -> IndexFile | None:
+    match = _SDIST.fullmatch(filename)
+    if not match:
+        return None
+    stem = filename[: match.end(2)]
+    # Part of a name may begin with a digit, and an old version may contain a hyphen. So the
+    # version starts at the last hyphen that is followed by a dotted number or a year.
+    hyphens = [hyphen.start() for hyphen in re.finditer(r"-(?=\d)", stem)]
+    for hyphen in reversed(hyphens):
+        name, version = stem[:hyphen], stem[hyphen + 1 :]
+        if re.search(r"\.|^\d{4}", version) or hyphen == match.end(1):
+            return IndexFile(_cached_name(name), _cached_version(version), frozenset(), link)
     return None
 
 
-def _absolute(base: str, href: str) -> str:
+def file_of(link: IndexLink) -> IndexFile | None:
+    """Parse a link's file name. Return None unless it is a wheel or sdist with a valid version."""
+    filename = link.filename
+    if len(filename) > _MAX_FILENAME:
+        return None
+    try:
+        return _parse_wheel(filename, link) or _parse_sdist(filename, link)
+    except ValueError:
+        return None
+
+
+def _absolute_url(base: str, href: str) -> str:
     url = href if href.startswith(("https://", "http://")) else urljoin(base, href)
     # A server must not be able to point at this machine's files.
     return url if base.startswith("file:") or url.startswith("http") else ""
 
 
-class _Anchors(HTMLParser):
+class _LinkParser(HTMLParser):
+    """Collects the links of a PEP 503 page."""
+
     def __init__(self, base: str) -> None:
         super().__init__()
-        self.base, self.links, self.has_text = base, list[IndexLink](), False
+        self.base = base
+        self.links: list[IndexLink] = []
+        self.has_text = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        given = {name: value or "" for name, value in attrs}
-        if tag == "base" and given.get("href"):
-            self.base = _absolute(self.base, given["href"]) or self.base
-        elif tag == "a" and given.get("href"):
-            metadata = given.get("data-core-metadata", given.get("data-dist-info-metadata"))
-            link = IndexLink.of(_absolute(self.base, given["href"]))
-            python, yanked = given.get("data-requires-python"), given.get("data-yanked")
-            self.links.append(IndexLink(*link[:2], python, yanked, metadata not in (None, "false")))
+        attributes = {name: value or "" for name, value in attrs}
+        href = attributes.get("href")
+        if tag == "base" and href:
+            self.base = _absolute_url(self.base, href) or self.base
+        elif tag == "a" and href:
+            # PEP 714 renamed the attribute of PEP 658.
+            old_metadata = attributes.get("data-dist-info-metadata")
+            metadata = attributes.get("data-core-metadata", old_metadata)
+            bare = IndexLink.from_url(_absolute_url(self.base, href))
+            link = IndexLink(
+                bare.url,
+                bare.sha256,
+                requires_python=attributes.get("data-requires-python"),
+                yanked=attributes.get("data-yanked"),
+                has_metadata=metadata not in (None, "false"),
+            )
+            self.links.append(link)
 
     def handle_data(self, data: str) -> None:
         self.has_text |= bool(data.strip())
 
 
 def _json_links(content: bytes, base: str) -> Iterator[IndexLink]:
+    """Yield the links of a PEP 691 page."""
     for entry in json.loads(content)["files"]:
-        yanked, python, size = entry.get("yanked"), entry.get("requires-python"), entry.get("size")
         sha256 = (entry.get("hashes") or {}).get("sha256")
+        requires_python = entry.get("requires-python")
+        size = entry.get("size")
+        upload_date = str(entry.get("upload-time") or "")[: len("YYYY-MM-DD")]
+        yanked = entry.get("yanked") or None
+        if yanked and not isinstance(yanked, str):
+            yanked = ""  # `true` means yanked with no reason
         yield IndexLink(
-            _absolute(base, entry["url"]).partition("#")[0],
-            str(sha256) if sha256 else None,
-            intern(str(python)) if python else None,
-            (yanked if isinstance(yanked, str) else "") if yanked else None,
-            bool(entry.get("core-metadata", entry.get("dist-info-metadata"))),
-            intern(str(entry.get("upload-time") or "")[:10]) or None,
-            size if isinstance(size, int) else None,
+            url=_absolute_url(base, entry["url"]).partition("#")[0],
+            sha256=str(sha256) if sha256 else None,
+            requires_python=intern(str(requires_python)) if requires_python else None,
+            yanked=yanked,
+            has_metadata=bool(entry.get("core-metadata", entry.get("dist-info-metadata"))),
+            uploaded=intern(upload_date) or None,
+            size=size if isinstance(size, int) else None,
         )
 
 
+def _parse_html(text: str, base: str) -> list[IndexFile] | None:
+    parser = _LinkParser(base)
+    parser.feed(text)
+    files = list(filter(None, map(file_of, parser.links)))
+    if files:
+        return files
+    has_archives = any(link.filename.endswith((".egg", ".whl", *SUFFIXES)) for link in parser.links)
+    # A login page that a script draws has no text either.
+    is_blank = not parser.has_text and "<body" in text and not re.search(r"<(script|div)", text)
+    return [] if has_archives or is_blank or _EMPTY_LISTING.search(text) else None
+
+
 def parse_page(content: bytes, content_type: str, base: str) -> list[IndexFile] | None:
-    """None if it is not a list of files at all, as a proxy's login page isn't."""
+    """Return the files that a page lists, or None if it is no listing, such as a login page."""
     try:
         if "json" in content_type:
-            with _PARSING:
+            with _PARSE_LOCK:
                 return list(filter(None, map(file_of, _json_links(content, base))))
-        if "html" not in content_type:
-            return None
-        anchors = _Anchors(base)
-        anchors.feed(text := content.decode(errors="replace"))
+        if "html" in content_type:
+            return _parse_html(content.decode(errors="replace"), base)
+    # JSON of the wrong shape raises most of these, and HTMLParser asserts on bad declarations.
     except (ValueError, AttributeError, TypeError, LookupError, AssertionError, RecursionError):
-        return None
-    files = list(filter(None, map(file_of, anchors.links)))
-    has_others = any(link.filename.endswith((".egg", ".whl", *SUFFIXES)) for link in anchors.links)
-    is_blank = not anchors.has_text and "<body" in text and not re.search(r"<(script|div)", text)
-    is_list = files or has_others or is_blank or _EMPTY_PAGE.search(text)
-    return files if is_list else None
+        pass
+    return None

@@ -1,4 +1,4 @@
-"""Which of a wheel's requirements bring which libraries, read from the index's file lists."""
+"""Find which of a wheel's dependencies ship which shared libraries, without downloading them."""
 
 from __future__ import annotations
 
@@ -6,8 +6,7 @@ import posixpath
 import re
 import zipfile
 from collections import deque
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -20,39 +19,56 @@ from portwright.index.pages import allows_python
 from portwright.index.resolve import matching
 from portwright.model.target import Target
 
-MAX_WHEELS = 60
+_MAX_WHEELS_READ = 60
 _LIBRARY = re.compile(r".*\.(dll|pyd|so(\.\d+)*)", re.IGNORECASE)
 
 
-def _newest(index: Index, requirement: Requirement, target: Target) -> Wheel | None:
-    files = (file for file in index.files(requirement.name) if target.accepts(file.tags))
-    usable = (
-        file for file in files if allows_python(file.link.requires_python, target.python.version)
-    )
-    for file in matching(usable, requirement.specifier)[:1]:
-        path = Path(file.filename)
-        with reading(path), index.open(file) as stream, zipfile.ZipFile(stream) as zip_:
-            return wheel_from_zip(path, zip_)
-    return None
+def _newest_wheel(index: Index, requirement: Requirement, target: Target) -> Wheel | None:
+    compatible = [
+        file
+        for file in index.files(requirement.name)
+        if target.accepts(file.tags)
+        and allows_python(file.link.requires_python, target.python.version)
+    ]
+    files = matching(compatible, requirement.specifier)
+    if not files:
+        return None
+    path = Path(files[0].filename)
+    with reading(path), index.open(files[0]) as stream, zipfile.ZipFile(stream) as zip_:
+        return wheel_from_zip(path, zip_)
+
+
+def _applies(requirement: Requirement, markers: Mapping[str, str], extras: Iterable[str]) -> bool:
+    if not requirement.marker:
+        return True
+    environments = ({**markers, "extra": extra} for extra in ("", *extras))
+    try:
+        return any(map(requirement.marker.evaluate, environments))
+    except (ValueError, KeyError):
+        return False
 
 
 def find_providers(
     index: Index, requires: Iterable[Requirement], target: Target, wanted: Collection[str]
 ) -> dict[str, str]:
-    """By lower-case file name, the release that has it. Stops when all `wanted` are found."""
+    """Map the lower-case file name of each library to the release that ships it.
+
+    The search goes through dependencies breadth first, and stops once all `wanted` are found.
+    """
     markers = target.markers(f"{target.python.version}.0")
-    pending = deque((requirement, {""}) for requirement in requires)
-    seen, found = set[tuple[str, frozenset[str]]](), dict[str, str]()
-    while pending and len(seen) < MAX_WHEELS and not all(name in found for name in wanted):
-        requirement, extras = pending.popleft()
-        key, applies = (canonicalize_name(requirement.name), frozenset(requirement.extras)), False
-        with suppress(ValueError, KeyError):
-            marker = requirement.marker
-            applies = not marker or any(marker.evaluate({**markers, "extra": e}) for e in extras)
-        if applies and key not in seen and not requirement.url:
-            seen.add(key)
-            if wheel := _newest(index, requirement, target):
-                for name in filter(_LIBRARY.fullmatch, map(posixpath.basename, wheel.members)):
-                    found.setdefault(name.lower(), f"{wheel.name} {wheel.version}")
-                pending.extend((inner, {"", *requirement.extras}) for inner in wheel.requires)
+    pending = deque(each for each in requires if _applies(each, markers, ()))
+    seen: set[tuple[str, frozenset[str]]] = set()
+    found: dict[str, str] = {}
+    while pending and len(seen) < _MAX_WHEELS_READ and not all(name in found for name in wanted):
+        requirement = pending.popleft()
+        key = canonicalize_name(requirement.name), frozenset(requirement.extras)
+        if key in seen or requirement.url:
+            continue
+        seen.add(key)
+        wheel = _newest_wheel(index, requirement, target)
+        if not wheel:
+            continue
+        for name in filter(_LIBRARY.fullmatch, map(posixpath.basename, wheel.members)):
+            found.setdefault(name.lower(), f"{wheel.name} {wheel.version}")
+        pending += (each for each in wheel.requires if _applies(each, markers, requirement.extras))
     return found

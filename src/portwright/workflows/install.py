@@ -1,4 +1,4 @@
-"""`install`: the build that fits this machine, through pip or uv."""
+"""`install`: choose the builds that fit this machine, and install them with pip or uv."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
-from portwright.advise.answer import Answer
-from portwright.advise.handover import installer_command, installer_variables, pins_of, with_hashes
-from portwright.advise.selection import select
+from portwright.advise.advice import Advice
+from portwright.advise.installer import (
+    exact_pins,
+    find_installer,
+    hashed_requirements,
+    installer_variables,
+)
+from portwright.advise.selection import accept_compiling, select
 from portwright.cuda.variants import parse_toolkit
 from portwright.diagnose.interpreter import Interpreter, find_interpreter
 from portwright.formats.requirements import quoted
@@ -22,15 +25,27 @@ from portwright.model.events import Progress, Step
 from portwright.model.findings import Failure, Finding, Report
 from portwright.model.target import Python
 from portwright.workflows.steps.access import Access, StrPath
-from portwright.workflows.steps.query import find_hardware, open_question, read_wanted, site_of
+from portwright.workflows.steps.query import (
+    find_hardware,
+    machine_of,
+    open_request,
+    read_requirements,
+)
+
+_EXCERPT_LINES = 6
 
 
-def _hand_over(
+def _run_installer(
     context: Context, command: Sequence[str], variables: Mapping[str, str]
 ) -> Finding | None:
-    pipe, lines = subprocess.PIPE, []
+    """Run pip or uv, passing its output on as progress. Return the error if it fails."""
+    lines = []
     with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=subprocess.STDOUT, env=variables
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=variables,
     ) as process:
         try:
             for line in process.stdout or ():
@@ -39,69 +54,94 @@ def _hand_over(
         except BaseException:
             process.terminate()
             raise
-    if not process.returncode:
+    if process.returncode == 0:
         return None
-    hint = "Its own words are above."
-    if any("externally" in line.lower() for line in lines):
-        hint = "Make an environment with `python3 -m venv .venv`, and give it with --python."
-    excerpt = last_lines("\n".join(lines), 6)
+    output = "\n".join(lines)
+    hint = "See its output above."
+    if "externally" in output.lower():  # PEP 668, which pip and uv word differently
+        hint = "Create a virtual environment with `python3 -m venv .venv`, and give it as --python."
+    excerpt = last_lines(output, _EXCERPT_LINES)
     return Finding("install-failed", "error", "The installer failed.", hint, excerpt=excerpt)
 
 
-def _accepting_sources(answer: Answer) -> Answer:
-    """Where nothing but wheels is lacking, the installer is let compile."""
-    if not answer.errors or any(error not in answer.of_compiling for error in answer.errors):
-        return answer
-    hint = "It is compiled here. `portwright why` lists the ways to do without."
-    notes = [replace(error, severity="note", hint=hint) for error in answer.errors]
-    others = [finding for finding in answer.findings if finding not in answer.of_compiling]
-    return replace(answer, findings=[*notes, *others], remedies=[], variants=[])
-
-
-def _compiling(
+def _run_installer_with_compiler(
     context: Context, command: Sequence[str], variables: Mapping[str, str], python: Interpreter
 ) -> Finding | None:
-    """Lend the installer a compiler, on a Windows that has none."""
+    """Run the installer, giving it Portwright's compiler on Windows without Visual Studio."""
     from portwright.build.windows_host import lacks_visual_studio, serve_compilers_on_windows
 
-    if (python.platform, python.implementation) != (
-        "win-amd64",
-        "cpython",
-    ) or not lacks_visual_studio():
-        return _hand_over(context, command, variables)
-    faults = []
+    is_supported = python.platform == "win-amd64" and python.implementation == "cpython"
+    if not is_supported or not lacks_visual_studio():
+        return _run_installer(context, command, variables)
+    abi = Python(python.version[1], python.free_threaded)
+    first_error = None
+    # Code that fails to compile in one dialect may compile in the other.
     for dialect in ("gnu", "msvc"):
-        with serve_compilers_on_windows(
-            context, Python(python.version[1], python.free_threaded), dialect
-        ) as (
-            tools,
-            compile_log,
-        ):
-            faults.append(_hand_over(context, command, {**variables, **tools}))
-        if not faults[-1] or not compile_log.failures:
+        with serve_compilers_on_windows(context, abi, dialect) as (compiler_variables, compile_log):
+            error = _run_installer(context, command, {**variables, **compiler_variables})
+        if not error:
+            return None
+        first_error = first_error or error
+        if not compile_log.failures:
             break
-    return faults[-1] and faults[0]
+    return first_error
 
 
-def _reserved_folders(answer: Answer, python: Interpreter) -> list[Path]:
-    """The installer never sees an index for variants, only the files that were chosen from it."""
-    index, solution = answer.question.catalogue.index, answer.solution or {}
-    due = (pin for name, pin in solution.items() if python.installed.get(name) != str(pin.version))
-    folders = []
-    for file in (pin.choice.file for pin in due if index.reserved_for(pin.choice.release.name)):
-        path = index.fetch(file)
-        folders.append(path if file.link.url.startswith("file:") else path.parent)
-    return folders
+def _fetch_from_dedicated_indexes(advice: Advice, python: Interpreter) -> list[Path]:
+    """Download what was chosen from variant and locked indexes, and return it as find-links.
+
+    The installer never sees those indexes, since it would take other packages from them too.
+    """
+    index = advice.request.catalogue.index
+    locations = []
+    for name, pin in advice.solution.items():
+        is_installed = python.installed.get(name) == str(pin.version)
+        if not is_installed and index.dedicated_locations(name):
+            path = index.fetch(pin.candidate.file)
+            # A local file may have neighbours, but a download has a cache folder to itself.
+            is_local = pin.candidate.file.link.url.startswith("file:")
+            locations.append(path if is_local else path.parent)
+    return locations
 
 
-def _check_result(answer: Answer, python: Interpreter) -> Finding | None:
-    now = find_interpreter(python.executable).installed
-    for name, pin in (answer.solution or {}).items():
-        got = now.get(canonicalize_name(name))
-        if got and "+" in got + str(pin.version) and got.replace("_", ".") != str(pin.version):
-            message = f"The installer left {name} {got}, where {pin.version} was chosen."
+def _check_variants(advice: Advice, python: Interpreter) -> Finding | None:
+    """Report a package whose old variant the installer kept, taking it to satisfy the pin."""
+    installed = find_interpreter(python.executable).installed
+    for name, pin in advice.solution.items():
+        actual = installed.get(name)
+        if not actual or not (pin.version.local or "+" in actual):
+            continue
+        # Some tools write the dots of a local version as underscores.
+        if actual.replace("_", ".") != str(pin.version):
+            message = f"The installer left {name} {actual}, though {pin.version} was chosen."
             return Finding("install-failed", "error", message, f"Uninstall {name}, and try again.")
     return None
+
+
+def _install(
+    advice: Advice, installer: Sequence[str], pins: Sequence[str], python: Interpreter
+) -> Finding | None:
+    """Install a solution and check the result. Return the error, if there is one."""
+    request = advice.request
+    context = request.catalogue.index.context
+    find_links = _fetch_from_dedicated_indexes(advice, python)
+    variables = installer_variables(context.network.config, find_links)
+    context.step(_display([*installer, *pins]))
+    with context.cache.scratch() as scratch:
+        command = [*installer, *pins]
+        if request.options.hashes:  # only a requirements file can carry them
+            file = scratch / "requirements.txt"
+            file.write_text(hashed_requirements(request, advice.solution), "utf-8")
+            command = [*installer, "-r", str(file)]
+        if advice.needs_compiler:
+            error = _run_installer_with_compiler(context, command, variables, python)
+        else:
+            error = _run_installer(context, command, variables)
+    return error or _check_variants(advice, python)
+
+
+def _display(command: Sequence[str]) -> str:
+    return " ".join(quoted(redact(argument)) for argument in command)
 
 
 def install_packages(
@@ -125,47 +165,44 @@ def install_packages(
     if installer not in (None, "pip", "uv"):
         raise Failure("bad-setting", f"{installer!r} is not an installer.", "Use pip or uv.")
     interpreter = find_interpreter(None if python is None else str(python))
-    start = installer_command(installer, interpreter.executable, "pip" in interpreter.installed)
-    site = replace(site_of(interpreter), cuda=parse_toolkit(cuda) if cuda else None)
-    site = site if start[:3] == [interpreter.executable, "-m", "pip"] else replace(site, pip=None)
-    hardware = find_hardware(site, driver, gpus, detect=True)
-    wanted = read_wanted(requirements, files, constraints)
+    has_pip = "pip" in interpreter.installed
+    program = find_installer(installer, interpreter.executable, has_pip=has_pip)
+    machine = replace(machine_of(interpreter), cuda=parse_toolkit(cuda) if cuda else None)
+    if not program.is_environments_pip:
+        machine = replace(machine, pip=None)
+    hardware = find_hardware(machine, driver, gpus, detect=True)
+    wanted = read_requirements(requirements, files, constraints)
     if wanted.projects or wanted.unread:
         hint = "Install its requirements with Portwright, and then the project with pip."
         raise Failure("bad-requirement", "A folder or a repository can't be installed.", hint)
-    with open_question(wanted, site, access, progress, pre=pre) as question:
-        rules = replace(question.rules, installed=interpreter.installed)
-        python, has_pip = quoted(interpreter.executable), "pip" in interpreter.installed
-        answer = select(replace(question, rules=rules, python=python, has_pip=has_pip), hardware)
-        compiles = any(pin.compiles for pin in (answer.solution or {}).values())
-        answer = _accepting_sources(answer)
-        report = answer.report()
+
+    with open_request(wanted, machine, access, progress, pre=pre) as request:
+        request = replace(
+            request,
+            options=replace(request.options, installed=interpreter.installed),
+            python_command=quoted(interpreter.executable),
+            has_pip=has_pip,
+        )
+        advice = accept_compiling(select(request, hardware))
+        report = advice.report()
         report = replace(report, skipped=(*wanted.skipped, *report.skipped))
-        if answer.errors or answer.solution is None:
+        if advice.errors:
             return replace(report, details={**report.details, "pins": [], "command": None})
-        context, pins = question.catalogue.index.context, pins_of(answer.question, answer.solution)
-        config = context.network.config
-        start += ["--no-index"] * (config.no_index or context.network.offline)
-        shown = " ".join(quoted(redact(word)) for word in (*start, *pins))
-        outcome, fault = f"It would run: {shown}", None
+
+        pins = exact_pins(advice.request, advice.solution)
+        arguments = list(program.arguments)
+        network = request.catalogue.index.context.network
+        if network.config.no_index or network.offline:
+            arguments.append("--no-index")
+        command = _display([*arguments, *pins])
         if not pins:
             outcome = "No requirement applies to this machine."
-        elif not dry_run:
-            variables = installer_variables(config, _reserved_folders(answer, interpreter))
-            context.step(shown)
-            with context.cache.scratch() as scratch:
-                hashed = scratch / "requirements.txt"
-                if wanted.hashes:
-                    hashed.write_text(with_hashes(answer.question, answer.solution, pins), "utf-8")
-                command = [*start, *(["-r", str(hashed)] if wanted.hashes else pins)]
-                fault = (
-                    _compiling(context, command, variables, interpreter)
-                    if compiles
-                    else _hand_over(context, command, variables)
-                )
-                fault = fault or _check_result(answer, interpreter)
-            done = str(report.details["outcome"]).replace("It installs", "Installed", 1)
-            outcome = "It was not installed." if fault else done
-    details = {"pins": list(map(redact, pins)), "command": shown, "outcome": outcome}
-    findings = (*filter(None, [fault]), *report.findings)
-    return replace(report, findings=findings, details={**report.details, **details})
+        elif dry_run:
+            outcome = f"It would run: {command}"
+        elif error := _install(advice, arguments, pins, interpreter):
+            report = replace(report, findings=(error, *report.findings))
+            outcome = "It was not installed."
+        else:
+            outcome = f"Installed for {advice.describe_solution()}."
+    details = {"pins": list(map(redact, pins)), "command": command, "outcome": outcome}
+    return replace(report, details={**report.details, **details})

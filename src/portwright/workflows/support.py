@@ -1,57 +1,63 @@
-"""`support`: the platforms and Pythons on which some requirements install."""
+"""`support`: show the platforms and Pythons on which requirements install."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from portwright.advise.causes import explain_blocker
-from portwright.advise.grid import Cell, cells
-from portwright.advise.question import Question
-from portwright.advise.site import Machine
-from portwright.advise.terms import Blocker, restated
+from portwright.advise.explanations import explain_blocker
+from portwright.advise.machine import Machine
+from portwright.advise.request import InstallRequest
+from portwright.advise.requirements import rewrite
+from portwright.advise.solution import Blocker
+from portwright.advise.support_grid import SupportCell, support_cells
 from portwright.host.credentials import redact
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Finding, Report
 from portwright.model.platform import Platform
+from portwright.model.platform_table import PLATFORM_TABLE
 from portwright.model.wording import series
 from portwright.workflows.steps.access import Access, StrPath
-from portwright.workflows.steps.query import described_python, open_question, read_wanted
+from portwright.workflows.steps.query import open_request, parse_python_version, read_requirements
 
-PLATFORMS = (
-    "win_amd64",
-    "win_arm64",
-    "win32",
-    "linux_x86_64",
-    "linux_aarch64",
-    "musllinux_x86_64",
-    "macosx_arm64",
-    "macosx_x86_64",
-)
-PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15")
-_PYTHONS_REQUIRED = ("3.10", "3.11", "3.12", "3.13", "3.14")
+# These are shown by default besides the platforms that Portwright builds for.
+_OTHER_COMMON_PLATFORMS = ("win32", "musllinux_x86_64", "macosx_arm64", "macosx_x86_64")
+_SYSTEM_ORDER = ("Windows", "Linux", "macOS")
+_DEFAULT_PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15")
+# By default --require leaves out the newest and the free-threaded, which few projects support.
+_REQUIRED_PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
 
 
-def _absent(question: Question) -> Iterator[Finding]:
-    solver = question.solver()
-    question.catalogue.look_ahead(root.name for root in question.roots if not root.url)
-    for root in question.roots:
-        if not root.url and not question.catalogue.releases(root.name):
-            yield explain_blocker(solver, Blocker("no-file", restated(root)))
+def _default_platforms() -> list[Platform]:
+    platforms = map(Platform.parse, [*PLATFORM_TABLE, *_OTHER_COMMON_PLATFORMS])
+    return sorted(platforms, key=lambda platform: _SYSTEM_ORDER.index(platform.system))
 
 
-def _gate(grid: Sequence[Cell], platform: str, pythons: Sequence[str]) -> Iterator[Finding]:
-    row = [cell for cell in grid if cell.platform == platform and cell.python in pythons]
-    groups: dict[tuple[str, bool], list[Cell]] = {}
-    for cell in (cell for cell in row if cell.obstacles):
-        groups.setdefault((cell.obstacles[0].package, cell.status == "wheel"), []).append(cell)
-    for (_, installs), same in groups.items():
-        obstacle = same[-1].obstacles[0]
-        where = f"{platform} with Python {series(c.python for c in same)}"
+def _unknown_projects(request: InstallRequest) -> Iterator[Finding]:
+    roots = [root for root in request.roots if not root.url]
+    request.catalogue.prefetch_releases(root.name for root in roots)
+    for root in roots:
+        if not request.catalogue.releases(root.name):
+            yield explain_blocker(request.finder(), Blocker("no-candidate", rewrite(root)))
+
+
+def _check_required(
+    grid: Sequence[SupportCell], platform: str, pythons: Sequence[str]
+) -> Iterator[Finding]:
+    """Report a required platform's obstacles, once for all the Pythons that share each."""
+    groups: dict[tuple[str, bool], list[SupportCell]] = {}
+    for cell in grid:
+        if cell.platform == platform and cell.python in pythons and cell.obstacles:
+            has_wheels = cell.status == "wheel"
+            groups.setdefault((cell.obstacles[0].package, has_wheels), []).append(cell)
+    for (_, has_wheels), cells in groups.items():
+        example = cells[-1]
+        obstacle = example.obstacles[0]
+        where = f"{platform} with Python {series(cell.python for cell in cells)}"
         hint = (
-            f"Ask `portwright why` the same, with --target {platform} --python {same[-1].python}."
+            f"For details, run `portwright why` with --target {platform} --python {example.python}."
         )
-        if installs:
+        if has_wheels:
             message = f"Only an older release installs on {where}. {obstacle.message}"
             yield Finding("old-release", "warning", message, hint, chain=obstacle.chain)
         else:
@@ -73,28 +79,37 @@ def support_grid(
     A platform in `require` gives an error unless everything has wheels there.
     """
     required = [Platform.parse(text) for text in require]
-    platforms = dict.fromkeys([*map(Platform.parse, targets or PLATFORMS), *required])
-    versions = dict.fromkeys(map(described_python, pythons or PYTHONS))
-    sites = [Machine(platform, *version) for platform in platforms for version in versions]
-    wanted = read_wanted(requirements or (() if files else (".",)), files)
-    title = [redact(str(text)) for text in (*requirements, *files)] or ["."]
+    shown = [Platform.parse(text) for text in targets] or _default_platforms()
+    platforms = dict.fromkeys([*shown, *required])
+    versions = dict.fromkeys(map(parse_python_version, pythons or _DEFAULT_PYTHONS))
+    machines = [
+        Machine(platform, python, patch) for platform in platforms for python, patch in versions
+    ]
+    if not (requirements or files):
+        requirements = (".",)
+    wanted = read_requirements(requirements, files)
+    inputs = [redact(str(text)) for text in (*requirements, *files)]
     # A project may well declare that it needs nothing, but an empty file proves nothing.
     if required and not (wanted.requirements or wanted.projects):
-        message = f"There is no requirement in {series(title)}, so --require has nothing to check."
+        message = f"There is no requirement in {series(inputs)}, so --require has nothing to check."
         raise Failure("bad-requirement", message, "Check that this is the file you meant.")
-    with open_question(wanted, sites[0], access, progress) as question:
-        findings = list(_absent(question))
-        grid = list(cells(question, sites, wanted.requires_python))
+
+    with open_request(wanted, machines[0], access, progress) as request:
+        findings = list(_unknown_projects(request))
+        grid = list(support_cells(request, machines, wanted.requires_python))
     if not grid:
         message = f"The project requires Python {wanted.requires_python}."
         raise Failure("unsupported-python", message, "Choose a --python in that range.")
-    gated = [str(python) for python, _ in versions] if pythons else _PYTHONS_REQUIRED
-    gated = gated if any(cell.python in gated for cell in grid) else [cell.python for cell in grid]
-    findings += (finding for platform in required for finding in _gate(grid, str(platform), gated))
+
+    columns = list(dict.fromkeys(cell.python for cell in grid))
+    usual_columns = [python for python in columns if python in _REQUIRED_PYTHONS]
+    required_pythons = usual_columns if usual_columns and not pythons else columns
+    for platform in required:
+        findings += _check_required(grid, str(platform), required_pythons)
     support = {
-        "requirements": title,
+        "requirements": inputs,
         "platforms": list(map(str, platforms)),
-        "pythons": list(dict.fromkeys(cell.python for cell in grid)),
+        "pythons": columns,
         "cells": list(map(asdict, grid)),
     }
-    return Report(tuple(findings), (), tuple(wanted.skipped), {"support": support})
+    return Report(tuple(findings), skipped=tuple(wanted.skipped), details={"support": support})

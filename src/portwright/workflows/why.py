@@ -1,4 +1,4 @@
-"""`why`: the cause of an install's failure, and what would work."""
+"""`why`: explain why an installation fails, and what would work."""
 
 from __future__ import annotations
 
@@ -6,65 +6,64 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from portwright.advise.catalogue import Release
-from portwright.advise.gpu_answer import examine_with_gpu
-from portwright.advise.logs import Reading, read_log
-from portwright.advise.question import Question, clean
-from portwright.advise.site import Machine
-from portwright.advise.wheel_causes import requires_python, why_no_wheel
+from portwright.advise.gpu_advice import advise_with_gpu
+from portwright.advise.logs import InstallerLog, read_log
+from portwright.advise.machine import LATEST_PATCH, Machine
+from portwright.advise.request import InstallRequest, solve_if_no_compiling
+from portwright.advise.wheel_mismatch import unsupported_python, why_no_wheel
 from portwright.cuda.variants import parse_toolkit
-from portwright.index.pages import IndexLink, allows_python, file_of
+from portwright.index.pages import IndexFile, IndexLink, allows_python, file_of
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Finding, Report, Skipped
 from portwright.model.platform import Platform
 from portwright.model.target import Python
 from portwright.model.wording import series
 from portwright.workflows.steps.access import Access, StrPath
-from portwright.workflows.steps.query import find_hardware, find_site, open_question, read_wanted
+from portwright.workflows.steps.query import (
+    find_hardware,
+    find_target,
+    open_request,
+    read_requirements,
+)
 
-_OTHER_PYTHONS = range(8, 16)
-
-
-def _refused_wheels(reading: Reading, site: Machine) -> Iterator[Finding]:
-    """Its project's release of the same version is then looked at too."""
-    for file in filter(None, (file_of(IndexLink(name)) for name in reading.wheels)):
-        reading.requirements.append(f"{file.name}=={file.version.public}")
-        if cause := why_no_wheel([Release(file.name, file.version, (file,))], site):
-            message = f"{file.filename} is not for {site}: the file {cause.words}."
-            yield Finding(
-                cause.code, "error", message, "Let pip choose the file, by the name alone."
-            )
+# The Pythons that a log may have come from, if it resolves for the one that was assumed.
+_LIKELY_MINORS = range(8, 16)
 
 
-def _assumptions(
-    reading: Reading, site: Machine, target: str | None, python: StrPath | None
-) -> Iterator[Skipped]:
-    unknown = {
-        "--target": not (target or reading.platform),
-        "--python": not (python or reading.python),
-    }
-    if options := [option for option, lacking in unknown.items() if lacking]:
-        reason = f"{site} was taken. Give {' and '.join(options)} if that is wrong."
-        yield Skipped("Telling the machine from the log", reason)
+def _explain_unsupported(wheels: Sequence[IndexFile], machine: Machine) -> Iterator[Finding]:
+    for wheel in wheels:
+        if problem := why_no_wheel([Release(wheel.name, wheel.version, (wheel,))], machine):
+            message = f"{wheel.filename} is not for {machine}: the file {problem.reason}."
+            hint = "Give pip the project's name, and let it choose the file."
+            yield Finding(problem.code, "error", message, hint)
 
 
-def _unexplained(reading: Reading, question: Question) -> Iterator[Finding]:
-    """The log shows a failure, and yet the request resolves."""
-    if reading.unbuilt:
-        message = f"The log shows that the build of {series(reading.unbuilt)} failed."
+def _assumptions(machine: Machine, target: str | None, python: StrPath | None) -> list[Skipped]:
+    """Say what was assumed, if neither the options nor the log gave it."""
+    missing = [name for name, value in (("--target", target), ("--python", python)) if not value]
+    if not missing:
+        return []
+    reason = f"{machine} was assumed. Give {' and '.join(missing)} if that is wrong."
+    return [Skipped("Identifying the machine from the log", reason)]
+
+
+def _unexplained_failure(logged: InstallerLog, request: InstallRequest) -> Finding:
+    """Report a log that shows a failure although its request resolves."""
+    if logged.failed_builds:
+        message = f"The log shows that the build of {series(logged.failed_builds)} failed."
         hint = "The cause is in the build's own output, above that line."
-        yield Finding("build-failed", "error", message, hint)
-        return
-    site = replace(question.site, pip=None)
-    others = [replace(site, python=Python(minor), patch=99) for minor in _OTHER_PYTHONS]
-    others += [replace(site, platform=Platform.parse("win32"))] * (
-        site.platform.arch == "win_amd64"
-    )
-    failing = (str(other) for other in others if not clean(replace(question, site=other)))
-    where = "; ".join(failing)
-    message = f"The log shows a failure, but for {question.site} there is none today."
-    message += f" It would fail for {where}." * bool(where)
+        return Finding("build-failed", "error", message, hint)
+    machine = replace(request.machine, pip=None)
+    similar = [replace(machine, python=Python(m), patch=LATEST_PATCH) for m in _LIKELY_MINORS]
+    if machine.platform.arch == "win_amd64":
+        # A log from a 32-bit Python often looks the same.
+        similar.append(replace(machine, platform=Platform.parse("win32")))
+    failing = [str(m) for m in similar if not solve_if_no_compiling(replace(request, machine=m))]
+    message = f"The log shows a failure, but for {request.machine} there is none today."
+    if failing:
+        message += f" It would fail for {'; '.join(failing)}."
     hint = "Give the machine's own --python, --target and --pip."
-    yield Finding("log-unexplained", "warning", message, hint)
+    return Finding("log-unexplained", "warning", message, hint)
 
 
 def explain_install(
@@ -87,38 +86,50 @@ def explain_install(
     `log` is the text that pip or uv printed. Nothing is built or run. The report's `details` have
     `target`, `remedies`, `packages`, `variants` and `outcome`.
     """
-    reading = read_log(log) if log is not None else Reading()
-    site, command, has_pip = find_site(
-        target or reading.platform, python or reading.python, pip or reading.pip
-    )
-    site = replace(site, cuda=parse_toolkit(cuda)) if cuda else site
-    hardware = find_hardware(site, driver, gpus, detect=not target and log is None)
-    first = (*reading.findings, *_refused_wheels(reading, site))
-    if log is not None and not (requirements or files or reading.requirements):
-        if first:
-            return Report(first)
-        hint = "Paste all that pip or uv printed, or name the requirement as well."
-        raise Failure("bad-requirement", "The log names no package that failed.", hint)
-    wanted = read_wanted(
-        requirements or (reading.requirements if not files else ()), files, constraints
-    )
-    if not allows_python(wanted.requires_python, site.version):
-        cause = requires_python(site, wanted.requires_python or "")
-        first = (*first, Finding(cause.code, "error", f"The project {cause.words}.", cause.hint))
+    has_log = log is not None
+    logged = InstallerLog() if log is None else read_log(log)
+    target = target or logged.platform
+    python = python or logged.python
+    machine, python_command, has_pip = find_target(target, python, pip or logged.pip)
+    if cuda:
+        machine = replace(machine, cuda=parse_toolkit(cuda))
+    hardware = find_hardware(machine, driver, gpus, detect=not target and not has_log)
+
+    wheels = list(filter(None, (file_of(IndexLink(name)) for name in logged.unsupported_wheels)))
+    # These need no index, so they come first, and are reported even if it can't be reached.
+    local_findings = [*logged.findings, *_explain_unsupported(wheels, machine)]
+    if has_log and not (requirements or files):
+        # The index may have another wheel of the release that was rejected.
+        same_releases = [f"{wheel.name}=={wheel.version.public}" for wheel in wheels]
+        requirements = (*logged.requirements, *same_releases)
+        if not requirements and local_findings:
+            return Report(tuple(local_findings))
+        if not requirements:
+            hint = "Paste everything that pip or uv printed, or name the requirement as well."
+            raise Failure("bad-requirement", "The log names no package that failed.", hint)
+    wanted = read_requirements(requirements, files, constraints)
+    if not allows_python(wanted.requires_python, machine.python_version):
+        problem = unsupported_python(machine, wanted.requires_python or "")
+        message = f"The project {problem.reason}."
+        local_findings.append(Finding(problem.code, "error", message, problem.hint))
+
     try:
-        with open_question(wanted, site, access, progress, pre=pre or reading.pre) as question:
-            question = replace(question, python=command, has_pip=has_pip)
-            answer = examine_with_gpu(question, hardware, asked=bool(cuda or driver or gpus))
-            if reading.failed and not (first or answer.errors):
-                answer.findings[:0] = _unexplained(reading, question)
-            report = answer.report()
+        with open_request(wanted, machine, access, progress, pre=pre or logged.pre) as request:
+            request = replace(request, python_command=python_command, has_pip=has_pip)
+            advice = advise_with_gpu(request, hardware, explicit=bool(cuda or driver or gpus))
+            if logged.failed and not (local_findings or advice.errors):
+                advice.findings.insert(0, _unexplained_failure(logged, request))
+            report = advice.report()
     except Failure as failure:
-        if not first:
+        if not local_findings:
             raise
-        return Report(first, skipped=(Skipped("Looking at the index", failure.finding.message),))
-    assumed = _assumptions(reading, site, target, python) if log is not None else ()
-    skipped = (*assumed, *reading.skipped, *wanted.skipped, *report.skipped)
+        not_checked = Skipped("Checking the index", failure.finding.message)
+        return Report(tuple(local_findings), skipped=(not_checked,))
+
+    assumptions = _assumptions(machine, target, python) if has_log else []
+    skipped = (*assumptions, *logged.skipped, *wanted.skipped, *report.skipped)
     details = dict(report.details)
-    if (first or log is not None) and not report.exit_code:
-        details["outcome"] = f"As far as the index goes, i{str(details['outcome'])[1:]}"
-    return Report((*first, *report.findings), (), skipped, details)
+    if (local_findings or has_log) and not advice.errors:
+        solution = advice.describe_solution()
+        details["outcome"] = f"Judging by the index alone, it installs for {solution}."
+    return Report((*local_findings, *report.findings), skipped=skipped, details=details)

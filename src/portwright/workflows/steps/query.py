@@ -1,4 +1,4 @@
-"""What `why`, `support` and `install` share: the site that is meant, and the places to look."""
+"""Turn the arguments that `why`, `support` and `install` share into an install request."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from portwright.advise.catalogue import Catalogue
-from portwright.advise.question import Question
-from portwright.advise.site import Machine
-from portwright.advise.terms import Rules
+from portwright.advise.finder import ResolveOptions
+from portwright.advise.machine import LATEST_PATCH, Machine
+from portwright.advise.request import InstallRequest
 from portwright.cuda.detect import detect_nvidia
-from portwright.cuda.variants import Hardware, parse_capability, parse_driver
+from portwright.cuda.hardware import GpuHardware, parse_capability, parse_driver
 from portwright.diagnose.interpreter import VERSION, Interpreter, find_interpreter
 from portwright.formats.projects import gather
 from portwright.formats.requirements import Wanted, quoted
@@ -29,122 +30,156 @@ from portwright.model.platform import Platform
 from portwright.model.target import Python
 from portwright.workflows.steps.access import Access, StrPath, open_context
 
-_32_BIT = {"x86_64": "i686", "aarch64": "armv7l", "armv8l": "armv7l"}
+# A 32-bit Python on a 64-bit kernel reports the kernel's architecture.
+_32_BIT_ARCH = {"x86_64": "i686", "aarch64": "armv7l", "armv8l": "armv7l"}
+_PLAUSIBLE_MINORS = range(6, 40)
+_FIRST_FREE_THREADED_MINOR = 13
 
 
-def described_python(text: str) -> tuple[Python, int]:
-    """The ABI, and the patch level."""
-    match = VERSION.fullmatch(text.strip().lower())
-    if not match or not 5 < int(match[1]) < 40 or (match[3] and int(match[1]) < 13):
-        hint = "Give a version from 3.6 on, such as 3.12 or 3.14t, or an interpreter's path."
-        raise Failure("unknown-python", f"{text!r} is not a Python that can be described.", hint)
-    return Python(int(match[1]), bool(match[3])), int(match[2] or 99)
+class InstallTarget(NamedTuple):
+    """A machine, and what the commands that are suggested for it need to know."""
+
+    machine: Machine
+    python_command: str
+    has_pip: bool
+
+
+def parse_python_version(text: str) -> tuple[Python, int]:
+    """Parse a version such as 3.12.4 or 3.14t into its ABI and its patch level."""
+    if match := VERSION.fullmatch(text.strip().lower()):
+        python = Python(minor=int(match[1]), free_threaded=bool(match[3]))
+        can_exist = not python.free_threaded or python.minor >= _FIRST_FREE_THREADED_MINOR
+        if can_exist and python.minor in _PLAUSIBLE_MINORS:
+            return python, int(match[2] or LATEST_PATCH)
+    hint = "Give a version from 3.6 on, such as 3.12 or 3.14t, or an interpreter's path."
+    raise Failure("unknown-python", f"{text!r} is not a supported Python version.", hint)
 
 
 def parse_pip(text: str) -> tuple[int, ...]:
-    if not (match := re.match(r"(\d{1,3})(?:\.(\d+))?(?:\.(\d+))?(?=$|[.a-z])", text.strip())):
+    """Parse a version of pip into two or three numbers, ignoring a suffix such as b1."""
+    match = re.match(r"(\d{1,3})(?:\.(\d+))?(?:\.(\d+))?(?=$|[.a-z])", text.strip())
+    if not match:
         raise Failure("bad-setting", f"{text!r} is not a version of pip.", "Write it as 21.3.1.")
-    return (int(match[1]), int(match[2] or 0), *([int(match[3])] if match[3] else []))
+    version = int(match[1]), int(match[2] or 0)
+    return (*version, int(match[3])) if match[3] else version
 
 
 def _platform_of(python: Interpreter) -> Platform:
-    tag = re.sub(r"[-.]", "_", python.platform)
     if python.macos:
         major, minor = map(int, [*python.macos.split("."), "0"][:2])
-        # A Python that was built with an old SDK is told 10.16, whatever the truth.
+        # From macOS 11 on, tags ignore the minor. A Python built with an old SDK sees 10.16.
         version = (max(major, 11), 0) if (major, minor) >= (10, 16) else (major, minor)
-        return Platform("macOS", python.machine, None, version)
+        return Platform("macOS", python.machine, version=version)
+    tag = re.sub(r"[-.]", "_", python.platform)
     if not tag.startswith("linux_"):
         return Platform.parse(tag)
-    arch = _32_BIT.get(tag[6:], tag[6:]) if python.bits == 32 else tag[6:]
-    glibc = re.search(r"(\d+)\.(\d+)", python.glibc or "")
-    return Platform.parse(
-        f"manylinux_{glibc[1]}_{glibc[2]}_{arch}" if glibc else f"musllinux_1_2_{arch}"
-    )
+    arch = tag.removeprefix("linux_")
+    if python.bits == 32:
+        arch = _32_BIT_ARCH.get(arch, arch)
+    if glibc := re.search(r"(\d+)\.(\d+)", python.glibc or ""):
+        return Platform.parse(f"manylinux_{glibc[1]}_{glibc[2]}_{arch}")
+    return Platform.parse(f"musllinux_1_2_{arch}")
 
 
-def site_of(python: Interpreter) -> Machine:
+def machine_of(python: Interpreter) -> Machine:
+    """Describe the machine of a real interpreter."""
+    minor = python.version[1]
     pip = python.installed.get("pip")
-    pypy = python.implementation == "pypy"
     return Machine(
         _platform_of(python),
-        Python(python.version[1], python.free_threaded),
-        python.version[2],
-        parse_pip(pip) if pip else None,
-        pypy_abi=f"pypy3{python.version[1]}_pp73" if pypy else None,
+        Python(minor, python.free_threaded),
+        patch=python.version[2],
+        pip=parse_pip(pip) if pip else None,
+        pypy_abi=f"pypy3{minor}_pp73" if python.implementation == "pypy" else None,
     )
 
 
-def find_site(
-    target: str | None, python: StrPath | None, pip: str | None
-) -> tuple[Machine, str, bool]:
-    """The site, how its user starts Python, and whether that has pip.
-
-    The active environment fills the gaps."""
-    text = None if python is None else str(python)
-    version = described_python(text) if text and re.fullmatch(r"(cp)?[\d.]+t?", text) else None
+def find_target(target: str | None, python: StrPath | None, pip: str | None) -> InstallTarget:
+    """Interpret --target, --python and --pip. The active environment fills the gaps."""
+    path = None if python is None else str(python)
+    abi = None
+    patch = LATEST_PATCH
+    if path and re.fullmatch(r"(cp)?[\d.]+t?", path):
+        abi, patch = parse_python_version(path)
+        path = None
     has_pip = True
-    if target and version:
-        site = Machine(Platform.parse(target), *version)
+    if target and abi:
+        machine = Machine(Platform.parse(target), abi, patch)
     else:
-        site = site_of(find_interpreter(None if version else text))
-        if target or (version and version[0] != site.python):
-            platform = Platform.parse(target) if target else site.platform
-            site = Machine(platform, *(version or (site.python, 99)))
+        machine = machine_of(find_interpreter(path))
+        if target:
+            machine = Machine(Platform.parse(target), machine.python)
+        elif abi and abi != machine.python:
+            machine = Machine(machine.platform, abi, patch)
         else:
-            has_pip = bool(site.pip or pip)
-    command = quoted(text) if text and not version and not target else "python"
-    return replace(site, pip=parse_pip(pip)) if pip else site, command, has_pip
+            has_pip = bool(machine.pip or pip)
+    if pip:
+        machine = replace(machine, pip=parse_pip(pip))
+    command = quoted(path) if path and not target else "python"
+    return InstallTarget(machine, command, has_pip)
 
 
 def find_hardware(
-    site: Machine, driver: str | None, gpus: Sequence[str], *, detect: bool
-) -> Hardware | None:
-    found = detect_nvidia() if detect and not (driver and gpus) else None
+    machine: Machine, driver: str | None, gpus: Sequence[str], *, detect: bool
+) -> GpuHardware | None:
+    """Interpret --driver and --gpu. With `detect`, this machine's own fill the gaps."""
+    detected = detect_nvidia() if detect and not (driver and gpus) else None
     capabilities = tuple(map(parse_capability, gpus))
-    if not (driver or gpus or (found and found.gpus)):
+    version = parse_driver(driver) if driver else None
+    if not (driver or gpus or (detected and detected.gpus)):
         return None
-    detected = tuple(gpu.capability for gpu in found.gpus if gpu.capability) if found else ()
-    version = parse_driver(driver) if driver else found and found.driver
-    return Hardware(version or None, capabilities or detected, site.platform.system == "Windows")
+    if detected:
+        version = version or detected.driver
+        capabilities = capabilities or tuple(g.capability for g in detected.gpus if g.capability)
+    return GpuHardware(version, capabilities, windows=machine.platform.system == "Windows")
 
 
-def read_wanted(
+def read_requirements(
     requirements: Sequence[StrPath], files: Sequence[StrPath], constraints: Sequence[StrPath] = ()
 ) -> Wanted:
+    """Read requirements from arguments and files, and apply pip's own configuration."""
     with file_errors(Path()):
         wanted = gather(map(str, requirements), map(Path, files))
         config = read_installer_config()
-        for path in (*constraints, *(c for c in config.constraints if "://" not in c)):
+        configured = [path for path in config.constraints if "://" not in path]
+        for path in (*constraints, *configured):
             wanted.read(Path(path), constraints=True)
     wanted.pre |= config.pre
     wanted.only_binary.update(map(canonicalize_name, config.only_binary))
-    reason = "Only a build would tell what it needs."
+    reason = "Its requirements can't be known without a build."
     wanted.skipped += (Skipped(source, reason) for source in wanted.unread)
     if not wanted.requirements and (wanted.unread or not (requirements or files)):
-        cause = f" {wanted.skipped[0].what}: {wanted.skipped[0].reason}" if wanted.skipped else ""
+        message = "There is no requirement to check."
+        if wanted.skipped:
+            message += f" {wanted.skipped[0].what}: {wanted.skipped[0].reason}"
         hint = "Give a requirement such as 'numpy>=2', or a file of them with -r."
-        raise Failure("bad-requirement", f"There is no requirement to look at.{cause}", hint)
+        raise Failure("bad-requirement", message, hint)
     return wanted
 
 
-def _pip_options(access: Access) -> tuple[str, ...]:
-    words = ["--no-index"] * access.no_index + ["-i", access.index_url or ""] * bool(
-        access.index_url
-    )
-    words += (word for url in access.extra_index_urls for word in ("--extra-index-url", url))
-    return (*words, *(word for place in access.find_links for word in ("-f", str(place))))
+def _index_arguments(access: Access) -> tuple[str, ...]:
+    arguments = []
+    if access.no_index:
+        arguments.append("--no-index")
+    if access.index_url:
+        arguments += ["-i", access.index_url]
+    for url in access.extra_index_urls:
+        arguments += ["--extra-index-url", url]
+    for location in access.find_links:
+        arguments += ["-f", str(location)]
+    return tuple(arguments)
 
 
 @contextmanager
-def open_question(
+def open_request(
     wanted: Wanted,
-    site: Machine,
+    machine: Machine,
     access: Access | None,
     progress: Progress | None,
     *,
     pre: bool = False,
-) -> Iterator[Question]:
+) -> Iterator[InstallRequest]:
+    """Connect to the indexes of the options and of the requirements files, and yield a request."""
     given = access or Access()
     access = replace(
         given,
@@ -154,18 +189,25 @@ def open_question(
         no_index=given.no_index or wanted.no_index,
     )
     with open_context(access, progress, builds=False) as context:
-        options = {"variant-indexes": access.variant_indexes} if access.variant_indexes else None
-        reserved = SettingsStack(options, SettingsFile.find(Path.cwd())).resolve().variant_indexes
-        catalogue = Catalogue(Index(context, reserved=reserved, locked=wanted.sources))
+        overrides = {"variant-indexes": access.variant_indexes} if access.variant_indexes else None
+        settings = SettingsStack(overrides, SettingsFile.find(Path.cwd())).resolve()
+        variants = settings.variant_indexes
+        index = Index(context, variant_indexes=variants, locked_indexes=wanted.sources)
+        catalogue = Catalogue(index)
         for constraint in wanted.constraints:
-            catalogue.give(constraint)
-        site = replace(site, only_binary=frozenset(wanted.only_binary))
-        others = {
-            url: Catalogue(Index(context, reserved=reserved, also=url))
+            catalogue.add_direct_wheel(constraint)
+        indexes_to_try = {
+            url: Catalogue(Index(context, variant_indexes=variants, extra_index=url))
             for url in access.other_indexes
         }
-        rules = Rules(
+        options = ResolveOptions(
             pre=pre or wanted.pre, constraints=tuple(wanted.constraints), hashes=wanted.hashes
         )
-        roots = tuple(wanted.requirements)
-        yield Question(catalogue, site, roots, rules, "python", _pip_options(access), others)
+        yield InstallRequest(
+            catalogue,
+            replace(machine, only_binary=frozenset(wanted.only_binary)),
+            tuple(wanted.requirements),
+            options,
+            index_arguments=_index_arguments(access),
+            indexes_to_try=indexes_to_try,
+        )

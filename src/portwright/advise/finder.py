@@ -1,0 +1,225 @@
+"""Find the candidates that pip would consider for a requirement on a machine."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from portwright.advise.catalogue import Candidate, Catalogue, Release, best_file
+from portwright.advise.machine import (
+    PIP_FALLS_BACK_TO_PRERELEASE,
+    PIP_NEEDS_PIN_FOR_YANKED,
+    PIP_READS_YANKED,
+    Machine,
+)
+from portwright.advise.requirements import by_project, rewrite
+from portwright.advise.solution import Demand
+from portwright.cuda.toolkits import Toolkit
+from portwright.cuda.variants import implied_toolkit, toolkit_in, toolkits_match
+from portwright.formats.metadata import Metadata
+from portwright.index.pages import is_pinned
+from portwright.index.provider import extras_of
+from portwright.model.findings import Failure
+
+# How many releases of one project are tried before giving up.
+_MAX_RELEASES = 3000
+# Once the newest release has failed, the metadata of this many more is fetched at a time.
+_PREFETCHED = 12
+# After this many failures, the user is told and twice as much is prefetched.
+_LONG_BACKTRACK = 50
+
+
+@dataclass(frozen=True)
+class ResolveOptions:
+    """What a resolution may choose."""
+
+    allow_compiling: bool = True
+    """Whether an sdist that needs a compiler is acceptable."""
+    require_extras: bool = True
+    """Whether to rule out a release that lacks a requested extra. pip itself accepts it."""
+    pre: bool = False
+    constraints: tuple[Requirement, ...] = ()
+    installed: Mapping[str, str] = field(default_factory=dict)
+    """A dependency stays at its installed version if it can."""
+    hashes: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """For some projects, the SHA-256 hashes of the only files that may be used."""
+
+
+class CandidateFinder:
+    """The provider's source for advice. It follows the machine's pip, and reads only metadata."""
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        machine: Machine,
+        roots: Sequence[Requirement],
+        options: ResolveOptions,
+    ) -> None:
+        self.catalogue = catalogue
+        self.machine = machine
+        self.options = options
+        self.roots = [root for root in roots if machine.applies(root)]
+        """The user's requirements that apply on the machine."""
+        self.requested = by_project(self.roots)
+        self.source_urls: dict[str, str] = {}
+        """By project, the URLs of source trees that were met. Only a build could read them."""
+        self._constraints = by_project(filter(machine.applies, options.constraints))
+        self._best_candidates: dict[tuple[Release, bool], Candidate | None] = {}
+
+    def user_demands(self, name: str) -> list[Demand]:
+        """Return the user's requirements and constraints that restrict a project's version."""
+        name = canonicalize_name(name)
+        demands = [Demand(root) for root in self.requested.get(name, ())]
+        demands += (Demand(each, is_constraint=True) for each in self._constraints.get(name, ()))
+        return [each for each in demands if each.requirement.specifier or each.requirement.url]
+
+    def constrained(self, requirement: Requirement) -> SpecifierSet:
+        """Combine a requirement's specifier with the user's own for the same project."""
+        specifier = requirement.specifier
+        for demand in self.user_demands(requirement.name):
+            specifier &= demand.requirement.specifier
+        return specifier
+
+    def in_variant(self, releases: Sequence[Release]) -> Sequence[Release]:
+        """Drop the releases whose version names another toolkit than the one requested."""
+        wanted = self.machine.cuda
+        if wanted is None or not releases:
+            return releases
+        if not self.catalogue.has_variant_versions(releases[0].name):
+            return releases
+        # A version that names no toolkit is judged later, by its metadata.
+        return [r for r in releases if r.toolkit is None or toolkits_match(r.toolkit, wanted)]
+
+    def candidates(self, name: str, specifier: SpecifierSet) -> Iterator[Candidate]:
+        """Yield what a specifier allows and the machine can install, newest first."""
+        ignores_yanking = not self.machine.pip_is_at_least(PIP_READS_YANKED)
+        found = False
+        for candidate in self._candidates(name, specifier, allow_yanked=ignores_yanking):
+            found = True
+            yield candidate
+        needs_pin = self.machine.pip_is_at_least(PIP_NEEDS_PIN_FOR_YANKED)
+        if not found and (is_pinned(specifier) or not needs_pin):
+            yield from self._candidates(name, specifier, allow_yanked=True)
+
+    def _candidates(
+        self, name: str, specifier: SpecifierSet, *, allow_yanked: bool
+    ) -> Iterator[Candidate]:
+        allow_prereleases = self.options.pre or specifier.prereleases
+        prereleases = []
+        has_final = False
+        for release in self.in_variant(self.catalogue.releases_near(name, specifier)):
+            if not specifier.contains(release.version, prereleases=True):
+                continue
+            candidate = self._best_candidate(release, allow_yanked)
+            if release.version.is_prerelease and not allow_prereleases:
+                if candidate:
+                    prereleases.append(candidate)
+            elif not candidate:
+                # pip drops pre-releases before it drops yanked files, so a yanked final counts.
+                if not has_final and any(file.is_yanked for file in release.files):
+                    has_final = bool(self._best_candidate(release, allow_yanked=True))
+            elif self._is_allowed(candidate):
+                has_final = True
+                yield candidate
+        falls_back = not specifier or self.machine.pip_is_at_least(PIP_FALLS_BACK_TO_PRERELEASE)
+        if falls_back and not has_final:
+            yield from filter(self._is_allowed, prereleases)
+
+    def _is_allowed(self, candidate: Candidate) -> bool:
+        return self.options.allow_compiling or not self.catalogue.needs_compiler(candidate)
+
+    def _best_candidate(self, release: Release, allow_yanked: bool) -> Candidate | None:
+        key = release, allow_yanked
+        if key not in self._best_candidates:
+            hashes = self.options.hashes.get(release.name)
+            file = best_file(release, self.machine, allow_yanked=allow_yanked, hashes=hashes)
+            self._best_candidates[key] = Candidate(release, file) if file else None
+        return self._best_candidates[key]
+
+    def newest(self, name: str, specifier: SpecifierSet) -> Candidate | None:
+        """Return the first of `candidates`, if there is one."""
+        return next(self.candidates(name, specifier), None)
+
+    def newest_listed(self, requirement: Requirement) -> Release | None:
+        """Return the newest release that a requirement allows, whether or not it fits."""
+        specifier = self.constrained(requirement)
+        for release in self.catalogue.releases(requirement.name):
+            allowed = specifier.contains(release.version, prereleases=self.options.pre)
+            if allowed and not release.is_yanked:
+                return release
+        return None
+
+    def find(self, requirement: Requirement) -> Iterator[Candidate]:
+        """Yield candidates in the order to try them. A dependency's installed version is first."""
+        installed = self.options.installed.get(requirement.name)
+        if installed and requirement.name not in self.requested:
+            yield from self.search(rewrite(requirement, requirement.specifier & f"==={installed}"))
+        yield from self.search(requirement)
+
+    def search(self, requirement: Requirement) -> Iterator[Candidate]:
+        """Yield candidates newest first, prefetching more the further the caller goes."""
+        name = requirement.name
+        specifier = self.constrained(requirement)
+        upcoming = self.candidates(name, specifier)
+        distant = islice(self.candidates(name, specifier), _LONG_BACKTRACK + _PREFETCHED, None)
+        for tried, candidate in enumerate(islice(self.candidates(name, specifier), _MAX_RELEASES)):
+            if tried == _LONG_BACKTRACK:
+                self.catalogue.report_backtracking(name)
+            if tried:
+                count = _PREFETCHED if tried in (1, _LONG_BACKTRACK) else 1
+                self.catalogue.prefetch_metadata(islice(upcoming, count))
+            # In a long backtrack, each release tends to need another release of something else.
+            if tried >= _LONG_BACKTRACK and (later := next(distant, None)):
+                with suppress(Failure):  # it is raised again if that release is really tried
+                    self.without_candidates(self.dependencies(later, extras_of(requirement)))
+            yield candidate
+
+    def has_untried_candidates(self, requirement: Requirement) -> bool:
+        """Return whether `search` gives up before the last candidate."""
+        candidates = self.candidates(requirement.name, self.constrained(requirement))
+        return next(islice(candidates, _MAX_RELEASES, None), None) is not None
+
+    def without_candidates(self, requirements: Sequence[Requirement]) -> list[Requirement]:
+        """Return the requirements that have no candidate. If there are none, prefetch metadata."""
+        newest = [self.newest(each.name, self.constrained(each)) for each in requirements]
+        missing = [each for each, found in zip(requirements, newest, strict=True) if not found]
+        if not missing:
+            self.catalogue.prefetch_metadata(filter(None, newest))
+        return missing
+
+    def metadata(self, candidate: Candidate) -> Metadata:
+        return self.catalogue.metadata(candidate)
+
+    def follow(
+        self, requirements: Iterable[Requirement], extras: frozenset[str]
+    ) -> list[Requirement]:
+        """Return the requirements that apply and need no build, and prefetch their pages."""
+        followed = []
+        for requirement in requirements:
+            if not self.machine.applies(requirement, extras):
+                continue
+            if requirement.url and not self.catalogue.add_direct_wheel(requirement):
+                self.source_urls[requirement.name] = requirement.url
+            else:
+                followed.append(requirement)
+        self.catalogue.prefetch_releases(requirement.name for requirement in followed)
+        return followed
+
+    def dependencies(self, candidate: Candidate, extras: frozenset[str]) -> list[Requirement]:
+        return self.follow(self.metadata(candidate).requires, extras)
+
+    def toolkit_of(
+        self, candidate: Candidate, extras: frozenset[str] = frozenset()
+    ) -> Toolkit | None:
+        """Return a candidate's toolkit, from its version, its name or its dependencies."""
+        if candidate.release.toolkit is not None:
+            return candidate.release.toolkit
+        requires = self.metadata(candidate).requires if candidate.is_wheel else ()
+        applicable = (each for each in requires if self.machine.applies(each, extras))
+        return toolkit_in(candidate.name) or implied_toolkit(applicable)
