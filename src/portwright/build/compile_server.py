@@ -28,7 +28,7 @@ from portwright.toolchain.wrappers.cargo import rust_handlers
 from portwright.toolchain.wrappers.ccache import fetch_ccache
 from portwright.toolchain.wrappers.clang import Clang
 from portwright.toolchain.wrappers.compile_log import CompileLog
-from portwright.toolchain.wrappers.compilers import Compiler
+from portwright.toolchain.wrappers.compilers import CompilerHandlers
 from portwright.toolchain.wrappers.cross_files import WINDOWS_CMAKE_FILES, meson_cross_file
 from portwright.toolchain.wrappers.server import Call, Handler, serve, write_wrappers
 from portwright.toolchain.wrappers.tools import program_handlers
@@ -105,7 +105,7 @@ class _Setup:
 
         self.handlers["cmake"] = cmake
 
-    def name_the_processor(self) -> Path:
+    def set_target_processor(self) -> Path:
         """Tell each build system the processor of a cross build. Return Meson's cross file."""
         self.variables["VSCMD_ARG_TGT_ARCH"] = self.toolchain.facts.msvc_arch
         # If CMake knew that it cross-compiles, it would install NTFS streams, which Wine lacks.
@@ -115,8 +115,9 @@ class _Setup:
         cross_file.write_text(meson_cross_file(Path(), self.job.target.spec, None), "utf-8")
         return cross_file
 
-    def add_compiler(self, source: SourceCopy, *, with_cuda: bool) -> Compiler:
-        drive_c, scratch = self.runner.home, self.own_folder / "compiler"
+    def add_compiler(self, source: SourceCopy, *, with_cuda: bool) -> CompilerHandlers:
+        drive_c = self.runner.home
+        scratch = self.own_folder / "compiler"
         scratch.mkdir()
         library_folders = [self.venv.base / "libs", *(prefix / "lib" for prefix in self.prefixes)]
         if with_cuda:
@@ -136,13 +137,14 @@ class _Setup:
             library_folders=library_folders,
             ccache=fetch_ccache(self.context, drive_c, self.toolchain.llvm.name, source.tree),
         )
-        compiler = Compiler(clang)
+        compiler = CompilerHandlers(clang)
         self.handlers |= compiler.handlers(drive_c)
         return compiler
 
     def add_rust(self, sdk: CudaSdk | None) -> None:
-        """Cargo runs on this machine, so it calls the compilers through scripts."""
-        job, folder = self.job, self.own_folder / "rust"
+        """Add cargo and rustc. They run on this machine, so they call the compilers' scripts."""
+        job = self.job
+        folder = self.own_folder / "rust"
         files = write_toolchain_files(
             self.context, job.target, job.settings, folder, ["Cargo.toml"], sdk
         )
@@ -157,7 +159,7 @@ class _Setup:
         }
         self.handlers |= rust_handlers(variables)
 
-    def add_cuda(self, sdk: CudaSdk, compiler: Compiler) -> None:
+    def add_cuda(self, sdk: CudaSdk, compiler: CompilerHandlers) -> None:
         root = self.runner.home / "cuda"
         nvcc = sdk.lay_out(root, "C:/cuda", lazy=False)
         handlers = compiler.cuda_handlers(nvcc, self.handlers["ar"])
@@ -187,11 +189,12 @@ def serve_compilers_under_wine(
     """Set up the compilers and libraries for a build that runs under Wine."""
     # On drive C:, the toolchain has the same plain paths on every machine.
     toolchain = fetch_mingw_toolchain(context, job.target.platform_info).relocated(runner.mount)
-    setup, names = _Setup(context, job, runner, venv, toolchain), source.names
+    setup = _Setup(context, job, runner, venv, toolchain)
+    names = source.names
     setup.add_dependencies()
     if names & {"CMakeLists.txt", "meson.build"}:
         setup.add_cmake()
-    cross_file = setup.name_the_processor() if job.target.spec.is_cross else None
+    cross_file = setup.set_target_processor() if job.target.spec.is_cross else None
     compiler = setup.add_compiler(source, with_cuda=sdk is not None)
     if "Cargo.toml" in names:
         setup.add_rust(sdk)

@@ -18,12 +18,13 @@ from portwright.pythons.windows import python_defines
 from portwright.toolchain.mingw.install import fetch_mingw_toolchain
 from portwright.toolchain.wrappers.clang import Clang
 from portwright.toolchain.wrappers.compile_log import CompileLog
-from portwright.toolchain.wrappers.compilers import Compiler
+from portwright.toolchain.wrappers.compilers import CompilerHandlers
 from portwright.toolchain.wrappers.server import write_wrappers
 from portwright.toolchain.wrappers.tools import zig_handlers
 
 
 def lacks_visual_studio() -> bool:
+    """Return whether this is a Windows machine with no Visual C++ compiler."""
     if sys.platform != "win32" or shutil.which("cl"):
         return False
     roots = (os.environ.get(name, "") for name in ("PROGRAMFILES", "PROGRAMFILES(X86)"))
@@ -49,7 +50,7 @@ def serve_compilers_on_windows(
             library_folders=[],
             python=python,
         )
-        handlers = {**Compiler(clang).handlers(None), **zig_handlers(toolchain)}
+        handlers = {**CompilerHandlers(clang).handlers(None), **zig_handlers(toolchain)}
         write_wrappers(context, scratch / "tools", list(handlers))
         path = os.pathsep.join([str(scratch / "tools"), os.environ.get("PATH", "")])
         with start_server(OwnDrives(scratch), handlers) as variables:

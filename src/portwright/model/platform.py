@@ -1,4 +1,4 @@
-"""What a wheel's platform tag says."""
+"""Parse a wheel's platform tag, and derive compatible tags and markers from it."""
 
 from __future__ import annotations
 
@@ -16,21 +16,31 @@ _LINUX = {"i686": "x86", "aarch64": "arm64", "armv7l": "arm", "armv6l": "arm"} |
     name: name for name in ("x86_64", "ppc64le", "ppc64", "s390x", "riscv64", "loongarch64")
 }
 LEGACY_MANYLINUX = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
-# What a platform with no version stands for: newer than any wheel asks.
+# The version assumed when a tag has none: newer than any wheel requires. None is for macOS.
 RECENT = {"glibc": (2, 42), "musl": (1, 2), None: (26, 0)}
+
+
+def _darwin_version(major: int, minor: int) -> int:
+    """Return the major version of the kernel in a release of macOS."""
+    if major == 10:
+        return minor + 4
+    return major + 9 if major < 26 else major - 1  # macOS went from 15 straight to 26
 
 
 @dataclass(frozen=True)
 class Platform:
+    """An operating system and architecture, with the oldest version that is supported."""
+
     system: System
     arch: str
-    """As the tag spells it."""
+    """As written in the tag."""
     libc: Literal["glibc", "musl"] | None = None
     version: tuple[int, int] | None = None
-    """That of the C library, or of macOS."""
+    """The version of the C library, or of macOS."""
 
     @classmethod
     def of_tag(cls, tag: str) -> Platform | None:
+        """Parse a normalized platform tag. Return None if it is not recognised."""
         if tag in _WINDOWS:
             return cls("Windows", tag)
         legacy, _, arch = tag.partition("_")
@@ -40,13 +50,16 @@ class Platform:
         if not match:
             return None
         version = (int(match[2]), int(match[3])) if match[2] else None
-        if match[1] == "macosx":
-            return cls("macOS", match[4], None, version) if not match[4][0].isdigit() else None
-        libc: Literal["glibc", "musl"] = "musl" if match[1] == "musllinux" else "glibc"
-        return cls("Linux", match[4], libc, version) if match[4] in _LINUX else None
+        family, arch = match[1], match[4]
+        if family == "macosx":
+            # A leading digit is what is left of a malformed version.
+            return None if arch[0].isdigit() else cls("macOS", arch, None, version)
+        libc: Literal["glibc", "musl"] = "musl" if family == "musllinux" else "glibc"
+        return cls("Linux", arch, libc, version) if arch in _LINUX else None
 
     @classmethod
     def parse(cls, text: str) -> Platform:
+        """Parse a platform tag as a user may type it, or raise Failure."""
         if platform := cls.of_tag(re.sub(r"[-.]", "_", text.strip().lower())):
             return platform
         raise Failure(
@@ -80,7 +93,7 @@ class Platform:
             names = [f"musllinux_{major}_{older}" for older in range(minor, -1, -1)]
         else:
             legacy = {version: name for name, version in LEGACY_MANYLINUX.items()}
-            oldest = 5 if self.machine in ("x86", "x86_64") else 17
+            oldest = 5 if self.machine in ("x86", "x86_64") else 17  # manylinux1, manylinux2014
             names = [
                 name
                 for older in range(minor, oldest - 1, -1)
@@ -91,6 +104,7 @@ class Platform:
 
     @property
     def markers(self) -> dict[str, str]:
+        """The values of the PEP 508 markers that depend on the platform."""
         if self.system == "Windows":
             machine = "ARM64" if self.machine == "arm64" else "AMD64"  # 32-bit Python says so too
             values = ("nt", "win32", "Windows", machine, "10", "10.0.19041")
@@ -98,8 +112,8 @@ class Platform:
             values = ("posix", "linux", "Linux", self.arch, "6.1.0", "")
         else:
             major, minor = self.version or RECENT[None]
-            darwin = minor + 4 if major == 10 else major + 9 if major < 26 else major - 1
-            values = ("posix", "darwin", "Darwin", self.arch, f"{darwin}.0.0", "")
+            release = f"{_darwin_version(major, minor)}.0.0"
+            values = ("posix", "darwin", "Darwin", self.arch, release, "")
         names = ("platform_system", "platform_machine", "platform_release", "platform_version")
         return dict(zip(("os_name", "sys_platform", *names), values, strict=True))
 
@@ -107,5 +121,10 @@ class Platform:
         if self.system == "Windows":
             return self.arch
         version = "_{}_{}".format(*self.version) if self.version else ""
-        linux = "musllinux" if self.libc == "musl" else "manylinux" if version else "linux"
-        return f"{'macosx' if self.system == 'macOS' else linux}{version}_{self.arch}"
+        if self.system == "macOS":
+            family = "macosx"
+        elif self.libc == "musl":
+            family = "musllinux"
+        else:
+            family = "manylinux" if version else "linux"
+        return f"{family}{version}_{self.arch}"

@@ -1,4 +1,4 @@
-"""What a user can set for a build, and the job that comes of it."""
+"""The settings of a project, and the build jobs that are made from them."""
 
 from __future__ import annotations
 
@@ -75,11 +75,11 @@ class Job:
     target: Target
     settings: Settings
     cuda: tuple[int, ...] = ()
-    """The toolkit's version. It is empty for the CPU."""
+    """The CUDA toolkit's version. It is empty for a CPU build."""
 
     @property
     def variant(self) -> str:
-        """Its local version, such as cu129. That for the CPU has none."""
+        """The wheel's local version, such as cu129. It is empty for a CPU build."""
         return "".join(map(str, ["cu", *self.cuda])) if self.cuda else ""
 
     def __str__(self) -> str:

@@ -26,12 +26,13 @@ class Python:
 
     @classmethod
     def parse(cls, text: str) -> Python:
+        """Parse a version such as 3.12, 3.14t or cp312, or raise Failure."""
         match = re.fullmatch(r"(?:3\.|cp3)(\d{1,2})(t?)", text.strip().lower())
         python = cls(int(match[1]), bool(match[2])) if match else None
         if python is None or python not in PYTHONS:
             raise Failure(
                 "unknown-python",
-                f"{text!r} is not a Python that Portwright has.",
+                f"{text!r} is not a Python version that Portwright supports.",
                 f"Use one of {', '.join(map(str, PYTHONS))}.",
             )
         return python
@@ -123,10 +124,11 @@ class Target:
         return {tag: rank for rank, tag in reversed(list(enumerate(ordered)))}
 
     def accepts(self, wheel_tags: frozenset[Tag]) -> bool:
+        """Return whether a wheel with these tags installs on this target."""
         return any(tag in self.tags for tag in wheel_tags)
 
     def markers(self, full_version: str) -> dict[str, str]:
-        """Every PEP 508 marker, so that none is taken from the host."""
+        """Return every PEP 508 marker, so that none is taken from this machine."""
         return {
             "implementation_name": "cpython",
             "implementation_version": full_version,

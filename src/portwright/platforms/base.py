@@ -38,28 +38,31 @@ class PlatformSupport(Protocol):
     shared_library_folder: str
     """The folder beside those that has the shared libraries."""
     archive_suffix: str
-    """That of an archive of programs."""
+    """The file extension of an archive of programs."""
 
-    def fetch_toolchain(self, context: Context, target: Target) -> Toolchain: ...
+    def fetch_toolchain(self, context: Context, target: Target) -> Toolchain:
+        """Download the compiler and the target's sysroot."""
 
-    def fetch_python_files(self, context: Context, target: Target) -> PythonFiles: ...
+    def fetch_python_files(self, context: Context, target: Target) -> PythonFiles:
+        """Download the headers and import libraries of the target's CPython."""
 
     def open_runner(
         self, context: Context, target: Target, *, vc_redist: bool
     ) -> AbstractContextManager[Runner]:
-        """Start the target with no Python, as bare as its tag allows, to test programs."""
+        """Open a runner with no Python and the oldest system that the tag allows, for programs."""
 
     def open_test_venv(
         self, context: Context, target: Target, packages: PackageSource, *, vc_redist: bool
     ) -> AbstractContextManager[VirtualEnv]:
-        """Start the same with the target's own CPython, to test wheels."""
+        """Open a virtual environment of the target's own CPython, to test wheels."""
 
     def open_build_venv(
         self, context: Context, target: Target, packages: PackageSource
     ) -> AbstractContextManager[VirtualEnv]:
-        """Start the CPython that runs a project's build, and describes itself as the target's."""
+        """Open a virtual environment for a build, whose Python describes itself as the target's."""
 
 
 def support_for(target: Target) -> PlatformSupport:
+    """Return the SUPPORT of the module that the target's row names."""
     support: PlatformSupport = import_module(f"{__package__}.{target.spec.module}").SUPPORT
     return support

@@ -13,7 +13,12 @@ from portwright.model.findings import Failure
 from portwright.model.target import Target
 from portwright.platforms.base import PlatformSupport, PythonFiles
 from portwright.pythons.crossenv import make_crossenv
-from portwright.pythons.linux import LOADER, config_vars, fetch_linux_cpython, on_own_glibc
+from portwright.pythons.linux import (
+    LOADER,
+    config_vars,
+    fetch_cpython_on_sysroot,
+    fetch_linux_cpython,
+)
 from portwright.pythons.linux_venv import LinuxVirtualEnv
 from portwright.pythons.venv import PackageSource, VirtualEnv
 from portwright.runners.native import NativeRunner
@@ -22,6 +27,7 @@ from portwright.toolchain.base import Toolchain
 from portwright.toolchain.glibc import fetch_glibc_toolchain, fetch_sysroot
 from portwright.toolchain.wrappers.scripts import write_script
 
+# Starts a program through the sysroot's dynamic loader, which can't run scripts.
 _ON_OWN_GLIBC = f"""\
 if [ "$(head -c 2 "$1")" = '#!' ]; then exec "$@"; fi
 exec "$glibc/{LOADER}" --library-path "$glibc" "$@"
@@ -37,7 +43,7 @@ def _private_home(context: Context) -> Iterator[Path]:
         yield home
 
 
-def _emulated(context: Context, target: Target, home: Path) -> QemuRunner:
+def _qemu_runner(context: Context, target: Target, home: Path) -> QemuRunner:
     if not target.spec.emulator:
         message = f"Portwright has no emulator for {target.platform}."
         raise Failure("no-emulator", message, "Test it on such a machine.")
@@ -45,8 +51,8 @@ def _emulated(context: Context, target: Target, home: Path) -> QemuRunner:
     return QemuRunner(home, write_starter(context, target.spec.emulator, home / "start", sysroot))
 
 
-def _name_the_processor(venv: VirtualEnv, target: Target) -> None:
-    """Cover the ways of asking for the processor that don't go through `sysconfig`."""
+def _fake_processor(venv: VirtualEnv, target: Target) -> None:
+    """Report the target's processor to tools that don't ask `sysconfig`."""
     folder, machine = venv.home / "portwright/bin", target.platform_info.arch
     folder.mkdir()
     own = venv.target.platform_info.arch
@@ -58,6 +64,8 @@ def _name_the_processor(venv: VirtualEnv, target: Target) -> None:
 
 
 class Linux:
+    """The `PlatformSupport` for manylinux."""
+
     conda_root = ""
     shared_library_folder = "lib"
     archive_suffix = ".tar.gz"
@@ -76,7 +84,7 @@ class Linux:
     ) -> Iterator[NativeRunner]:
         with _private_home(context) as home:
             if target.spec.is_cross:
-                yield _emulated(context, target, home)
+                yield _qemu_runner(context, target, home)
             else:
                 values = {"glibc": fetch_sysroot(context, target.platform_info) / "lib64"}
                 yield NativeRunner(home, write_script(home / "start", _ON_OWN_GLIBC, values))
@@ -88,28 +96,28 @@ class Linux:
         with _private_home(context) as home:
             runner: NativeRunner
             if target.spec.is_cross:
-                runner = _emulated(context, target, home)
+                runner = _qemu_runner(context, target, home)
                 cpython = fetch_linux_cpython(context, target)
             else:
-                runner, cpython = NativeRunner(home), on_own_glibc(context, target)
+                runner, cpython = NativeRunner(home), fetch_cpython_on_sysroot(context, target)
             yield LinuxVirtualEnv(runner, target, cpython, packages)
 
     @contextmanager
     def open_build_venv(
         self, context: Context, target: Target, packages: PackageSource
     ) -> Iterator[VirtualEnv]:
-        own = fetch_linux_cpython(context, target.build_target)
-        targets = fetch_linux_cpython(context, target)
+        build_cpython = fetch_linux_cpython(context, target.build_target)
+        target_cpython = fetch_linux_cpython(context, target)
         with _private_home(context) as home:
             # This machine's interpreter, with the target's headers.
             base = home / "python"
-            link_tree(own, base, but="include", deep=False)
-            (base / "include").symlink_to(targets / "include")
+            link_tree(build_cpython, base, but="include", deep=False)
+            (base / "include").symlink_to(target_cpython / "include")
             venv = LinuxVirtualEnv(NativeRunner(home), target.build_target, base, packages)
             platform = f"linux-{target.platform_info.arch}"
-            make_crossenv(venv, target, platform, config_vars(target, targets, base))
+            make_crossenv(venv, target, platform, config_vars(target, target_cpython, base))
             if target.spec.is_cross:
-                _name_the_processor(venv, target)
+                _fake_processor(venv, target)
             yield venv
 
 

@@ -20,6 +20,8 @@ from portwright.toolchain.mingw.install import fetch_mingw_toolchain
 
 
 class Windows:
+    """The `PlatformSupport` for Windows."""
+
     conda_root = "Library"
     shared_library_folder = "bin"
     archive_suffix = ".zip"
@@ -49,10 +51,11 @@ class Windows:
     def open_build_venv(
         self, context: Context, target: Target, packages: PackageSource
     ) -> Iterator[VirtualEnv]:
-        builder, cpython = target.build_target, fetch_build_cpython(context, target)
-        with open_wine(context, builder, vc_redist=True, testing=False) as runner:
-            venv = WindowsVirtualEnv(runner, builder, cpython, packages)
-            venv.shared = SharedWheels(context.cache, venv.root, f"{builder} {venv.python}")
+        build_target = target.build_target
+        cpython = fetch_build_cpython(context, target)
+        with open_wine(context, build_target, vc_redist=True, testing=False) as runner:
+            venv = WindowsVirtualEnv(runner, build_target, cpython, packages)
+            venv.shared = SharedWheels(context.cache, venv.root, f"{build_target} {venv.python}")
             if target.spec.is_cross:
                 suffix = f".{target}.pyd"
                 config_vars = {"EXT_SUFFIX": suffix, "SO": suffix, "SOABI": str(target)}

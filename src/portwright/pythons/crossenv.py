@@ -16,7 +16,7 @@ _MODULE = "_portwright_crossenv"
 def make_crossenv(
     venv: VirtualEnv, target: Target, platform: str, config_vars: Mapping[str, object]
 ) -> None:
-    """Have `sysconfig` give this `platform` and these variables, and the target's processor."""
+    """Patch the venv's Python to report `platform`, `config_vars` and the target's processor."""
     facts = {
         "machine": target.platform_info.markers["platform_machine"],
         "platform": platform,

@@ -19,7 +19,7 @@ LAYOUT = "1"
 """Raise this when a change here alters what is unpacked."""
 LOADER = "ld-linux-x86-64.so.2"
 """The name of glibc's dynamic loader on the build machine."""
-# In place of conda-forge's own compilers and folders.
+# These replace the sysconfig variables that name conda-forge's own compilers and folders.
 _BUILD_TOOLS = {
     "CC": "cc",
     "CXX": "c++",
@@ -37,7 +37,9 @@ _WANTED = re.compile(
 
 
 def fetch_linux_cpython(context: Context, target: Target) -> Path:
-    def place(member: str) -> str | None:
+    """Download the target's CPython, without its tests and static libraries."""
+
+    def path_in_entry(member: str) -> str | None:
         if member == f"bin/python{target.python.version}":
             return "bin/python"
         return member if _WANTED.match(member) and not member.endswith(".a") else None
@@ -45,7 +47,9 @@ def fetch_linux_cpython(context: Context, target: Target) -> Path:
     require_cpython(target)
     group = target.python_group
     return context.cache.ensure(
-        "python", entry_name(group, LAYOUT), lambda to: unpack_pinned(context, group, to, place)
+        "python",
+        entry_name(group, LAYOUT),
+        lambda to: unpack_pinned(context, group, to, path_in_entry),
     )
 
 
@@ -62,8 +66,8 @@ def config_vars(target: Target, cpython: Path, prefix: Path) -> dict[str, object
     return {**found, **moved, **_BUILD_TOOLS}
 
 
-def on_own_glibc(context: Context, target: Target) -> Path:
-    """A copy of the x86-64 Python that starts with the tag's C library, and not this machine's."""
+def fetch_cpython_on_sysroot(context: Context, target: Target) -> Path:
+    """Return a copy of the x86-64 CPython that runs on the tag's glibc, not this machine's."""
     cpython = fetch_linux_cpython(context, target)
     glibc = fetch_sysroot(context, target.platform_info) / "lib64"
 

@@ -14,6 +14,8 @@ _THROUGH_STARTER = 'exec "$start" --as "$0" "$python" "$@"\n'
 
 
 class LinuxVirtualEnv(VirtualEnv):
+    """A virtual environment that runs natively or under QEMU."""
+
     def __init__(
         self, runner: NativeRunner, target: Target, cpython: Path, packages: PackageSource
     ) -> None:
@@ -34,7 +36,7 @@ class LinuxVirtualEnv(VirtualEnv):
                 (self.scripts / name).symlink_to(program)
         self._write_config(self.base / "bin")
 
-    def _start_of(self, command: Command) -> list[str]:
+    def _resolve_program(self, command: Command) -> list[str]:
         program = command.args[0]
         if command.names_a_file and is_python_script(command.cwd / program):
             return [self.python, program]

@@ -22,16 +22,19 @@ def _link(source: str, copy: str) -> None:
 
 
 class SharedWheels:
+    """Installs wheels into one virtual environment as hard links to copies in the cache."""
+
     def __init__(self, cache: Cache, root: Path, kind: str) -> None:
-        """`kind` has all that an installed wheel depends on, such as its Python's path."""
+        """`kind` must cover all that an installed wheel depends on, such as its Python's path."""
         self._cache, self._root, self._kind = cache, root, kind
         self._packages: dict[str, str] = {}
 
-    def holds(self, wheel: Path) -> bool:
-        """Only a download is known never to change."""
+    def can_share(self, wheel: Path) -> bool:
+        """Return whether a wheel can be shared. Only a downloaded one is known never to change."""
         return wheel.is_relative_to(self._cache.root / "packages")
 
     def link(self, wheel: Path, install: Callable[[Path], None]) -> None:
+        """Link a wheel's files into the environment. `install` fills the cache the first time."""
         name = f"{wheel.stem[:100]}-{digest(wheel.parent.name, self._kind)}"
         entry = str(self._cache.ensure("environments", name, install))
         for folder, _, names in os.walk(entry):
@@ -43,7 +46,10 @@ class SharedWheels:
                 self._packages[own] = folder
 
     def keep_bytecode(self) -> None:
-        """Save later builds the compiling of what this one imported. Python checks each file."""
+        """Link this build's new .pyc files into the cache, so that later builds need not compile.
+
+        That is safe, because Python checks each .pyc file against its source.
+        """
         for own, shared in self._packages.items():
             with suppress(OSError), os.scandir(f"{own}/__pycache__") as files:
                 for file in (file for file in files if file.stat().st_nlink == 1):

@@ -14,13 +14,14 @@ from portwright.model.platform import Platform
 from portwright.model.platform_table import find_spec
 from portwright.model.target import Target
 
+# Headers, static libraries and their configuration, outside the wheel's .data folder.
 _FOR_COMPILERS = re.compile(r"^(?![^/]*\.data/).*\.(a|lib|h|hpp|pc|ini)$")
 
 
 def overlay_target_libraries(
     index: Index, wheel: Wheel, target: Target, site_packages: Path
 ) -> None:
-    """Replace an installed wheel's files for compilers by those of the target's wheel."""
+    """Replace an installed wheel's headers and static libraries by those of the target's wheel."""
     has_static_libraries = any(name.endswith((".a", ".lib")) for name in wheel.members)
     if target.accepts(wheel.tags) or not has_static_libraries:
         return
@@ -35,8 +36,7 @@ def overlay_target_libraries(
         if file.version == wheel.version and any(map(is_for_target, file.tags)):
             with open_zip(index.fetch(file)) as archive:
                 for name in filter(_FOR_COMPILERS.search, archive.namelist()):
-                    (site_packages / name).unlink(
-                        missing_ok=True
-                    )  # it may be a link into the cache
+                    # It may be a hard link into the cache, which must not be overwritten.
+                    (site_packages / name).unlink(missing_ok=True)
                     archive.extract(name, site_packages)
             return

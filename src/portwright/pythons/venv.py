@@ -29,6 +29,8 @@ class PackageSource:
 
 
 class VirtualEnv(ABC):
+    """A virtual environment on a runner. Subclasses give each system's layout."""
+
     def __init__(
         self,
         runner: Runner,
@@ -44,7 +46,8 @@ class VirtualEnv(ABC):
         """The target that its Python claims to be, which differs in a cross build."""
         self.base = base
         """The CPython that it is an environment of."""
-        self.scripts, self.root = python.parent, python.parents[1]
+        self.scripts = python.parent
+        self.root = python.parents[1]
         self.site_packages = site_packages
         self.python = runner.target_path(python)
         self.variables = {"VIRTUAL_ENV": runner.target_path(self.root)}
@@ -61,6 +64,7 @@ class VirtualEnv(ABC):
 
     @property
     def description(self) -> str:
+        """The Python and how it is run, for reports."""
         platform = self.target.platform_info
         kind = "free-threaded " if self.target.python.free_threaded else ""
         machine = platform.markers["platform_machine"]
@@ -72,14 +76,14 @@ class VirtualEnv(ABC):
         """Put the interpreter into `scripts`, and write pyvenv.cfg."""
 
     @abstractmethod
-    def _start_of(self, command: Command) -> list[str]:
-        """Return the words that take the place of a command's first."""
+    def _resolve_program(self, command: Command) -> list[str]:
+        """Return the arguments that replace a command's first, such as the venv's Python."""
 
     def run(self, command: Command) -> CompletedRun:
         """Run a command with the environment active. Its own `path` is searched first."""
         active = replace(
             command,
-            args=[*self._start_of(command), *command.args[1:]],
+            args=[*self._resolve_program(command), *command.args[1:]],
             env={**self.variables, **command.env},
             path=[*command.path, *self.path],
         )
@@ -110,7 +114,8 @@ class VirtualEnv(ABC):
 
     def install(self, requirements: Sequence[str]) -> None:
         """Make the environment hold just these requirements and wheels, and what they need."""
-        index, version = self._packages.index, full_version(self.target)
+        index = self._packages.index
+        version = full_version(self.target)
         wheels = resolve(index, requirements, self.target, version, self._packages.build_wheel)
         if not self._installed <= {wheel.path for wheel in wheels}:
             shutil.rmtree(self.root)
@@ -119,7 +124,7 @@ class VirtualEnv(ABC):
         for wheel in wheels:
             if wheel.path in self._installed:
                 continue
-            if self.shared and self.shared.holds(wheel.path):
+            if self.shared and self.shared.can_share(wheel.path):
                 self.shared.link(wheel.path, partial(self._unpack, wheel))
             else:
                 self._unpack(wheel, self.root)

@@ -16,6 +16,7 @@ def can_run(target: Target) -> bool:
 
 
 def require_cpython(target: Target) -> None:
+    """Raise Failure with the code `no-emulator` if there is no CPython for the target."""
     if not can_run(target):
         others = [str(python) for python in PYTHONS if can_run(Target(target.platform, python))]
         message = f"Portwright has no CPython {target.python} for {target.platform}."

@@ -36,12 +36,12 @@ _AUTOLINK = """
 """
 
 
-def _place(member: str) -> str | None:
+def _path_in_entry(member: str) -> str | None:
+    """Return where a conda package's file goes in python.org's layout, or None to skip it."""
     folder, _, name = member.rpartition("/")
     if folder == "Library/bin":
-        return (
-            f"DLLs/{name}" if name.endswith(".dll") and not _REDISTRIBUTABLE.match(name) else None
-        )
+        is_needed = name.endswith(".dll") and not _REDISTRIBUTABLE.match(name)
+        return f"DLLs/{name}" if is_needed else None
     if re.match(r"Library/lib/(tcl|tk)[\d.]+/", member):
         return member.replace("Library/lib", "tcl", 1)
     # Without _wmi, which aborts Wine 8, the platform module asks Windows in other ways.
@@ -65,7 +65,10 @@ def _hide_conda_dlls(folder: Path) -> None:
 
 
 def _complete_without_dependencies(context: Context, target: Target, folder: Path) -> None:
-    """Make do where only CPython's own package is pinned. It can't start without zlib."""
+    """Compile zlib, which CPython needs to start, and remove the modules that need other DLLs.
+
+    This is for a platform where only CPython's own package is pinned.
+    """
     sources = map(str, zlib_source(context, target.spec).glob("*.c"))
     toolchain = fetch_mingw_toolchain(context, target.platform_info)
     toolchain.compile_own(context, ["-shared", *sources, "-oDLLs/zlib.dll"], folder)
@@ -74,13 +77,14 @@ def _complete_without_dependencies(context: Context, target: Target, folder: Pat
 
 
 def fetch_windows_cpython(context: Context, target: Target) -> Path:
+    """Download the target's CPython, and patch it for Wine and MinGW."""
     require_cpython(target)
     inner = target.python.library.capitalize()
 
     def fill(entry: Path) -> None:
         folder = entry / inner
         folder.mkdir()
-        unpack_pinned(context, str(target), folder, _place)
+        unpack_pinned(context, str(target), folder, _path_in_entry)
         if target.spec.missing_modules:
             _complete_without_dependencies(context, target, folder)
         _hide_conda_dlls(folder)

@@ -12,22 +12,26 @@ from portwright.runners.wine.runner import WineRunner
 
 
 class WindowsVirtualEnv(VirtualEnv):
+    """A virtual environment on drive C: of a Wine prefix."""
+
     def __init__(
         self, runner: WineRunner, target: Target, cpython: Path, packages: PackageSource
     ) -> None:
         root = runner.home / "env"
-        python, site_packages = root / "Scripts/python.exe", root / "Lib/site-packages"
+        python = root / "Scripts/python.exe"
+        site_packages = root / "Lib/site-packages"
         super().__init__(runner, target, runner.mount(cpython), packages, python, site_packages)
 
     def _add_python(self) -> None:
-        launchers, suffix = self.base / "Lib/venv/scripts/nt", self.target.python.suffix
-        for w in ("", "w"):
+        launchers = self.base / "Lib/venv/scripts/nt"
+        suffix = self.target.python.suffix
+        for w in ("", "w"):  # python.exe, and pythonw.exe
             # CPython 3.13 renamed its launchers.
             names = (launchers / f"venv{w}launcher{suffix}.exe", launchers / f"python{w}.exe")
             shutil.copy(next(filter(Path.exists, names)), self.scripts / f"python{w}.exe")
         self._write_config(self.base)
 
-    def _start_of(self, command: Command) -> list[str]:
+    def _resolve_program(self, command: Command) -> list[str]:
         program = command.args[0]
         file = command.cwd / program.replace("\\", "/")
         if program in ("python", "python3", "python.exe"):

@@ -25,11 +25,12 @@ _PYTHON_SHEBANG = re.compile(rb"#! ?\S*/(env +(-S +)?)?python[\d.t]*\s")
 
 
 def inherited_variables() -> dict[str, str]:
+    """Return the environment variables that are passed on to the target."""
     return {name: value for name, value in os.environ.items() if not _HOST_ONLY.fullmatch(name)}
 
 
 def is_python_script(file: Path) -> bool:
-    """Whether a file is for Python. Its first line, if it tells so, names this machine's Python."""
+    """Return whether a file is a Python script, by its extension or its shebang line."""
     if not os.path.isfile(file):  # noqa: PTH113 - Path.is_file raises if the name is too long
         return False
     with file.open("rb") as stream:
@@ -49,7 +50,7 @@ class Command:
     path: Sequence[Path] = ()
     timeout: float | None = None
     trace_loader: bool = False
-    """Have Wine name the DLLs that it misses."""
+    """Have Wine print the names of the DLLs that it can't find."""
     one_cpu: bool = False
     """Speeds up a command that does one thing at a time under Wine."""
 
@@ -59,6 +60,7 @@ class Command:
         return bool(re.search(r"(?i)[/\\]|\.(py|exe|bat|cmd)$", self.args[0]))
 
     def timed_out(self) -> Failure:
+        """Make the error for a command that ran past its timeout."""
         return Failure(
             "timeout",
             f"It was stopped after {self.timeout:g} seconds.",
@@ -67,6 +69,7 @@ class Command:
         )
 
     def not_found(self) -> Failure:
+        """Make the error for a program that does not exist."""
         return Failure(
             "command-not-found",
             f"There is no command {redact(self.args[0])!r} on the target.",
@@ -77,16 +80,23 @@ class Command:
 
 @dataclass(frozen=True)
 class CompletedRun:
+    """How a command ended."""
+
     code: int
     """All 32 bits of the exit code on Windows. On Linux, minus a signal's number."""
     wine_gap: Finding | None = None
+    """Set if Wine stopped the program at a function that it does not implement."""
     doubt: str | None = None
     """Why a code of 0 doesn't show that the command would succeed on the real platform."""
 
     @property
     def exit_code(self) -> int:
         """The code as a Linux process can have it. A failure never becomes 0."""
-        return 128 - self.code if self.code < 0 else self.code % 256 or int(self.code != 0)
+        if self.code == 0:
+            return 0
+        if self.code < 0:
+            return 128 - self.code  # as a shell reports a signal
+        return self.code % 256 or 1
 
 
 class Runner(Protocol):

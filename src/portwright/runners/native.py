@@ -14,6 +14,8 @@ from portwright.runners.base import Command, CompletedRun, inherited_variables
 
 @dataclass(frozen=True)
 class NativeRunner:
+    """The `Runner` for Linux programs of this machine's processor."""
+
     home: Path
     starter: Path | None = None
     """A script through which each program is started, as on another C library."""

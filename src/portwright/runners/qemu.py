@@ -22,13 +22,14 @@ _STORES_POINTER = bytes.fromhex("49893407 660f1f440000")  # mov [r15+rax], rsi; 
 
 
 class QemuRunner(NativeRunner):
-    """Its `starter` is that of `write_starter`."""
+    """A `NativeRunner` whose `starter` is a script from `write_starter`."""
 
     def describe(self, what: str) -> str:
         return f"{what} under QEMU"
 
 
 def fetch_qemu(context: Context, emulator: Emulator) -> Path:
+    """Download and patch QEMU, and return the path of its program."""
     group = f"qemu-{emulator.arch}"
 
     def path_in_entry(member: str) -> str | None:
@@ -53,7 +54,10 @@ def fetch_qemu(context: Context, emulator: Emulator) -> Path:
 
 
 def write_starter(context: Context, emulator: Emulator, path: Path, sysroot: Path) -> Path:
-    """Write a script that starts a program of either processor, and so do its children."""
+    """Write a script that starts a program, under QEMU if it is for the emulated processor.
+
+    The program's children are started in the same way.
+    """
     values = {
         "qemu": fetch_qemu(context, emulator),
         "cpu": emulator.cpu,

@@ -1,1 +1,1 @@
-"""The native compiler, and the bridge by which a Windows build reaches it."""
+"""Each target's compiler and sysroot, and the wrappers through which a build calls them."""

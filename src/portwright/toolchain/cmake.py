@@ -10,13 +10,14 @@ from portwright.toolchain.pins import entry_name, unpack_pinned_wheels
 
 
 def fetch_cmake(context: Context, platform: str) -> Path:
-    """A folder whose bin/ has cmake and ninja, for win_amd64 or linux_x86_64."""
+    """Download CMake and Ninja for win_amd64 or linux_x86_64. Return the folder with bin/."""
     group = f"cmake-{platform}"
     suffix = ".exe" if platform.startswith("win") else ""
 
     def fill(folder: Path) -> None:
         context.step("Fetching CMake and Ninja")
-        unpack_pinned_wheels(context, group, unpacked := folder.with_name("unpacked"))
+        unpacked = folder.with_name("unpacked")
+        unpack_pinned_wheels(context, group, unpacked)
         (folder / "cmake").mkdir()
         for part in ("bin", "share"):
             shutil.move(unpacked / "cmake/data" / part, folder / "cmake" / part)

@@ -25,6 +25,8 @@ _HIDDEN_RUNTIMES = "libstdc++.a:libgcc.a:libgcc_eh.a"
 
 @dataclass(frozen=True)
 class GlibcToolchain:
+    """The `Toolchain` for manylinux."""
+
     platform: Platform
     llvm: Path
     sysroot: Path
@@ -64,6 +66,7 @@ class GlibcToolchain:
 
 
 def _path_in_sysroot(member: str) -> str | None:
+    """Return where a conda package's file goes in the sysroot, or None to skip it."""
     if inside := re.fullmatch(r"[^/]+/sysroot/((?:usr/)?(?:include|lib|lib64)(?:/.+)?)", member):
         return None if "/locale/" in member else inside[1]
     if inside := re.fullmatch(r"lib/gcc/[^/]+/[\d.]+/(include/c\+\+/.+|[^/]+\.[ao])", member):
@@ -73,6 +76,7 @@ def _path_in_sysroot(member: str) -> str | None:
 
 
 def fetch_sysroot(context: Context, platform: Platform) -> Path:
+    """Download the glibc, kernel headers and GCC runtimes of a manylinux tag."""
     group = f"sysroot-{platform}"
 
     def fill(folder: Path) -> None:
@@ -95,6 +99,7 @@ def _fetch_openmp(context: Context, platform: Platform) -> list[Path]:
 
 
 def fetch_glibc_toolchain(context: Context, platform: Platform) -> GlibcToolchain:
+    """Download clang, the platform's sysroot and OpenMP."""
     sysroot = fetch_sysroot(context, platform)
     return GlibcToolchain(platform, fetch_llvm(context), sysroot, _fetch_openmp(context, platform))
 

@@ -20,15 +20,18 @@ BINUTILS = ("ar", "ranlib", "nm", "strip", "objcopy", "objdump", "dlltool", "win
 _PROGRAM = re.compile(rf"bin/(clang|lld|pkgconf|llvm-(?:{'|'.join(BINUTILS)}|lib|ml64))(?:-\d+)?")
 
 
-def _place(member: str) -> str | None:
+def _path_in_entry(member: str) -> str | None:
+    """Return where a conda package's file goes, or None to skip it. Programs lose their version."""
     if program := _PROGRAM.fullmatch(member):
         return f"bin/{program[1]}"
     return member if re.match(r"lib/([^/]+\.so[\d.]*$|clang/)", member) else None
 
 
 def fetch_llvm(context: Context) -> Path:
+    """Download clang, lld and LLVM's tools, and return the folder that has bin/."""
+
     def fill(folder: Path) -> None:
-        unpack_pinned(context, "clang", folder, _place)
+        unpack_pinned(context, "clang", folder, _path_in_entry)
         for link, program in {"clang++": "clang", "ld.lld": "lld"}.items():
             (folder / "bin" / link).symlink_to(program)
 
@@ -36,12 +39,15 @@ def fetch_llvm(context: Context) -> Path:
 
 
 def bare_variables(temporary: Path) -> dict[str, str]:
-    """All that a tool gets of the environment. Windows' own programs need the last."""
-    names = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temporary))
-    return names | {name: os.environ[name] for name in ["SYSTEMROOT"] if name in os.environ}
+    """Return the minimal environment for a tool, with `temporary` as its temporary folder."""
+    variables = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temporary))
+    if "SYSTEMROOT" in os.environ:  # programs on Windows need it
+        variables["SYSTEMROOT"] = os.environ["SYSTEMROOT"]
+    return variables
 
 
 def patch_elf(context: Context, file: Path, *change: str) -> None:
+    """Run patchelf on a file, with `change` as its options."""
     search = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     patchelf = Path(shutil.which("patchelf", path=search) or "patchelf")
     run_tool(context, patchelf, [*change, str(file)], file.parent)
@@ -50,7 +56,7 @@ def patch_elf(context: Context, file: Path, *change: str) -> None:
 def run_tool(
     context: Context, program: Path, args: Sequence[str], folder: Path, **env: str
 ) -> Completed:
-    """Run a downloaded tool in the making of a cache entry."""
+    """Run a downloaded tool in `folder`, and raise Failure if it fails."""
     result = capture([program, *args], cwd=folder, env={**bare_variables(folder.parent), **env})
     if "No space left on device" in result.text:
         raise disk_full(context.cache.home)

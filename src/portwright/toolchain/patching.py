@@ -9,6 +9,7 @@ from portwright.model.findings import Failure
 
 
 def patch_mismatch(path: Path, purpose: str) -> Failure:
+    """Make the error for a file that does not have what a patch expects."""
     return Failure(
         "broken-toolchain",
         f"{path.name} could not be patched to {purpose}: it is not as Portwright expects.",

@@ -23,7 +23,7 @@ def _pins() -> dict[str, dict[str, str]]:
 
 
 def pinned(group: str) -> dict[str, str]:
-    """The files of a group, with their SHA-256."""
+    """Return the files of a group in pins.toml, each with its SHA-256."""
     return _pins()[group]
 
 
@@ -32,14 +32,17 @@ def is_pinned(group: str) -> bool:
 
 
 def entry_name(group: str, *recipe: str | bytes) -> str:
-    """A cache name that changes with the pins, and with how they are laid out."""
+    """Return a name for a cache entry, which changes with the group's pins and with `recipe`."""
     return f"{group}-{digest(*pinned(group).values(), *recipe)}"
 
 
 def unpack_pinned(
-    context: Context, group: str, folder: Path, place: Callable[[str], str | None]
+    context: Context, group: str, folder: Path, destination: Callable[[str], str | None]
 ) -> None:
-    """Download a group of conda packages, and unpack the members that `place` gives a path."""
+    """Download a group of conda packages, and unpack them into `folder`.
+
+    `destination` returns each member's path there, or None to skip it.
+    """
     from portwright.formats.conda import unpack_conda
 
     if context.network.offline:
@@ -49,7 +52,7 @@ def unpack_pinned(
     for name, sha256 in pinned(group).items():
         package = folder.with_name(name.partition("/")[2])
         context.network.download(f"{channel}/{name}", package, sha256)
-        unpack_conda(package, folder, place)
+        unpack_conda(package, folder, destination)
         package.unlink()
 
 

@@ -152,7 +152,7 @@ def test_without_apt_the_error_says_how_to_install(context, machine):
         ("no shebang\n", 0o755, "does not answer --version"),
     ],
 )
-def test_a_setting_that_names_no_wine_is_refused(
+def test_a_setting_that_names_no_wine_is_rejected(
     context, tmp_path, monkeypatch, content, mode, cause
 ):
     if content:

@@ -1,4 +1,4 @@
-"""Where Wine is kinder than Windows, tested code is refused all the same."""
+"""Tested code fails as it would on Windows, even where Wine is more lenient."""
 
 import json
 import textwrap
@@ -88,7 +88,7 @@ def test_a_crash_ends_the_process_and_is_reported(compile_dll, body, status):
 
 
 @pytest.mark.parametrize("program", ["./fails.sh", "/bin/false"])
-def test_what_only_linux_can_run_is_refused(tmp_path, program):
+def test_what_only_linux_can_run_is_rejected(tmp_path, program):
     write_files(tmp_path, {"fails.sh": "#!/bin/sh\ntouch ran\nexit 1\n"})
     (tmp_path / "fails.sh").chmod(0o755)
     answer = report("run", "--", program)

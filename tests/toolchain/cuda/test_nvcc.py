@@ -91,7 +91,7 @@ def test_it_tells_its_version_as_nvcc_does():
         "-Xcudafe --no_rtti",
     ],
 )
-def test_an_option_that_cant_be_honoured_is_named(option):
+def test_an_option_that_is_not_supported_is_named(option):
     with pytest.raises(UnsupportedOptionError, match=option):
         answer(f"{option} k.cu")
 

@@ -1,4 +1,4 @@
-"""The bridge and the real compiler behind it, called as a stand-in calls them."""
+"""The compile server and the real compiler behind it, called as a wrapper calls them."""
 
 import socket
 import struct
@@ -12,7 +12,7 @@ from portwright.host.winpaths import Drives
 from portwright.toolchain.mingw.install import fetch_mingw_toolchain
 from portwright.toolchain.wrappers.clang import Clang
 from portwright.toolchain.wrappers.compile_log import CompileLog
-from portwright.toolchain.wrappers.compilers import Compiler
+from portwright.toolchain.wrappers.compilers import CompilerHandlers
 from portwright.toolchain.wrappers.server import serve
 from portwright.toolchain.wrappers.tools import program_handlers
 from portwright.workflows.steps.access import open_context
@@ -65,7 +65,9 @@ def compilers(tmp_path):
             (tmp_path / "scratch").mkdir()
             compile_log = CompileLog(frozenset(folder.rglob("*")))
             clang = Clang(toolchain, dialect, compile_log, tmp_path / "scratch", [], [], [], [])
-            handlers = program_handlers(toolchain, None) | Compiler(clang).handlers(tmp_path)
+            handlers = program_handlers(toolchain, None) | CompilerHandlers(clang).handlers(
+                tmp_path
+            )
             address = stack.enter_context(serve(Drives(tmp_path), handlers))
             return lambda command: call(address, command), compile_log
 

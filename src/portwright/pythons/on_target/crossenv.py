@@ -8,6 +8,7 @@ import types
 
 
 def describe_the_target() -> None:
+    """Patch sysconfig, and the other places that tell the processor."""
     with open(__file__.removesuffix(".py") + ".json", "rb") as file:  # noqa: PTH123
         facts = json.load(file)
     patches = vars(sysconfig)
@@ -28,7 +29,7 @@ def describe_the_target() -> None:
     vars(data)["build_time_vars"] = facts["variables"]
     sys.modules[data.__name__] = data
     patches["_get_sysconfigdata_name"] = lambda: data.__name__
-    # A newer Python has read its own by now.
+    # A newer Python has already read its own variables, so make it read them again.
     patches["_CONFIG_VARS"], patches["_CONFIG_VARS_INITIALIZED"] = None, False
 
 

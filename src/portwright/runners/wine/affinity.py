@@ -18,7 +18,7 @@ from portwright.host.cache import Cache
 
 @contextmanager
 def claim_cpu(cache: Cache) -> Iterator[int | None]:
-    """A CPU that no other prefix of this cache has, or None if all are taken."""
+    """Yield a CPU that no other prefix of this cache is using, or None if all are taken."""
     allowed = sorted(os.sched_getaffinity(0))
     for cpu in random.SystemRandom().sample(allowed, len(allowed)):
         try:
@@ -33,7 +33,7 @@ def claim_cpu(cache: Cache) -> Iterator[int | None]:
 
 @contextmanager
 def starting_on(cpu: int | None) -> Iterator[None]:
-    """Confine the processes that this thread starts within the block."""
+    """Confine to `cpu` the processes that this thread starts within the block."""
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, allowed if cpu is None else {cpu})
     try:

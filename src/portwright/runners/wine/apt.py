@@ -15,10 +15,11 @@ from portwright.model.events import Transfer
 
 
 class AptError(Exception):
-    """Its arguments are the cause, and apt's own words."""
+    """An apt operation failed. The arguments are the cause and apt's output."""
 
 
 def has_apt() -> bool:
+    """Return whether this machine has the programs that `Apt` needs."""
     return all(map(shutil.which, ("apt-get", "apt-cache", "dpkg-deb")))
 
 
@@ -35,7 +36,7 @@ class Apt:
     """apt with the machine's keys and proxies, but lists and hooks of its own."""
 
     def __init__(self, folder: Path, sources: str | None = None, arch: str | None = None) -> None:
-        """The default is the machine's own sources and architecture."""
+        """Set apt up in `folder`. By default it uses the machine's sources and architecture."""
         self.folder = folder
         for name in ("lists/partial", "cache/archives/partial"):
             (folder / name).mkdir(parents=True)
@@ -60,6 +61,7 @@ class Apt:
         return [program, "-c", str(self.folder / "apt.conf"), *args]
 
     def run(self, program: str, *args: str) -> Completed:
+        """Run apt-get or apt-cache with these settings, and capture its output."""
         command = self._command(program, *args)
         return self._checked(capture(command, cwd=self.folder, env=_untranslated()))
 
@@ -80,6 +82,7 @@ class Apt:
         return {name for name in names if name.startswith(("lib", "zlib"))}
 
     def unpack(self, context: Context, name: str, packages: Sequence[str], root: Path) -> None:
+        """Download packages and extract them into `root`. `name` labels the progress bar."""
         shown = self.run("apt-cache", "show", "--no-all-versions", *packages).text
         size = sum(map(int, re.findall(r"^Size: (\d+)", shown, re.MULTILINE)))
         download = self._command("apt-get", "-q", "download", *packages)
@@ -92,7 +95,8 @@ class Apt:
                     done = sum(path.stat().st_size for path in self.folder.glob("*.deb"))
                     context.progress(Transfer(name, min(done, size), size))
         context.progress(Transfer(name, size, size, finished=True))
-        if (result := self._checked(Completed(process.returncode, *output))).code:
+        result = self._checked(Completed(process.returncode, *output))
+        if result.code:
             raise AptError("apt could not download it", result.text)
         for package in self.folder.glob("*.deb"):
             result = capture(["dpkg-deb", "-x", package, root], env=_untranslated())

@@ -44,8 +44,8 @@ def wine_packages(apt: Apt, *, with_libc: bool) -> list[str]:
 
 def find_loader(root: Path, arch: str) -> Path | None:
     """Find the 64-bit loader among the packages unpacked in `root`. `arch` is as in `uname -m`."""
-    places = (root / place.format(multiarch=f"{arch}-linux-gnu") for place in _LOADERS)
-    return next(filter(Path.is_file, places), None)
+    paths = (root / loader.format(multiarch=f"{arch}-linux-gnu") for loader in _LOADERS)
+    return next(filter(Path.is_file, paths), None)
 
 
 def relocate(root: Path, arch: str) -> None:

@@ -35,15 +35,18 @@ def _unavailable(cause: str, output: str = "") -> Failure:
 
 
 def _debian_mirror(folder: Path) -> str:
-    own = Apt(folder)
-    update = own.run("apt-get", "update")
-    listed = own.run("apt-get", "indextargets", "--format", "$(LABEL) $(REPO_URI)").text
-    if not (mirror := re.search(r"(?m)^Debian (\S+)$", listed)):
+    """Return the URL of the Debian mirror that this machine's apt uses."""
+    apt = Apt(folder)
+    update = apt.run("apt-get", "update")
+    listed = apt.run("apt-get", "indextargets", "--format", "$(LABEL) $(REPO_URI)").text
+    mirror = re.search(r"(?m)^Debian (\S+)$", listed)
+    if not mirror:
         raise AptError("none of apt's sources is Debian's", update.text)
     return mirror[1]
 
 
 def _fetch(context: Context, emulator: Emulator, root: Path) -> None:
+    """Unpack Debian's Wine for the emulated processor, and zlib's source, into `root`."""
     if not has_apt() or not _KEYS.is_file():
         raise _unavailable("this machine is not Debian")
     if context.network.offline:
@@ -52,11 +55,13 @@ def _fetch(context: Context, emulator: Emulator, root: Path) -> None:
     try:
         line = f"[signed-by={_KEYS}] {_debian_mirror(root.with_name('own'))} {SUITE} main\n"
         apt = Apt(root.with_name("apt"), f"deb {line}deb-src {line}", emulator.debian_arch)
-        if (update := apt.run("apt-get", "update")).code:
+        update = apt.run("apt-get", "update")
+        if update.code:
             raise AptError(f"the index of Debian {SUITE} can't be read", update.text)
         debian.unpack_wine(context, apt, root, emulator.arch, with_libc=True)
         # CPython for ARM64 needs zlib, which conda-forge's mirrors may lack for it.
-        if (source := apt.run("apt-get", "source", "--download-only", "--tar-only", "zlib")).code:
+        source = apt.run("apt-get", "source", "--download-only", "--tar-only", "zlib")
+        if source.code:
             raise AptError("zlib's source could not be downloaded", source.text)
     except AptError as error:
         raise _unavailable(*error.args) from error
@@ -71,19 +76,21 @@ def _emulator(spec: PlatformSpec) -> Emulator:
     return spec.emulator
 
 
-def _root(context: Context, emulator: Emulator) -> Path:
+def _wine_root(context: Context, emulator: Emulator) -> Path:
     name = f"{emulator.debian_arch}-{SUITE}-{debian.LAYOUT}"
     return context.cache.ensure("wine", name, lambda folder: _fetch(context, emulator, folder))
 
 
 def zlib_source(context: Context, spec: PlatformSpec) -> Path:
-    return next((_root(context, _emulator(spec)) / "zlib").iterdir())
+    """Return the folder of zlib's source, which is downloaded along with Wine."""
+    return next((_wine_root(context, _emulator(spec)) / "zlib").iterdir())
 
 
 def find_emulated_wine(context: Context, spec: PlatformSpec) -> Wine:
     """Fetch Debian's Wine for a platform, and describe how to start it under QEMU."""
     emulator = _emulator(spec)
-    root, qemu = _root(context, emulator), fetch_qemu(context, emulator)
+    root = _wine_root(context, emulator)
+    qemu = fetch_qemu(context, emulator)
     loader = debian.find_loader(root, emulator.arch)
     if not loader:
         raise _unavailable(f"the copy in {root} has no loader")

@@ -37,6 +37,8 @@ _UPGRADE = "Upgrade it (WineHQ has packages for Debian, Ubuntu and Fedora)"
 
 @dataclass(frozen=True)
 class Wine:
+    """A usable Wine installation, and how to start it."""
+
     loader: Path
     command: tuple[str, ...]
     """What to put before a Windows command."""
@@ -55,6 +57,7 @@ class Wine:
 
 
 def install_hint(os_release: Mapping[str, str]) -> str:
+    """Say how to install Wine on the distribution that /etc/os-release describes."""
     ids = [os_release.get("ID", ""), *os_release.get("ID_LIKE", "").split()]
     command = next((_INSTALL[name] for name in ids if name in _INSTALL), None)
     how = f"Install it with `{command}`" if command else "Install it with your package manager"
@@ -101,7 +104,7 @@ def _heap_guard(layout: WineLayout) -> tuple[str, ...]:
         loader = layout.unix_folder / "wine"  # from Wine 10.2, bin/wine hands over to this
     with loader.open("rb") as file:
         header = file.read(18)
-    fixed_address = header.startswith(b"\x7fELF") and header[16:] == b"\x02\x00"
+    fixed_address = header.startswith(b"\x7fELF") and header[16:] == b"\x02\x00"  # ET_EXEC
     if not fixed_address or Path(f"{loader}-preloader").exists():
         return ()
     unrandomised = ("setarch", "x86_64", "-R")
@@ -137,8 +140,9 @@ def examine_unpacked_wine(root: Path) -> Wine:
 
 
 def _fetch(context: Context, root: Path, unusable: Sequence[UnusableWineError]) -> None:
+    """Unpack the distribution's Wine into `root`. `unusable` is for the error when offline."""
     if not has_apt():
-        raise _CannotFetchError("it can be fetched only on Debian, Ubuntu and their kin")
+        raise _CannotFetchError("it can be fetched only on Debian, Ubuntu and their derivatives")
     if context.network.offline:
         problems = "; ".join(map(str, unusable))
         raise offline_failure(f"A usable Wine ({problems})" if unusable else "Wine")
@@ -173,6 +177,7 @@ def _fetched_wine(context: Context, unusable: Sequence[UnusableWineError]) -> Wi
 
 
 def _chosen_wine(chosen: str) -> Wine:
+    """Describe the Wine that PORTWRIGHT_WINE names, or raise Failure."""
     program = Path(shutil.which(chosen) or chosen).absolute()
     setting = f"PORTWRIGHT_WINE is {chosen!r}"
     if not program.is_file():

@@ -27,6 +27,7 @@ from pathlib import Path
 from portwright.host.process import capture
 from portwright.model.findings import Failure
 
+# A line of LD_DEBUG=files, with the path of ntdll.so and the program that loaded it.
 _NTDLL_LOADED = re.compile(r"file=(/.*/ntdll\.so) \[\d+\]; +dynamically loaded by (.+) \[\d+\]")
 
 
@@ -41,6 +42,8 @@ class UnusableWineError(Exception):
 
 @dataclass(frozen=True)
 class WineLayout:
+    """Where the parts of one Wine installation are."""
+
     program: Path
     """What to run: the loader, or a link or script that leads to it."""
     loader: Path
@@ -136,6 +139,7 @@ def servers_in(folder: Path) -> list[Path]:
 
 
 def _server_folders(layout: WineLayout) -> Iterator[Path]:
+    """Yield the folders that may have this Wine's server, the likeliest first."""
     # A wrapper script may come with one for the server, which then has to be used as well.
     yield layout.program.resolve().parent
     yield layout.loader.parent

@@ -29,6 +29,7 @@ LAYOUT = "4"
 BOOT_SECONDS = 600
 TEMPLATE_BYTES = 800 * 2**20
 """The least room that making a template takes."""
+_NEARLY_FULL_BYTES = 2**24
 SYSTEM32 = Path("drive_c/windows/system32")
 # No debugger window after a crash, no offers to install Mono or Gecko, no menu entries,
 # and our own desktop.
@@ -39,7 +40,10 @@ _WATCHDOG = 'read _; "$0" -k; "$0" -w'
 
 
 def wine_variables(wine: Wine, prefix: Path) -> dict[str, str]:
-    """All that Wine gets of the host's environment. Debian's Wine 10 aborts if TMPDIR is set."""
+    """Return the whole environment for Wine's own processes.
+
+    TMPDIR is left out on purpose: Debian's Wine 10 aborts if it is set.
+    """
     return {
         **wine.env,
         "PATH": os.environ.get("PATH", os.defpath),
@@ -54,7 +58,7 @@ def wine_variables(wine: Wine, prefix: Path) -> dict[str, str]:
 
 
 @contextmanager
-def _begun(
+def _start_in_background(
     wine: Wine, prefix: Path, *command: str | Path, **variables: str
 ) -> Iterator[Callable[[], None]]:
     """Start a command of Wine's own, and yield a function that waits for it."""
@@ -74,7 +78,7 @@ def _begun(
     def wait() -> None:
         if wait_for(process, BOOT_SECONDS) == 0:
             return
-        if shutil.disk_usage(prefix).free < 2**24:
+        if shutil.disk_usage(prefix).free < _NEARLY_FULL_BYTES:
             raise disk_full(prefix)
         raise Failure(
             "wine-failed",
@@ -90,14 +94,15 @@ def _begun(
             process.kill()
 
 
-def _wine(wine: Wine, prefix: Path, *command: str | Path) -> None:
-    with _begun(wine, prefix, *command) as wait:
+def _run_wine(wine: Wine, prefix: Path, *command: str | Path) -> None:
+    with _start_in_background(wine, prefix, *command) as wait:
         wait()
 
 
 def _remove_socket_folder(prefix: Path) -> None:
-    """Wine keeps one for each prefix that it ever served, in a place that varies by build."""
-    identity, user = prefix.stat(), os.getuid()
+    """Remove the server's socket folder, which Wine never does. Its location varies by build."""
+    identity = prefix.stat()
+    user = os.getuid()
     server = f"server-{identity.st_dev:x}-{identity.st_ino:x}"
     for parent in (f"/tmp/.wine-{user}", f"/run/user/{user}/wine"):
         shutil.rmtree(Path(parent, server), ignore_errors=True)
@@ -108,13 +113,17 @@ def _remove_socket_folder(prefix: Path) -> None:
 
 
 def _kill_processes(prefix: Path, *, but: int) -> None:
-    """The server would take most of a second to end them and save the registry."""
-    mark, killed = b"\0WINEPREFIX=" + os.fsencode(prefix) + b"\0", {but}
+    """Kill every process of a prefix except `but`, including any that start meanwhile.
+
+    Wine's server would take most of a second to end them and save the registry.
+    """
+    marker = b"\0WINEPREFIX=" + os.fsencode(prefix) + b"\0"
+    killed = {but}
     while True:
         before = len(killed)
         for pid in {int(path.name) for path in Path("/proc").glob("[0-9]*")} - killed:
             with suppress(OSError):
-                if mark in b"\0" + Path(f"/proc/{pid}/environ").read_bytes():
+                if marker in b"\0" + Path(f"/proc/{pid}/environ").read_bytes():
                     os.kill(pid, signal.SIGKILL)
                     killed.add(pid)
         if len(killed) == before:
@@ -122,7 +131,7 @@ def _kill_processes(prefix: Path, *, but: int) -> None:
 
 
 @contextmanager
-def _serving(wine: Wine, prefix: Path, cpu: int | None, *, kept: bool) -> Iterator[None]:
+def _serving(wine: Wine, prefix: Path, cpu: int | None, *, keep_registry: bool) -> Iterator[None]:
     """Keep a prefix's server up, and end every process of the prefix on leaving."""
     watchdog = subprocess.Popen(
         ["/bin/sh", "-c", _WATCHDOG, wine.server],
@@ -134,10 +143,10 @@ def _serving(wine: Wine, prefix: Path, cpu: int | None, *, kept: bool) -> Iterat
     )
     try:
         with starting_on(cpu):
-            _wine(wine, prefix, wine.server, "-p")
+            _run_wine(wine, prefix, wine.server, "-p")
         yield
     finally:
-        if not kept:
+        if not keep_registry:
             _kill_processes(prefix, but=watchdog.pid)
         watchdog.communicate()
         _remove_socket_folder(prefix)
@@ -174,6 +183,7 @@ def _check_booted(wine: Wine, prefix: Path) -> None:
 
 
 def _make_template(context: Context, wine: Wine, prefix: Path) -> None:
+    """Boot a new prefix as Windows 10, and add the files that Wine is missing."""
     copied = sum(path.stat().st_size for path in _wine_dlls(wine))
     # The tenth is for what Wine writes besides: the registry, and second copies in winsxs.
     if shutil.disk_usage(prefix).free < max(TEMPLATE_BYTES, copied + copied // 10):
@@ -186,10 +196,10 @@ def _make_template(context: Context, wine: Wine, prefix: Path) -> None:
     )
     for file in (*wine.extra_dlls, desktop):
         shutil.copy(file, system32)
-    with _serving(wine, prefix, None, kept=True):
-        _wine(wine, prefix, *wine.command, "wineboot", "--init")
+    with _serving(wine, prefix, None, keep_registry=True):
+        _run_wine(wine, prefix, *wine.command, "wineboot", "--init")
         _check_booted(wine, prefix)
-        _wine(wine, prefix, *wine.command, "winecfg", "-v", "win10")
+        _run_wine(wine, prefix, *wine.command, "winecfg", "-v", "win10")
     (prefix / ".update-timestamp").write_text("disable\n")
     _link_duplicates(wine, prefix)
     if not (system32 / "bcryptprimitives.dll").exists():
@@ -198,24 +208,25 @@ def _make_template(context: Context, wine: Wine, prefix: Path) -> None:
 
 
 def fetch_template(context: Context, wine: Wine) -> Path:
+    """Return the cached prefix from which private ones are made."""
     key = digest(str(wine.loader), wine.version, str(wine.server.stat().st_mtime), LAYOUT)
     return context.cache.ensure(
         "wine", f"prefix-{key}", lambda to: _make_template(context, wine, to)
     )
 
 
-def _share(original: os.DirEntry[str], place: str) -> None:
+def _link_entry(original: os.DirEntry[str], link: str) -> None:
     try:  # a hard link needs no inode of its own, so it is quicker to make and to remove
-        os.link(original, place, follow_symlinks=False)
+        os.link(original, link, follow_symlinks=False)
     except OSError:
-        Path(place).symlink_to(original.path)
+        Path(link).symlink_to(original.path)
 
 
 @contextmanager
 def private_prefix(
     context: Context, wine: Wine, cpu: int | None, overrides: str, hidden: Collection[str]
 ) -> Iterator[tuple[Path, Callable[[], None]]]:
-    """The prefix, and a function that waits until Wine has booted in it.
+    """Yield a new prefix, and a function that waits until Wine has booted in it.
 
     `hidden` are the files of system32 to leave out.
     """
@@ -235,9 +246,11 @@ def private_prefix(
         for folder, left_out in ((SYSTEM32.parent, ("temp", SYSTEM32.name)), (SYSTEM32, hidden)):
             for entry in list(os.scandir(template / folder)):
                 if entry.name not in left_out:
-                    _share(entry, f"{prefix}/{folder}/{entry.name}")
-        with _serving(wine, prefix, cpu, kept=False), ExitStack() as stack:
+                    _link_entry(entry, f"{prefix}/{folder}/{entry.name}")
+        with _serving(wine, prefix, cpu, keep_registry=False), ExitStack() as stack:
             with starting_on(cpu):  # any program will do: the first one boots Wine
-                boot = _begun(wine, prefix, *wine.command, "hostname", WINEDLLOVERRIDES=overrides)
+                boot = _start_in_background(
+                    wine, prefix, *wine.command, "hostname", WINEDLLOVERRIDES=overrides
+                )
                 wait = stack.enter_context(boot)
             yield prefix, wait

@@ -41,27 +41,36 @@ _SYSTEM_PATH = (r"C:\windows\system32", r"C:\windows", r"C:\windows\system32\wbe
 _UNIMPLEMENTED = re.compile(
     rb"wine: .*nimplemented function ([\w.-]+?\.(?:dll|exe))\.([^\s,]+)[\s,]"
 )
-_NOT_FOUND = (2, 3)
-_NOT_A_PROGRAM = 193
+_NOT_FOUND = (2, 3)  # ERROR_FILE_NOT_FOUND, ERROR_PATH_NOT_FOUND
+_NOT_A_PROGRAM = 193  # ERROR_BAD_EXE_FORMAT
 _NO_STRICT_DLL = 126
-"""The launcher's own exit code."""
+"""The exit code of launch.exe when it can't load strict.dll."""
 
 
 class WineRunner:
+    """The `Runner` for Windows.
+
+    Each command is written to a request file. launch.exe (on_target/launch.c) runs it, and then
+    overwrites the file with the result, since a Linux exit code has only 8 bits.
+    """
+
     def __init__(
         self,
         wine: Wine,
         prefix: Path,
-        booted: Callable[[], None],
+        wait_for_boot: Callable[[], None],
         overrides: str,
         cpu: int | None,
         *,
         testing: bool,
     ) -> None:
-        self.wine, self._testing = wine, testing
+        self.wine = wine
+        self._testing = testing
         self.drives = Drives(prefix / "drive_c")
-        self._prefix, self._cpu = prefix, cpu
-        self._booted, self._overrides = booted, overrides
+        self._prefix = prefix
+        self._cpu = cpu
+        self._wait_for_boot = wait_for_boot
+        self._overrides = overrides
 
     @property
     def home(self) -> Path:
@@ -69,9 +78,8 @@ class WineRunner:
 
     def describe(self, what: str) -> str:
         under_wine = f"{what} under Wine {self.wine.version}"
-        return (
-            f"{under_wine} and QEMU" if PLATFORM_TABLE[self.wine.platform].emulator else under_wine
-        )
+        is_emulated = PLATFORM_TABLE[self.wine.platform].emulator is not None
+        return f"{under_wine} and QEMU" if is_emulated else under_wine
 
     def target_path(self, path: Path) -> str:
         return self.drives.to_windows(path)
@@ -99,13 +107,15 @@ class WineRunner:
 
     def run(self, command: Command) -> CompletedRun:
         """Run a command to its end."""
-        self._booted()
+        self._wait_for_boot()
         command = replace(command, args=[self._program(command), *command.args[1:]])
-        dll, doubt = "strict.dll", None
+        dll = "strict.dll"
+        doubt = None
         if self._testing and command.env.get(SWITCH) == "0":
-            doubt = f"{SWITCH}=0 let Wine accept what Windows would refuse."
+            doubt = f"{SWITCH}=0 let Wine accept what Windows would reject."
         elif self._testing:
-            dll, doubt = "testing.dll", shell_doubt(self.wine, command, self._batch_file(command))
+            dll = "testing.dll"
+            doubt = shell_doubt(self.wine, command, self._batch_file(command))
             hidden = linux_paths(command, self.drives.to_windows(command.cwd))
             (self.drives.c / "portwright/linux-paths").write_bytes(hidden)
         request = self.drives.c / "portwright/request"
@@ -113,12 +123,14 @@ class WineRunner:
         variables = wine_variables(self.wine, self._prefix) | {"WINEDLLOVERRIDES": self._overrides}
         if command.trace_loader:
             variables["WINEDEBUG"] = "-all,err+module"
-        recent, gaps = b"", list[tuple[bytes, bytes]]()
+        recent = b""
+        gaps: list[tuple[bytes, bytes]] = []
 
         def watch(data: bytes) -> None:
             nonlocal recent
-            recent = recent[-500:] + data
-            gaps.extend(_UNIMPLEMENTED.findall(recent)[: 1 - len(gaps)])
+            recent = recent[-500:] + data  # Wine's message may be split between two reads
+            if not gaps:
+                gaps.extend(_UNIMPLEMENTED.findall(recent))
             command.stderr(data)
 
         files = (rf"C:\portwright\{name}" for name in ("launch.exe", "request", dll))
@@ -126,12 +138,12 @@ class WineRunner:
         with ExitStack() as stack:
             with starting_on(self._cpu if command.one_cpu else None):
                 process = stack.enter_context(spawn(start, cwd=self.drives.c, env=variables))
-            ended = relay(
+            launcher_code = relay(
                 process, command.stdout, watch, stdin=command.stdin, timeout=command.timeout
             )
-        if ended is None:
+        if launcher_code is None:
             raise command.timed_out()
-        if ended == _NO_STRICT_DLL:
+        if launcher_code == _NO_STRICT_DLL:
             raise Failure(
                 "wine-failed",
                 f"Portwright's checks can't be loaded into Wine {self.wine.version}.",
@@ -149,6 +161,7 @@ class WineRunner:
         return next(filter(Path.is_file, files), None)
 
     def _request(self, command: Command) -> bytes:
+        """Encode the folder, command line and variables as launch.exe reads them."""
         env = command.env
         search = ";".join([*map(self.drives.to_windows, command.path), *_SYSTEM_PATH])
         inherited = inherited_variables()
@@ -166,17 +179,18 @@ class WineRunner:
             "PATH": f"{env['PATH']};{search}" if "PATH" in env else search,
         }
         line = subprocess.list2cmdline(map(as_typed, command.args))
-        texts = [self.drives.to_windows(command.cwd), line]
-        texts += [as_typed(f"{name}={value}") for name, value in variables.items()]
-        return "".join(f"{text}\0" for text in texts).encode("utf-16-le", "surrogatepass")
+        fields = [self.drives.to_windows(command.cwd), line]
+        fields += [as_typed(f"{name}={value}") for name, value in variables.items()]
+        return "".join(f"{field}\0" for field in fields).encode("utf-16-le", "surrogatepass")
 
     def _exit_code(self, answer: bytes, command: Command) -> int:
+        """Read launch.exe's answer: the error of CreateProcess, and the program's exit code."""
         program = command.args[0]
         if len(answer) != 8:
             raise Failure(
                 "wine-failed",
                 f"Wine {self.wine.version} ended before {program} did.",
-                "Try again. If it stays so, run `portwright cache clear wine`.",
+                "Try again. If it keeps happening, run `portwright cache clear wine`.",
                 exit_code=1,
             )
         error, code = struct.unpack("<II", answer)
@@ -199,6 +213,7 @@ class WineRunner:
         return int(code)
 
     def _gap(self, dll: str, function: str) -> Finding | None:
+        """Explain that Wine stopped at an unimplemented function, if the DLL is Wine's own."""
         # Wine says the same of a function that is missing from the package's own DLL.
         if not match_case(self._prefix / SYSTEM32, dll).exists():
             return None
@@ -215,23 +230,23 @@ class WineRunner:
 def open_wine(
     context: Context, target: Target, *, vc_redist: bool, testing: bool
 ) -> Iterator[WineRunner]:
-    """A new Windows, with or without the Visual C++ Redistributable.
+    """Open a new Wine prefix, with or without the Visual C++ Redistributable.
 
     For `testing`, it is as strict as Windows. Otherwise it has no services, and so no network
     adapters or volumes, and files open faster.
     """
     is_emulated = target.spec.is_cross
     wine = find_emulated_wine(context, target.spec) if is_emulated else find_wine(context)
-    kept = (None, "unhideable", "vc-redist" if vc_redist else None)
+    visible_groups = (None, "unhideable", "vc-redist" if vc_redist else None)
     # Under QEMU, services would take longer to start than all else.
     overrides = OVERRIDES if testing and not is_emulated else f"services.exe=;{OVERRIDES}"
     dlls = (fetch_template(context, wine) / SYSTEM32).glob("*.dll")
-    hidden = [dll.name for dll in dlls if absent_group(dll.name) not in kept]
-    if is_emulated:  # CPython needs it, and Microsoft's own is not at hand
+    hidden = [dll.name for dll in dlls if absent_group(dll.name) not in visible_groups]
+    if is_emulated:  # CPython needs it, and Microsoft's own is not available
         hidden = [name for name in hidden if name != "vcruntime140.dll"]
     with (
         claim_cpu(context.cache) as cpu,
-        private_prefix(context, wine, cpu, overrides, hidden) as (prefix, booted),
+        private_prefix(context, wine, cpu, overrides, hidden) as (prefix, wait_for_boot),
     ):
         (prefix / "drive_c/portwright").mkdir()
         install_helpers(context, wine, prefix / "drive_c/portwright", testing=testing)
@@ -239,4 +254,4 @@ def open_wine(
         names = ",".join(name.removesuffix(".dll") for name in hidden)
         # Microsoft's UCRT lies beside python.exe; Wine's lacks parts that NumPy calls.
         overrides = f"{overrides};ucrtbase=n,b;{names}=n"
-        yield WineRunner(wine, prefix, booted, overrides, cpu, testing=testing)
+        yield WineRunner(wine, prefix, wait_for_boot, overrides, cpu, testing=testing)

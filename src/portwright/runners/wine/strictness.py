@@ -1,4 +1,4 @@
-"""Setting up strict.dll and cmd.exe, which make Wine refuse what Windows refuses."""
+"""Setting up strict.dll and cmd.exe, which make Wine reject what Windows rejects."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def install_helpers(context: Context, wine: Wine, folder: Path, *, testing: bool
 def linux_paths(command: Command, cwd: str) -> bytes:
     """List the folders to hide from tested code, and the paths in them that the user named.
 
-    `cwd` is the command's folder as Windows spells it.
+    `cwd` is the command's folder as a Windows path.
     """
     texts = [*command.args, *command.env.values(), *inherited_variables().values()]
     named = {path.rstrip("/") for text in texts for path in _LINUX_PATH.findall(text)}
@@ -60,7 +60,7 @@ def shell_doubt(wine: Wine, command: Command, batch_file: Path | None) -> str | 
         return None
     if batch_file:
         is_unsure = bool(re.search(rb"&&|\|\|", batch_file.read_bytes()))
-    else:  # shell.c spells out a plain chain
+    else:  # shell.c handles a plain chain of &&, with no parentheses and no single &
         line = " ".join(command.args[1:]) if command.args[0] == SHELL else ""
         is_plain = line.lower().startswith("/c ") and not re.search(
             r"(?<![^\W_])\(|(?<![&>])&(?!&)", line

@@ -1,4 +1,4 @@
-"""cl.exe's arguments as clang's. Pure functions: paths stay in their Windows spelling."""
+"""Translate cl.exe's arguments into clang's. Paths are left as Windows paths."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from portwright.toolchain.args.link import translate_link
 
 _LANGUAGES = {".c": "c", ".cc": "c++", ".cpp": "c++", ".cxx": "c++", ".c++": "c++"}
-# What cl lets pass, or does without being asked.
+# Make clang accept what cl accepts, and turn off the optimizations that cl never makes.
 _LIKE_CL = [
     "-fno-strict-aliasing",
     "-fwrapv",
@@ -43,7 +43,7 @@ _SWITCHES = {
 }
 _VALUED = {"I": "-I", "external:I": "-isystem", "FI": "-include", "D": "-D", "U": "-U"}
 _VALUED_OPTION = re.compile(rf"[/-]({'|'.join(_VALUED)}|Tc|Tp|Fo:|Fe:|Fi:)(.*)", re.DOTALL)
-# Projects pass GCC's options to cl too. Those that shape the code are honoured.
+# Projects pass GCC's options to cl too. Those that affect code generation are kept.
 _GCC_OPTION = re.compile(r"-(O[0-3sz]|f(?!p:|avor:)[\w=,.+-]+|m[\w=,.+-]+|Wno-[\w=+-]+)")
 _GCC_PAIRS = ("-include", "-isystem", "-iquote", "-idirafter")
 _NOT_FOR_WINDOWS = re.compile(r"-(fPIC|fpic|flto.*|fvisibility.*|fsanitize.*|mmacosx.*|m32)")
@@ -51,16 +51,24 @@ _NOT_FOR_WINDOWS = re.compile(r"-(fPIC|fpic|flto.*|fvisibility.*|fsanitize.*|mma
 
 @dataclass
 class _Parsed:
+    """One call of cl, sorted by the role of each argument."""
+
     flags: list[str] = field(default_factory=list)
     sources: list[tuple[str, str]] = field(default_factory=list)
+    """Each path with its language."""
     linker: list[str] = field(default_factory=list)
     standards: dict[str, str] = field(default_factory=dict)
+    """The -std flag for each language."""
     outputs: dict[str, str] = field(default_factory=dict)
+    """The values of /Fo, /Fe and /Fi."""
     modes: set[str] = field(default_factory=set)
 
 
 def _standard(name: str) -> tuple[str, str]:
-    """cl has no strict mode and nothing older than C11 and C++14, so neither have we."""
+    """Return the language of a standard such as c++17, and clang's flag for it.
+
+    Like cl, this has no strict mode and nothing older than C11 and C++14.
+    """
     version = re.sub(r"^(gnu|c)(\+\+)?", "", name).replace("preview", "")
     if "++" in name:
         newer = dict.fromkeys(("98", "03", "0x", "11"), "14") | {"latest": "23"}
@@ -77,7 +85,7 @@ def _take_valued(parsed: _Parsed, option: str, value: str) -> None:
     elif option == "D":
         # _DEBUG would select Python's debug ABI, and a debug runtime that can't be shipped.
         if value.partition("=")[0] != "_DEBUG":
-            parsed.flags.append("-D" + re.sub(r"^(\w+)#", r"\1=", value))
+            parsed.flags.append("-D" + re.sub(r"^(\w+)#", r"\1=", value))  # cl takes # for =
     elif value:
         parsed.flags += [_VALUED[option], value]
 
@@ -99,11 +107,12 @@ def _take_switch(parsed: _Parsed, arg: str) -> None:
         parsed.flags.append(f"-fpack-struct={packing[1] or 1}")
     elif _GCC_OPTION.fullmatch(arg) and not _NOT_FOR_WINDOWS.fullmatch(arg):
         parsed.flags.append(arg)
-    # The rest choose warnings, debug files and runtimes, or are unknown: cl goes on, too.
+    # The rest choose warnings, debug files and runtimes, or are unknown, which cl ignores too.
 
 
 def _parse(args: Sequence[str]) -> _Parsed:
-    parsed, rest = _Parsed(), iter(args)
+    parsed = _Parsed()
+    rest = iter(args)
     for arg in filter(None, rest):
         if arg in ("/link", "-link"):
             parsed.linker += rest
@@ -123,19 +132,26 @@ def _parse(args: Sequence[str]) -> _Parsed:
 
 
 def _output(given: str | None, source: str, suffix: str) -> str:
+    """Return an output's path from cl's option for it, which may name a file or a folder."""
     if given and not given.endswith(("\\", "/")):
         return given if ntpath.splitext(given)[1] else given + suffix
     return (given or "") + ntpath.splitext(ntpath.basename(source))[0] + suffix
 
 
 def translate_cl(args: Sequence[str]) -> list[list[str]]:
-    """The clang commands that do what one call of cl would: one a source, then perhaps a link."""
+    """Translate a call of cl into clang commands: one for each source, and then any link."""
     parsed = _parse(args)
-    modes, commands, objects = parsed.modes, [], []
+    modes = parsed.modes
+    commands = []
+    objects = []
     for source, language in parsed.sources:
-        language = "c++" if "TP" in modes else "c" if "TC" in modes else language
+        if "TP" in modes:
+            language = "c++"
+        elif "TC" in modes:
+            language = "c"
         command = [*_LIKE_CL, *parsed.flags]
-        command += [parsed.standards[language]] if language in parsed.standards else []
+        if language in parsed.standards:
+            command.append(parsed.standards[language])
         if modes & {"E", "EP", "P"}:
             command += ["-E", "-P"] if "EP" in modes else ["-E"]
             if "P" in modes:
@@ -146,14 +162,16 @@ def translate_cl(args: Sequence[str]) -> list[list[str]]:
             objects.append(_output(parsed.outputs.get("Fo"), source, ".obj"))
             command += ["-c", "-o", objects[-1]]
         commands.append([*command, "-x", language, source])
-    if (inputs := objects + parsed.linker) and not modes & {"c", "E", "EP", "P", "Zs"}:
-        suffix, kind = (".dll", ["/DLL"]) if "LD" in modes else (".exe", [])
-        output = _output(parsed.outputs.get("Fe"), inputs[0], suffix)
-        commands.append(translate_link([f"/OUT:{output}", *kind, *inputs]))
+    inputs = objects + parsed.linker
+    if inputs and not modes & {"c", "E", "EP", "P", "Zs"}:
+        is_dll = "LD" in modes
+        output = _output(parsed.outputs.get("Fe"), inputs[0], ".dll" if is_dll else ".exe")
+        options = [f"/OUT:{output}", "/DLL"] if is_dll else [f"/OUT:{output}"]
+        commands.append(translate_link([*options, *inputs]))
     return commands
 
 
 def translate_option(option: str) -> list[str]:
-    """One of cl's options as clang's; nothing if it has no counterpart."""
+    """Translate one option of cl. The result is empty if clang has no equivalent."""
     parsed = _parse([option])
     return [*parsed.flags, *parsed.standards.values()]

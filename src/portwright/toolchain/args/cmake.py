@@ -1,4 +1,4 @@
-"""CMake's arguments for Visual Studio, as arguments for Ninja."""
+"""Translate CMake's arguments for Visual Studio into arguments for Ninja."""
 
 from __future__ import annotations
 
@@ -11,24 +11,25 @@ _CL = re.compile(r"-DCMAKE_(C|CXX)_COMPILER(:\w+)?=(.*[\\/])?(clang-)?cl(\.exe)?
 
 
 def translate_cmake(args: Sequence[str]) -> list[str]:
-    """Use Ninja whatever the project asks for, with outputs where it expects them."""
+    """Replace the generator by Ninja, and drop the options that only Visual Studio has.
+
+    Visual Studio becomes Ninja Multi-Config, which also puts its outputs into Release/.
+    """
     if args[:1] == ["--build"] and "--" in args:
         split = args.index("--")
-        return [
-            *args[:split],
-            "--",
-            *(a for a in args[split + 1 :] if not _MSBUILD_OPTION.fullmatch(a)),
-        ]
+        for_ninja = [arg for arg in args[split + 1 :] if not _MSBUILD_OPTION.fullmatch(arg)]
+        return [*args[:split], "--", *for_ninja]
     if any(arg in ("-E", "-P", "--build", "--install") for arg in args):
         return list(args)
     kept: list[str] = []
-    generator, rest = None, iter(args)
+    generator = None
+    rest = iter(args)
     for arg in rest:
         if arg.startswith(("-G", "-A", "-T")):
             value = arg[2:] or next(rest, "")
             if arg[1] == "G":
-                several = value.startswith("Visual Studio") or "Multi-Config" in value
-                generator = "Ninja Multi-Config" if several else "Ninja"
+                is_multi_config = value.startswith("Visual Studio") or "Multi-Config" in value
+                generator = "Ninja Multi-Config" if is_multi_config else "Ninja"
             else:
                 generator = generator or "Ninja Multi-Config"
         elif _VISUAL_STUDIO_VARIABLE.fullmatch(arg):

@@ -1,4 +1,4 @@
-"""A GCC-style command from a Windows build, made fit for a clang that runs on Linux."""
+"""Translate a GCC-style command from a Windows build for a clang that runs on Linux."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from portwright.toolchain.args.cl import translate_option
 
 _INCLUDE_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter")
 _PATH_OPTIONS = (*_INCLUDE_OPTIONS, "-include-pch", "-include", "-imacros", "-L", "-MF", "-o")
-_TEXT_OPTIONS = (
+# Options whose value is the next argument, and is not a path.
+_STRING_OPTIONS = (
     *("-D", "-U", "-MT", "-MQ", "-x", "-l", "-u", "-mllvm", "-target", "--param"),
     *("-Xarch_device", "-Xarch_host", "-Xcuda-ptxas", "-Xcuda-fatbinary"),
 )
@@ -19,15 +20,16 @@ _NO_LINK = {"-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"}
 _NATIVE = re.compile(r"-m(arch|cpu|tune)=native")
 # These would choose a runtime or a linker that is not here, or mean nothing on Windows.
 _DROPPED = re.compile(r"-stdlib=.*|-fuse-ld=.*|-shared-libgcc|-rdynamic|-fPIC|-fpic")
-_COLOUR = re.compile(r"-f(diagnostics-color(=.*)?|color-diagnostics)")  # errors are read, too
-# Projects list these for every platform. Windows has none, and this machine's must not stand in.
+# Colour codes would get in the way of parsing the errors.
+_COLOUR = re.compile(r"-f(diagnostics-color(=.*)?|color-diagnostics)")
+# Projects list these for every platform. Windows has none, and this machine's must not be used.
 _UNIX_FOLDER = re.compile(r"/(usr|opt|lib|lib64|sw)(/|$)")
 _OBJECT = re.compile(r".*\.(obj|o|a|lib|res|def|dll|pyd)", re.IGNORECASE)
 
 
 @dataclass
 class ClangCommand:
-    """clang's arguments with host paths, and what they were seen to mean."""
+    """clang's arguments with this machine's paths, and the inputs and outputs among them."""
 
     args: list[str] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
@@ -45,12 +47,12 @@ class ClangCommand:
 
 
 def _forwarded(piece: str, to_host: Callable[[str], str]) -> str:
-    """Translate a word meant for another tool, if it is a path or ends in one."""
+    """Translate an argument that is passed on to another tool, if it is or ends in a path."""
     match = re.fullmatch(r"(--?[\w-]+=|@|)([A-Za-z]:[\\/].*|[^-/].*\\.*)", piece)
     return match[1] + to_host(match[2]) if match else piece
 
 
-def _take_path(command: ClangCommand, option: str, path: str) -> None:
+def _add_path_option(command: ClangCommand, option: str, path: str) -> None:
     command.args += [option, path]
     if option in _INCLUDE_OPTIONS:
         command.include_folders.append(path)
@@ -65,7 +67,12 @@ def _take_path(command: ClangCommand, option: str, path: str) -> None:
 def translate_gnu(
     args: Sequence[str], to_host: Callable[[str], str], exists: Callable[[str], bool]
 ) -> ClangCommand:
-    command, rest = ClangCommand(), iter(args)
+    """Convert a command's paths with `to_host`, and drop the options that don't apply.
+
+    `exists` tells an absolute Linux path from an option for cl, since both start with a slash.
+    """
+    command = ClangCommand()
+    rest = iter(args)
     for arg in filter(None, rest):
         if _NATIVE.fullmatch(arg):
             command.native = arg
@@ -73,7 +80,7 @@ def translate_gnu(
             pass
         elif arg in ("-l", "-D"):
             command.args.append(arg + next(rest, ""))
-        elif arg in _TEXT_OPTIONS:
+        elif arg in _STRING_OPTIONS:
             command.args += [arg, next(rest, "")]
         elif arg in _FORWARDERS:
             command.args += [arg, _forwarded(next(rest, ""), to_host)]
@@ -82,7 +89,7 @@ def translate_gnu(
         elif option := next((o for o in _PATH_OPTIONS if arg.startswith(o)), None):
             path = arg[len(option) :] or next(rest, "")
             if not _UNIX_FOLDER.match(path):
-                _take_path(command, option, path if path == "-" else to_host(path))
+                _add_path_option(command, option, path if path == "-" else to_host(path))
         elif arg.startswith("-") and arg != "-":
             command.args.append(arg)
         elif arg.startswith("/") and not exists(arg):
@@ -91,5 +98,8 @@ def translate_gnu(
         else:
             path = arg if arg == "-" else to_host(arg)
             command.args.append(path)
-            (command.objects if _OBJECT.fullmatch(path) else command.sources).append(path)
+            if _OBJECT.fullmatch(path):
+                command.objects.append(path)
+            else:
+                command.sources.append(path)
     return command

@@ -1,4 +1,4 @@
-"""link.exe's arguments as clang's. Pure functions: paths stay in their Windows spelling."""
+"""Translate link.exe's arguments into clang's. Paths are left as Windows paths."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ntpath
 import re
 from collections.abc import Callable, Sequence
 
-# Microsoft's runtimes, whose place MinGW's take.
+# Microsoft's runtime libraries, which MinGW's replace.
 MSVC_RUNTIMES = re.compile(
     r"(lib)?(ucrt|vcruntime|msvcrt|msvcprt|cmt|cpmt|oldnames|legacy_stdio_\w+|vcomp)d?",
     re.IGNORECASE,
@@ -19,7 +19,10 @@ _OBJECTS = (".obj", ".o", ".a", ".rlib", ".res", ".def", ".dll")
 
 
 def _library(name: str) -> list[str]:
-    """A bare NAME.lib is searched for, under MinGW's spellings too."""
+    """Return the arguments that link a library.
+
+    A bare NAME.lib becomes -lNAME, so that MinGW's file names are searched too.
+    """
     stem = name[:-4] if name.lower().endswith(".lib") else name
     if name.lower().endswith(_OBJECTS) and ntpath.dirname(name):
         return [name]
@@ -33,7 +36,7 @@ def _library(name: str) -> list[str]:
 def translate_link(
     args: Sequence[str], is_file: Callable[[str], bool] = lambda path: False
 ) -> list[str]:
-    """Translate one call. `is_file` tells a Linux path from an option, which starts alike."""
+    """Translate a call of link.exe. `is_file` tells a Linux path from an option such as /DLL."""
     command: list[str] = []
     output = None
     for arg in filter(None, args):
@@ -64,6 +67,7 @@ def translate_link(
             command.append("-mwindows")
         elif option in _SHARED_OPTIONS:
             command += ["-Xlinker", f"-Xlink={arg}"]
+        # GCC's -lNAME, but not link.exe's own -ltcg and -largeaddressaware.
         elif re.fullmatch(r"-l(?!tcg|argeaddressaware)[\w.+-]+", arg):
             command += _library(arg[2:])
         elif arg.startswith("-L") and re.search(r"[\\/]", arg):

@@ -1,4 +1,4 @@
-"""What cl and link accept and clang refuses, recognised from the refusal."""
+"""Change a failed command's flags, when clang rejected something that cl and link accept."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ _FEATURE = re.compile(
 def duplicate_symbols(errors: str, but_in: str | None = None) -> list[str]:
     """List the symbols that lld found twice, except those with a definition in `but_in`."""
     found = re.findall(r"error: duplicate symbol: (.+)((?:\n>>>.*)*)", errors)
-    return [name for name, places in found if not (but_in and but_in in places)]
+    return [name for name, definitions in found if not (but_in and but_in in definitions)]
 
 
 def relax(args: Sequence[str], errors: str) -> list[str]:
-    """The arguments with which to try again; the same ones if nothing would help."""
+    """Return the arguments to try again with, which are unchanged if nothing would help."""
     unknown = _UNKNOWN.findall(errors)
     relaxed = [
         arg
@@ -31,7 +31,8 @@ def relax(args: Sequence[str], errors: str) -> list[str]:
     ]
     # cl compiles any intrinsic anywhere, and leaves it to the project to check the CPU first.
     listed = ",".join(one or several for one, several in _FEATURE.findall(errors))
-    if extra := [f"-m{feature}" for feature in sorted(set(filter(None, listed.split(","))))]:
+    extra = [f"-m{feature}" for feature in sorted(set(filter(None, listed.split(","))))]
+    if extra:  # keep clang from using the new instructions in other loops of the file
         extra += ["-fno-vectorize", "-fno-slp-vectorize"]
     # Under cl, a C function that is `inline` may be defined in many objects, as in C++.
     if duplicate_symbols(errors):

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from portwright.host.textfile import decode
 
+# A quote with the backslashes before it, white space, plain characters, or other backslashes.
 _PIECE = re.compile(r'(\\*)"|\s+|[^\\"\s]+|\\+', re.ASCII)
 
 
 def split_command_line(text: str) -> list[str]:
-    """Split by the rules of Microsoft's C runtime."""
+    """Split a command line by the rules of Microsoft's C runtime."""
     words: list[str] = []
     word: str | None = None
     quoted = just_closed = False
@@ -26,7 +27,8 @@ def split_command_line(text: str) -> list[str]:
             else:
                 if just_closed and not pairs:  # "" inside quotes is one quote
                     word += '"'
-                closed, quoted = quoted, not quoted
+                closed = quoted
+                quoted = not quoted
         elif piece[0][0] in " \t\r\n" and not quoted:
             if word is not None:
                 words.append(word)
@@ -38,6 +40,7 @@ def split_command_line(text: str) -> list[str]:
 
 
 def expand_response_files(args: Sequence[str], locate: Callable[[str], Path]) -> list[str]:
+    """Replace each @FILE by the arguments in that file. `locate` turns FILE into a path."""
     expanded: list[str] = []
     for arg in args:
         if arg.startswith("@") and (path := locate(arg[1:])).is_file():

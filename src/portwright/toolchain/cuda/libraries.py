@@ -1,4 +1,4 @@
-"""The files through which a build links NVIDIA's libraries, made from those libraries."""
+"""Generate the import libraries and lazy-loading stubs for NVIDIA's shared libraries."""
 
 from __future__ import annotations
 
@@ -16,16 +16,20 @@ LAZY_SOURCE = Path(__file__).parent / "on_target/lazy.c"
 
 
 def link_name(library: str) -> str:
-    """cublasLt64_12.dll is linked as cublasLt.lib, and libcudart.so.11.0 as libcudart.so."""
+    """Return the name by which a shared library is linked.
+
+    For cublasLt64_12.dll it is cublasLt.lib, and for libcudart.so.11.0 it is libcudart.so.
+    """
     return re.sub(r"(64)?_[\d_]+\.dll$", ".lib", re.sub(r"(?<=\.so)[.\d]+$", "", library))
 
 
 def driver_functions(header: str) -> set[str]:
-    """Those that a header declares, with the forms that its macros choose."""
+    """Return the functions that a driver's header declares, and those that its macros map to."""
     named = re.findall(
         r"(?:(?:CUDAAPI|DECLDIR)\s+(?:char\s*\*\s*)?|#\s*define\s+cu\w+\s+)((?:cu|nvml)[A-Z]\w+)",
         header,
     )
+    # With per-thread default streams, these macros add a suffix to a function's name.
     for suffix, name in re.findall(r"__CUDA_API_(PTDS|PTSZ)\((cu\w+)\)", header):
         named += [name, f"{name}_{suffix.lower()}"]
     return set(named)
@@ -34,6 +38,7 @@ def driver_functions(header: str) -> set[str]:
 def write_import_library(
     context: Context, dll: str, functions: Collection[str], path: Path
 ) -> None:
+    """Write a Windows import library for these functions of a DLL."""
     exports = path.with_suffix(".def")
     exports.write_text(
         "".join(f"{line}\n" for line in (f"LIBRARY {dll}", "EXPORTS", *sorted(functions)))
@@ -51,10 +56,15 @@ def write_lazy_library(
     advice: str,
     status: int | None = None,
 ) -> None:
-    """An archive that loads `library` on the first call. Linkers take it whatever its suffix."""
+    """Write a static library that loads `library` on the first call of one of its functions.
+
+    If that fails, it prints `advice`, and returns `status` or else exits. Linkers accept the
+    archive whatever the extension of `path`.
+    """
     listed = " ".join(f"X({number}, {name})" for number, name in enumerate(sorted(functions)))
     defines = {"LIBRARY": json.dumps(library), "ADVICE": json.dumps(advice), "FUNCTIONS(X)": listed}
-    defines |= {"STATUS": str(status)} if status else {}
+    if status:
+        defines["STATUS"] = str(status)
     llvm = fetch_llvm(context)
     with context.cache.scratch() as work:
         (work / "lazy.h").write_text("".join(f"#define {k} {v}\n" for k, v in defines.items()))

@@ -1,4 +1,4 @@
-"""What `nvcc` and `clang-cuda` do. Run as a program, it serves a build on this machine."""
+"""The `nvcc` and `clang-cuda` wrappers. `main` is their entry point in a build on Linux."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ _DEVICE = (
     "-Wno-unknown-cuda-version",
     "-Wno-unused-command-line-argument",
     *("-D__CUDACC_EXTENDED_LAMBDA__", "-D__CUDACC_RELAXED_CONSTEXPR__"),
-    "-fuse-cuid=none",  # it would come from the file's path
-    *("-Xarch_device", "-O3"),  # as by nvcc, whatever the host's level
+    "-fuse-cuid=none",  # the ID would depend on the file's path
+    *("-Xarch_device", "-O3"),  # as nvcc does, whatever the level for host code
 )
 # So that structures are laid out alike on both sides. For Windows, the toolchain sees to that.
 _FOR_LINUX = ("-Xclang", "-mlong-double-128")
@@ -38,6 +38,8 @@ _FOR_WINDOWS = ("-mms-bitfields", "-U__ELF__")
 
 @dataclass(frozen=True)
 class Nvcc:
+    """The nvcc of one SDK, which turns each call into calls of clang."""
+
     version: str
     root: str
     """The SDK's folder on this machine."""
@@ -46,9 +48,9 @@ class Nvcc:
     windows: bool
     architectures: Sequence[str]
     is_set: bool
-    """Whether the user chose them, so that they beat the project's own."""
+    """Whether the user chose the architectures, which then override the project's own."""
     known: Sequence[str] = ()
-    """All that the toolkit has."""
+    """Every architecture that the toolkit supports."""
 
     @property
     def libraries(self) -> str:
@@ -58,13 +60,15 @@ class Nvcc:
     def _includes(self) -> list[str]:
         return [f"{self.target_path}/include", f"{self.target_path}/include/cccl"]
 
-    def _for_device(self, request: NvccOptions) -> list[str]:
-        compiled, ptx = own_architectures(request)
+    def _device_flags(self, options: NvccOptions) -> list[str]:
+        """Return the flags for a CUDA source, including the GPU architectures."""
+        compiled, ptx = own_architectures(options)
         if self.is_set or not compiled:
-            compiled, ptx = list(self.architectures), list(self.architectures[-1:])
-        if request.modes & {"ptx", "cubin"}:
+            compiled = list(self.architectures)
+            ptx = list(self.architectures[-1:])
+        if options.modes & {"ptx", "cubin"}:
             compiled = compiled[:1]
-        listed = sorted({int(name.rstrip("af")) * 10 for name in compiled})
+        listed = sorted({int(name.rstrip("af")) * 10 for name in compiled})  # as __CUDA_ARCH__
         flags = [f"--cuda-path={self.root}", *_DEVICE, "-isystem", str(_HEADERS)]
         flags += ["-include", "portwright_cuda.h", *(_FOR_WINDOWS if self.windows else _FOR_LINUX)]
         flags += [f"--cuda-gpu-arch=sm_{name}" for name in compiled]
@@ -73,8 +77,8 @@ class Nvcc:
         flags += [f"-D__CUDACC_VER_{part}__={number}" for part, number in parts]
         return [*flags, f"-D__CUDA_ARCH_LIST__={','.join(map(str, listed))}"]
 
-    def _layout(self) -> str:
-        """What CMake reads from `nvcc -v`."""
+    def _verbose_output(self) -> str:
+        """Return the toolkit's folders, as CMake reads them from `nvcc -v`."""
         includes = " ".join(f'"-I{folder}"' for folder in self._includes)
         rows = {"TOP": self.target_path, "INCLUDES": includes, "LIBRARIES": f'"-L{self.libraries}"'}
         return "".join(f"#$ {name}={value}\n" for name, value in rows.items())
@@ -82,35 +86,40 @@ class Nvcc:
     def answer(
         self, tool: str, args: Sequence[str], read: Callable[[str], str]
     ) -> str | list[list[str]]:
-        """What to print, or the commands to run. `read` gives the text of a file of options."""
-        words, rest = list[str](), iter(args)
+        """Return the output to print for a call, or else the commands to run.
+
+        `read` returns the contents of a response file.
+        """
+        words: list[str] = []
+        rest = iter(args)
         for arg in rest:
             if file := re.fullmatch(r"@(.+)|(?:-optf|--options-file)(?:=(.+))?", arg):
                 text = read(file[1] or file[2] or next(rest, ""))
                 words += shlex.split(text.replace("\\", "/") if self.windows else text)
             else:
                 words.append(arg)
-        request = parse(words, forwards=tool == FOR_CMAKE)
-        asked_of_host = [w for text in request.values.get("-Xcompiler", ()) for w in text.split()]
-        if "--version" in asked_of_host or "-dumpversion" in asked_of_host:
-            return [["c++", *asked_of_host]]
-        if "version" in request.modes:
+        options = parse(words, forwards=tool == FOR_CMAKE)
+        host_args = [w for text in options.values.get("-Xcompiler", ()) for w in text.split()]
+        if "--version" in host_args or "-dumpversion" in host_args:
+            return [["c++", *host_args]]
+        if "version" in options.modes:
             release = self.version.rpartition(".")[0]
             own = f"Cuda compilation tools, release {release}, V{self.version}"
-            first = "nvcc: Portwright's stand-in for the Cuda compiler driver"
+            first = "nvcc: Portwright's replacement for the Cuda compiler driver"
             return [["c++", "--version"]] if tool == FOR_CMAKE else f"{first}\n{own}\n"
-        if kinds := request.modes & {"compute", "sm"}:
+        if kinds := options.modes & {"compute", "sm"}:
             return "".join(f"{kind}_{name}\n" for kind in kinds for name in self.known)
-        if request.inputs == ["__cmake_determine_cuda"]:
-            return self._layout()
-        if not request.inputs:
+        if options.inputs == ["__cmake_determine_cuda"]:
+            return self._verbose_output()
+        if not options.inputs:
             raise UnsupportedOptionError("no input files")
         for_all = [word for folder in self._includes for word in ("-isystem", folder)]
         for_all += ["-Wno-unused-command-line-argument", f"-L{self.libraries}"]
-        return commands(request, self._for_device(request), for_all, windows=self.windows)
+        return commands(options, self._device_flags(options), for_all, windows=self.windows)
 
 
 def main(facts: str, tools: str, tool: str, *args: str) -> int:
+    """Run one call. `facts` has the fields of `Nvcc` as JSON, and `tools` is the folder of cc."""
     try:
         answer = Nvcc(**json.loads(facts)).answer(tool, args, lambda name: Path(name).read_text())
     except (UnsupportedOptionError, OSError, ValueError) as error:

@@ -1,8 +1,14 @@
-"""A CUDA SDK for a target, put together from NVIDIA's packages.
+"""Assemble a CUDA SDK for a target from NVIDIA's packages.
 
-The programs are Linux's, and the headers and libraries are the target's. Each package is a cache
-entry, with include/, loaded/ for what is loaded, and the folders direct/ and lazy/ for the two ways
-to link that.
+The programs are for Linux, and the headers and libraries are for the target. Each package is a
+cache entry with these contents:
+
+    include/    headers
+    static/     static libraries
+    loaded/     shared libraries
+    direct/     files that link the shared libraries normally
+    lazy/       files that link them so that they are loaded on first use
+    place       a file with the shared libraries' folder in NVIDIA's wheel
 """
 
 from __future__ import annotations
@@ -57,7 +63,7 @@ _SHARED = re.compile(r"(?!cudart32).*\.dll|lib.*\.so[.\d]+")
 
 
 def _merge(source: Path, target: Path) -> None:
-    """By symbolic links, to whole folders where only one package has them."""
+    """Link the contents of `source` into `target`. A folder that is new there is linked whole."""
     target.mkdir(parents=True, exist_ok=True)
     for child in source.glob("*"):
         link = target / child.name
@@ -71,18 +77,22 @@ def _merge(source: Path, target: Path) -> None:
             link.symlink_to(child)
 
 
-def _unpack(context: Context, group: str, folder: Path, places: Mapping[str, str]) -> None:
-    """`places` gives the new path of each member that matches a pattern."""
+def _unpack(context: Context, group: str, folder: Path, destinations: Mapping[str, str]) -> None:
+    """Unpack a group of wheels. `destinations` maps a pattern of members to their new path."""
     context.step(f"Fetching {group}")
-    unpack_pinned_wheels(context, group, unpacked := folder.with_name("unpacked"))
+    unpacked = folder.with_name("unpacked")
+    unpack_pinned_wheels(context, group, unpacked)
     for file in [path for path in unpacked.rglob("*") if path.is_file()]:
         member = file.relative_to(unpacked).as_posix()
-        for pattern, place in {**places, r".*/(License\.txt)": r"\1"}.items():
-            if (match := re.fullmatch(pattern, member)) and file.exists():
-                (new := folder / match.expand(place)).parent.mkdir(parents=True, exist_ok=True)
-                file.replace(new)
-                if new.parent.name == "loaded":
-                    (folder / "place").write_text(member.rpartition("/")[0], encoding="utf-8")
+        for pattern, template in {**destinations, r".*/(License\.txt)": r"\1"}.items():
+            match = re.fullmatch(pattern, member)
+            if not match or not file.exists():  # an earlier pattern may have moved it
+                continue
+            destination = folder / match.expand(template)
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            file.replace(destination)
+            if destination.parent.name == "loaded":
+                (folder / "place").write_text(member.rpartition("/")[0], encoding="utf-8")
 
 
 def _install_programs(context: Context, name: str, folder: Path) -> None:
@@ -94,16 +104,17 @@ def _install_programs(context: Context, name: str, folder: Path) -> None:
         program.chmod(0o755)
 
 
-def _link_files(context: Context, folder: Path, *, windows: bool) -> None:
-    for way in ("direct", "lazy"):
-        (folder / way).mkdir()
+def _write_link_libraries(context: Context, folder: Path, *, windows: bool) -> None:
+    """Fill direct/ and lazy/ for each of a package's shared libraries."""
+    for subfolder in ("direct", "lazy"):
+        (folder / subfolder).mkdir()
     for path in folder.glob("loaded/*"):
-        library, name = cuda_library(path.name), linking.link_name(path.name)
+        library = cuda_library(path.name)
+        name = linking.link_name(path.name)
         with mapped(path) as data:
             binary = read_binary(data)
-        functions = [
-            f for f in (binary.exports if binary else ()) if re.fullmatch(r"(__)?(cu|nv)\w+", f)
-        ]
+        exports = binary.exports if binary else ()
+        functions = [symbol for symbol in exports if re.fullmatch(r"(__)?(cu|nv)\w+", symbol)]
         if not library or not functions:
             continue
         advice = f"Install {library.product} and set CUDA_PATH, or use a build for the CPU."
@@ -115,35 +126,39 @@ def _link_files(context: Context, folder: Path, *, windows: bool) -> None:
 
 
 def _complete_runtime(context: Context, toolkit: Toolkit, folder: Path, *, windows: bool) -> None:
-    """Add the driver, and what builds link by habit."""
+    """Add stubs for the driver, and empty libraries for the names that builds always link."""
     advice = (
         f"To use a GPU, install NVIDIA's driver {oldest_driver(toolkit, windows=windows)} or later."
     )
-    (static := folder / "static").mkdir(exist_ok=True)
-    for header, (status, *names) in _DRIVER.items():
+    static = folder / "static"
+    static.mkdir(exist_ok=True)
+    for header, (status, linux_name, windows_name) in _DRIVER.items():
         text = "".join(
             path.read_text("utf-8", "replace") for path in folder.glob(f"include/{header}")
         )
-        library, functions = names[windows], linking.driver_functions(text)
+        library = windows_name if windows else linux_name
+        functions = linking.driver_functions(text)
         name = linking.link_name(library).replace("nvcuda.dll", "cuda.lib").replace(".dll", ".lib")
         linking.write_lazy_library(context, library, functions, static / name, advice, status)
     for extra in folder.glob("loaded/*"):
         if not cuda_library(extra.name):  # OpenCL's loader, and the like
             extra.unlink()
-    target_path = "{}.lib" if windows else "lib{}.a"
+    static_name = "{}.lib" if windows else "lib{}.a"
     # The static runtime names Microsoft's libraries, in a case that only Windows would find.
     named = ("LIBCMT", "OLDNAMES", "Shell32", "Advapi32") if windows else ("culibos",)
-    empty = [target_path.format("cudadevrt"), *(f"lib{name}.a" for name in named)]
+    empty = [static_name.format("cudadevrt"), *(f"lib{name}.a" for name in named)]
     for file in (static / name for name in empty if not (static / name).exists()):
         file.write_bytes(b"!<arch>\n")
-    if not (static / target_path.format("cudart_static")).exists():  # 11.8's wheel has none
-        for way in ("direct", "lazy"):
+    if not (static / static_name.format("cudart_static")).exists():  # 11.8's wheel has none
+        for subfolder in ("direct", "lazy"):
             shared = "cudart.lib" if windows else "libcudart.so"
-            (folder / way / target_path.format("cudart_static")).symlink_to(shared)
+            (folder / subfolder / static_name.format("cudart_static")).symlink_to(shared)
 
 
 @dataclass(frozen=True)
 class CudaSdk:
+    """The cached packages of one toolkit for one target, and the GPUs to compile for."""
+
     toolkit: Toolkit
     windows: bool
     programs: Path
@@ -151,20 +166,25 @@ class CudaSdk:
     """By the name of NVIDIA's wheel, as `CudaLibrary.component` has it."""
     architectures: Sequence[str]
     is_set: bool
+    """Whether the user chose the architectures."""
 
     @property
     def _name(self) -> str:
         return _group(self.toolkit)
 
     def shared_folder(self, part: str = RUNTIME) -> Path:
+        """Return the folder of a package's shared libraries."""
         return self.parts[part] / "loaded"
 
     def place_in_wheel(self, part: str) -> str:
-        """The folder of its libraries in NVIDIA's own wheel."""
+        """Return the folder of a package's shared libraries in NVIDIA's own wheel."""
         return (self.parts[part] / "place").read_text(encoding="utf-8")
 
     def requirement(self, part: str) -> str:
-        """Later releases with the same major have the same libraries, with all their functions."""
+        """Return a requirement on NVIDIA's wheel of a package.
+
+        Later releases with the same major version keep the libraries and all their functions.
+        """
         filename = next(iter(pinned(_part_group(self.toolkit, part, self.windows))))
         name, version = filename.split("-")[:2]
         return f"{name.replace('_', '-')}>={version},<{int(version.partition('.')[0]) + 1}"
@@ -178,8 +198,8 @@ class CudaSdk:
         libraries = root / ("lib/x64" if self.windows else "lib64")
         for part in self.parts.values():
             _merge(part / "include", root / "include")
-            for way in ("static", "lazy" if lazy else "direct"):
-                _merge(part / way, libraries)
+            for subfolder in ("static", "lazy" if lazy else "direct"):
+                _merge(part / subfolder, libraries)
         (root / "include/cccl").mkdir(exist_ok=True)
         if not self.windows:
             (libraries / "stubs").mkdir()
@@ -187,19 +207,26 @@ class CudaSdk:
             (root / "lib").symlink_to("lib64")
         version = next(iter(pinned(f"{self._name}-programs"))).split("-")[1]
         (root / "version.json").write_text(json.dumps({"cuda": {"version": version}}))
-        gpus = self.architectures, self.is_set, every_architecture(self.toolkit)
-        return Nvcc(version, str(root), target_path, self.windows, *gpus)
+        return Nvcc(
+            version,
+            str(root),
+            target_path,
+            windows=self.windows,
+            architectures=self.architectures,
+            is_set=self.is_set,
+            known=every_architecture(self.toolkit),
+        )
 
 
 def write_compilers(nvcc: Nvcc, tools: Path) -> None:
-    """As scripts of this machine, which call the compilers in `tools`."""
+    """Write nvcc and clang-cuda as scripts that call the compilers in `tools`."""
     facts = json.dumps(asdict(nvcc))
     for name in ("nvcc", FOR_CMAKE):
         write_python_tool(Path(nvcc.root, "bin", name), Nvcc.__module__, facts, tools, name)
 
 
 def cuda_variables(nvcc: Nvcc, suffix: str) -> dict[str, str]:
-    """The names by which build systems look for a toolkit. `suffix` is that of programs."""
+    """Return the variables by which build systems find a toolkit. `suffix` is .exe or empty."""
     roots = ("CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDAToolkit_ROOT", "CUDNN_PATH", "CUDNN_HOME")
     return {
         **dict.fromkeys(roots, nvcc.target_path),
@@ -225,24 +252,27 @@ def _part_group(toolkit: Toolkit, part: str, windows: bool) -> str:
 
 
 def fetch_cuda_sdk(context: Context, job: Job) -> CudaSdk | None:
-    """None for a build with no CUDA."""
-    if not (toolkit := job.cuda):
+    """Download the parts of the toolkit that a job uses. Return None for a CPU build."""
+    toolkit = job.cuda
+    if not toolkit:
         return None
     if not job.target.spec.cuda:
         raise Failure("no-cuda-build", CUDA_PLATFORMS_ONLY, "Choose one of them, or --cuda none.")
-    settings, windows, name = job.settings, job.target.is_windows, _group(toolkit)
+    settings = job.settings
+    windows = job.target.is_windows
+    name = _group(toolkit)
     chosen = architectures(toolkit, settings.cuda_architectures)
     files = (Path(folder, file) for folder, _, names in os.walk(job.tree) for file in names)
     wanted = with_needs([*parts_used(files), *settings.cuda_libraries])
 
     def install(part: str, folder: Path) -> None:
-        places = {
+        destinations = {
             r"nvidia/\w+/(include/.*(?<!\.py))": r"\1",
             r".*/((?:lib)?(?:cudart_static|cudadevrt|culibos)\.(?:a|lib))": r"static/\1",
             rf"nvidia/\w+/(?:bin|lib)/(?:x86_64/)?({_SHARED.pattern})": r"loaded/\1",
         }
-        _unpack(context, _part_group(toolkit, part, windows), folder, places)
-        _link_files(context, folder, windows=windows)
+        _unpack(context, _part_group(toolkit, part, windows), folder, destinations)
+        _write_link_libraries(context, folder, windows=windows)
         if part == RUNTIME:
             _complete_runtime(context, toolkit, folder, windows=windows)
 

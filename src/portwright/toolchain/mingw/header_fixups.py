@@ -1,4 +1,4 @@
-"""Differences between MinGW's headers and Microsoft's, bridged when a compile trips on one."""
+"""Work around a difference between MinGW's headers and Microsoft's, once a compile fails on it."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from pathlib import Path
 from portwright.host.cache import digest
 from portwright.toolchain.mingw.toolchain import MingwToolchain
 
+# An error about a name that is declared twice, up to the note with its previous declaration.
+# The groups are the error's file, the name if it is given, and the note's file, line and column.
 _CLASH = re.compile(
     r"^(.+?):\d+:\d+: error: (?:redefinition of (?:enumerator )?|conflicting types for "
     r"|static declaration of |typedef redefinition|declaration of |functions that differ only)"
@@ -33,35 +35,39 @@ Clash = tuple[Path, str]
 
 
 def _name_at(header: Path, line: str, column: str) -> str | None:
+    """Return the identifier at a position that clang reported."""
     lines = header.read_bytes().split(b"\n")
     word = re.match(rb"\w+", lines[int(line) - 1][int(column) - 1 :])
     return word[0].decode() if word else None
 
 
 def _find_clashes(errors: str, cwd: Path, system: Path) -> set[Clash]:
-    """The redefinitions among clang's errors that have a header of `system` on just one side."""
+    """Find the names that clang says are declared both by the project and in `system`."""
     clashes = set()
     for clash in _CLASH.finditer(errors):
         later, earlier = (Path(os.path.normpath(cwd / path)) for path in clash.group(1, 3))
         position = _POSITION.match(clash[0])
         if not position or later.is_relative_to(system) == earlier.is_relative_to(system):
             continue
-        header, place = (
-            (later, position.groups())
-            if later.is_relative_to(system)
-            else (earlier, clash.group(4, 5))
-        )
-        if name := clash[2] or _name_at(header, *place):
+        if later.is_relative_to(system):
+            header = later
+            line, column = position.groups()
+        else:
+            header = earlier
+            line, column = clash.group(4, 5)
+        name = clash[2] or _name_at(header, line, column)
+        if name:
             clashes.add((header, name))
     return clashes
 
 
 def _hide_clashes(clashes: Set[Clash], system: Path, scratch: Path) -> Path:
-    """An overlay that shows clang copies of the system's headers with these names changed.
+    """Write a file system overlay that gives clang the system's headers with these names changed.
 
-    Its name stands for its content, since ccache knows an overlay only by name.
+    The overlay's name is a hash of the clashes, since ccache knows an overlay only by its name.
     """
-    folder, roots = Path(tempfile.mkdtemp(dir=scratch)), []
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    roots = []
     for number, header in enumerate({header for header, _ in clashes}):
         names = "|".join(name for other, name in clashes if other == header)
         copy = folder / f"{number}.h"
@@ -79,7 +85,8 @@ class HeaderFixups:
     """The flags that one compile has turned out to need."""
 
     def __init__(self, toolchain: MingwToolchain, scratch: Path) -> None:
-        self._system, self._scratch = toolchain.sysroot / "include", scratch
+        self._system = toolchain.sysroot / "include"
+        self._scratch = scratch
         self._clashes: set[Clash] = set()
         self._includes: list[str] = []
         self._overlay: list[str] = []
@@ -89,7 +96,7 @@ class HeaderFixups:
         return self._includes + self._overlay
 
     def learn(self, errors: str, cwd: Path) -> bool:
-        """Return whether the errors called for other flags."""
+        """Add the flags that these errors call for, and return whether there were any."""
         before = self.flags
         for error, header in _SUPPLEMENTS.items():
             if header not in self._includes and re.search(error, errors):
@@ -100,6 +107,6 @@ class HeaderFixups:
             overlay = _hide_clashes(self._clashes, self._system, self._scratch)
             name = str(overlay)
             with suppress(ValueError):  # on another drive
-                name = os.path.relpath(overlay.resolve(), cwd.resolve())  # alike in every build
+                name = os.path.relpath(overlay.resolve(), cwd.resolve())  # the same in every build
             self._overlay = ["-ivfsoverlay", name]
         return self.flags != before

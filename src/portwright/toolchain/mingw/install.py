@@ -43,6 +43,7 @@ _HIDE_MSC_VER = """\
 
 
 def _path_in_sysroot(member: str) -> str | None:
+    """Return where a conda package's file goes in the sysroot, or None to skip it."""
     # The C++ and thread runtimes are linked statically: a wheel then needs no DLL of MinGW's.
     if re.search(r"/(libstdc\+\+|lib(win)?pthread)\.dll\.a$|/libgcc_s\.a$", member):
         return None
@@ -60,11 +61,11 @@ def _add_member(context: Context, toolchain: MingwToolchain, library: Path, sour
     member = f"{source.stem}.o"
     args = ["-ffunction-sections", "-c", str(source), f"-o{member}"]
     toolchain.compile_own(context, args, library.parent)
+    ar_args = ["qcs", library.name, member]
     if toolchain.zig:
-        program, command = toolchain.zig.program, ["ar"]
+        run_tool(context, toolchain.zig.program, ["ar", *ar_args], library.parent)
     else:
-        program, command = toolchain.program("llvm-ar"), []
-    run_tool(context, program, [*command, "qcs", library.name, member], library.parent)
+        run_tool(context, toolchain.program("llvm-ar"), ar_args, library.parent)
 
 
 def _hide_replaced_functions(sysroot: Path) -> None:
@@ -105,6 +106,7 @@ def _write_msvc_dialect_headers(toolchain: MingwToolchain) -> None:
 
 
 def _install_sysroot(context: Context, toolchain: MingwToolchain) -> None:
+    """Fill a new sysroot, and add Portwright's own library and headers."""
     folder = toolchain.sysroot
     if toolchain.facts.sysroot == "zig":
         zig_sysroot.install_sysroot(context, toolchain)
@@ -132,6 +134,7 @@ def _sysroot_entry_name(toolchain: MingwToolchain) -> str:
 
 
 def fetch_mingw_toolchain(context: Context, platform: Platform = WIN_AMD64) -> MingwToolchain:
+    """Download clang, the sysroot and OpenMP for Windows. On Windows, clang comes from Zig."""
     zig = fetch_zig_clang(context) if sys.platform == "win32" else None
     llvm = zig.folder if zig else fetch_llvm(context)
     bare = MingwToolchain(platform, llvm, Path(), zig=zig)

@@ -14,7 +14,9 @@ from pathlib import Path
 from portwright.toolchain.mingw.symbols import defined_symbols, hide_symbols
 from portwright.toolchain.patching import patch_file, patch_mismatch
 
+# The declaration of a function whose name ends in l, such as sinl.
 _PROTOTYPE = re.compile(r"(?m)^[^#{}();\n]*?\b(\w+l)\s*\((?=[^()]*\)\s*(?:__MINGW\w+\s*)?;)")
+# The functions whose version for `double` is not named by dropping the l.
 _IRREGULAR = {
     "strtold": "strtod",
     "wcstold": "wcstod",
@@ -23,12 +25,15 @@ _IRREGULAR = {
     "nexttowardf": "__portwright_nexttowardf",
     "sincosl": "sincos",
 }
-# In a mangled name, e is long double and d is double.
-_OF_CXX = re.compile(
+# libstdc++'s formatting and parsing of long double. In a mangled name, e is long double and
+# d is double.
+_CXX_FUNCTION = re.compile(
     r"(_Z\w*?(?:9_M_insertI|10_M_extractI|lsE|rsER|St8to_charsPcS_|St10from_charsPKcS0_R|St[lr]sI))"
     r"e(\w*)"
 )
+# std::hash<long double>.
 _HASH = {"_ZNKSt4hashIeEclEe": "__portwright_hash"}
+# In math.h, the branches that read the bits of an 80-bit value.
 _FOR_80_BITS = (
     rb"#if defined\(__x86_64__\) \|\| defined\(_AMD64_\)(\n +__mingw_ldbl_type_t(?s:.*?)\n#elif) .*"
 )
@@ -46,27 +51,35 @@ def _patch_headers(include: Path) -> None:
     patch_file(include / "math.h", _X87_FABS, rb"#if 1\1", _PURPOSE)
 
 
-def _aliases(twins: Mapping[str, str]) -> str:
-    """Weak, so that a project may still define any of them itself."""
-    return "".join(f".weak {name}\n.set {name}, {twin}\n" for name, twin in sorted(twins.items()))
+def _alias_assembly(targets: Mapping[str, str]) -> str:
+    """Return assembly that defines each name as an alias of its target.
+
+    The aliases are weak, so that a project may still define any of them itself.
+    """
+    return "".join(
+        f".weak {name}\n.set {name}, {target}\n" for name, target in sorted(targets.items())
+    )
 
 
 def narrow_long_double(sysroot: Path) -> dict[Path, str]:
-    """Change the sysroot. Return, for each library, the assembly source of a member to add."""
+    """Patch the sysroot's headers and libraries for an 8-byte `long double`.
+
+    Return, for each library, the assembly source of a member that is still to be added to it.
+    """
     include = sysroot / "include"
     _patch_headers(include)
     text = "".join((include / name).read_text("latin-1") for name in ("math.h", "complex.h"))
     lines = "\n".join(line for line in text.splitlines() if "long double" in line)
-    of_c = {name: name[:-1] for name in _PROTOTYPE.findall(lines)} | _IRREGULAR
+    c_aliases = {name: name[:-1] for name in _PROTOTYPE.findall(lines)} | _IRREGULAR
     added = {}
     for name in ("libmingwex.a", "libstdc++.a", "libucrt.a", "libmsvcrt.a"):
         library = sysroot / "lib" / name
-        matches = map(_OF_CXX.fullmatch, defined_symbols(library))
-        of_cxx = {match[0]: f"{match[1]}d{match[2]}" for match in matches if match} | _HASH
+        matches = map(_CXX_FUNCTION.fullmatch, defined_symbols(library))
+        cxx_aliases = {match[0]: f"{match[1]}d{match[2]}" for match in matches if match} | _HASH
         if "crt" in name:  # these import from Microsoft's runtime, but for one function
             hide_symbols(library, {"nexttowardf"})
             continue
-        if not hide_symbols(library, {*of_c, *of_cxx}):
+        if not hide_symbols(library, {*c_aliases, *cxx_aliases}):
             raise patch_mismatch(library, _PURPOSE)
-        added[library] = _aliases(of_cxx if "++" in name else of_c)
+        added[library] = _alias_assembly(cxx_aliases if "++" in name else c_aliases)
     return added

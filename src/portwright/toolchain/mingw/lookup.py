@@ -13,6 +13,7 @@ from pathlib import Path
 from portwright.host.winpaths import Drives, match_case
 from portwright.toolchain.args.link import MSVC_RUNTIMES
 
+# LLVM's OpenMP runtime replaces GCC's and Intel's.
 _OTHER_NAMES = {"gomp": "omp", "iomp5": "omp"}
 _EMPTY_ARCHIVE = b"!<arch>\n"
 
@@ -20,8 +21,8 @@ _EMPTY_ARCHIVE = b"!<arch>\n"
 def find_library(name: str, folders: Iterable[Path]) -> Path | None:
     """Look for a library in any case, as either MinGW or MSVC would have named it."""
     name = _OTHER_NAMES.get(name, name)
-    spellings = (f"lib{name}.dll.a", f"{name}.lib", f"lib{name}.a", f"lib{name}.lib", f"{name}.a")
-    candidates = (match_case(folder, spelling) for folder in folders for spelling in spellings)
+    file_names = (f"lib{name}.dll.a", f"{name}.lib", f"lib{name}.a", f"lib{name}.lib", f"{name}.a")
+    candidates = (match_case(folder, file_name) for folder in folders for file_name in file_names)
     return next(filter(Path.is_file, candidates), None)
 
 
@@ -33,6 +34,7 @@ class Aliases:
         self.folder = root.joinpath(*"______")  # deep, to leave room for "../name.h"
 
     def _add(self, name: str, content: bytes | Path) -> None:
+        """Add a file with this content, or a link to this file. Other threads may be reading."""
         path = Path(os.path.normpath(self.folder / name))
         if not path.is_relative_to(self._root):
             return
@@ -48,7 +50,10 @@ class Aliases:
         staged.replace(path)
 
     def add_header(self, name: str, folders: Sequence[Path], drives: Drives) -> bool:
-        """Cover wrong case, backslashes and drive letters. Return whether the header exists."""
+        """Add a header whose name has the wrong case, backslashes or a drive letter.
+
+        Return whether it was found in `folders`.
+        """
         # Microsoft splits its C headers into parts, which MinGW keeps whole.
         whole = re.sub(r"^(?:corecrt|vcruntime)_([a-z]+)\w*\.h$", r"\1.h", name)
         names = (name, "crtdefs.h" if name == "vcruntime.h" else whole)
@@ -61,7 +66,10 @@ class Aliases:
         return True
 
     def add_library(self, name: str, folders: Sequence[Path]) -> bool:
-        """Cover a library that an object names by itself, as `#pragma comment(lib)` does."""
+        """Add a library that an object asks for, as with `#pragma comment(lib)`.
+
+        Return whether it was found in `folders`, or is one of Microsoft's runtimes.
+        """
         stem = re.sub(r"^lib(.*)\.a$|\.lib$", r"\1", name, flags=re.IGNORECASE)
         found = _EMPTY_ARCHIVE if MSVC_RUNTIMES.fullmatch(stem) else find_library(stem, folders)
         if found is None or "/" in name:

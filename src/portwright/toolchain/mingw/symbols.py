@@ -1,4 +1,4 @@
-"""Taking functions out of a static library's reach, so that others of their names are linked."""
+"""Rename symbols in a static library, so that other definitions of them are linked instead."""
 
 from __future__ import annotations
 
@@ -6,20 +6,27 @@ import struct
 from collections.abc import Iterator, Set
 from pathlib import Path
 
-_X86_64_OBJECT = b"\x64\x86"
+_X86_64_OBJECT = b"\x64\x86"  # IMAGE_FILE_MACHINE_AMD64, with which a COFF object starts
+_ARCHIVE_MAGIC_BYTES = 8
+_MEMBER_HEADER_BYTES = 60
+_SYMBOL_BYTES = 18
+_SHORT_NAME_BYTES = 8
+_EXTERNAL = 2  # IMAGE_SYM_CLASS_EXTERNAL
 
 
 def _members(archive: bytearray) -> Iterator[tuple[int, int]]:
-    position = 8
+    """Yield the offset and size of each member's data."""
+    position = _ARCHIVE_MAGIC_BYTES
     while position < len(archive):
-        size = int(archive[position + 48 : position + 58])
-        yield position + 60, size
-        position += 60 + size + size % 2
+        size = int(archive[position + 48 : position + 58])  # the header has it in decimal
+        yield position + _MEMBER_HEADER_BYTES, size
+        position += _MEMBER_HEADER_BYTES + size + size % 2  # members start at even offsets
 
 
 def _index(archive: bytearray) -> Iterator[tuple[int, bytes]]:
-    """The place and text of each name in an archive's first member."""
+    """Yield the offset and name of each symbol in the archive's index, its first member."""
     start, size = next(_members(archive))
+    # The names follow a count, and that many offsets, of 4 bytes each.
     position = start + 4 + 4 * int.from_bytes(archive[start : start + 4])
     for name in bytes(archive[position : start + size]).split(b"\0"):
         yield position, name
@@ -27,19 +34,26 @@ def _index(archive: bytearray) -> Iterator[tuple[int, bytes]]:
 
 
 def _symbols(archive: bytearray, start: int) -> Iterator[tuple[int, bytes]]:
-    """The same for the external symbols of a COFF object."""
+    """Yield the offset and name of each external symbol of the COFF object at `start`."""
     table, count = struct.unpack_from("<II", archive, start + 8)
-    position, strings = start + table, start + table + 18 * count
+    position = start + table
+    strings = position + _SYMBOL_BYTES * count
     while position < strings:
-        short, long, kind, extra = struct.unpack_from("<II8xBB", archive, position)
-        if kind == 2:
-            place = position if short else strings + long
-            end = archive.index(0, place)
-            yield place, bytes(archive[place : min(end, place + 8) if short else end])
-        position += 18 * (1 + extra)
+        # A short name is in the entry itself. A long one has zeros there, and then an offset.
+        is_short, string_offset, storage_class, auxiliary_count = struct.unpack_from(
+            "<II8xBB", archive, position
+        )
+        if storage_class == _EXTERNAL:
+            offset = position if is_short else strings + string_offset
+            end = archive.index(0, offset)
+            if is_short:
+                end = min(end, offset + _SHORT_NAME_BYTES)
+            yield offset, bytes(archive[offset:end])
+        position += _SYMBOL_BYTES * (1 + auxiliary_count)
 
 
 def defined_symbols(library: Path) -> list[str]:
+    """List the symbols that a static library defines."""
     return [name.decode("latin-1") for _, name in _index(bytearray(library.read_bytes()))]
 
 

@@ -43,13 +43,15 @@ class MingwFacts:
     linker_emulation: str
     dlltool_machine: str
     msvc_arch: str
-    """As Visual Studio's tools spell the processor."""
+    """The processor's name in Visual Studio's tools."""
     msvc_macros: Sequence[str]
     abi_flags: Sequence[str]
 
 
 @dataclass(frozen=True)
 class MingwToolchain:
+    """The `Toolchain` for Windows."""
+
     platform: Platform
     llvm: Path
     sysroot: Path
@@ -120,6 +122,7 @@ class MingwToolchain:
         )
 
     def clang(self, run: Run, args: Sequence[str], *, cxx: bool, links: bool) -> Completed:
+        """Call clang or clang++ through `run`, whether it is LLVM's program or part of Zig's."""
         if self.zig:
             return self.zig.clang(run, args, cxx=cxx, links=links)
         return run(self.program("clang++" if cxx else "clang"), list(args))

@@ -1,7 +1,7 @@
-"""clang and lld for a Windows machine, as Zig's one program has them.
+"""clang and lld on a Windows machine, where both are part of zig.exe.
 
-Zig lacks lld's driver for MinGW, so clang is only asked what it would run, and its link command is
-put into the words of lld-link.
+Zig has no MinGW driver for lld. So for a link, clang only prints the commands that it would run,
+and the linker's arguments are translated for lld-link.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from portwright.toolchain.mingw.lookup import find_library
 from portwright.toolchain.pins import entry_name, unpack_pinned_wheels
 
 Run = Callable[[Path, list[str]], Completed]
-_SAME = {
+_SWITCHES = {
     "--shared": "-dll",
     "--gc-sections": "-opt:ref",
     "--allow-multiple-definition": "-force:multiple",
@@ -31,28 +31,35 @@ _ALWAYS = ("-lldmingw", "-machine:x64", "-alternatename:__image_base__=__ImageBa
 
 
 def as_lld_link(args: Sequence[str]) -> list[str]:
-    """The arguments that clang gives to MinGW's ld."""
+    """Translate the arguments that clang gives to MinGW's ld into those of lld-link."""
     folders = [Path(arg[2:]) for arg in args if arg.startswith("-L")]
-    command, rest, whole = list(_ALWAYS), iter(args), ""
+    command = list(_ALWAYS)
+    input_prefix = ""
+    rest = iter(args)
     for arg in rest:
-        if arg in _SAME:
-            command.append(_SAME[arg])
+        if arg in _SWITCHES:
+            command.append(_SWITCHES[arg])
         elif arg in _WITH_VALUE:
             value = next(rest, "")
-            command += [f"{option}{value}" for option in [_WITH_VALUE[arg]] if option]
+            if option := _WITH_VALUE[arg]:
+                command.append(option + value)
         elif arg.endswith("whole-archive"):
-            whole = "" if "no-" in arg else "-wholearchive:"
+            input_prefix = "" if "no-" in arg else "-wholearchive:"
         elif start := next((start for start in _JOINED if arg.startswith(start)), None):
             command.append(_JOINED[start] + arg[len(start) :])
         elif arg.startswith("-l"):
-            command.append(whole + str(find_library(arg[2:], folders) or f"{arg[2:]}.lib"))
+            command.append(input_prefix + str(find_library(arg[2:], folders) or f"{arg[2:]}.lib"))
         elif not arg.startswith("-"):
-            command.append(f"-def:{arg}" if arg.lower().endswith(".def") else whole + arg)
-    return command + ["-noimplib"] * (not any(arg.startswith("-implib:") for arg in command))
+            command.append(f"-def:{arg}" if arg.lower().endswith(".def") else input_prefix + arg)
+    if not any(arg.startswith("-implib:") for arg in command):
+        command.append("-noimplib")
+    return command
 
 
 @dataclass(frozen=True)
 class ZigClang:
+    """The clang within an unpacked Zig."""
+
     folder: Path
 
     @property
@@ -60,9 +67,13 @@ class ZigClang:
         return self.folder / "zig.exe"
 
     def clang(self, run: Run, args: Sequence[str], *, cxx: bool, links: bool) -> Completed:
-        start = ["clang", *["--driver-mode=g++"] * cxx, f"-resource-dir={self.folder / 'lib'}"]
-        args = [*start, *(arg for arg in args if arg != "-fuse-ld=lld")]
-        result = run(self.program, [*args, *["-###", "-save-temps=obj"] * links])
+        """Compile or link through `run`, and return the result of the last step."""
+        command = ["clang", "--driver-mode=g++"] if cxx else ["clang"]
+        command.append(f"-resource-dir={self.folder / 'lib'}")
+        command += (arg for arg in args if arg != "-fuse-ld=lld")
+        if links:  # -### prints each step in quotes, and runs none
+            command += ["-###", "-save-temps=obj"]
+        result = run(self.program, command)
         if not links or result.code:
             return result
         for line in re.findall(r'(?m)^ (".*")\r?$', result.stderr.decode(errors="replace")):
@@ -75,6 +86,7 @@ class ZigClang:
 
 
 def fetch_zig_clang(context: Context) -> ZigClang:
+    """Download zig.exe and clang's own headers."""
     group = "zig-win_amd64"
 
     def fill(folder: Path) -> None:

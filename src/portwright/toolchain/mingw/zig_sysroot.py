@@ -19,12 +19,14 @@ from portwright.toolchain.pins import unpack_pinned_wheels
 
 LAYOUT = "2"
 """Raise this when a change here alters the sysroot."""
-# Each start-up file, and the link that makes Zig compile it.
-_STARTS = {
+# For each start-up object: Zig's name for it, and the source and flags of a link that makes Zig
+# compile it.
+_STARTUP_OBJECTS = {
     "crt2.o": ("crt2.obj", "int main() {}", []),
     "crt2u.o": ("crt2.obj", "int wmain() { return 0; }", ["-municode"]),
     "dllcrt2.o": ("dllcrt2.obj", "", ["-shared"]),
 }
+# For each library of GCC's, a pattern of Zig's libraries that are merged into it.
 _ARCHIVES = {
     # The C runtime's imports come before the compiler's own copies of the same functions.
     "mingw32": r"libmingw32|api-ms-win-crt-.*",
@@ -32,7 +34,8 @@ _ARCHIVES = {
     "gcc_eh": r"unwind",
     "stdc++": r"c\+\+(abi)?",
 }
-_EMPTY = (
+# Libraries that clang or projects link by name, and that need no content here.
+_EMPTY_LIBRARIES = (
     "mingwex",
     "moldname",
     "msvcrt",
@@ -45,7 +48,7 @@ _EMPTY = (
     "ssp",
 )
 _OTHER_NAMES = {"synchronization": "api-ms-win-core-synch-l1-2-0"}
-# As Zig builds the library.
+# The _LIBCPP_ macros with which Zig builds libc++.
 _CXX_CONFIGURATION = """\
 ABI_NAMESPACE __1, ABI_VERSION 1, DISABLE_VISIBILITY_ANNOTATIONS, PSTL_BACKEND_SERIAL,
 HARDENING_MODE_DEFAULT _LIBCPP_HARDENING_MODE_NONE, HAS_FILESYSTEM 1, HAS_LOCALIZATION 1,
@@ -57,7 +60,8 @@ def _prepend(path: Path, lines: str) -> None:
     path.write_bytes(lines.encode() + path.read_bytes())
 
 
-def _place_headers(library: Path, include: Path) -> None:
+def _install_headers(library: Path, include: Path) -> None:
+    """Copy MinGW's and libc++'s headers, with the macros that Zig would pass as options."""
     shutil.copytree(library / "libc/include/any-windows-any", include)
     for part in ("libcxx", "libcxxabi"):
         shutil.copytree(library / part / "include", include / "c++", dirs_exist_ok=True)
@@ -70,18 +74,22 @@ def _place_headers(library: Path, include: Path) -> None:
 
 
 def _compile_runtimes(context: Context, zig: Path, toolchain: MingwToolchain) -> None:
-    lib, llvm = toolchain.sysroot / "lib", toolchain.llvm
+    """Have Zig link empty programs, and collect the runtimes that it compiles for them."""
+    lib = toolchain.sysroot / "lib"
+    llvm = toolchain.llvm
     zig_target = toolchain.spec.triple.replace("w64-mingw32", "windows-gnu")
-    work, libraries = zig.parent, dict[str, Path]()
+    work = zig.parent
+    libraries: dict[str, Path] = {}
     caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(work / "cache"))
-    for name, (theirs, source, flags) in _STARTS.items():
+    for name, (zig_name, source, flags) in _STARTUP_OBJECTS.items():
         (work / "a.cpp").write_text(source)
         command = ["c++", "-target", zig_target, "-O2", "-s", "-v", "a.cpp", *flags]
         printed = run_tool(context, zig, command, work, **caches).text
         link = [line for line in printed.splitlines() if line.startswith("lld-link")][-1]
         inputs = {Path(word).name: work / word for word in link.split() if word[0] != "-"}
-        shutil.copy(inputs[theirs], lib / name)
-        libraries = libraries or {p.stem: p for p in inputs.values() if p.suffix == ".lib"}
+        shutil.copy(inputs[zig_name], lib / name)
+        if not libraries:
+            libraries = {path.stem: path for path in inputs.values() if path.suffix == ".lib"}
     for name, pattern in _ARCHIVES.items():
         parts = [str(path) for stem, path in libraries.items() if re.fullmatch(pattern, stem)]
         run_tool(
@@ -92,7 +100,9 @@ def _compile_runtimes(context: Context, zig: Path, toolchain: MingwToolchain) ->
 
 
 def _make_import_libraries(context: Context, mingw: Path, toolchain: MingwToolchain) -> None:
-    lib, llvm = toolchain.sysroot / "lib", toolchain.llvm
+    """Make an import library from each of MinGW's .def files, except those of C runtimes."""
+    lib = toolchain.sysroot / "lib"
+    llvm = toolchain.llvm
 
     def make(file: Path) -> None:
         name = file.name.removesuffix(".in").removesuffix(".def")
@@ -120,19 +130,22 @@ def _make_import_libraries(context: Context, mingw: Path, toolchain: MingwToolch
 
 
 def install_sysroot(context: Context, toolchain: MingwToolchain) -> None:
-    folder, llvm = toolchain.sysroot, toolchain.llvm
-    unpack_pinned_wheels(context, "zig", unpacked := folder.with_name("zig"))
-    zig, lib = unpacked / "ziglang/zig", folder / "lib"
+    """Download Zig, and fill the toolchain's sysroot from it."""
+    folder = toolchain.sysroot
+    unpacked = folder.with_name("zig")
+    unpack_pinned_wheels(context, "zig", unpacked)
+    zig = unpacked / "ziglang/zig"
+    lib = folder / "lib"
     zig.chmod(0o755)
     lib.mkdir()
     context.step(f"Compiling the runtimes for {toolchain.platform}, which takes some minutes, once")
     _compile_runtimes(context, zig, toolchain)
-    _place_headers(zig.parent / "lib", folder / "include")
+    _install_headers(zig.parent / "lib", folder / "include")
     _make_import_libraries(context, zig.parent / "lib/libc/mingw", toolchain)
-    for name in _EMPTY:
+    for name in _EMPTY_LIBRARIES:
         (lib / f"lib{name}.a").write_bytes(b"!<arch>\n")
     for name, other in _OTHER_NAMES.items():
         (lib / f"lib{name}.a").symlink_to(f"lib{other}.a")
     for name in ("crtbegin.o", "crtend.o"):
         empty = [f"--target={toolchain.spec.triple}", "-c", "-xc", os.devnull, "-o", name]
-        run_tool(context, llvm / "bin/clang", empty, lib)
+        run_tool(context, toolchain.llvm / "bin/clang", empty, lib)

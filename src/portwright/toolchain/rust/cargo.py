@@ -10,7 +10,8 @@ from portwright.toolchain.wrappers.scripts import write_python_tool
 
 def cargo_variables(tools: Path, toolchain: Toolchain, *, debug: bool = False) -> dict[str, str]:
     """Name the wrappers in `tools` for one triple. With `debug`, a Windows link writes a PDB."""
-    linker, archiver = tools / "cc", tools / "ar"
+    linker = tools / "cc"
+    archiver = tools / "ar"
     if toolchain.spec.rust_triple.endswith("-msvc"):
         linker = write_python_tool(
             tools / "rust-link",

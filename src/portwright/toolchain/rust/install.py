@@ -18,13 +18,19 @@ from portwright.toolchain.rust.cargo import cargo_variables
 from portwright.toolchain.wrappers.scripts import write_script, write_tools
 
 # Cargo compiles every crate of the library with one panic strategy, but this one must abort.
-_ABORTING = 'case "$*" in *"crate-name panic_abort"*) exec "$@" -Cpanic=abort ;; esac\nexec "$@"\n'
+_RUSTC_WRAPPER = (
+    'case "$*" in *"crate-name panic_abort"*) exec "$@" -Cpanic=abort ;; esac\nexec "$@"\n'
+)
 _WANTED = re.compile(r"bin/(rustc|cargo)$|lib/(?!rustlib/(etc|src)/)")
 
 
-def _machines_own(triple: str) -> Path | None:
+def _installed_sysroot(triple: str) -> Path | None:
+    """Return the sysroot of this machine's Rust, if it has Cargo and supports the triple."""
     rustc = shutil.which("rustc") or shutil.which("rustc", path=Path.home() / ".cargo/bin")
-    if not rustc or (answer := capture([rustc, "--print", "sysroot"], cwd=Path.home())).code:
+    if not rustc:
+        return None
+    answer = capture([rustc, "--print", "sysroot"], cwd=Path.home())
+    if answer.code:
         return None
     sysroot = Path(os.fsdecode(answer.stdout.strip()))
     has_std = any(sysroot.glob(f"lib/rustlib/{triple}/lib/libstd-*.rlib"))
@@ -32,10 +38,14 @@ def _machines_own(triple: str) -> Path | None:
 
 
 def _compile_std(context: Context, sysroot: Path, triple: str) -> None:
-    """conda-forge's standard libraries for ARM64 lag behind its compiler."""
+    """Compile Rust's standard library for a triple, by building an empty crate with build-std.
+
+    conda-forge's own standard libraries for ARM64 lag behind its compiler.
+    """
     unpack_pinned(context, "rust-src", sysroot, lambda name: name)
     context.step(f"Compiling Rust's standard library for {triple}, once")
-    (crate := sysroot.with_name("crate")).mkdir()
+    crate = sysroot.with_name("crate")
+    crate.mkdir()
     manifest = '[workspace]\n[package]\nname = "empty"\n[lib]\npath = "lib.rs"\n'
     (crate / "Cargo.toml").write_text(manifest)
     (crate / "lib.rs").touch()
@@ -46,22 +56,24 @@ def _compile_std(context: Context, sysroot: Path, triple: str) -> None:
         **os.environ,
         **cargo_variables(crate / "tools", native),
         "RUSTC": str(sysroot / "bin/rustc"),
-        "RUSTC_WRAPPER": str(write_script(crate / "tools/wrapper", _ABORTING, {})),
-        "RUSTC_BOOTSTRAP": "1",
+        "RUSTC_WRAPPER": str(write_script(crate / "tools/wrapper", _RUSTC_WRAPPER, {})),
+        "RUSTC_BOOTSTRAP": "1",  # allows -Z options on a stable compiler
         "CARGO_ENCODED_RUSTFLAGS": "\x1f".join(flags),
     }
     options = ["--release", "-Zbuild-std=std,panic_abort", "--target-dir=out", "--target", triple]
-    if (result := capture([sysroot / "bin/cargo", "build", *options], cwd=crate, env=env)).code:
+    result = capture([sysroot / "bin/cargo", "build", *options], cwd=crate, env=env)
+    if result.code:
         raise Failure("no-rust", "Cargo failed.", "", excerpt=redact(last_lines(result.text)))
-    (lib := sysroot / "lib/rustlib" / triple / "lib").mkdir(parents=True)
+    lib = sysroot / "lib/rustlib" / triple / "lib"
+    lib.mkdir(parents=True)
     for file in (crate / "out" / triple).glob("release/deps/*.rlib"):
         shutil.copy(file, lib)
     shutil.rmtree(sysroot / "lib/rustlib/src")
 
 
 def find_rust(context: Context, triple: str) -> Path:
-    """A folder with cargo and rustc."""
-    if sysroot := _machines_own(triple):
+    """Return a folder with cargo and rustc for a triple: the machine's, or else conda-forge's."""
+    if sysroot := _installed_sysroot(triple):
         return sysroot / "bin"
 
     def fill(folder: Path) -> None:
@@ -82,4 +94,4 @@ def find_rust(context: Context, triple: str) -> Path:
                 excerpt=failure.finding.excerpt,
             ) from failure
 
-    return context.cache.ensure("tools", entry_name("rust", triple, _ABORTING), fill) / "bin"
+    return context.cache.ensure("tools", entry_name("rust", triple, _RUSTC_WRAPPER), fill) / "bin"

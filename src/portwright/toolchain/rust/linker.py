@@ -24,11 +24,15 @@ def link_arguments(args: Sequence[str], system_libraries: Path, *, debug: bool) 
 
 
 def _python_libraries() -> list[str]:
-    """Newer PyO3 imports each function by itself, and leaves out the library for a crate's own."""
+    """Return Python's import library, for a crate that calls Python's C API by itself.
+
+    Newer PyO3 imports each function that it uses directly, and no longer links the library.
+    """
     folder = os.environ.get("PYO3_CROSS_LIB_DIR")
     return sorted(map(str, Path(folder).glob("python3[0-9]*.lib"))) if folder else []
 
 
 def main(cxx: str, system_libraries: str, profile: str, *args: str) -> int:
+    """Run one link. `args` are rustc's, and the others come from `cargo_variables`."""
     command = link_arguments(args, Path(system_libraries), debug=profile == "debug")
     return subprocess.call([cxx, *command, *_python_libraries()])

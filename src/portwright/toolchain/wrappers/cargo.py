@@ -1,4 +1,4 @@
-"""Answering a Windows build's calls of cargo and rustc with those of this machine."""
+"""Handle a Windows build's calls of cargo and rustc with this machine's programs."""
 
 from __future__ import annotations
 
@@ -18,16 +18,18 @@ _PASSED = re.compile(
     r"CARGO_(?!HOME|BUILD_TARGET$).*|RUST(?!C$|UP).*|PYO3_(?!PYTHON|CONFIG_FILE|CROSS).*|SOURCE_DATE_EPOCH"
 )
 _OWN_TRIPLE = re.compile(rb"(?m)^(host: )?%s$" % BUILD_MACHINE.rust_triple.encode())
+# The start of a JSON string that is an absolute Linux path.
 _JSON_PATH = re.compile(rb'(?<=[\[:,])"/(?=[\w.])')
 
 
-def _answer(program: Path, variables: Mapping[str, str], call: Call) -> int:
+def _run_rust_tool(program: Path, variables: Mapping[str, str], call: Call) -> int:
+    """Run cargo or rustc with the call's paths translated, and return its exit code."""
     triple = variables["CARGO_BUILD_TARGET"]
     passed = {k: with_host_paths(call, v) for k, v in call.env.items() if _PASSED.fullmatch(k)}
     pending = b""
 
     def stdout(data: bytes) -> None:
-        """To the build, Rust is Windows' own, and paths in its JSON have drives."""
+        """Rewrite whole lines so that Rust's host is the target, and paths have drives."""
         nonlocal pending
         lines, _, pending = (pending + data).rpartition(b"\n")
         if lines:
@@ -46,4 +48,6 @@ def _answer(program: Path, variables: Mapping[str, str], call: Call) -> int:
 def rust_handlers(variables: Mapping[str, str]) -> dict[str, Handler]:
     """Make the handlers of cargo and rustc, from the variables of `ToolchainFiles` with Rust."""
     env = {**os.environ, **variables}
-    return {name: partial(_answer, Path(env[name.upper()]), env) for name in ("cargo", "rustc")}
+    return {
+        name: partial(_run_rust_tool, Path(env[name.upper()]), env) for name in ("cargo", "rustc")
+    }

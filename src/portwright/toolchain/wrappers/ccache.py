@@ -21,11 +21,13 @@ _PLAIN_SOURCE = re.compile(r"(?i).*\.(c|cc|cpp|cxx)")
 _USES_PYTHON = re.compile(rb"Py[A-Z_]|Python\.h|pybind|nanobind")
 _NEVER_INCLUDED = (".obj", ".o", ".d", ".py", ".pyc", ".pyd", ".dll", ".lib", ".a", ".exe", ".tmp")
 _MAX_LISTED = 50_000
-_turns: dict[str, threading.Lock] = {}
+_source_locks: dict[str, threading.Lock] = {}
 
 
 @dataclass(frozen=True)
 class Ccache:
+    """The ccache program, and its settings for one build."""
+
     program: Path
     variables: dict[str, str]
     home: Path
@@ -34,10 +36,12 @@ class Ccache:
     """The build's copy of the source."""
 
     @staticmethod
-    def suits(command: ClangCommand) -> bool:
-        (source, *others) = command.sources or [""]
-        is_plain = _PLAIN_SOURCE.fullmatch(source) and "cuda" not in command.args
-        return bool(is_plain and "-c" in command.args and command.output and not others)
+    def can_cache(command: ClangCommand) -> bool:
+        """Return whether a command compiles exactly one C or C++ file to a named object."""
+        if len(command.sources) != 1 or "cuda" in command.args:
+            return False
+        is_plain = _PLAIN_SOURCE.fullmatch(command.sources[0])
+        return bool(is_plain and "-c" in command.args and command.output)
 
     def search_path_flag(self, folders: Iterable[Path]) -> str:
         """Make an argument that changes with the names of the files that a compile could include.
@@ -49,34 +53,44 @@ class Ccache:
         """
         normal = {Path(os.path.normpath(folder)) for folder in folders}
         roots = [self.tree, *sorted(f for f in normal if not f.is_relative_to(self.tree))]
-        names, visited = list[str](), 0
+        names: list[str] = []
+        visited = 0
         for root in roots:
             for folder, children, files in os.walk(root, followlinks=True):
                 children[:] = [name for name in children if name not in (".git", "__pycache__")]
-                place = folder.removeprefix(str(self.home))
-                names += (f"{place}/{name}" for name in files if not name.endswith(_NEVER_INCLUDED))
+                relative = folder.removeprefix(str(self.home))
+                names += (
+                    f"{relative}/{name}" for name in files if not name.endswith(_NEVER_INCLUDED)
+                )
                 visited += 1 + len(files)
                 if visited > _MAX_LISTED:  # preprocessing is quicker than listing them all
                     return f"-UPORTWRIGHT_{uuid.uuid4().hex}"
         return f"-UPORTWRIGHT_{digest(*sorted(names))}"
 
 
-def turn_for(source: Path) -> AbstractContextManager[object]:
-    """Builds for several Pythons take turns at a library's file, so that only one compiles it."""
+def lock_for_source(source: Path) -> AbstractContextManager[object]:
+    """Return the lock to hold while compiling a source.
+
+    A file that doesn't use Python compiles to the same object for every Python. With the lock, one
+    of several parallel builds compiles it, and the others find it in the cache.
+    """
     with suppress(OSError):
-        if not _USES_PYTHON.search(text := source.read_bytes()):
-            return _turns.setdefault(digest(text), threading.Lock())
+        text = source.read_bytes()
+        if not _USES_PYTHON.search(text):
+            return _source_locks.setdefault(digest(text), threading.Lock())
     return nullcontext()
 
 
-def _place(member: str) -> str | None:
+def _path_in_entry(member: str) -> str | None:
     return member if re.fullmatch(r"bin/ccache|lib/[^/]+\.so[\d.]*", member) else None
 
 
 def fetch_ccache(context: Context, home: Path, compiler: str, tree: Path) -> Ccache:
     """Fetch ccache, and set it up for a build in the private folder `home`."""
     folder = context.cache.ensure(
-        "tools", entry_name("ccache"), lambda to: unpack_pinned(context, "ccache", to, _place)
+        "tools",
+        entry_name("ccache"),
+        lambda to: unpack_pinned(context, "ccache", to, _path_in_entry),
     )
     variables = {
         "CCACHE_DIR": str(context.cache.path("compiled", "ccache")),

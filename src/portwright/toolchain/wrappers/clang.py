@@ -1,4 +1,4 @@
-"""Running clang for Windows, and again while it fails where Microsoft's tools would not."""
+"""Run clang for Windows, and retry with fixes when it fails where Microsoft's tools would not."""
 
 from __future__ import annotations
 
@@ -23,11 +23,12 @@ from portwright.toolchain.llvm import bare_variables
 from portwright.toolchain.mingw.header_fixups import HeaderFixups
 from portwright.toolchain.mingw.lookup import Aliases, find_library
 from portwright.toolchain.mingw.toolchain import SUPPORT_LIBRARY, MingwToolchain
-from portwright.toolchain.wrappers.ccache import Ccache, turn_for
+from portwright.toolchain.wrappers.ccache import Ccache, lock_for_source
 from portwright.toolchain.wrappers.compile_log import CompileLog
 from portwright.toolchain.wrappers.server import Call
 
 MAX_ATTEMPTS = 60
+# A longer command line goes into a response file.
 MAX_COMMAND_BYTES = 20_000 if sys.platform == "win32" else 100_000
 _MISSING_HEADER = re.compile(r"^(.+?):\d+:\d+: fatal error: '(.+)' file not found", re.MULTILINE)
 _MISSING_LIBRARY = re.compile(r"error: could not open '([^']+)'")
@@ -35,13 +36,15 @@ _MISSING_LIBRARY = re.compile(r"error: could not open '([^']+)'")
 
 @dataclass(frozen=True)
 class Clang:
+    """clang with the flags, search folders and compile log of one build."""
+
     toolchain: MingwToolchain
     dialect: Dialect
     compile_log: CompileLog
     scratch: Path
     """A folder of the build's own."""
     hidden_paths: Sequence[tuple[Path, str]]
-    """Host folders, and what binaries call them instead. A later one wins."""
+    """Folders of this machine, and the names that replace them in binaries. A later one wins."""
     defines: Sequence[str]
     include_folders: Sequence[Path]
     library_folders: Sequence[Path]
@@ -51,6 +54,7 @@ class Clang:
 
     @cached_property
     def openmp(self) -> Path | None:
+        """The OpenMP library, if the build has one."""
         return find_library(
             "omp",
             [
@@ -59,7 +63,8 @@ class Clang:
             ],
         )
 
-    def searched_for_libraries(self, call: Call, command: ClangCommand) -> list[Path]:
+    def library_search_path(self, call: Call, command: ClangCommand) -> list[Path]:
+        """Return the folders in which a link looks for libraries, in order."""
         given = [call.cwd / folder for folder in command.library_folders]
         return [*given, *self.library_folders, *self.toolchain.library_folders]
 
@@ -78,10 +83,8 @@ class Clang:
         flags += [define for define in defines if define.partition("=")[0] not in defined]
         if self.python and command.sources:
             is_stable = "-DPy_LIMITED_API" in defined and not self.python.free_threaded
-            flags += [
-                "-Xclang",
-                f"--dependent-lib={'python3' if is_stable else self.python.library}.lib",
-            ]
+            library = "python3" if is_stable else self.python.library
+            flags += ["-Xclang", f"--dependent-lib={library}.lib"]
         last = [*self.include_folders, *self.toolchain.extra_include_folders]
         for path in (*last, self.scratch / "drives", aliases.folder):
             flags += ["-idirafter", str(path)]  # as one word, ccache would tell Pythons apart by it
@@ -100,30 +103,36 @@ class Clang:
         cxx: bool,
         as_cl: bool,
     ) -> tuple[Completed, list[str]]:
-        """The last result, and the arguments that were added for it. A probe has no `fixups`."""
-        # Calls that search alike share their aliases.
+        """Run a command until it succeeds, or no alias, retry flag or header fixup would help.
+
+        Return the last result, and the arguments that were added for it. A feature probe has no
+        `fixups`, so that it sees its own failure.
+        """
+        # Calls with the same search path share their aliases.
         search = [*command.include_folders, *(str(Path(path).parent) for path in command.sources)]
         plain = (path.removeprefix(str(call.drives.c)) for path in (str(call.cwd), *search))
         aliases = Aliases(self.scratch / digest(*plain))
-        before, after = self._flags(call, command, aliases, as_cl=as_cl), []
+        before = self._flags(call, command, aliases, as_cl=as_cl)
+        after = []
         if command.links and (command.sources or command.objects):
             folders = [*self.library_folders, *self.toolchain.library_folders, aliases.folder]
             # By its path, since under -static the linker would look for no import library.
             after = [f"--for-linker={self.openmp}"] if self.openmp else []
             after += [*(f"-L{folder}" for folder in folders), *self.toolchain.flags.libraries]
         stdin = call.read_stdin() if "-" in command.sources else b""
-        args, covered = command.args, set[str]()
-        ccache = self.ccache if fixups and Ccache.suits(command) else None
+        args = command.args
+        aliased: set[str] = set()
+        ccache = self.ccache if fixups and Ccache.can_cache(command) else None
         if ccache:
             searched = [*(call.cwd / folder for folder in search), *self.include_folders]
             before.append(ccache.search_path_flag(searched))
         for _ in range(MAX_ATTEMPTS):
             whole = [*(fixups.flags if fixups else ()), *before, *args, *after]
             run = partial(self._start, call, stdin, ccache)
-            with turn_for(call.cwd / command.sources[0]) if ccache else nullcontext():
+            with lock_for_source(call.cwd / command.sources[0]) if ccache else nullcontext():
                 result = self.toolchain.clang(run, whole, cxx=cxx, links=command.links)
             errors = result.stderr.decode(errors="replace") if result.code > 0 else ""
-            if self._add_aliases(call, command, errors, aliases, covered):
+            if self._add_aliases(call, command, errors, aliases, aliased):
                 continue
             if as_cl and (relaxed := relax(args, errors)) != args:
                 args = relaxed
@@ -135,37 +144,41 @@ class Clang:
         return result, [arg for arg in args if arg not in command.args]
 
     def _add_aliases(
-        self, call: Call, command: ClangCommand, errors: str, aliases: Aliases, covered: set[str]
+        self, call: Call, command: ClangCommand, errors: str, aliases: Aliases, aliased: set[str]
     ) -> bool:
-        before = len(covered)
+        """Add aliases for the files that were not found, and return whether any was new."""
+        before = len(aliased)
         given = [call.cwd / folder for folder in command.include_folders]
         system = [*self.include_folders, self.toolchain.sysroot / "include"]
         system += self.toolchain.extra_include_folders
         for includer, name in _MISSING_HEADER.findall(errors):
             folders = [(call.cwd / includer).parent, *given, *system]
             if aliases.add_header(name, folders, call.drives):
-                covered.add(name)
+                aliased.add(name)
         for name in _MISSING_LIBRARY.findall(errors):
-            if aliases.add_library(name, self.searched_for_libraries(call, command)):
-                covered.add(name)
-        return len(covered) > before
+            if aliases.add_library(name, self.library_search_path(call, command)):
+                aliased.add(name)
+        return len(aliased) > before
 
     def _start(
         self, call: Call, stdin: bytes, ccache: Ccache | None, program: Path, args: list[str]
     ) -> Completed:
+        """Run the compiler once, through ccache and a response file where they apply."""
         env = {
             "PATH": str(program.parent),
             **bare_variables(self.scratch),
             "SOURCE_DATE_EPOCH": call.env.get("SOURCE_DATE_EPOCH", "0"),
         }
         if sum(map(len, args)) > MAX_COMMAND_BYTES:
-            own = bool(self.toolchain.zig)  # its first argument names the tool
+            kept = 1 if self.toolchain.zig else 0  # Zig's first argument names the tool
             with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
-                quoted = ('"' + re.sub(r'([\\"])', r"\\\1", arg) + '"\n' for arg in args[own:])
+                quoted = ('"' + re.sub(r'([\\"])', r"\\\1", arg) + '"\n' for arg in args[kept:])
                 file.writelines(map(os.fsencode, quoted))
-            args = [*args[:own], f"@{file.name}"]
+            args = [*args[:kept], f"@{file.name}"]
         if ccache:
-            program, args, env = ccache.program, [str(program), *args], env | ccache.variables
+            args = [str(program), *args]
+            program = ccache.program
+            env |= ccache.variables
         with call.children.spawn([program, *args], call.cwd, env) as process:
             stdout, stderr = process.communicate(stdin)
         return Completed(process.returncode, stdout, stderr)

@@ -1,4 +1,4 @@
-"""What the compiler was asked during one build, kept for explaining the result."""
+"""A record of one build's compiler calls, from which its failure or its warnings are explained."""
 
 from __future__ import annotations
 
@@ -10,11 +10,13 @@ from pathlib import Path
 from portwright.toolchain.args.gnu import translate_gnu
 
 MAX_ERROR_BYTES = 2**20
+# A generated source that is smaller than this may be a feature probe.
 PROBE_BYTES = 4096
 _PROBE_FOLDERS = frozenset({"CMakeFiles", "meson-private"})
-_OF_MESON = re.compile(r"meson-private/|/tmp\w+/output\.(obj|exe)$")
+_MESON_PROBE_OUTPUT = re.compile(r"meson-private/|/tmp\w+/output\.(obj|exe)$")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-# A cast from `int` to a pointer is as wide on Linux, so only that from `long` is news.
+# Warnings of a pointer in a narrow integer. A cast from `int` is the same on Linux, so only one
+# from `long` is matched.
 _NARROW_CAST = re.compile(
     r"^(.+?):(\d+):\d+: warning: (cast to smaller integer type .*|cast from pointer to smaller .*"
     r"|cast to .* from smaller integer type .*'(?:unsigned )?long'.*"
@@ -37,6 +39,7 @@ class CompileFailure:
 
 
 def _looks_like_probe(source: Path) -> bool:
+    """Return whether a source is gone, or is small and includes none of the project's headers."""
     if not source.is_file():
         return True
     return source.stat().st_size < PROBE_BYTES and not re.search(
@@ -46,29 +49,39 @@ def _looks_like_probe(source: Path) -> bool:
 
 @dataclass
 class CompileLog:
+    """What the compiler did during one build."""
+
     original: frozenset[Path]
     """The project's files before the build began."""
     failures: list[CompileFailure] = field(default_factory=list)
     last_failure: CompileFailure | None = None
-    """Set while the latest call for the project's own code is one that failed."""
+    """The latest call for the project's own code, if it failed."""
     outputs: set[Path] = field(default_factory=set)
     linked: bool = False
     native_options: set[str] = field(default_factory=set)
+    """The options such as -march=native that were dropped."""
     serial_openmp: bool = False
+    """Whether -fopenmp was dropped."""
     added_features: dict[Path, list[str]] = field(default_factory=dict)
+    """By source, the flags such as -mavx2 that were added for its intrinsics."""
     merged_symbols: set[str] = field(default_factory=set)
+    """The symbols that were defined twice, and linked all the same."""
     narrow_casts: dict[tuple[Path, int], str] = field(default_factory=dict)
     """By file and line, the compiler's warnings of a pointer that is kept in too few bits."""
 
     @property
     def real_failures(self) -> list[CompileFailure]:
+        """The failures that were not feature probes."""
         return [failure for failure in self.failures if not failure.probe]
 
     def is_probe(
         self, cwd: Path, sources: tuple[Path, ...], objects: tuple[Path, ...], output: str | None
     ) -> bool:
-        """A probe is a check of CMake or Meson, a tiny generated source, or a link of such."""
-        if not _PROBE_FOLDERS.isdisjoint(cwd.parts) or _OF_MESON.search(output or ""):
+        """Return whether a call is a feature probe.
+
+        That is a check by CMake or Meson, a tiny generated source, or a link of only such sources.
+        """
+        if not _PROBE_FOLDERS.isdisjoint(cwd.parts) or _MESON_PROBE_OUTPUT.search(output or ""):
             return True
         return self.outputs.isdisjoint(objects) and all(
             source not in self.original and _looks_like_probe(source) for source in sources
@@ -88,13 +101,14 @@ class CompileLog:
         self.last_failure = None
 
     def note_warnings(self, cwd: Path, printed: str) -> None:
+        """Record the warnings about truncated pointers in a compiler's output."""
         for file, line, warning in _NARROW_CAST.findall(_COLOUR.sub("", printed)):
             self.narrow_casts[Path(os.path.normpath(cwd / file)), int(line)] = warning
 
 
 @dataclass(kw_only=True)
 class ScriptCompileLog(CompileLog):
-    """It reads the files that the compiler's scripts leave."""
+    """A compile log that is read from the files that the shell wrappers leave in `folder`."""
 
     folder: Path
 
@@ -102,12 +116,12 @@ class ScriptCompileLog(CompileLog):
         for record in sorted(self.folder.iterdir(), key=lambda file: file.stat().st_mtime_ns):
             errors, *fields = record.read_bytes().split(b"\0")
             record.unlink()
-            if len(fields) > 3:  # else it was killed
+            if len(fields) > 3:  # otherwise the wrapper was killed
                 code, cwd, skipped, *args = map(os.fsdecode, fields)
                 printed = _COLOUR.sub("", errors[:MAX_ERROR_BYTES].decode(errors="replace"))
-                self._take(Path(cwd), args, skipped.split(), printed, failed=code != "0")
+                self._add_call(Path(cwd), args, skipped.split(), printed, failed=code != "0")
 
-    def _take(
+    def _add_call(
         self, cwd: Path, args: list[str], skipped: list[str], printed: str, *, failed: bool
     ) -> None:
         command = translate_gnu(args, str, lambda path: True)

@@ -1,4 +1,4 @@
-"""Answering calls of cl, link, cc and c++ with clang."""
+"""Handle a Windows build's calls of cl, link, cc, c++ and nvcc with clang."""
 
 from __future__ import annotations
 
@@ -29,39 +29,50 @@ from portwright.toolchain.wrappers.server import Call, Handler
 _BANNER = "Portwright's clang, in place of C/C++ Optimizing Compiler Version 19.44.35207 for {}\n"
 
 
-def _words(call: Call, *names: str) -> list[str]:
+def _args_from_variables(call: Call, *names: str) -> list[str]:
     return [word for name in names for word in split_command_line(call.env.get(name, ""))]
 
 
-def _listed(call: Call, name: str) -> list[str]:
+def _folders_from_variable(call: Call, name: str) -> list[str]:
     return [folder for folder in call.env.get(name, "").split(";") if folder]
 
 
 def _cl_commands(call: Call, args: list[str]) -> list[list[str]]:
+    """Translate a call of cl, with the arguments that its environment variables add."""
     # setuptools ignores CFLAGS on Windows, but someone on Linux expects them to count.
     cxx = any(arg.startswith(("/Tp", "-Tp")) for arg in args)
-    after = _words(call, "CPPFLAGS", "CXXFLAGS" if cxx else "CFLAGS", "_CL_")
+    after = _args_from_variables(call, "CPPFLAGS", "CXXFLAGS" if cxx else "CFLAGS", "_CL_")
     end = args.index("/link") if "/link" in args else len(args)
-    commands = translate_cl([*_words(call, "CL"), *args[:end], *after, *args[end:]])
-    includes = [f"-isystem{folder}" for folder in _listed(call, "INCLUDE")]
+    commands = translate_cl([*_args_from_variables(call, "CL"), *args[:end], *after, *args[end:]])
+    includes = [f"-isystem{folder}" for folder in _folders_from_variable(call, "INCLUDE")]
     return [[*command, *includes] for command in commands]
 
 
 @dataclass(frozen=True)
-class Compiler:
+class CompilerHandlers:
+    """The compile server's handlers for the compilers and the linker."""
+
     clang: Clang
     _precompiler: Precompiler = field(default_factory=Precompiler)
     _fixups: dict[Hashable, HeaderFixups] = field(default_factory=dict)
-    """What compiling ahead has found a file to need."""
+    """The header fixups that precompiling found, for the build's own call to start from."""
 
     def handlers(self, drive_c: Path | None) -> Mapping[str, Handler]:
+        """Return the handler for each tool's name. `drive_c` is given under Wine."""
         if drive_c:  # generated code includes files by their Windows paths
             (self.clang.scratch / "drives").mkdir()
             (self.clang.scratch / "drives/C:").symlink_to(drive_c)
         gnu = dict.fromkeys(("cc", "c++", "gcc", "g++", "clang", "clang++"), self._gnu)
-        return {**gnu, "cl": self._cl, "link": self._link, "portwright-precompile": self._expect}
+        return {
+            **gnu,
+            "cl": self._cl,
+            "link": self._link,
+            "portwright-precompile": self._schedule_precompiles,
+        }
 
     def cuda_handlers(self, nvcc: Nvcc, ar: Handler) -> Mapping[str, Handler]:
+        """Return the handlers for nvcc and clang-cuda."""
+
         def answer(call: Call) -> int:
             def read(name: str) -> str:
                 return (call.cwd / call.to_host(name)).read_text("utf-8", "replace")
@@ -75,7 +86,9 @@ class Compiler:
                 call.stdout(steps.encode())
                 return 0
             for tool, *args in steps:
-                if code := (ar if tool == "ar" else self._gnu)(replace(call, tool=tool, args=args)):
+                handler = ar if tool == "ar" else self._gnu
+                code = handler(replace(call, tool=tool, args=args))
+                if code:
                     return code
             return 0
 
@@ -83,11 +96,14 @@ class Compiler:
 
     def _gnu(self, call: Call) -> int:
         args = call.expanded_args()
-        with COMPILE_SLOTS if "-c" in args and "-" not in args else nullcontext():
+        compiles_a_file = "-c" in args and "-" not in args
+        with COMPILE_SLOTS if compiles_a_file else nullcontext():
             return self._run(call, args, cxx=call.tool.endswith("++"), as_cl=False)
 
     def _cl(self, call: Call) -> int:
-        if not (commands := _cl_commands(call, args := call.expanded_args())):
+        args = call.expanded_args()
+        commands = _cl_commands(call, args)
+        if not commands:
             # Build systems read the processor from the banner, where cl writes x64 or ARM64.
             arch = self.clang.toolchain.facts.msvc_arch.replace("arm", "ARM")
             call.stderr(_BANNER.format(arch).encode())
@@ -98,35 +114,45 @@ class Compiler:
                 return code
         return 0
 
-    def _expect(self, call: Call) -> int:
-        """Its argument is a JSON file with the arguments of calls of cl that are to come."""
-        calls = (
-            json.loads(Path(call.to_host(call.args[0])).read_bytes()) if self.clang.ccache else ()
-        )
+    def _schedule_precompiles(self, call: Call) -> int:
+        """Start on the calls of cl that are to come. The argument is a JSON file listing them."""
+        upcoming = []
+        if self.clang.ccache:  # nothing else would keep the objects
+            upcoming = json.loads(Path(call.to_host(call.args[0])).read_bytes())
         sized: list[tuple[int, Hashable, Callable[[], object]]] = []
-        for args in (args for each in calls for args in _cl_commands(call, each)):
-            command = translate_gnu(args, call.to_host, os.path.lexists)
-            if Ccache.suits(command) and (source := call.cwd / command.sources[0]).is_file():
-                work = partial(self._precompile, call, command)
-                sized.append((source.stat().st_size, (call.cwd, *args), work))
+        for cl_args in upcoming:
+            for args in _cl_commands(call, cl_args):
+                command = translate_gnu(args, call.to_host, os.path.lexists)
+                if not Ccache.can_cache(command):
+                    continue
+                source = call.cwd / command.sources[0]
+                if source.is_file():
+                    work = partial(self._precompile, call, command)
+                    sized.append((source.stat().st_size, (call.cwd, *args), work))
         # The largest first, so that none is left to compile alone at the end.
-        self._precompiler.expect({key: work for _, key, work in sorted(sized, key=lambda s: -s[0])})
+        sized.sort(key=lambda each: -each[0])
+        self._precompiler.expect({key: work for _, key, work in sized})
         return 0
 
     def _precompile(self, call: Call, command: ClangCommand) -> None:
-        self._fixups[call.cwd, *command.args] = fixups = HeaderFixups(
-            self.clang.toolchain, self.clang.scratch
-        )
+        """Compile a file into ccache, with its object sent to a scratch folder."""
+        fixups = HeaderFixups(self.clang.toolchain, self.clang.scratch)
+        self._fixups[call.cwd, *command.args] = fixups
         output = self.clang.scratch / f"{digest(*command.args)}.obj"
         command.args[command.args.index("-o") + 1] = str(output)
         self.clang.run(call, command, fixups, cxx=False, as_cl=True)
 
     def _link(self, call: Call) -> int:
-        args = [*_words(call, "LINK"), *call.expanded_args(), *_words(call, "LDFLAGS", "_LINK_")]
-        folders = [f"-L{folder}" for folder in _listed(call, "LIB")]
+        args = [
+            *_args_from_variables(call, "LINK"),
+            *call.expanded_args(),
+            *_args_from_variables(call, "LDFLAGS", "_LINK_"),
+        ]
+        folders = [f"-L{folder}" for folder in _folders_from_variable(call, "LIB")]
         return self._run(call, [*translate_link(args), *folders], cxx=True, as_cl=True)
 
     def _run(self, call: Call, args: Sequence[str], *, cxx: bool, as_cl: bool) -> int:
+        """Run one clang command, log it, and send its output back. Return its exit code."""
         command = translate_gnu(args, call.to_host, os.path.lexists)
         sources = tuple(Path(os.path.normpath(call.cwd / path)) for path in command.sources)
         objects = tuple(Path(os.path.normpath(call.cwd / path)) for path in command.objects)
@@ -135,8 +161,11 @@ class Compiler:
             command.args = [arg for arg in command.args if arg != "-fopenmp"]
             self.clang.compile_log.serial_openmp |= not probe
         libraries = self._resolve_libraries(call, command) if command.links else ()
-        learnt = self._fixups.pop((call.cwd, *command.args), None)
-        fixups = None if probe else learnt or HeaderFixups(self.clang.toolchain, self.clang.scratch)
+        fixups = self._fixups.pop((call.cwd, *command.args), None)
+        if probe:
+            fixups = None
+        elif fixups is None:
+            fixups = HeaderFixups(self.clang.toolchain, self.clang.scratch)
         result, added = self.clang.run(call, command, fixups, cxx=cxx, as_cl=as_cl)
         if result.code:
             errors = result.stderr[:MAX_ERROR_BYTES].decode(errors="replace")
@@ -159,12 +188,14 @@ class Compiler:
         return result.code
 
     def _for_windows(self, call: Call, output: bytes) -> bytes:
+        """Rewrite the paths in a tool's output as Windows paths."""
         linker = os.fsencode(self.clang.toolchain.program("ld.lld"))
         return call.drives.rewrite(output.replace(linker, b"C:/tools/ld.lld"))
 
     def _resolve_libraries(self, call: Call, command: ClangCommand) -> tuple[Path, ...]:
-        """Put paths in place of the library names that lld would not find by itself."""
-        folders, libraries = self.clang.searched_for_libraries(call, command), []
+        """Replace library names by paths, as lld may not find them, and return those paths."""
+        folders = self.clang.library_search_path(call, command)
+        libraries = []
         for position, arg in enumerate(command.args):
             path = call.cwd / arg
             if arg.startswith("-l"):

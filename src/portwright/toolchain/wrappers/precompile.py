@@ -18,23 +18,25 @@ COMPILE_SLOTS = threading.Semaphore(usable_cpus())
 
 
 class Precompiler:
+    """A queue of compiles that background threads work through."""
+
     def __init__(self) -> None:
         self._waiting: dict[Hashable, Callable[[], object]] = {}
-        self._begun: dict[Hashable, threading.Event] = {}
+        self._started: dict[Hashable, threading.Event] = {}
         self._lock = threading.Lock()
 
     def expect(self, work: Mapping[Hashable, Callable[[], object]]) -> None:
-        """Take this in place of whatever has not begun."""
+        """Replace the queued work that has not started, and start threads for it."""
         with self._lock:
-            self._waiting = {key: each for key, each in work.items() if key not in self._begun}
+            self._waiting = {key: each for key, each in work.items() if key not in self._started}
         for _ in range(min(len(work), usable_cpus())):
             threading.Thread(target=self._work, daemon=True).start()
 
     def wait_for(self, key: Hashable) -> None:
-        """Return when the work is done, or at once if the caller is the first to come to it."""
+        """Wait for a piece of work if it has started. Otherwise remove it from the queue."""
         with self._lock:
             self._waiting.pop(key, None)
-            done = self._begun.get(key)
+            done = self._started.get(key)
         if done:
             done.wait()
 
@@ -42,10 +44,12 @@ class Precompiler:
         while self._waiting:
             with COMPILE_SLOTS:
                 with self._lock:
-                    if (key := next(iter(self._waiting), None)) is None:
+                    key = next(iter(self._waiting), None)
+                    if key is None:
                         return
-                    work, done = self._waiting.pop(key), threading.Event()
-                    self._begun[key] = done
+                    work = self._waiting.pop(key)
+                    done = threading.Event()
+                    self._started[key] = done
                 try:
                     with suppress(Failure, OSError):  # the build's own call will meet it again
                         work()

@@ -33,7 +33,7 @@ GREETING_SECONDS = 30
 
 @dataclass(frozen=True)
 class Call:
-    """One start of a wrapper."""
+    """One run of a wrapper: what it was given, and the connection for replying to it."""
 
     tool: str
     args: list[str]
@@ -44,12 +44,15 @@ class Call:
     connection: socket.socket
 
     def to_host(self, path: str) -> str:
+        """Convert one of the call's Windows paths into a path of this machine."""
         return self.drives.to_host(path, self.cwd)
 
     def expanded_args(self) -> list[str]:
+        """Return the arguments, with response files read in."""
         return expand_response_files(self.args, lambda path: self.cwd / self.to_host(path))
 
     def send(self, kind: bytes, payload: bytes = b"") -> None:
+        """Send one reply to the wrapper."""
         self.connection.sendall(kind + struct.pack("<I", len(payload)) + payload)
 
     def stdout(self, data: bytes) -> None:
@@ -59,6 +62,7 @@ class Call:
         self.send(b"2", data)
 
     def open_stdin(self) -> int:
+        """Ask the wrapper for its standard input, and return the descriptor to read it from."""
         self.send(b"i")
         return self.connection.fileno()
 
@@ -67,6 +71,7 @@ class Call:
         return b"".join(iter(lambda: self.connection.recv(2**16), b""))
 
     def run_under_wine(self, command: Sequence[str]) -> int:
+        """Have the wrapper run a Windows command instead."""
         self.send(b"r", subprocess.list2cmdline(command).encode("utf-16-le", "surrogatepass"))
         return 0  # never read: the wrapper takes the code from the command
 
@@ -75,25 +80,34 @@ Handler = Callable[[Call], int]
 
 
 class _Server(socketserver.ThreadingTCPServer):
+    """Listens on a loopback port, with a thread for each call."""
+
     request_queue_size = 256
     daemon_threads = True
 
     def __init__(self, drives: Drives, handlers: Mapping[str, Handler]) -> None:
         super().__init__(("127.0.0.1", 0), _Connection)
-        self.drives, self.handlers = drives, handlers
+        self.drives = drives
+        self.handlers = handlers
         self.secret = secrets.token_hex(32).encode()
         self.children = Children()
 
 
 class _Connection(socketserver.BaseRequestHandler):
+    """Checks one wrapper's secret, reads its call, and runs the handler for it."""
+
     server: _Server
 
     def _receive(self, size: int) -> bytes:
-        data = b""
-        while len(data) < size <= MAX_FIELD_BYTES and (more := self.request.recv(size - len(data))):
-            data += more
-        if len(data) != size:
+        """Read exactly `size` bytes, or raise ConnectionError."""
+        if size > MAX_FIELD_BYTES:
             raise ConnectionError
+        data = b""
+        while len(data) < size:
+            more = self.request.recv(size - len(data))
+            if not more:
+                raise ConnectionError
+            data += more
         return data
 
     def _field(self) -> str:
@@ -147,6 +161,7 @@ def serve(drives: Drives, handlers: Mapping[str, Handler]) -> Iterator[str]:
 
 
 def write_wrappers(context: Context, folder: Path, names: Sequence[str]) -> None:
+    """Write a copy of the wrapper program into `folder` under each of these names."""
     source = Path(__file__).parent / "on_target/wrapper.c"
     program = compile_helper(context, source, "wrapper.exe", "-lws2_32").read_bytes()
     folder.mkdir(exist_ok=True)

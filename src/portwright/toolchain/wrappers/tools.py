@@ -1,4 +1,4 @@
-"""Answering calls of everything but the compiler: binutils, git, pkg-config and build tools."""
+"""Handle a Windows build's calls of binutils, git, pkg-config and other build tools."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ _GIT_PATH_OPTIONS = ("-C", "--git-dir", "--work-tree")
 
 
 def with_host_paths(call: Call, arg: str) -> str:
-    """Translate an argument of a tool whose options we don't know."""
+    """Convert a Windows path in an argument of a tool whose options are not known."""
+    # Each pattern is an optional prefix, such as -I or --out=, and then the path.
     if absolute := re.fullmatch(r"(|-\w|-.*[=,:])([A-Za-z]:[\\/].*)", arg):
         return absolute[1] + call.to_host(absolute[2])
     if relative := re.fullmatch(r"(--[\w-]+=|-\w|)([^-].*\\.*)", arg):
@@ -32,6 +33,8 @@ def with_host_paths(call: Call, arg: str) -> str:
 def _execute(
     call: Call, command: Sequence[str | Path], env: Mapping[str, str], *, rewrite: bool = False
 ) -> int:
+    """Run a command for a call. With `rewrite`, paths in its output become Windows paths."""
+
     def stdout(data: bytes) -> None:
         call.stdout(call.drives.rewrite(data) if rewrite else data)
 
@@ -40,25 +43,31 @@ def _execute(
 
 
 def _native(program: Path, env: Mapping[str, str], before: Sequence[str], call: Call) -> int:
+    """Run a Linux program, with `before` in front of the call's own arguments."""
     args = [with_host_paths(call, arg) for arg in call.expanded_args()]
     return _execute(call, [program, *before, *args], env)
 
 
 def _microsoft_style(program: Path, call: Call) -> int:
-    """lib and ml64, whose options start with a slash: paths must be relative to be told apart."""
+    """Run lib or ml64. Their options start with a slash, so paths are made relative."""
     args = []
     for arg in call.expanded_args():
         match = re.fullmatch(r"(?i)([/-](?:out:|def:|libpath:|list:|Fo|I)|(?![/-]))(.+)", arg)
-        path = match and os.path.relpath(call.cwd / call.to_host(match[2]), call.cwd)
-        args.append(f"{match[1]}{path}" if match else arg)
+        if match:
+            args.append(match[1] + os.path.relpath(call.cwd / call.to_host(match[2]), call.cwd))
+        else:
+            args.append(arg)
     return _execute(call, [program, *args], {})
 
 
 def _rc(windres: Sequence[str | Path], call: Call) -> int:
-    args, rest = [], iter(call.expanded_args())
+    """Run Microsoft's resource compiler as windres."""
+    args = []
+    rest = iter(call.expanded_args())
     for arg in rest:
         if option := re.fullmatch(r"(?i)[/-](fo|i|d)(.*)", arg):
-            name, value = option[1].upper(), option[2] or next(rest, "")
+            name = option[1].upper()
+            value = option[2] or next(rest, "")
             args += [
                 "-o" if name == "FO" else f"-{name}",
                 value if name == "D" else call.to_host(value),
@@ -70,7 +79,10 @@ def _rc(windres: Sequence[str | Path], call: Call) -> int:
 
 
 def _git(program: str, call: Call) -> int:
-    """Version plugins ask git. Its other arguments and output are data, and stay as they are."""
+    """Run git, as version plugins do.
+
+    Only the paths of the repository are converted. Other arguments and output are data.
+    """
     args = list(call.args)
     for position, arg in enumerate(args):
         if arg.startswith(_GIT_PATH_OPTIONS) or args[position - 1] in _GIT_PATH_OPTIONS:
@@ -82,6 +94,7 @@ def _git(program: str, call: Call) -> int:
 
 
 def _pkg_config(program: Path, call: Call) -> int:
+    """Run pkgconf on the build's PKG_CONFIG_PATH alone, never on this machine's folders."""
     listed = filter(None, call.env.get("PKG_CONFIG_PATH", "").split(";"))
     folders = [os.path.relpath(call.cwd / call.to_host(folder), call.cwd) for folder in listed]
     env = {"PKG_CONFIG_LIBDIR": os.pathsep.join(folders) or os.devnull}
@@ -89,7 +102,7 @@ def _pkg_config(program: Path, call: Call) -> int:
 
 
 def zig_handlers(toolchain: MingwToolchain) -> dict[str, Handler]:
-    """On a Windows machine, the tools beside the compiler that setuptools calls."""
+    """Return the handlers for lib and rc on a Windows machine, where Zig has both."""
 
     def answer(call: Call) -> int:
         assert toolchain.zig
@@ -102,6 +115,7 @@ def zig_handlers(toolchain: MingwToolchain) -> dict[str, Handler]:
 
 
 def program_handlers(toolchain: MingwToolchain, build_tools: Path | None) -> dict[str, Handler]:
+    """Return the handlers for everything but the compilers, including those in `build_tools`."""
     handlers: dict[str, Handler] = {}
     if build_tools:
         env = {
