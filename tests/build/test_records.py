@@ -35,7 +35,7 @@ def test_format_1_still_opens(tmp_path):
     wheel = with_format_1_record(make_wheel(tmp_path))
     record = read_record(wheel)
     assert record.artifact.tested
-    assert record.serves("0123456789abcdef", test=True)
+    assert record.is_up_to_date("0123456789abcdef", test=True)
     assert list(judge_records([wheel])) == []
 
 

@@ -1,1 +1,1 @@
-"""Turning a source tree into a wheel through its own PEP 517 backend."""
+"""Fetching a project's source, and running its own build system for a target."""

@@ -17,7 +17,8 @@ _DRIVER = 'case " $* " in *" -c "*) exec "$tools/cc" "$@" ;; esac\nexec "$tools/
 
 def write_bazel(files: ToolchainFiles, python: PythonFiles) -> Path:
     """Write the repository, and return a .bazelrc that chooses its toolchain."""
-    toolchain, folder = files.toolchain, files.folder / "bazel"
+    toolchain = files.toolchain
+    folder = files.folder / "bazel"
     shutil.copytree(python.headers, folder / "python", dirs_exist_ok=True)
     shutil.copy(_FILES / "toolchain.bzl", folder)
     shutil.copy(_FILES / "BUILD.in", folder / "BUILD")

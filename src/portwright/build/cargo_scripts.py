@@ -17,7 +17,9 @@ from portwright.model.platform_table import BUILD_MACHINE, PlatformSpec
 from portwright.model.settings import Job
 
 WORKAROUND = "build-scripts"
+# cfg(...) or cfg!(...), with parentheses nested up to four deep.
 _CFG = re.compile(rb"\bcfg!?\s*\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)")
+# A predicate about the platform. Other strings are matched only in order to skip them.
 _PREDICATE = re.compile(rb'\btarget_(os|arch|env|family)\s*=\s*"(\w*)"|"[^"]*"|\b(windows|unix)\b')
 # Such a script knows of cross builds, or would then need what only the target has.
 _HANDLES_CROSS_BUILDS = re.compile(rb'CARGO_CFG_TARGET_|"TARGET"|"HOST"|std::(os|arch)::')
@@ -26,7 +28,7 @@ _WINDOWS_PROGRAM = re.compile(
     rb'(?i)"(cmd|powershell|pwsh|py|where|nmake|msbuild|[^"\n]*\.(exe|bat|cmd|ps1))"'
 )
 _STARTS_PROGRAM = re.compile(rb"Command::new")
-_BRACE_OR_TEXT = re.compile(rb'"(?:[^"\\]|\\.)*"|//[^\n]*|[{};]', re.DOTALL)
+_BRACE_OR_STRING = re.compile(rb'"(?:[^"\\]|\\.)*"|//[^\n]*|[{};]', re.DOTALL)
 _ELSE = re.compile(rb"\s*else\b")
 _IN_CONDITION = re.compile(rb"\bif\b[^{};]*\Z")
 _BEFORE_STATEMENT = re.compile(rb"\s*\]\s*(\{|println!)")
@@ -35,7 +37,7 @@ _BEFORE_STATEMENT = re.compile(rb"\s*\]\s*(\{|println!)")
 def _guarded_code(script: bytes, start: int) -> bytes:
     """Return the text from `start` to the end of its statement, `else` branches included."""
     depth = 0
-    for token in _BRACE_OR_TEXT.finditer(script, start):
+    for token in _BRACE_OR_STRING.finditer(script, start):
         depth += {b"{": 1, b"}": -1}.get(token[0], 0)
         if depth <= 0 and token[0] in (b"}", b";") and not _ELSE.match(script, token.end()):
             return script[start : token.end()]
@@ -67,7 +69,7 @@ def _has_windows_programs(script: bytes, spec: PlatformSpec) -> bool:
 def rewrite_for_target(script: bytes, spec: PlatformSpec) -> bytes:
     """Replace each `cfg` predicate that differs on the target by `all()` or `any()`."""
 
-    def settle(predicate: re.Match[bytes]) -> bytes:
+    def evaluate(predicate: re.Match[bytes]) -> bytes:
         if predicate[0].startswith(b'"'):
             return predicate[0]
         key = (predicate[1] or b"family").decode()
@@ -80,7 +82,7 @@ def rewrite_for_target(script: bytes, spec: PlatformSpec) -> bytes:
     def rewrite(cfg: re.Match[bytes]) -> bytes:
         if is_careful and not _only_directs_cargo(script, cfg):
             return cfg[0]
-        return _PREDICATE.sub(settle, cfg[0])
+        return _PREDICATE.sub(evaluate, cfg[0])
 
     if _HANDLES_CROSS_BUILDS.search(script):
         return script

@@ -14,6 +14,8 @@ CMAKE_VARIABLES = {"CMAKE_POLICY_VERSION_MINIMUM": "3.5"}
 
 @dataclass(frozen=True)
 class Compilers:
+    """The variables and folders that give one build its compilers."""
+
     variables: Mapping[str, str]
     wrappers: Path
     """The folder of cc, c++ and the rest."""

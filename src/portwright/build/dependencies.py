@@ -13,6 +13,8 @@ from portwright.model.target import Target
 
 @dataclass(frozen=True)
 class Dependencies:
+    """The conda-forge packages of one build."""
+
     libraries: Path | None
     """A conda environment for the target."""
     tools: Path | None

@@ -16,6 +16,8 @@ from portwright.model.findings import Finding
 from portwright.runners.base import CompletedRun
 from portwright.toolchain.wrappers.compile_log import CompileFailure, CompileLog
 
+# An error of clang or lld: its file and line if it has them, its message, and the lines quoted
+# beneath it.
 _ERROR = re.compile(
     r"^(?:(.+?):(\d+):\d+|\S+): (?:fatal )?error: (.*)((?:\n(?: *\d* \||>>>).*)*)", re.M
 )
@@ -35,19 +37,19 @@ _RUST_ERROR = re.compile(
     r"^error(?:\[\w+\])?: (?!could not compile)(.+)(?:\n +--> (.+?):(\d+):\d+)?", re.M
 )
 _CARGO_FAILED = re.compile(r"^error: (could not compile|failed to run custom build) ", re.M)
-_OF_VISUAL_STUDIO = re.compile(r"(atl|afx|ppl|concrt|concurrent_|winrt/).*\.h")
-_PATCH = "Fix the source, or list a patch in the `patches` setting."
-_LIBRARY = (
+_VISUAL_STUDIO_HEADER = re.compile(r"(atl|afx|ppl|concrt|concurrent_|winrt/).*\.h")
+_PATCH_HINT = "Fix the source, or list a patch in the `patches` setting."
+_LIBRARY_HINT = (
     "Name the conda-forge package that has it in the `libraries` setting, or with --library NAME."
 )
-_DOWNLOAD = "The build downloads something by itself. Check the network."
+_DOWNLOAD_HINT = "The build downloads something by itself. Check the network."
 _FAILED_DOWNLOAD = re.compile(r"Failed to clone repository|Each download failed|Unable to download")
 _BACKEND_HINTS = {
     r"(?i)\b(rust compiler|cargo)\b": "The log has Cargo's output.",
     r"ModuleNotFoundError": "If Windows has such a package, name it in `build-requires`.",
     r"\[WinError 2\]": "The build starts a program, or opens a file, that is not there. For a "
     "program, name its conda-forge package in the `build-tools` setting.",
-    r"URLError|ConnectionError": _DOWNLOAD,
+    r"URLError|ConnectionError": _DOWNLOAD_HINT,
 }
 
 
@@ -57,30 +59,38 @@ def _has_msvc_cxx_names(library: Path, name: str) -> bool:
         return False
     word = re.sub(r"<.*>", "", name.partition("(")[0]).rpartition("::")[2].split()[-1:]
     with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        # ?name@, or ??0name@ and the like for constructors, destructors and templates.
         pattern = rb"\?(\?[0-9$])?" + re.escape("".join(word).lstrip("~").encode()) + b"@"
         return bool(re.search(pattern, data))
 
 
 def _header_cause(header: str) -> tuple[str, str, str]:
-    if _OF_VISUAL_STUDIO.fullmatch(header.lower()):
+    """Return the code, message and hint for a header that was not found."""
+    if _VISUAL_STUDIO_HEADER.fullmatch(header.lower()):
         return (
             "needs-msvc",
             f"<{header}> comes only with Visual Studio.",
             "Turn this part of the project off, or build it on Windows with Visual Studio.",
         )
-    return "missing-library", f"The header {header} was not found.", _LIBRARY
+    return "missing-library", f"The header {header} was not found.", _LIBRARY_HINT
 
 
 def _cause(error: str, failure: CompileFailure) -> tuple[str, str, str]:
+    """Return the code, message and hint for one error message of the compiler or linker."""
     if header := re.match(r"'(.+)' file not found", error):
         return _header_cause(header[1])
     if library := re.match(r"unable to find library -l(.+)|could not open '(.+?)'", error):
-        return "missing-library", f"The library {library[1] or library[2]} was not found.", _LIBRARY
-    name = symbol[1] if (symbol := _UNDEFINED.search(error)) else ""
+        return (
+            "missing-library",
+            f"The library {library[1] or library[2]} was not found.",
+            _LIBRARY_HINT,
+        )
     if "undefined symbol" not in error:
-        return "compile-error", f"Compilation failed: {error}.", _PATCH
-    itanium = "(" in name or "::" in name
-    msvc = [path.name for path in failure.libraries if itanium and _has_msvc_cxx_names(path, name)]
+        return "compile-error", f"Compilation failed: {error}.", _PATCH_HINT
+    symbol = _UNDEFINED.search(error)
+    name = symbol[1] if symbol else ""
+    is_cxx = "(" in name or "::" in name
+    msvc = [path.name for path in failure.libraries if is_cxx and _has_msvc_cxx_names(path, name)]
     if msvc or re.search(r"__cdecl|^\?|__CxxFrameHandler|type_info::`vftable", name):
         return (
             "needs-msvc-abi",
@@ -120,9 +130,9 @@ def explain_configuration(output: str) -> Finding | None:
     excerpt = last_lines(tool[0])
     if missing := _NOT_FOUND.search(tool[0]):
         message = f"The library {next(filter(None, missing.groups()))} was not found."
-        return Finding("missing-library", "error", message, _LIBRARY, excerpt=excerpt)
+        return Finding("missing-library", "error", message, _LIBRARY_HINT, excerpt=excerpt)
     message = "The project could not be configured for the target."
-    hint = _DOWNLOAD if _FAILED_DOWNLOAD.search(tool[0]) else _PATCH
+    hint = _DOWNLOAD_HINT if _FAILED_DOWNLOAD.search(tool[0]) else _PATCH_HINT
     return Finding("build-failed", "error", message, hint, excerpt=excerpt)
 
 
@@ -131,31 +141,34 @@ def _explain_backend(result: CompletedRun, output: str) -> Finding:
     if raised := _TRACEBACK_END.findall(output):
         message = f"The build stopped with {raised[-1][:300].rstrip('.')}."
     end = last_lines(output)
-    hint = next((hint for sign, hint in _BACKEND_HINTS.items() if re.search(sign, end)), _PATCH)
+    hint = next(
+        (hint for sign, hint in _BACKEND_HINTS.items() if re.search(sign, end)), _PATCH_HINT
+    )
     # setuptools runs setup.py as a string.
     lines = re.findall(r'File "<string>", line (\d+)', output.rpartition("Traceback")[2])
-    path, line = ("setup.py", int(lines[-1])) if lines else (None, None)
+    path = "setup.py" if lines else None
+    line = int(lines[-1]) if lines else None
     return Finding("build-failed", "error", message, hint, path, line, last_lines(output, 6))
 
 
 def _fatal_failure(compile_log: CompileLog, output: str) -> CompileFailure | None:
-    """Find the failed call that stopped the build, as against those that it survived."""
+    """Find the failed compiler call that stopped the build, as opposed to those it survived."""
     if "ninja: build stopped" in output and compile_log.real_failures:
-        failed = output.partition("FAILED: ")[2]
-        shown = (
-            r
-            for r in compile_log.real_failures
-            if (e := _ERROR.search(r.errors)) and e[3] in failed
-        )
-        return next(shown, compile_log.real_failures[0])
+        after_first_failed = output.partition("FAILED: ")[2]
+        for failure in compile_log.real_failures:
+            error = _ERROR.search(failure.errors)
+            if error and error[3] in after_first_failed:
+                return failure
+        return compile_log.real_failures[0]
+    # setuptools and subprocess end with the command that failed.
     blame = re.search(
         r"(?i)\b((cl|link)\.exe|cc|c\+\+)'.*(failed|non-zero).*", last_lines(output, 3, 10**5)
     )
     if blame and compile_log.failures:
-        named = (
-            r for r in compile_log.failures[::-1] if any(s.name in blame[0] for s in r.sources)
-        )
-        return next(named, compile_log.failures[-1])
+        for failure in reversed(compile_log.failures):
+            if any(source.name in blame[0] for source in failure.sources):
+                return failure
+        return compile_log.failures[-1]
     return compile_log.last_failure
 
 
@@ -172,7 +185,7 @@ def _explain_nvcc(output: str) -> Finding | None:
         r"(?i).*(unsupported cuda gpu arch|not defined for option 'gpu).*", output
     ):
         message = "The project names a GPU architecture that this toolkit doesn't have."
-        hint = "Name the architectures with --cuda-arch, which beats the project's own."
+        hint = "Name the architectures with --cuda-arch, which overrides the project's own."
         return Finding("gpu-unsupported", "error", message, hint, excerpt=unknown[0][:300])
     return None
 

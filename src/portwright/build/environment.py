@@ -33,6 +33,8 @@ class StepFailedError(Exception):
 
 @dataclass(frozen=True)
 class BuildEnv:
+    """Everything that one run of a build system needs."""
+
     job: Job
     source: SourceCopy
     compilers: Compilers

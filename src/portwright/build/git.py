@@ -14,12 +14,13 @@ from portwright.host.network import offline_failure
 from portwright.host.process import Completed, capture, last_lines
 from portwright.model.findings import Failure
 
-# Set inside a git hook, these would turn every command onto the user's repository.
-_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+# Inside a git hook these are set, and would point every command at the user's repository.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 
 
 def git(*args: str | Path, cwd: Path, stdin: bytes = b"", **variables: str) -> Completed:
-    env = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    """Run git with no prompts and untranslated output. `variables` are added to its environment."""
+    env = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
     env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **variables}
     # Without these git waits for ever on a server that stalls or trickles. A server may rightly
     # spend minutes on packing a large repository.
@@ -28,7 +29,7 @@ def git(*args: str | Path, cwd: Path, stdin: bytes = b"", **variables: str) -> C
 
 
 def repository_of(folder: Path) -> Path | None:
-    """The top of the work tree that tracks files in this folder."""
+    """Return the top of the git work tree that tracks files in this folder, if there is one."""
     if not shutil.which("git"):
         return None
     tracked = git("ls-files", cwd=folder)
@@ -38,12 +39,13 @@ def repository_of(folder: Path) -> Path | None:
 
 
 def tracked_files(repository: Path) -> list[str]:
+    """List a repository's tracked files, with those of its submodules."""
     listed = git("ls-files", "-z", "--recurse-submodules", cwd=repository).stdout
     return [os.fsdecode(name) for name in listed.split(b"\0") if name]
 
 
 def tracked_in(folder: Path) -> set[str]:
-    """The tracked files under a folder, with nothing run that its repository configures."""
+    """List the tracked files under a folder, without running a program from git's config."""
     if not shutil.which("git"):
         return set()
     listed = git("-c", "core.fsmonitor=false", "ls-files", "-z", cwd=folder).stdout
@@ -51,7 +53,7 @@ def tracked_in(folder: Path) -> set[str]:
 
 
 def ignored_in(folder: Path) -> list[str]:
-    """List what git ignores under a folder, but not within submodules. A folder stands for all."""
+    """List what git ignores under a folder, except in submodules. A whole folder is one entry."""
     options = ("--others", "--ignored", "--exclude-standard", "--directory")
     listed = git("-c", "core.fsmonitor=false", "ls-files", "-z", *options, cwd=folder).stdout
     names: list[str] = []
@@ -62,8 +64,8 @@ def ignored_in(folder: Path) -> list[str]:
     return names
 
 
-def lend_history(repository: Path, tree: Path) -> None:
-    """Give an empty folder a .git of its own that borrows the repository's objects."""
+def share_history(repository: Path, tree: Path) -> None:
+    """Create `tree` with a .git that shares the repository's objects, and no files checked out."""
     if git("clone", "-q", "--shared", "--no-checkout", "--", repository, tree, cwd=repository).code:
         remove_tree(tree / ".git")
     else:
@@ -71,11 +73,11 @@ def lend_history(repository: Path, tree: Path) -> None:
 
 
 def split_url(source: str) -> tuple[str, str | None, str]:
-    """git+URL@REF#subdirectory=PATH as its three parts."""
+    """Split git+URL@REF#subdirectory=PATH into the URL, the ref and the subdirectory."""
     try:
         parts = urlsplit(source.removeprefix("git+"))
     except ValueError as error:
-        message = redact(f"{source} is not an address that can be used.")
+        message = redact(f"{source} is not a valid URL.")
         raise Failure("bad-address", message, "Write it as git+URL@REF.") from error
     path, _, ref = parts.path.partition("@")
     subdirectory = parse_qs(parts.fragment).get("subdirectory", ["."])[0]
@@ -84,16 +86,20 @@ def split_url(source: str) -> tuple[str, str | None, str]:
 
 
 def _clone(url: str, ref: str | None, tree: Path) -> None:
+    """Clone a repository with its submodules, and check out `ref`."""
+
     def run(*args: str | Path, cwd: Path = tree) -> None:
-        if (result := git(*args, cwd=cwd)).code:
+        result = git(*args, cwd=cwd)
+        if result.code:
             raise Failure(
                 "git-failed",
                 redact(f"Could not get {url}" + (f" at {ref}." if ref else ".")),
-                "Check the address, the branch, tag or commit, and your access to it.",
+                "Check the URL, the branch, tag or commit, and your access to it.",
                 excerpt=redact(last_lines(result.text, 4)),
             )
 
     run("clone", "-q", "--filter=blob:none", "--", url, tree, cwd=Path.cwd())
+    # A ref that the clone doesn't have, or that would be read as an option, is fetched by name.
     if ref and (ref.startswith("-") or git("checkout", "-q", ref, "--", cwd=tree).code):
         run("fetch", "-q", "--", "origin", ref)
         run("checkout", "-q", "FETCH_HEAD")
@@ -113,14 +119,14 @@ def fetch_repository(context: Context, url: str, ref: str | None, tree: Path) ->
     if not context.network.offline:
         _clone(url, ref, tree)
     with context.cache.lock("git", name), context.cache.scratch() as scratch:
-        kept = context.cache.path("git", name)
+        cached = context.cache.path("git", name)
         if not context.network.offline:
             shutil.copytree(tree, scratch / "new", symlinks=True)
-            if kept.exists():
-                kept.rename(scratch / "old")
-            (scratch / "new").rename(kept)
+            if cached.exists():
+                cached.rename(scratch / "old")
+            (scratch / "new").rename(cached)
             context.cache.has_grown = True
-        elif kept.exists():
-            shutil.copytree(kept, tree, symlinks=True)
+        elif cached.exists():
+            shutil.copytree(cached, tree, symlinks=True)
         else:
             raise offline_failure(redact(url))

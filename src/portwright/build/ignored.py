@@ -21,6 +21,7 @@ _CODE = re.compile(
     r"|cmake|proto|a|o|obj|lib|dll|exe|so(\.\d+)*|whl)|Cargo\.lock|CMakeLists\.txt"
 )
 _DATA = re.compile(r"(?i).*\.(bin|csv|tsv|jsonl|np[yz]|parquet|pkl|pth?|ckpt|h5|db|sqlite3?)")
+# What editors, package managers and test tools leave behind.
 _CLUTTER = re.compile(
     r"node_modules|htmlcov|\.(idea|vscode|ipynb_checkpoints|hypothesis|DS_Store|coverage(\..*)?)"
     r"|coverage\.xml|.*(\.log|\.sw[op]|~)"
@@ -35,12 +36,12 @@ _EXCLUDING_LINE = re.compile(r"(?m)^\s*(#|prune\b|(global-|recursive-)?exclude\b
 
 
 def is_clutter(name: str) -> bool:
-    """Whether a path is one that editors and other tools make, and that no wheel is made from."""
+    """Return whether a path is left by editors or other tools, and is no input of any wheel."""
     return bool(_CLUTTER.fullmatch(Path(name).name))
 
 
 def _strings(value: object) -> Iterator[str]:
-    """List the strings of a TOML value, with keys, which may be paths, but for what it excludes."""
+    """Yield the strings and keys of a TOML value, skipping the settings that exclude files."""
     if isinstance(value, Mapping):
         for key in (key for key in value if not _EXCLUDING.search(key)):
             yield from (key, *_strings(value[key]))
@@ -64,6 +65,7 @@ def _named_by_build(folder: Path) -> set[str]:
 
 
 def _has_code(folder: Path) -> bool:
+    """Return whether a folder has source code or libraries anywhere beneath it."""
     for _, children, names in os.walk(folder):
         children[:] = [child for child in children if not is_clutter(child)]
         if any(map(_CODE.fullmatch, names)):
@@ -72,18 +74,21 @@ def _has_code(folder: Path) -> bool:
 
 
 class _Selector:
+    """Chooses the ignored paths of one project that are left out of its copy."""
+
     def __init__(self, folder: Path, patterns: Sequence[str]) -> None:
         from pathspec import GitIgnoreSpec  # slow to import, and many projects don't need it
 
-        self._folder, self._named = folder, _named_by_build(folder)
+        self._folder = folder
+        self._named = _named_by_build(folder)
         try:
             self._spec = GitIgnoreSpec.from_lines(patterns)
         except (ValueError, re.error) as error:
-            message = f"copy-ignored has a pattern that can't be used: {error}."
+            message = f"copy-ignored has an invalid pattern: {error}."
             raise Failure("bad-setting", message, "Write it as in .gitignore.") from error
 
     def _may_be_packaged(self, path: Path) -> bool:
-        """Whether the build files name a path, or it lies among the project's modules."""
+        """Return whether the build files name a path, or it is among the project's modules."""
         parts = path.relative_to(self._folder).parts
         parents = path.parents[: len(parts) - 1]
         if path.name in self._named or (path / "__init__.py").exists():
@@ -107,25 +112,28 @@ class _Selector:
         return self._apply(path, keep=None)
 
     def _apply(self, path: Path, keep: bool | None) -> list[Path]:
-        """Apply the setting, and else `keep`. None keeps all but large files that aren't code."""
+        """List what to leave out of a path, by the copy-ignored setting or else by `keep`.
+
+        If `keep` is None, only clutter and large files that aren't code are left out.
+        """
         if keep is not None and not self._spec.patterns:
             return [] if keep else [path]
         if path.is_dir() and not path.is_symlink() and (children := sorted(path.iterdir())):
             left = []
             for child in children:
-                left += self._apply(
-                    child, False if keep is None and is_clutter(child.name) else keep
-                )
+                keep_child = False if keep is None and is_clutter(child.name) else keep
+                left += self._apply(child, keep_child)
             return [path] if left == children else left
         name = path.relative_to(self._folder).as_posix() + ("/" if path.is_dir() else "")
-        if (chosen := self._spec.check_file(name).include) is not None:
+        chosen = self._spec.check_file(name).include
+        if chosen is not None:
             keep = chosen
         elif keep is None:
             keep = path.lstat().st_size < _LARGE_BYTES or bool(_CODE.fullmatch(path.name))
         return [] if keep else [path]
 
 
-def needless_ignored(
+def ignored_to_skip(
     folder: Path, patterns: Sequence[str], is_copied: Callable[[Path], bool]
 ) -> set[Path]:
     """Find the ignored files and folders to leave out of a project's copy.
@@ -133,7 +141,8 @@ def needless_ignored(
     `patterns` are those of the copy-ignored setting. `is_copied` is false for what stays behind in
     any case, which need not be looked into.
     """
-    ignored = [path for name in ignored_in(folder) if is_copied(path := folder / name)]
+    paths = (folder / name for name in ignored_in(folder))
+    ignored = list(filter(is_copied, paths))
     if not ignored:
         return set()
     selector = _Selector(folder, patterns)

@@ -1,4 +1,4 @@
-"""Everything that may change what a job builds, as one key."""
+"""Hash everything that may change what a job builds, to tell whether it needs building again."""
 
 from __future__ import annotations
 
@@ -16,19 +16,20 @@ from portwright.runners.base import inherited_variables
 
 # A build can read any variable, by a name that it computes or from a package that it imports. So
 # all count but these, which tell one terminal, login or CI run from the next.
-_OF_THE_SESSION = re.compile(
+_SESSION_VARIABLE = re.compile(
     r"SHLVL|COLUMNS|LINES|COLORTERM|LS_COLORS|PS\d|HOSTNAME|STY|WINDOW(ID)?|GPG_TTY|MOTD_SHOWN"
     r"|(TERM|SSH|TMUX|DBUS|VSCODE|KITTY|ALACRITTY|KONSOLE|GNOME|WT|WSL|SUDO|SYSTEMD)(_.*)?"
     r"|XAUTHORITY|WAYLAND_DISPLAY|SESSION_MANAGER|INVOCATION_ID|JOURNAL_STREAM|PYTEST_.*"
     r"|(GITHUB|RUNNER|ACTIONS|CI|BUILDKITE|CIRCLE|JENKINS)_.*|BUILD_(ID|NUMBER|TAG|URL)|Image\w+"
 )
 _BUILD_FILE = re.compile(r".*\.(py|toml|cfg|cmake|rs|sh|mk)|CMakeLists\.txt|meson\.build|Makefile")
-_OF_GIT_THAT_COUNTS = re.compile(r"\.git/(HEAD|packed-refs|refs/(heads|tags)/.*)")
+# Of .git, only these count: version plugins read them.
+_GIT_REFS = re.compile(r"\.git/(HEAD|packed-refs|refs/(heads|tags)/.*)")
 
 
 @cache
-def own_code() -> str:
-    """A hash of Portwright itself, the pins of its tools included."""
+def portwright_hash() -> str:
+    """Return a hash of Portwright's own files, including the pins of its tools."""
     files = sorted(Path(__file__).parents[1].rglob("*.*"))
     return digest(
         *(file.read_bytes() for file in files if file.is_file() and file.suffix != ".pyc")
@@ -37,30 +38,34 @@ def own_code() -> str:
 
 @dataclass(frozen=True)
 class Inputs:
-    """What a source tree and this machine's variables bring to each job."""
+    """The hash of a source tree, and the environment variables that may affect its build."""
 
     sha256: str
     variables: Sequence[tuple[str, str]]
 
     @classmethod
     def of(cls, tree: Path) -> Inputs:
+        """Hash a tree, and read this process's variables."""
         given = inherited_variables()
-        total, left_out = hashlib.sha256(), set(filter(_OF_THE_SESSION.fullmatch, given))
+        total = hashlib.sha256()
+        left_out = set(filter(_SESSION_VARIABLE.fullmatch, given))
         for file in sorted(Path(f, name) for f, _, names in os.walk(tree) for name in names):
             name = file.relative_to(tree).as_posix()
-            if "/.git/" in f"/{name}" and not _OF_GIT_THAT_COUNTS.search(name):
+            if "/.git/" in f"/{name}" and not _GIT_REFS.search(name):
                 continue
             content = str(file.readlink()) if file.is_symlink() else sha256_of(file)
             total.update(os.fsencode(f"{name}\0{content}\0{os.access(file, os.X_OK)}\0"))
             if _BUILD_FILE.fullmatch(file.name) and file.is_file():
-                # Even one of the session counts if the project names it, as for a version.
+                # A session variable does count if the project names it, as for a version number.
                 text = file.read_bytes()
                 left_out = {variable for variable in left_out if os.fsencode(variable) not in text}
-        return cls(total.hexdigest(), sorted(i for i in given.items() if i[0] not in left_out))
+        variables = sorted((name, value) for name, value in given.items() if name not in left_out)
+        return cls(total.hexdigest(), variables)
 
     def key(self, job: Job) -> str:
-        """Which other jobs were asked for makes no difference to this one."""
+        """Return a key that changes with anything that may change a job's result."""
+        # Other jobs that were asked for don't affect this one, and patches are in the tree's hash.
         settings = replace(job.settings, targets=(), pythons=(), cuda=(), patches=())
         named = map(WHEEL_PATH.fullmatch, (*settings.build_requires, *settings.test_requires))
         wheels = [sha256_of(Path(m[1])) for m in named if m and Path(m[1]).is_file()]
-        return digest(own_code(), repr((self, str(job), job.project, settings, wheels)))
+        return digest(portwright_hash(), repr((self, str(job), job.project, settings, wheels)))

@@ -14,6 +14,7 @@ _SHARED_LIBRARY = re.compile(r"(?i)\.dll$|\.so[.\d]*$")
 
 
 def programs_in(folder: Path) -> Iterator[Path]:
+    """Yield the executables under a folder, except CMake's own test programs."""
     for path in sorted(folder.rglob("*")):
         if not path.is_file() or path.is_symlink() or "CMakeFiles" in path.parts:
             continue
@@ -25,6 +26,7 @@ def programs_in(folder: Path) -> Iterator[Path]:
 
 
 def folders_with_libraries(root: Path) -> list[Path]:
+    """List the folders under `root` that have a shared library."""
     return sorted(
         Path(folder)
         for folder, _, names in os.walk(root)

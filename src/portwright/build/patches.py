@@ -14,21 +14,27 @@ from portwright.model.findings import Failure
 
 
 def _variants(patch: Path) -> list[bytes]:
-    """The patch as it is and, in case an editor or PowerShell saved it, with plain line ends."""
+    """Return the patch as it is and with LF line endings, the likelier first.
+
+    An editor or PowerShell may have saved it with CRLF line endings or as UTF-16.
+    """
     data = patch.read_bytes()
     if byte_order_mark(data)[0]:
         data = read_text(patch).encode()
-    data += b"" if data.endswith(b"\n") else b"\n"
+    if not data.endswith(b"\n"):
+        data += b"\n"
     variants = [data, data.replace(b"\r\n", b"\n")]
-    # Where its own first line ends so, the line ends are the editor's and not the source's.
+    # If even the patch's header ends in CRLF, that came from an editor and not from the source.
     return variants[::-1] if data.partition(b"\n")[0].endswith(b"\r") else variants
 
 
 def _strip_option(patch: bytes, folder: Path) -> str:
-    """Whether the paths are the project's own, or have a folder such as b/ in front."""
+    """Return -p0 if a patch's paths are relative to `folder`, or -p1 if they have a prefix."""
     paths = re.findall(rb'^(?:\+\+\+|---) "?(?!/dev/null)([^/\s]+)(/?)', patch, re.MULTILINE)
-    own = all(not slash or (folder / os.fsdecode(top)).is_dir() for top, slash in paths)
-    return "-p0" if paths and own and not re.search(rb"(?m)^diff --git a/", patch) else "-p1"
+    are_relative = all(not slash or (folder / os.fsdecode(top)).is_dir() for top, slash in paths)
+    return (
+        "-p0" if paths and are_relative and not re.search(rb"(?m)^diff --git a/", patch) else "-p1"
+    )
 
 
 def apply_patches(patches: Sequence[Path], folder: Path) -> None:
@@ -43,13 +49,8 @@ def apply_patches(patches: Sequence[Path], folder: Path) -> None:
         errors = []
         for data in _variants(patch):
             # With no repository in sight, git takes paths from the current folder.
-            args = (
-                "apply",
-                _strip_option(data, folder),
-                "--ignore-whitespace",
-                "--whitespace=nowarn",
-                "-",
-            )
+            strip = _strip_option(data, folder)
+            args = ("apply", strip, "--ignore-whitespace", "--whitespace=nowarn", "-")
             result = git(*args, cwd=folder, stdin=data, GIT_DIR=os.devnull)
             if not result.code:
                 break
@@ -58,6 +59,6 @@ def apply_patches(patches: Sequence[Path], folder: Path) -> None:
             raise Failure(
                 "patch-failed",
                 f"{patch.name} does not apply to this source.",
-                "Make it again against this version, with `git diff` in the project's folder.",
+                "Regenerate it against this version, with `git diff` in the project's folder.",
                 excerpt=last_lines(errors[0], 4),
             )

@@ -1,4 +1,4 @@
-"""What a source tree says of itself, read without running it."""
+"""Read a project's metadata and build system from its files, without running any of them."""
 
 from __future__ import annotations
 
@@ -19,10 +19,16 @@ from portwright.model.settings import Job
 _PROGRAM_FILES = {"Cargo.toml": "cargo", "CMakeLists.txt": "cmake"}
 PROJECT_FILES = ("pyproject.toml", "setup.py", *_PROGRAM_FILES)
 _LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
+# project(NAME ... VERSION 1.2)
+_CMAKE_PROJECT = re.compile(
+    r"(?im)^[ \t]*project\s*\(\s*\"?([\w.+-]+)(?:[^)]*?\bVERSION\s+([\d.]+))?"
+)
 
 
 @dataclass(frozen=True)
 class Project:
+    """A project's static metadata, and its PEP 517 backend or else "cargo" or "cmake"."""
+
     name: str | None
     requires_python: str | None
     build_requires: tuple[str, ...]
@@ -40,16 +46,17 @@ class Project:
 
     @property
     def makes_programs(self) -> bool:
+        """Whether it is a Cargo or CMake project with no Python packaging."""
         return self.backend in _PROGRAM_FILES.values()
 
     def label(self, job: Job) -> str:
-        """Name a job of this project. That of programs has no Python."""
+        """Return a job's name for reports. For programs, it leaves out the Python."""
         if self.makes_programs:
             return f"{job.name} {job.target.platform} {job.variant}".rstrip()
         return str(job)
 
 
-def _broken(cause: str) -> Failure:
+def _bad_pyproject(cause: str) -> Failure:
     return Failure(
         "bad-pyproject",
         f"In pyproject.toml, {cause}.",
@@ -59,15 +66,15 @@ def _broken(cause: str) -> Failure:
     )
 
 
-def _texts(system: dict[str, Any], key: str, default: list[str] | None) -> tuple[str, ...]:
+def _string_list(system: dict[str, Any], key: str, default: list[str] | None) -> tuple[str, ...]:
     value = system.get(key, default)
     if not isinstance(value, list) or not all(isinstance(i, str) and "\0" not in i for i in value):
-        raise _broken(f"build-system.{key} must be a list of texts")
+        raise _bad_pyproject(f"build-system.{key} must be a list of strings")
     return tuple(value)
 
 
-def _of_setuptools(folder: Path, section: str, key: str, value: str) -> str | None:
-    """What setup.cfg or setup.py says, where it is written out. `value` is its pattern."""
+def _setuptools_value(folder: Path, section: str, key: str, value: str) -> str | None:
+    """Find a literal value in setup.cfg, or in the call of setup(). `value` is its pattern."""
     patterns = {
         "setup.cfg": rf"(?ms)^\[{section}\](?:(?!^\[).)*?^{key}\s*=\s*({value})",
         "setup.py": rf"""(?s)\bsetup\((?:[^()]|\([^()]*\))*?\b{key}\s*=\s*["']({value})["']""",
@@ -79,33 +86,40 @@ def _of_setuptools(folder: Path, section: str, key: str, value: str) -> str | No
     return None
 
 
-def _of_programs(folder: Path) -> Project | None:
-    name = next((name for name in _PROGRAM_FILES if (folder / name).is_file()), None)
-    if not name:
+def _safe_in_filename(value: object) -> str | None:
+    """Return a name or version if it can be part of an archive's name."""
+    return value if isinstance(value, str) and re.fullmatch(r"\w[\w.+-]*", value) else None
+
+
+def _read_program_project(folder: Path) -> Project | None:
+    """Read a Cargo or CMake project, if the folder has one."""
+    file = next((name for name in _PROGRAM_FILES if (folder / name).is_file()), None)
+    if not file:
         return None
-    if name == "Cargo.toml":
-        package = read_toml(folder / name).get("package")
-        words = [
-            package.get(key) if isinstance(package, dict) else None for key in ("name", "version")
-        ]
-    else:
-        text = read_text(folder / name, errors="replace")
-        found = re.search(
-            r"(?im)^[ \t]*project\s*\(\s*\"?([\w.+-]+)(?:[^)]*?\bVERSION\s+([\d.]+))?", text
-        )
-        words = list(found.groups()) if found else [None, None]
-    # They become a file's name.
-    own, version = (
-        w if isinstance(w, str) and re.fullmatch(r"\w[\w.+-]*", w) else None for w in words
+    name = version = None
+    if file == "Cargo.toml":
+        package = read_toml(folder / file).get("package")
+        if isinstance(package, dict):
+            name = package.get("name")
+            version = package.get("version")
+    elif found := _CMAKE_PROJECT.search(read_text(folder / file, errors="replace")):
+        name, version = found.groups()
+    return Project(
+        name=_safe_in_filename(name),
+        requires_python=None,
+        build_requires=(),
+        backend=_PROGRAM_FILES[file],
+        backend_path=(),
+        version=_safe_in_filename(version),
     )
-    return Project(own, None, (), _PROGRAM_FILES[name], (), version)
 
 
 def read_project(folder: Path, shown_as: str) -> Project:
+    """Read the project in a folder, or raise Failure. `shown_as` names the folder in errors."""
     pyproject = folder / "pyproject.toml"
     table = read_toml(pyproject) if pyproject.is_file() else {}
     is_packaged = {"project", "build-system"} & table.keys() or (folder / "setup.py").is_file()
-    if not is_packaged and (programs := _of_programs(folder)):
+    if not is_packaged and (programs := _read_program_project(folder)):
         return programs
     if not (pyproject.is_file() or is_packaged):
         raise Failure(
@@ -116,34 +130,40 @@ def read_project(folder: Path, shown_as: str) -> Project:
     system = table.get("build-system", {"requires": ["setuptools>=40.8"]})
     declared = table.get("project", {})
     if not isinstance(system, dict) or not isinstance(declared, dict):
-        raise _broken("build-system and project must be tables")
-    requires = _texts(system, "requires", None)
+        raise _bad_pyproject("build-system and project must be tables")
+    requires = _string_list(system, "requires", None)
     for text in requires:
         try:
             Requirement(text)
         except InvalidRequirement as error:
-            raise _broken(
+            raise _bad_pyproject(
                 f"build-system.requires has the malformed entry {redact(text)!r}"
             ) from error
     backend = system.get("build-backend", _LEGACY_BACKEND)
     if not isinstance(backend, str):
-        raise _broken("build-system.build-backend must be a text")
+        raise _bad_pyproject("build-system.build-backend must be a string")
     if "build-backend" not in system:
         requires += ("setuptools>=40.8",)
-    backend_path = _texts(system, "backend-path", [])
+    backend_path = _string_list(system, "backend-path", [])
     if not all((folder / path).resolve().is_relative_to(folder.resolve()) for path in backend_path):
-        raise _broken("build-system.backend-path leads out of the project")
+        raise _bad_pyproject("build-system.backend-path leads out of the project")
     info = folder / "PKG-INFO"
     metadata = HeaderParser().parsestr(info.read_text("utf-8", "replace") if info.is_file() else "")
     name = (
         declared.get("name")
         or metadata["Name"]
-        or _of_setuptools(folder, "metadata", "name", r"[\w.-]+")
+        or _setuptools_value(folder, "metadata", "name", r"[\w.-]+")
     )
     python = declared.get("requires-python") or metadata["Requires-Python"]
-    python = python or _of_setuptools(
+    python = python or _setuptools_value(
         folder, "options", "python_requires", r"[<>=!~][<>=!~\d.*, ]+"
     )
     version = declared.get("version") or metadata["Version"]
-    own = name and str(name), python and str(python)
-    return Project(*own, requires, backend, backend_path, version and str(version))
+    return Project(
+        name=name and str(name),
+        requires_python=python and str(python),
+        build_requires=requires,
+        backend=backend,
+        backend_path=backend_path,
+        version=version and str(version),
+    )

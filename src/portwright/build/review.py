@@ -132,7 +132,7 @@ def _truncated_pointers(source: SourceCopy, compile_log: CompileLog) -> Iterator
 
 
 def review_compiles(source: SourceCopy, compile_log: CompileLog) -> list[Finding]:
-    """Report the options that were dropped or added, and the compiler's gravest warnings."""
+    """Report the options that were dropped or added, and the compiler's most serious warnings."""
     return [
         *_dropped_options(compile_log),
         *_duplicate_symbols(compile_log),

@@ -1,4 +1,4 @@
-"""Turning what the user names into a private source tree."""
+"""Copy, unpack or download the source that the user names, into a private folder."""
 
 from __future__ import annotations
 
@@ -25,11 +25,13 @@ from portwright.index.resolve import matching
 from portwright.model.findings import Failure, Skipped
 
 _NAMES_SHOWN = 8
-_KINDS = "Give a folder, an sdist, git+URL@REF or a requirement such as NAME==1.0."
+_SOURCE_HINT = "Give a folder, an sdist, git+URL@REF or a requirement such as NAME==1.0."
 
 
 @dataclass(frozen=True)
 class Source:
+    """A private copy of a project's source."""
+
     name: str
     tree: Path
     folder: str
@@ -38,31 +40,32 @@ class Source:
     given: str = ""
     """As the user named it."""
     left_out: tuple[str, ...] = ()
-    """The paths that were not copied because git ignores them, but for tools' clutter."""
+    """The paths that were not copied because git ignores them, except tools' clutter."""
 
     @property
     def path(self) -> Path:
         return self.tree / self.folder
 
     def skipped(self) -> tuple[Skipped, ...]:
-        """Say what was left out of the copy, if there is any chance that the wheel lacks it."""
+        """Report the ignored files that were not copied, since the wheel may need them."""
         if not self.left_out:
             return ()
         reason = "Git ignores that. If the build or its tests need it, set copy-ignored."
-        return (Skipped(f"Copying {_some(self.left_out)} of {self.name}", reason),)
+        return (Skipped(f"Copying {_short_list(self.left_out)} of {self.name}", reason),)
 
     def patched(self, patches: Sequence[Path]) -> Source:
-        """Apply patches, which may change what the project says of itself."""
+        """Apply patches, and read the project's metadata again, as they may have changed it."""
         apply_patches(patches, self.path)
         return replace(self, project=read_project(self.path, self.name))
 
 
-def _some(names: Sequence[str]) -> str:
+def _short_list(names: Sequence[str]) -> str:
     more = len(names) - _NAMES_SHOWN
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
 def _unpack_sdist(sdist: Path, tree: Path) -> None:
+    """Unpack an sdist as `tree`, without its one top-level folder."""
     if sdist.suffix == ".whl":
         raise Failure(
             "no-project",
@@ -73,19 +76,22 @@ def _unpack_sdist(sdist: Path, tree: Path) -> None:
     unpacked.mkdir()
     unpack(sdist, unpacked)
     children = list(unpacked.iterdir())
-    (children[0] if len(children) == 1 and children[0].is_dir() else unpacked).rename(tree)
+    top = children[0] if len(children) == 1 and children[0].is_dir() else unpacked
+    top.rename(tree)
 
 
 def _find_sdist(index: Index, requirement: Requirement, pythons: Sequence[str]) -> Path:
+    """Download the best sdist for a requirement, preferring one that supports these Pythons."""
     files = index.obtainable(requirement.name)
     if not files:
         raise Failure(
             "no-project",
             f"{requirement.name} is not a folder or file here, nor a project on {index}.",
-            f"Check the spelling. {_KINDS}",
+            f"Check the spelling. {_SOURCE_HINT}",
         )
     sdists = [file for file in files if not file.tags]
-    if not (found := matching(sdists, requirement.specifier)):
+    found = matching(sdists, requirement.specifier)
+    if not found:
         others = ", ".join(map(str, sorted({file.version for file in sdists})[-5:]))
         raise Failure(
             "no-sdist",
@@ -98,7 +104,8 @@ def _find_sdist(index: Index, requirement: Requirement, pythons: Sequence[str]) 
     return index.fetch(next(fitting, found[0]))
 
 
-def _requirement(text: str) -> Requirement | None:
+def _as_requirement(text: str) -> Requirement | None:
+    """Parse a source as a requirement. Return None if it is not one, as with an archive's name."""
     if text.endswith((*SUFFIXES, ".whl")) and "://" not in text:
         return None
     try:
@@ -114,9 +121,15 @@ def fetch_tree(
 
     `pythons` guides the choice among a project's releases.
     """
-    folder, path, requirement = ".", Path(text), _requirement(text)
-    name = _name(text)
-    url = requirement.url if requirement else text if re.match(r"[\w+]+://|git\+", text) else None
+    folder = "."
+    path = Path(text)
+    requirement = _as_requirement(text)
+    name = _guess_name(text)
+    url = None
+    if requirement:
+        url = requirement.url
+    elif re.match(r"[\w+]+://|git\+", text):
+        url = text
     if path.is_file() and not requirement:
         _unpack_sdist(path, tree)
     elif url and url.startswith("git+"):
@@ -128,17 +141,15 @@ def fetch_tree(
     elif requirement:
         _unpack_sdist(_find_sdist(index, requirement, pythons), tree)
     else:
-        raise Failure("no-project", f"There is no folder or file {redact(text)}.", _KINDS)
+        raise Failure("no-project", f"There is no folder or file {redact(text)}.", _SOURCE_HINT)
     if not (tree / folder).resolve().is_relative_to(tree):
-        raise Failure(
-            "no-project", f"{folder} lies outside the repository.", "Mend #subdirectory=."
-        )
+        raise Failure("no-project", f"{folder} lies outside the repository.", "Fix #subdirectory=.")
     return name, folder
 
 
-def _name(text: str) -> str:
-    """Failing better evidence, a folder or sdist is named as its project is."""
-    requirement = _requirement(text)
+def _guess_name(text: str) -> str:
+    """Guess a project's name from its requirement, folder or sdist."""
+    requirement = _as_requirement(text)
     return requirement.name if requirement else re.sub(r"-\d.*", "", Path(text).resolve().name)
 
 
@@ -153,18 +164,21 @@ def fetch_source(
     settings: SettingsStack | None = None,
 ) -> Source:
     """Copy, unpack or download a source. `settings` say which ignored files to copy."""
-    tree, path, left_out = scratch / "tree", Path(text), list[str]()
+    tree = scratch / "tree"
+    path = Path(text)
+    left_out: list[str] = []
     is_project = any((path / file).exists() for file in PROJECT_FILES)
-    if path.is_dir() and (is_project or not _requirement(text)):
-        # This comes before copying what may be a whole home folder.
-        name = read_project(path, text).name or _name(text)
+    if path.is_dir() and (is_project or not _as_requirement(text)):
+        # Check that it is a project first, or a whole home folder might be copied.
+        name = read_project(path, text).name or _guess_name(text)
         patterns = settings.resolve(name, path).copy_ignored if settings else ()
         folder, left_out = copy_project(path, tree, {out.resolve(), context.cache.root}, patterns)
         if left_out:
-            context.step(f"Left out what git ignores: {_some(left_out)}")
+            context.step(f"Left out what git ignores: {_short_list(left_out)}")
     else:
         name, folder = fetch_tree(context, index, text, tree, pythons=pythons)
-    if (mark := tree / MARK).is_file() and (stub := parse_stub(mark.read_bytes())):
+    marker = tree / MARK
+    if marker.is_file() and (stub := parse_stub(marker.read_bytes())):
         message = f"The sdist of {stub.release} is a stub, with no source code. {stub.words}"
         raise Failure("stub-sdist", message, "Build from its repository, with git+URL@REF.")
     project = read_project(tree / folder, redact(text))

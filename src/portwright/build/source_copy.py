@@ -13,6 +13,8 @@ from portwright.model.settings import Job
 
 @dataclass(frozen=True)
 class SourceCopy:
+    """One build's copy of the source, which it may change."""
+
     tree: Path
     project: Path
     """The project's folder in `tree`."""
@@ -31,6 +33,7 @@ class SourceCopy:
 
 
 def copy_source(job: Job, home: Path) -> SourceCopy:
+    """Copy a job's source to src/ in a build's private folder."""
     tree = shutil.copytree(job.tree, home / "src", symlinks=True)
     files = frozenset(Path(folder, name) for folder, _, names in os.walk(tree) for name in names)
     return SourceCopy(tree, tree / job.project, files)

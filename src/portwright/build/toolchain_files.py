@@ -36,6 +36,8 @@ _MAY_USE_CMAKE = frozenset({"CMakeLists.txt", "meson.build", "Cargo.toml"})
 
 @dataclass(frozen=True)
 class ToolchainFiles:
+    """A folder of compiler wrappers and cross files, and the variables that point to them."""
+
     folder: Path
     toolchain: Toolchain
     prefixes: Sequence[Path]
@@ -59,6 +61,8 @@ class ToolchainFiles:
 
 @dataclass(frozen=True, kw_only=True)
 class ScriptOptions:
+    """How the scripts for one build differ from those that `env` writes."""
+
     flags: Flags = Flags()  # noqa: RUF009 - it is frozen
     log_folder: Path | None = None
     debug: bool = False
@@ -106,17 +110,22 @@ def write_toolchain_files(
     sdk: CudaSdk | None,
     options: ScriptOptions | None = None,
 ) -> ToolchainFiles:
-    """Write the files into `folder`. `names` are those of the project's files, which tell
-    whether to fetch Rust and CMake.
+    """Write a target's compiler wrappers and cross files into `folder`.
+
+    `names` are the project's file names, which tell whether to fetch Rust and CMake.
     """
-    options, support = options or ScriptOptions(), support_for(target)
+    options = options or ScriptOptions()
+    support = support_for(target)
     folder.mkdir(parents=True, exist_ok=True)
     toolchain = support.fetch_toolchain(context, target)
     dependencies = fetch_dependencies(context, target, settings)
     prefixes = [dependencies.libraries / support.conda_root] if dependencies.libraries else []
     prefixes += toolchain.runtime_prefixes
-    tools, flags, emulator = folder / "bin", options.flags, None
-    variables, path = _tool_variables(folder, toolchain), []
+    tools = folder / "bin"
+    flags = options.flags
+    emulator = None
+    variables = _tool_variables(folder, toolchain)
+    path = []
     if sdk:
         nvcc = sdk.lay_out(folder / "cuda", str(folder / "cuda"), lazy=options.lazy_cuda)
         write_compilers(nvcc, tools)

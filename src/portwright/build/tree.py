@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from portwright.build.git import lend_history, repository_of, tracked_files
-from portwright.build.ignored import needless_ignored
+from portwright.build.git import repository_of, share_history, tracked_files
+from portwright.build.ignored import ignored_to_skip
 
 _SKIPPED_NAMES = {".git", ".hg", ".tox", ".nox", ".eggs", "__pycache__"}
 # A folder that has one of these is an environment, a cache or a configured build.
@@ -22,7 +22,10 @@ _LEFT_BY_SETUPTOOLS = re.compile(
 
 
 def _copy_file(source: Path, copy: Path, copies: Mapping[Path, Path]) -> None:
-    """`copies` has the folders that are being copied, and where to."""
+    """Copy a file or a link. `copies` maps each folder that is being copied to its copy.
+
+    A link into one of those folders stays a link, within the copy. Others are followed.
+    """
     copy.parent.mkdir(parents=True, exist_ok=True)
     real = Path(os.path.realpath(source)) if source.is_symlink() else None
     if real and (root := next(filter(real.is_relative_to, copies), None)):
@@ -36,6 +39,7 @@ def _copy_file(source: Path, copy: Path, copies: Mapping[Path, Path]) -> None:
 
 
 def _is_wanted(folder: Path, excluded: set[Path], path: Path) -> bool:
+    """Return whether to copy a path. Version control data, caches and build output stay behind."""
     return not (
         path.name in _SKIPPED_NAMES
         or path in excluded
@@ -48,7 +52,8 @@ def _copy_folder(
     folder: Path, copy: Path, copies: Mapping[Path, Path], excluded: set[Path]
 ) -> list[Path]:
     """Copy a folder, and return the targets of the symbolic links in it."""
-    pending, targets = [folder], []
+    pending = [folder]
+    targets = []
     while pending:
         current = pending.pop()
         (copy / current.relative_to(folder)).mkdir(parents=True, exist_ok=True)
@@ -65,8 +70,11 @@ def _copy_folder(
 def _copy_linked(
     targets: list[Path], left_out: set[Path], root: Path, tree: Path, excluded: set[Path]
 ) -> None:
-    """Copy after all what a link leads to, such as a package's static -> ../web/dist."""
-    for target in targets:  # which grows
+    """Copy the ignored paths that links lead to, such as a package's static -> ../web/dist.
+
+    They are removed from `left_out`.
+    """
+    for target in targets:  # the loop adds the links that it finds
         for path in [p for p in left_out if p.is_relative_to(target) or target.is_relative_to(p)]:
             left_out.remove(path)
             if path.is_dir() and not path.is_symlink():
@@ -84,12 +92,13 @@ def copy_project(
     come along, as do any of its own that look like leftovers but are tracked. Where git tracks
     none of its files, as in an unpacked sdist, what git ignores says nothing about it.
     """
-    folder, left_out = folder.resolve(), set[Path]()
+    folder = folder.resolve()
+    left_out: set[Path] = set()
     repository = repository_of(folder)
     root = repository or folder
     if repository:
-        lend_history(repository, tree)
-        left_out = needless_ignored(folder, copy_ignored, partial(_is_wanted, folder, excluded))
+        share_history(repository, tree)
+        left_out = ignored_to_skip(folder, copy_ignored, partial(_is_wanted, folder, excluded))
     copy = tree / folder.relative_to(root)
     targets = _copy_folder(folder, copy, {root: tree}, excluded | left_out)
     _copy_linked(targets, left_out, root, tree, excluded)

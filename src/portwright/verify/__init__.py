@@ -1,1 +1,1 @@
-"""Proving on the target that a wheel loads and passes its tests."""
+"""Testing on the target that a wheel imports, that programs start, and that their tests pass."""

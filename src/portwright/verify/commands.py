@@ -26,20 +26,23 @@ _KEPT_BYTES = 2**16
 
 
 def explain_command(
-    command: str, outcome: CompletedRun, excerpt: str | None = None
+    command: str, result: CompletedRun, excerpt: str | None = None
 ) -> Finding | None:
-    if not outcome.code:
+    """Return the finding for a command that failed, or None if it succeeded."""
+    if not result.code:
         return None
-    return outcome.wine_gap or Finding(
+    return result.wine_gap or Finding(
         "command-failed",
         "error",
-        f"`{redact(command)}` ended with {describe_exit(outcome.code)}.",
+        f"`{redact(command)}` ended with {describe_exit(result.code)}.",
         "Its output says why. To rule out Wine or QEMU, run the tests on a wheel known to be good.",
         excerpt=excerpt,
     )
 
 
-def _also_into(kept: bytearray, sink: Sink) -> Sink:
+def _tee(kept: bytearray, sink: Sink) -> Sink:
+    """Wrap a sink so that the end of its output is also kept in `kept`."""
+
     def write(data: bytes) -> None:
         kept.extend(data)
         del kept[:-_KEPT_BYTES]
@@ -57,16 +60,19 @@ def run_suite(
 ) -> int:
     """Run commands until one fails, and return its exit code or 0.
 
-    `template` has all but the command. Without a `log`, the user has seen the output.
+    Each runs with the folder, variables and streams of `template`. Findings and doubts are added
+    to `evidence`. Without a `log`, the output went to the user, so findings have no excerpt.
     """
     runs = []
     for words in commands:
-        shown, output = shlex.join(words), bytearray()
+        shown = shlex.join(words)
+        output = bytearray()
         if log:
             log.section(f"Testing: {redact(shown)}")
-        stdout, stderr = _also_into(output, template.stdout), _also_into(output, template.stderr)
+        stdout = _tee(output, template.stdout)
+        stderr = _tee(output, template.stderr)
         try:
-            outcome = run(replace(template, args=words, stdout=stdout, stderr=stderr))
+            result = run(replace(template, args=words, stdout=stdout, stderr=stderr))
         except Failure as failure:
             if failure.finding.code != "timeout":
                 raise
@@ -77,21 +83,25 @@ def run_suite(
             return failure.exit_code
         if log:
             log.flush()
-        if finding := explain_command(shown, outcome, _excerpt(log)):
+        if finding := explain_command(shown, result, _excerpt(log)):
             evidence.findings.append(finding)
-            return outcome.exit_code
-        evidence.doubts += filter(None, [outcome.doubt])
+            return result.exit_code
+        if result.doubt:
+            evidence.doubts.append(result.doubt)
         runs.append((words, output.decode(errors="replace")))
-    evidence.doubts += filter(None, [suite_doubt(runs, template.cwd)])
+    if doubt := suite_doubt(runs, template.cwd):
+        evidence.doubts.append(doubt)
     return 0
 
 
 def _excerpt(log: Log | None) -> str | None:
-    return (log and last_lines(log.tail, 12)) or None
+    if not log:
+        return None
+    return last_lines(log.tail, 12) or None
 
 
 def run_wheel_suite(
-    env: VirtualEnv,
+    venv: VirtualEnv,
     wheel: Wheel,
     template: Command,
     commands: Sequence[Sequence[str]],
@@ -99,9 +109,9 @@ def run_wheel_suite(
     log: Log | None,
 ) -> int:
     """Run commands as `run_suite` does, so that they test the installed wheel."""
-    put_wheel_first(env, wheel)
-    status = run_suite(env.run, template, commands, evidence, log)
-    if finding := source_imported(env, wheel, template.cwd):
+    put_wheel_first(venv, wheel)
+    status = run_suite(venv.run, template, commands, evidence, log)
+    if finding := source_imported(venv, wheel, template.cwd):
         evidence.findings.append(finding)
         evidence.doubts.append(finding.message)
     return status
@@ -118,14 +128,16 @@ def prepare_test_command(runner: Runner, job: Job) -> tuple[Path, list[list[str]
     return project, commands
 
 
-def run_test_command(env: VirtualEnv, job: Job, wheel: Wheel, evidence: Evidence, log: Log) -> None:
-    """Run the command of the settings, if there is one, in a copy of the source."""
+def run_test_command(
+    venv: VirtualEnv, job: Job, wheel: Wheel, evidence: Evidence, log: Log
+) -> None:
+    """Run the `test-command` setting, if there is one, in a copy of the source."""
     settings = job.settings
     if settings.test_command is None:
         return
-    project, commands = prepare_test_command(env.runner, job)
+    project, commands = prepare_test_command(venv.runner, job)
     remove_shadows(project, wheel)
     template = Command(
         (), project, log.write, log.write, env=settings.environment, timeout=settings.timeout
     )
-    run_wheel_suite(env, wheel, template, commands, evidence, log)
+    run_wheel_suite(venv, wheel, template, commands, evidence, log)

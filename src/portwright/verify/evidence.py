@@ -1,4 +1,4 @@
-"""What one trial on the target has shown, and the verdict that follows."""
+"""What one test run on the target has shown, and the verdict that follows."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from portwright.model.findings import Finding, Skipped, Trial
 
 @dataclass
 class Evidence:
+    """The results that are collected while one artifact is tested on one Python."""
+
     loaded: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
@@ -21,6 +23,7 @@ class Evidence:
         return any(finding.severity == "error" for finding in self.findings)
 
     def trial(self, python: str, ran_on: str, command: str | None) -> Trial:
+        """Give the verdict: passed, failed, or not verified because of a doubt."""
         reasons = [] if self.failed else list(dict.fromkeys(self.doubts))
         return Trial(
             python,

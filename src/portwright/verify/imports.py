@@ -1,4 +1,4 @@
-"""Judging the imports of an installed wheel on its target."""
+"""Import an installed wheel on its target, and explain each import that fails."""
 
 from __future__ import annotations
 
@@ -20,22 +20,25 @@ from portwright.verify.modules import is_stray, owner_of
 from portwright.verify.probing import Import, Probe, Raised, plan_imports, run_probe
 
 MAX_FINDINGS = 10
+# A line of Wine's loader trace, with the missing DLL and the file that needs it.
 _MISSING_DLL = re.compile(r'Library (\S+) \(which is needed by L"(?:[^"]*\\)?([^"]+)"\) not found')
 _LOADER_FAILED = re.compile(r"DLL load failed|Could not find module|WinError 126")
-# What no package's own code could have prevented.
-_OF_THE_BINARY = re.compile(
+# Errors that lie in the binary itself, and that the package's Python code could not prevent.
+_BINARY_FAULT = re.compile(
     r"DLL load failed|undefined symbol|cannot open shared|module export function"
 )
 _CRASH_HINT = (
     "Look first at {}. On Windows, `portwright check` finds where it takes `long` to be 64 bits "
     "wide."
 )
-_WINE_STUB = 0x80000100
+_WINE_STUB = 0x80000100  # EXCEPTION_WINE_STUB: an unimplemented function was called
 
 
 @dataclass
-class _Judge:
-    env: VirtualEnv
+class _ImportReporter:
+    """Turns the results of import probes into findings and doubts in `evidence`."""
+
+    venv: VirtualEnv
     wheel: Wheel
     project: Path | None
     log: Log
@@ -50,17 +53,18 @@ class _Judge:
             self.evidence.findings.append(finding)
 
     def _cannot_run(self, reason: str) -> Failure:
-        return Failure("no-emulator", reason, f"Test it on {self.env.target.spec.title}.")
+        return Failure("no-emulator", reason, f"Test it on {self.venv.target.spec.title}.")
 
-    def _explain_absence(self, step: Import, absent: str, raised: Raised) -> Finding:
+    def _explain_missing_module(self, step: Import, absent: str, raised: Raised) -> Finding:
+        """Explain a ModuleNotFoundError by who should have provided the module."""
         message = f"Importing {step.name} raised {raised.error[:500].rstrip('.')}."
         if raised.standard:
             hint = f"Python on this platform has no {absent}. "
             hint += "Import it only where sys.platform allows."
             return Finding("import-failed", "error", message, hint)
-        owner = owner_of(absent, self.wheel, self.env.site_packages, self.project)
+        owner = owner_of(absent, self.wheel, self.venv.site_packages, self.project)
         if owner == "project":
-            message = f"{step.name} imports {absent}, which the wheel lacks."
+            message = f"{step.name} imports {absent}, which is missing from the wheel."
             hint = (
                 "If that is the project's own, it was not built or not packaged for this "
                 "platform. Otherwise require the package that has it."
@@ -78,10 +82,11 @@ class _Judge:
         )
 
     def _explain(self, step: Import, raised: Raised) -> Finding:
+        """Explain the exception that an import raised."""
         file = raised.file and raised.file.replace("\\", "/").partition("site-packages/")[2]
         path = file or step.binary
         if raised.absent:
-            finding = self._explain_absence(step, raised.absent, raised)
+            finding = self._explain_missing_module(step, raised.absent, raised)
             return replace(finding, path=path, line=raised.line)
         if _LOADER_FAILED.search(raised.error) and (missing := _MISSING_DLL.findall(self.log.tail)):
             own = PurePosixPath(step.binary or "").name.lower()
@@ -94,16 +99,16 @@ class _Judge:
         return Finding("import-failed", "error", message, hint, path, raised.line)
 
     def raised(self, step: Import, raised: Raised) -> list[Import]:
-        """Note an exception. Return what is to be tried in place of the import."""
-        if raised.absent in self.env.target.spec.missing_modules:
+        """Record an import's exception, and return the imports to try instead."""
+        if raised.absent in self.venv.target.spec.missing_modules:
             raise self._cannot_run(
                 f"{step.name} needs {raised.absent}, which Portwright's CPython for it lacks."
             )
         finding = self._explain(step, raised)
         if step.kind == "extension":
             # Without its packages an extension may well raise. That is already a doubt.
-            is_its_own = raised.absent or _OF_THE_BINARY.search(raised.error)
-            if is_its_own and finding.severity == "error" and not is_stray(step.name, self.wheel):
+            is_own_fault = raised.absent or _BINARY_FAULT.search(raised.error)
+            if is_own_fault and finding.severity == "error" and not is_stray(step.name, self.wheel):
                 self._add(finding)
             return []
         if step.kind == "module" and is_stray(step.name, self.wheel):
@@ -112,72 +117,79 @@ class _Judge:
             self._add(finding)
             return []
         if (finding.code, finding.severity, finding.path, finding.line) not in self._causes:
-            lacking = f" without {raised.absent}" if raised.absent else ""
-            self.evidence.doubts.append(f"{step.name} could not be imported{lacking}.")
+            without = f" without {raised.absent}" if raised.absent else ""
+            self.evidence.doubts.append(f"{step.name} could not be imported{without}.")
         self._add(finding)
         # The package's failure must not hide a crash in its extension.
         return [replace(step, kind="extension")] if step.binary else []
 
-    def crashed(self, step: Import | None, outcome: CompletedRun) -> None:
-        """Note the end of Python, in the middle of a step or else while it exited."""
+    def crashed(self, step: Import | None, process: CompletedRun) -> None:
+        """Record that Python crashed during an import, or at exit if `step` is None."""
         path = step.binary if step else None
-        # Wine stops at the call of an import that Windows would have refused to bind.
+        # Wine stops at the call of an import that Windows would have failed to bind.
         is_unbound = any(finding.code == "missing-symbol" for finding in self.evidence.findings)
-        if self.evidence.failed and is_unbound and (outcome.wine_gap or outcome.code == _WINE_STUB):
+        if self.evidence.failed and is_unbound and (process.wine_gap or process.code == _WINE_STUB):
             return
-        if gap := outcome.wine_gap:
+        if gap := process.wine_gap:
             # Under emulation there is not even Microsoft's C runtime.
-            if self.env.target.spec.is_cross:
+            if self.venv.target.spec.is_cross:
                 raise self._cannot_run(gap.message)
             self._add(replace(gap, path=path))
             return
         if step:
-            code, moment, suspect = "import-crashed", f"loading {step.name}", "what runs on import"
+            code = "import-crashed"
+            moment = f"loading {step.name}"
+            suspect = "what runs on import"
         else:
-            code, moment = "exit-crashed", "exiting, after all was imported"
+            code = "exit-crashed"
+            moment = "exiting, after everything was imported"
             suspect = "destructors of static objects, and handlers given to atexit or Py_AtExit"
-        message = f"Python ended with {describe_exit(outcome.code)} while {moment}."
+        message = f"Python ended with {describe_exit(process.code)} while {moment}."
         excerpt = last_lines(self.log.tail, 4) or None
         self._add(Finding(code, "error", message, _CRASH_HINT.format(suspect), path, None, excerpt))
 
     def exited(self, probe: Probe) -> None:
+        """Record how Python exited after the last import."""
         if probe.stacks:
             message = "Python did not exit after the imports."
-            hint = "Look for a thread that is no daemon, or a handler that waits at exit."
+            hint = "Look for a non-daemon thread, or a handler that waits at exit."
             excerpt = last_lines(probe.stacks, 8)
             self._add(Finding("exit-hung", "warning", message, hint, excerpt=excerpt))
             self.evidence.doubts.append(message)
-        elif probe.outcome.code:
-            self.crashed(None, probe.outcome)
-        self.evidence.doubts += filter(None, [probe.outcome.doubt])
+        elif probe.process.code:
+            self.crashed(None, probe.process)
+        if probe.process.doubt:
+            self.evidence.doubts.append(probe.process.doubt)
 
 
 def check_imports(
-    env: VirtualEnv, wheel: Wheel, settings: Settings, log: Log, project: Path | None = None
+    venv: VirtualEnv, wheel: Wheel, settings: Settings, log: Log, project: Path | None = None
 ) -> Evidence:
     """Import every package and extension, and load every DLL.
 
     `project` is the folder of the source, which tells the project's own modules from others'.
     """
     evidence = Evidence()
-    judge, pending = _Judge(env, wheel, project, log, evidence), plan_imports(env, wheel, evidence)
-    # So far they are those of the import tables, which the audit's `ignore` covers too.
+    reporter = _ImportReporter(venv, wheel, project, log, evidence)
+    pending = plan_imports(venv, wheel, evidence)
+    # So far the findings come from the import tables. As in the audit, `ignore` applies to those.
     evidence.findings = [f for f in evidence.findings if f.code not in settings.ignore]
     if not pending:
         evidence.skipped.append(Skipped(wheel.path.name, "It has nothing to import or load."))
     while pending:
-        probe = run_probe(env, wheel, pending, settings, log)
+        probe = run_probe(venv, wheel, pending, settings, log)
         done = len(probe.results)
-        steps, pending = pending, pending[done + 1 :]
+        steps = pending
+        pending = steps[done + 1 :]  # after a crash, a new process goes on with the next import
         for step, raised in zip(steps, probe.results, strict=False):
             if raised:
-                pending += judge.raised(step, raised)
+                pending += reporter.raised(step, raised)
             else:
                 evidence.loaded.append(step.name if step.kind == "module" else str(step.binary))
         if done < len(steps):
-            judge.crashed(steps[done], probe.outcome)
+            reporter.crashed(steps[done], probe.process)
         else:
-            judge.exited(probe)
+            reporter.exited(probe)
     evidence.findings.sort(key=lambda finding: finding.severity != "error")
     if more := evidence.findings[MAX_FINDINGS:]:
         reason = "The log has them all."

@@ -1,4 +1,4 @@
-"""Faults that Windows' loader refuses and Wine's lets pass."""
+"""Find the unresolved imports that Windows' loader rejects and Wine's accepts."""
 
 from __future__ import annotations
 
@@ -15,29 +15,32 @@ from portwright.pythons.venv import VirtualEnv
 
 
 def missing_dll(dll: str, needed_by: str, path: str | None) -> Finding:
+    """Make the finding for a DLL that was not found."""
     return missing(dll, needed_by, path, windows=True, here=False)
 
 
-def check_linkage(env: VirtualEnv, files: OnDisk, roots: Iterable[File]) -> Iterator[Finding]:
+def check_linkage(venv: VirtualEnv, files: OnDisk, roots: Iterable[File]) -> Iterator[Finding]:
     """Find the imports of `roots` that Windows would not bind. `files` are those of site-packages.
 
-    Python's own DLLs are at hand and are read. Wine's are not Windows', so lists stand for those.
+    Python's own DLLs are read. Wine's differ from Windows', so lists of exports are used for those.
     """
-    base = OnDisk(env.base)
-    pythons = (base.find(path.name, any_case=True) for path in env.base.glob("python*.dll"))
+    base = OnDisk(venv.base)
+    pythons = (base.find(path.name, any_case=True) for path in venv.base.glob("python*.dll"))
     loaded = {file.name.lower(): file for file in pythons if file}
-    installed = {path.name.lower(): path for path in env.site_packages.rglob("*.[dD][lL][lL]")}
+    installed = {path.name.lower(): path for path in venv.site_packages.rglob("*.[dD][lL][lL]")}
 
     def elsewhere(name: str, parent: File) -> File | None:
-        if not (path := installed.get(name.lower())):
+        path = installed.get(name.lower())
+        if not path:
             return None
-        return files.find(path.relative_to(env.site_packages).as_posix(), any_case=True)
+        return files.find(path.relative_to(venv.site_packages).as_posix(), any_case=True)
 
     def supplier(name: str) -> str | None:
-        return PYTHON if comes_with_python(name, env.target.python.minor) else None
+        return PYTHON if comes_with_python(name, venv.target.python.minor) else None
 
     loader = WindowsLoader(files, loaded=loaded, supplier=supplier, elsewhere=elsewhere)
     for link, _ in distinct(map(loader.load, roots)):
+        # Wine itself reports a missing DLL, unless it is one that can't be hidden from Wine.
         noticed = link.missing and absent_group(link.need.name) != "unhideable"
         if not link.delayed and not noticed and (finding := link_fault(link, here=False)):
             if link.file in loaded.values():

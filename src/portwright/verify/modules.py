@@ -1,4 +1,4 @@
-"""Which packages a wheel has, and whose a module is that it can't import."""
+"""List a wheel's packages, and tell who should have provided a module that is missing."""
 
 from __future__ import annotations
 
@@ -23,25 +23,26 @@ _NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs")
 
 
 def packages(wheel: Wheel) -> list[str]:
-    """List the top-level names, and in place of a namespace the packages within it."""
+    """List a wheel's top-level names, with each namespace replaced by the packages in it."""
     inits = (PurePosixPath(path) for path in wheel.installed if path.endswith("/__init__.py"))
     folders = {path.parent for path in inits if all(map(str.isidentifier, path.parent.parts))}
     outermost = sorted(".".join(f.parts) for f in folders if folders.isdisjoint(f.parents))
-    return [
-        name
-        for top in wheel.top_level
-        for name in [name for name in outermost if name.startswith(f"{top}.")] or [top]
-    ]
+    names = []
+    for top in wheel.top_level:
+        in_namespace = [name for name in outermost if name.startswith(f"{top}.")]
+        names += in_namespace or [top]
+    return names
 
 
 def is_stray(name: str, wheel: Wheel) -> bool:
-    """Whether a package is the project's tests or the like, which users don't import."""
+    """Return whether a package is the project's tests or the like, which users don't import."""
     top = name.partition(".")[0]
     has_others = any(not _STRAY.fullmatch(other) for other in wheel.top_level)
     return bool(_STRAY.fullmatch(top)) and has_others and canonicalize_name(top) != wheel.name
 
 
 def _is_in_source(name: str, project: Path) -> bool:
+    """Return whether the source tree has a top-level module of this name."""
     for folder in (project, *(child for child in project.iterdir() if child.is_dir())):
         if _STRAY.fullmatch(folder.name) and folder != project:
             continue
@@ -54,14 +55,14 @@ def _is_in_source(name: str, project: Path) -> bool:
 
 
 def owner_of(absent: str, wheel: Wheel, site_packages: Path, project: Path | None) -> Owner:
-    """Say who should have brought a module that is not of the standard library.
+    """Tell who should have provided a missing module that is not in the standard library.
 
-    `project` is the folder of the source, if it is at hand.
+    `project` is the folder of the source, if it is available.
     """
     top, _, inner = absent.partition(".")
     if any(absent == name or absent.startswith(f"{name}.") for name in packages(wheel)):
         return "project"
-    if inner:  # its parent was found: a namespace is open to all, but a package is someone's
+    if inner:  # its parent was found: anyone may add to a namespace, but not to a package
         is_package = (site_packages / top / "__init__.py").exists()
         return "dependency" if is_package else "undeclared"
     if canonicalize_name(top) == wheel.name or (top[0] == "_" and top not in _PRIVATE_ELSEWHERE):

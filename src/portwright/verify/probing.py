@@ -1,4 +1,4 @@
-"""Planning the imports of an installed wheel, and trying them in one process on the target."""
+"""Plan the imports of an installed wheel, and try them in one process on the target."""
 
 from __future__ import annotations
 
@@ -21,12 +21,15 @@ from portwright.verify.linkage import check_linkage
 from portwright.verify.modules import packages
 
 DEFAULT_SECONDS = 300
-_SECONDS_TO_EXIT, _SECONDS_TO_EXIT_EMULATED = 20, 90
+_SECONDS_TO_EXIT = 20
+_SECONDS_TO_EXIT_EMULATED = 90
 _SCRIPT = Path(__file__).parent / "on_target/probe.py"
 
 
 @dataclass(frozen=True)
 class Import:
+    """One module to import, or one shared library to load."""
+
     kind: Literal["module", "dll", "extension"]
     """An `extension` is a module that is imported even if the packages around it can't be."""
     name: str
@@ -49,40 +52,46 @@ class Raised:
 
 @dataclass(frozen=True)
 class Probe:
+    """The results of one process that tried a list of imports."""
+
     results: list[Raised | None]
-    """One for each import that came to an end."""
-    outcome: CompletedRun
+    """One for each import that finished: its exception, or None if it worked."""
+    process: CompletedRun
     stacks: str
     """Where each thread was, if Python did not exit afterwards."""
 
 
 def _import_of(member: str, binary: Binary | None) -> Import:
+    """Decide whether a native file is imported as a module, or loaded as a plain library."""
     path = PurePosixPath(member)
     parts = [*path.parent.parts, path.name.partition(".")[0]]
     if parts[-1] == "__init__":
         parts.pop()
     # A .pyd may be a plain DLL for ctypes, at most with an empty PyInit to satisfy the linker.
-    # One that can't be read should fail as a module.
-    is_module = not binary or (
-        any(name.startswith(("PyInit", "PyModExport")) for name in binary.exports)
-        and (
-            binary.format == "ELF" or any(n.name.lower().startswith("python") for n in binary.needs)
-        )
-    )
+    is_module = True  # one that can't be read should fail as a module
+    if binary:
+        has_init = any(name.startswith(("PyInit", "PyModExport")) for name in binary.exports)
+        links_python = any(need.name.lower().startswith("python") for need in binary.needs)
+        is_module = has_init and (binary.format == "ELF" or links_python)
     if path.suffix.lower() in (".pyd", ".so") and is_module and all(map(str.isidentifier, parts)):
         return Import("module", ".".join(parts), member)
     return Import("dll", member, member)
 
 
-def plan_imports(env: VirtualEnv, wheel: Wheel, evidence: Evidence) -> list[Import]:
-    """List the packages, then the extension modules, then the plain DLLs."""
-    suffix = r"(?i)\.(pyd|dll)$" if env.target.is_windows else r"^(?![^/]*\.libs/).*\.so$"
+def plan_imports(venv: VirtualEnv, wheel: Wheel, evidence: Evidence) -> list[Import]:
+    """List what to import: the packages, then the extension modules, then the plain DLLs.
+
+    Unresolved imports of the binaries, and the files that are skipped, are added to `evidence`.
+    """
+    suffix = r"(?i)\.(pyd|dll)$" if venv.target.is_windows else r"^(?![^/]*\.libs/).*\.so$"
     loadable = [path for path in wheel.installed if re.search(suffix, path)]
-    disk, machine = OnDisk(env.site_packages), env.target.platform_info.machine
+    disk = OnDisk(venv.site_packages)
+    machine = venv.target.platform_info.machine
     files = {path: file for path in loadable if (file := disk.find(path, any_case=False))}
     binaries = {path: file.binary for path, file in files.items() if file.binary}
     fitting = [files[path] for path, binary in binaries.items() if binary.machine == machine]
-    evidence.findings += check_linkage(env, disk, fitting) if env.target.is_windows else ()
+    if venv.target.is_windows:
+        evidence.findings += check_linkage(venv, disk, fitting)
     native = []
     for member in loadable:
         binary = binaries.get(member)
@@ -101,33 +110,30 @@ def plan_imports(env: VirtualEnv, wheel: Wheel, evidence: Evidence) -> list[Impo
 
 
 def run_probe(
-    env: VirtualEnv, wheel: Wheel, imports: list[Import], settings: Settings, log: Log
+    venv: VirtualEnv, wheel: Wheel, imports: list[Import], settings: Settings, log: Log
 ) -> Probe:
-    plan, results, stacks = (env.home / "portwright" / n for n in ("plan", "results", "stacks"))
-    dlls = (env.site_packages / name for name in wheel.installed if name.lower().endswith(".dll"))
+    """Try the imports in one new process, until they end or one of them crashes it."""
+    plan, results, stacks = (venv.home / "portwright" / n for n in ("plan", "results", "stacks"))
+    dlls = (venv.site_packages / name for name in wheel.installed if name.lower().endswith(".dll"))
+    steps = []
+    for each in imports:
+        path = venv.runner.target_path(venv.site_packages / each.binary) if each.binary else None
+        steps.append((each.kind, each.name, path))
+    is_emulated = venv.target.spec.is_cross
     request = {
-        "steps": [
-            (
-                each.kind,
-                each.name,
-                each.binary and env.runner.target_path(env.site_packages / each.binary),
-            )
-            for each in imports
-        ],
-        "dll_folders": sorted({env.runner.target_path(dll.parent) for dll in dlls}),
-        "results": env.runner.target_path(results),
-        "stacks": env.runner.target_path(stacks),
-        "seconds_to_exit": _SECONDS_TO_EXIT_EMULATED
-        if env.target.spec.is_cross
-        else _SECONDS_TO_EXIT,
+        "steps": steps,
+        "dll_folders": sorted({venv.runner.target_path(dll.parent) for dll in dlls}),
+        "results": venv.runner.target_path(results),
+        "stacks": venv.runner.target_path(stacks),
+        "seconds_to_exit": _SECONDS_TO_EXIT_EMULATED if is_emulated else _SECONDS_TO_EXIT,
     }
     plan.write_text(json.dumps(request), encoding="utf-8")
     for file in (results, stacks):
         file.write_bytes(b"")
-    log.section(f"Importing on {env.description}")
-    launch = Command(
-        ["python", env.add_script(_SCRIPT), env.runner.target_path(plan)],
-        cwd=env.home / "temp",
+    log.section(f"Importing on {venv.description}")
+    command = Command(
+        ["python", venv.add_script(_SCRIPT), venv.runner.target_path(plan)],
+        cwd=venv.home / "temp",
         stdout=log.write,
         stderr=log.write,
         trace_loader=True,
@@ -135,8 +141,8 @@ def run_probe(
         env=settings.environment,
         timeout=settings.timeout or DEFAULT_SECONDS,
     )
-    outcome = env.run(launch)
+    process = venv.run(command)
     log.flush()
     answers = map(json.loads, results.read_bytes().splitlines())
     raised = [Raised(**answer) if answer else None for answer in answers]
-    return Probe(raised, outcome, stacks.read_text("utf-8", "replace"))
+    return Probe(raised, process, stacks.read_text("utf-8", "replace"))

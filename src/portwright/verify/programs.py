@@ -17,7 +17,7 @@ from portwright.verify.commands import prepare_test_command, run_suite
 from portwright.verify.evidence import Evidence
 
 SECONDS_TO_START = 20
-_FIRST_STATUS = 0x80000000
+_FIRST_STATUS = 0x80000000  # the lowest NTSTATUS of a warning or an error
 _LOADER_FAILED = re.compile(
     r"error while loading shared|version `.*' not found|symbol lookup error"
 )
@@ -55,7 +55,8 @@ def try_programs(
     runner: Runner, folder: Path, names: Sequence[str], job: Job, log: Log
 ) -> Evidence:
     """Start each program once, then run the test command. `names` are paths in `folder`."""
-    settings, path = job.settings, sorted({(folder / name).parent for name in names})
+    settings = job.settings
+    path = sorted({(folder / name).parent for name in names})
     template = Command(
         (), runner.home / "temp", log.write, log.write, env=settings.environment, path=path
     )

@@ -15,7 +15,7 @@ from portwright.verify.modules import is_stray, packages
 _SCRIPT = Path(__file__).parent / "on_target/installed_first.py"
 _MODULE = "_portwright_installed_first"
 _REPORT = "portwright/imported.txt"
-_OF_TESTS = re.compile(r"(^|/)(\w*_?tests?|testing|test_\w+|conftest)(/|\.py$)")
+_TEST_PATH = re.compile(r"(^|/)(\w*_?tests?|testing|test_\w+|conftest)(/|\.py$)")
 
 
 def shadows(folder: Path, wheel: Wheel) -> list[Path]:
@@ -26,7 +26,7 @@ def shadows(folder: Path, wheel: Wheel) -> list[Path]:
 
 
 def remove_shadows(folder: Path, wheel: Wheel) -> None:
-    """Remove them from a copy of the source, so that pytest doesn't collect tests in them."""
+    """Remove the `shadows` from a copy of the source, so that pytest collects no tests in them."""
     for path in shadows(folder, wheel):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
@@ -38,26 +38,27 @@ def _own_packages(wheel: Wheel) -> list[str]:
     return [name for name in packages(wheel) if not is_stray(name, wheel)]
 
 
-def put_wheel_first(env: VirtualEnv, wheel: Wheel) -> None:
-    report = env.home / _REPORT
+def put_wheel_first(venv: VirtualEnv, wheel: Wheel) -> None:
+    """Make every Python of the venv import the wheel's packages, whatever is on sys.path."""
+    report = venv.home / _REPORT
     report.write_bytes(b"")
-    call = f"{_MODULE}.start({_own_packages(wheel)!a}, {env.runner.target_path(report)!a})"
+    call = f"{_MODULE}.start({_own_packages(wheel)!a}, {venv.runner.target_path(report)!a})"
     script = _SCRIPT.read_text(encoding="utf-8")
-    env.add_files({f"{_MODULE}.py": script, f"{_MODULE}.pth": f"import {_MODULE}; {call}\n"})
+    venv.add_files({f"{_MODULE}.py": script, f"{_MODULE}.pth": f"import {_MODULE}; {call}\n"})
 
 
-def _imported_sources(env: VirtualEnv, wheel: Wheel, cwd: Path) -> Iterator[str]:
-    """Find the files that stood in for the wheel's: under the same name, or with the same code."""
+def _imported_sources(venv: VirtualEnv, wheel: Wheel, cwd: Path) -> Iterator[str]:
+    """Yield the source files that were imported in place of the wheel's, by name or by content."""
     own = _own_packages(wheel)
     installed: dict[str, list[Path]] = {}
     for member in wheel.installed:
-        is_own = not is_stray(member.partition("/")[0], wheel) and not _OF_TESTS.search(member)
+        is_own = not is_stray(member.partition("/")[0], wheel) and not _TEST_PATH.search(member)
         if member.endswith(".py") and is_own:
-            installed.setdefault(member.rpartition("/")[2], []).append(env.site_packages / member)
-    for line in sorted(set((env.home / _REPORT).read_text("utf-8", "replace").splitlines())):
+            installed.setdefault(member.rpartition("/")[2], []).append(venv.site_packages / member)
+    for line in sorted(set((venv.home / _REPORT).read_text("utf-8", "replace").splitlines())):
         name, _, target_path = line.partition("\t")
-        file = cwd / env.runner.host_path(target_path, cwd)
-        if not file.is_file() or file.resolve().is_relative_to(env.root.resolve()):
+        file = cwd / venv.runner.host_path(target_path, cwd)
+        if not file.is_file() or file.resolve().is_relative_to(venv.root.resolve()):
             continue
         code = file.read_bytes()
         # A file with only comments may well be the same in a package and its tests.
@@ -67,9 +68,9 @@ def _imported_sources(env: VirtualEnv, wheel: Wheel, cwd: Path) -> Iterator[str]
             yield str(file.relative_to(cwd) if file.is_relative_to(cwd) else file)
 
 
-def source_imported(env: VirtualEnv, wheel: Wheel, cwd: Path) -> Finding | None:
+def source_imported(venv: VirtualEnv, wheel: Wheel, cwd: Path) -> Finding | None:
     """Report a way around `put_wheel_first`, such as `from src.demo import x`."""
-    if not (path := next(_imported_sources(env, wheel, cwd), None)):
+    if not (path := next(_imported_sources(venv, wheel, cwd), None)):
         return None
     return Finding(
         "source-shadows-wheel",

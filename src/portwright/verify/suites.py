@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
+# The closing line of pytest, unittest or CTest.
 _SUMMARY = re.compile(
     r"^=* ?(?P<pytest>(?:no tests|\d+(?:/\d+)? (?:tests? )?[a-z]+)[\w, ()]*) in [\d.]+s\b.*$"
     r"|^Ran (?P<unittest>\d+) tests? in [\d.]+s\s+(?P<result>OK|FAILED|NO TESTS RAN)(?P<more>.*)$"
@@ -19,12 +20,14 @@ _SUMMARY = re.compile(
 _PYTEST_COUNT = re.compile(r"(\d+) (passed|xpassed|xfailed|failed|errors?)\b")
 _PYTEST_WORDS = re.compile(r"passed|failed|error|skipped|deselected|collected|no tests|warning")
 _INTERPRETER = re.compile(r"(?i)(pythonw?[\d.t]*|pytest|cmd|sh|bash)(\.exe)?")
-_ONLY_INFORMS = {"-V", "-VV", "--version", "-h", "--help"}
+_INFO_OPTIONS = {"-V", "-VV", "--version", "-h", "--help"}
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 @dataclass(frozen=True)
 class _Summary:
+    """What a test runner's closing line says."""
+
     ran: bool
     failed: bool
     line: str
@@ -49,7 +52,7 @@ def _last_summary(output: str) -> _Summary | None:
 
 
 def _only_defines_tests(script: Path) -> bool:
-    """Whether a script was written for a test runner, and calls nothing by itself."""
+    """Return whether a script was written for a test runner, and calls nothing by itself."""
     with suppress(OSError, SyntaxError, ValueError, RecursionError):
         body = ast.parse(script.read_bytes()).body
         names = (getattr(statement, "name", "") for statement in body)
@@ -60,6 +63,7 @@ def _only_defines_tests(script: Path) -> bool:
 
 
 def _does_nothing(words: Sequence[str], cwd: Path) -> bool:
+    """Return whether a command is known to start no tests, as with `python --version`."""
     program, *args = words
     name = re.split(r"[\\/]", program)[-1].lower()
     if name.endswith(".py"):
@@ -67,9 +71,10 @@ def _does_nothing(words: Sequence[str], cwd: Path) -> bool:
     if not _INTERPRETER.fullmatch(name):
         return False
     if args[:2] == ["-m", "pytest"]:
-        name, args = "pytest", args[2:]
+        name = "pytest"
+        args = args[2:]
     if name.startswith("pytest"):
-        return not _ONLY_INFORMS.isdisjoint(args)
+        return not _INFO_OPTIONS.isdisjoint(args)
     operands = [arg for arg in args if arg.strip() and not re.fullmatch(r"-\w|-\w\w|--\w+|-", arg)]
     if len(operands) == 1 and operands[0].endswith(".py") and "-m" not in args:
         return _only_defines_tests(cwd / operands[0].replace("\\", "/"))
@@ -77,7 +82,10 @@ def _does_nothing(words: Sequence[str], cwd: Path) -> bool:
 
 
 def suite_doubt(runs: Sequence[tuple[Sequence[str], str]], cwd: Path) -> str | None:
-    """Say why commands that all exited with 0 are no passed suite. Each comes with its output."""
+    """Return why commands that all exited with 0 don't count as passed tests, if they don't.
+
+    `runs` has each command with its output.
+    """
     if not runs:
         return "The test command is blank."
     summaries = list(filter(None, (_last_summary(output) for _, output in runs)))

@@ -27,9 +27,9 @@ def build_wheels(
 ) -> Report:
     """Build wheels from folders, sdists, git URLs or requirements, and test them on the target.
 
-    `settings` has the keys of a settings file, and beats the environment and the files. For the
-    requirements in `files`, what has no wheel is built. A job that fails becomes a finding, and the
-    others go on. Failure is raised when none can start. The report's `details` have `jobs`.
+    `settings` has the keys of a settings file, and overrides the environment and the files. Of the
+    requirements in `files`, those with no wheel are built. A job that fails becomes a finding, and
+    the others continue. Failure is raised if none can start. The report's `details` have `jobs`.
     """
     options = BuildOptions(
         out=Path(out), access=access, missing=missing, test=test, rebuild=rebuild

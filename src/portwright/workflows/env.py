@@ -23,6 +23,7 @@ from portwright.platforms.base import PythonFiles, support_for
 from portwright.toolchain.cuda.sdk import fetch_cuda_sdk
 from portwright.workflows.steps.access import Access, StrPath, open_context
 
+# A folder with this file was written by `env`, and may be overwritten.
 _MARK = "toolchain.cmake"
 
 
@@ -39,20 +40,21 @@ def _python_variables(python: PythonFiles) -> dict[str, str]:
 def _shell_lines(
     files: Mapping[str, Path], variables: Mapping[str, str], path: Sequence[Path]
 ) -> list[str]:
+    """Return the lines that a shell evaluates to use the toolchain."""
     lines = [f"# {system}: {file}" for system, file in files.items()]
     lines += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
     return [*lines, f'export PATH={shlex.quote(os.pathsep.join(map(str, path)))}:"$PATH"']
 
 
 def _cargo_settings(variables: Mapping[str, str]) -> str:
+    """Return a Cargo configuration file with the same effect as the variables."""
     quoted = {name: json.dumps(value) for name, value in variables.items()}
     lines = [f"build.target = {quoted['CARGO_BUILD_TARGET']}", f"build.rustc = {quoted['RUSTC']}"]
     for name, value in quoted.items():
         if name.endswith("_LINKER"):
             triple = name.removeprefix("CARGO_TARGET_").removesuffix("_LINKER").lower()
-            lines.append(
-                f"target.{triple.replace('_', '-').replace('x86-64', 'x86_64')}.linker = {value}"
-            )
+            triple = triple.replace("_", "-").replace("x86-64", "x86_64")
+            lines.append(f"target.{triple}.linker = {value}")
         elif name.startswith(("CC_", "CXX_", "AR_", "CMAKE_", "PYO3_")):
             lines.append(f"env.{name} = {value}")
     return "".join(f"{line}\n" for line in lines)
@@ -77,7 +79,8 @@ def export_toolchain(
             hint = "Give one --target, one --python and one --cuda."
             raise Failure("bad-setting", "`env` is for one target and one Python.", hint)
         python = Python.parse(chosen.pythons[0]) if chosen.pythons else DEFAULT_PYTHON
-        target, rust = Target(chosen.targets[0], python), rust or Path("Cargo.toml").exists()
+        target = Target(chosen.targets[0], python)
+        rust = rust or Path("Cargo.toml").exists()
         sdk = fetch_cuda_sdk(
             context, Job("", Path.cwd(), ".", target, chosen, buildable(chosen.cuda[0]))
         )

@@ -38,13 +38,14 @@ def run_command(
             raise Failure("bad-setting", "`run` takes one Python.", "Give one --python.")
         pythons = map(Python.parse, chosen.pythons) if chosen.pythons else PREFERRED_PYTHONS
         targets = [Target(chosen.targets[0], python) for python in pythons]
-        with open_venv_with(context, stack, next(filter(can_run, targets), targets[0]), ()) as env:
-            context.step(f"Running on {env.description}")
-            outcome = env.run(user_command(command, Path(cwd), chosen, streams or Streams()))
+        target = next(filter(can_run, targets), targets[0])
+        with open_venv_with(context, stack, target, ()) as venv:
+            context.step(f"Running on {venv.description}")
+            result = venv.run(user_command(command, Path(cwd), chosen, streams or Streams()))
         # An ordinary exit code speaks for itself; a crash or a gap in Wine does not.
-        crashed = outcome.wine_gap or outcome.code != outcome.exit_code
-        finding = explain_command(shlex.join(command), outcome) if crashed else None
-        details = {"ran_on": env.description, "exit_code": outcome.code}
-        doubts = [Skipped("Verifying the exit code", outcome.doubt)] if outcome.doubt else []
+        crashed = result.wine_gap or result.code != result.exit_code
+        finding = explain_command(shlex.join(command), result) if crashed else None
+        details = {"ran_on": venv.description, "exit_code": result.code}
+        doubts = [Skipped("Verifying the exit code", result.doubt)] if result.doubt else []
         findings = (finding,) if finding else ()
-        return Report(findings, (), tuple(doubts), details, outcome.exit_code)
+        return Report(findings, (), tuple(doubts), details, result.exit_code)

@@ -25,13 +25,17 @@ from portwright.workflows.steps.access import Access, StrPath, open_context
 from portwright.workflows.steps.target_session import Streams, open_venv_with, user_command
 from portwright.workflows.steps.trials import examine_installed
 
-# These say nothing of the wheel.
+# With these findings the test never ran, so it is not recorded against the wheel.
 _NOT_STARTED = ("command-not-found", "cannot-start", "missing-file", "no-emulator", "wine-failed")
 
 
 def _targets(wheel: Wheel, settings: Settings) -> list[Target]:
-    """The Pythons asked for, or else the one that suits the wheel best, on the oldest system."""
-    pythons, platforms = settings.pythons, dict.fromkeys((*settings.targets, *sorted(PLATFORMS)))
+    """Return the targets to test a wheel on: the requested Pythons, or else the best one.
+
+    Of the platforms that the wheel installs on, the first in the settings is used, or the oldest.
+    """
+    pythons = settings.pythons
+    platforms = dict.fromkeys((*settings.targets, *sorted(PLATFORMS)))
     fitting = [
         target
         for target in (Target(p, python) for p in platforms for python in PREFERRED_PYTHONS)
@@ -74,25 +78,31 @@ def _try_wheel(
     cwd: Path,
     streams: Streams,
 ) -> Report:
+    """Install and import a wheel on one target, and then run the command."""
     context.step(f"Testing {wheel.path.name} on Python {target.python}")
-    label, shown, settings = f"{wheel.name} {target}", shlex.join(command), stack.resolve()
-    log, evidence, status = Log(context, label), Evidence(), 0
-    with open_venv_with(context, stack, target, [wheel.path]) as env:
+    label = f"{wheel.name} {target}"
+    shown = shlex.join(command)
+    settings = stack.resolve()
+    log = Log(context, label)
+    evidence = Evidence()
+    status = 0
+    with open_venv_with(context, stack, target, [wheel.path]) as venv:
         try:
-            evidence = examine_installed(env, wheel, settings, log, has_command=bool(command))
+            evidence = examine_installed(venv, wheel, settings, log, has_command=bool(command))
             evidence.findings = [replace(finding, log=log.path) for finding in evidence.findings]
             if command and not evidence.failed:
-                context.step(f"Running on {env.description}")
-                launch = user_command(command, cwd, settings, streams)
+                context.step(f"Running on {venv.description}")
+                template = user_command(command, cwd, settings, streams)
                 commands = [command] if command[0].strip() else []
-                status = run_wheel_suite(env, wheel, launch, commands, evidence, None)
-                evidence.findings += map(_shadow_warning, shadows(cwd, wheel) if status else ())
+                status = run_wheel_suite(venv, wheel, template, commands, evidence, None)
+                if status:
+                    evidence.findings += map(_shadow_warning, shadows(cwd, wheel))
             elif command:
                 evidence.skipped.append(Skipped(redact(shown), "The wheel does not import."))
         except Failure as failure:
             evidence.findings.append(failure.finding)
             status = failure.exit_code
-    trial = evidence.trial(str(target.python), env.description, shown)
+    trial = evidence.trial(str(target.python), venv.description, shown)
     findings = tuple(replace(finding, job=label) for finding in evidence.findings)
     skipped = (*evidence.skipped, *not_verified(wheel.path.name, trial))
     return Report(findings, (Artifact(wheel.path, (trial,)),), skipped, status=status)
@@ -110,7 +120,8 @@ def verify_wheel(
 ) -> Report:
     """Install a wheel on its platform, import it, and then run `command` if there is one."""
     with open_context(access, progress) as context:
-        stack, tested = SettingsStack(settings, None), read_wheel(Path(wheel))
+        stack = SettingsStack(settings, None)
+        tested = read_wheel(Path(wheel))
         reports = [
             _try_wheel(context, stack, target, tested, command, Path(cwd), streams or Streams())
             for target in _targets(tested, stack.resolve())

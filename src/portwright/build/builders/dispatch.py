@@ -40,7 +40,10 @@ def _no_program(name: str) -> Finding:
 
 
 def run_build_system(env: BuildEnv, project: Project) -> BackendResult:
-    build, out, compile_log = env.home / "build", env.home / "out", env.compilers.compile_log
+    """Run the project's build system, and explain its failure or review its output."""
+    build = env.home / "build"
+    out = env.home / "out"
+    compile_log = env.compilers.compile_log
     out.mkdir()
     output: Wheel | Path
     try:

@@ -21,6 +21,8 @@ _SCRIPT = Path(__file__).parents[1] / "on_target/call_backend.py"
 
 @dataclass(frozen=True)
 class _Backend:
+    """Calls a project's PEP 517 hooks in the build's virtual environment."""
+
     env: BuildEnv
     venv: VirtualEnv
     project: Project
@@ -36,6 +38,7 @@ class _Backend:
         return given
 
     def _note_workarounds(self, answer: dict[str, Any]) -> None:
+        """Log the workarounds that a hook used, and report those that could not be applied."""
         for name, count in answer["used"].items():
             self.env.log.write(f"portwright: workaround {name} was used {count} times\n".encode())
         for name, reason in answer["skipped"].items():
@@ -49,6 +52,7 @@ class _Backend:
                 self.env.findings.append(finding)
 
     def call(self, hook: str, *args: object) -> Any:
+        """Call a hook with the config settings, and return its result."""
         exchange = self.env.home / "portwright/hook.json"
         request = {
             "backend": self.project.backend,
@@ -90,5 +94,5 @@ def build_with_backend(env: BuildEnv, venv: VirtualEnv, project: Project, out: P
     try:
         return read_wheel(out / str(backend.call("build_wheel", env.runner.target_path(out))))
     except Failure as failure:
-        failure.exit_code = 1  # the request was sound, and the backend's work was not
+        failure.exit_code = 1  # a failed build, and not a usage error
         raise

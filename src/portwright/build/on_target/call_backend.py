@@ -26,6 +26,7 @@ with caching_file_status():
 
 
 def main() -> None:
+    """Import the backend, call the requested hook, and write the answer."""
     exchange = Path(sys.argv[1])
     del sys.argv[2:]
     request = json.loads(exchange.read_bytes())

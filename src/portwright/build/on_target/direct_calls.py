@@ -18,10 +18,11 @@ _WRAPPERS = [rf"c:\tools\{name}.exe" for name in ("cl", "link", "portwright-prec
 
 
 def _call(command: list[str], env: Any) -> int:
+    """Send one command to the compile server, relay its output, and return its exit code."""
     port, _, secret = env["PORTWRIGHT_COMPILE_SERVER"].partition(":")
     block = "".join(f"{name}={value}\0" for name, value in env.items())
-    texts = (command[0], str(Path.cwd()), subprocess.list2cmdline(command), block)
-    fields = (text.encode("utf-16-le", "surrogatepass") for text in texts)
+    strings = (command[0], str(Path.cwd()), subprocess.list2cmdline(command), block)
+    fields = (string.encode("utf-16-le", "surrogatepass") for string in strings)
     with socket.socket() as server, server.makefile("rb") as replies:
         server.connect(("127.0.0.1", int(port)))
         server.sendall(secret.encode() + b"".join(struct.pack("<I", len(f)) + f for f in fields))
@@ -43,7 +44,8 @@ def install() -> None:
     start = subprocess.call
 
     def call(*args: Any, **options: Any) -> int:
-        command, env = args[0] if len(args) == 1 else None, options.get("env") or os.environ
+        command = args[0] if len(args) == 1 else None
+        env = options.get("env") or os.environ
         is_plain = isinstance(command, list) and command and set(options) <= {"env"}
         if is_plain and str(args[0][0]).lower() in _WRAPPERS and "PORTWRIGHT_COMPILE_SERVER" in env:
             workarounds.USED[NAME] += 1

@@ -18,6 +18,8 @@ Calls = list[list[str]]
 
 
 class _Forecast:
+    """Predicts setuptools' calls of cl, and sends them to the compile server."""
+
     def __init__(self, compile_: Callable[..., Any]) -> None:
         self.compile = compile_
         self.later: Calls = []
@@ -25,16 +27,20 @@ class _Forecast:
         self.told: Calls = []
 
     def calls(self, compiler: Any, sources: Any, *args: Any, **options: Any) -> Calls:
-        """What setuptools' own code would run, found by letting it run nothing."""
+        """Return the commands that setuptools would run, by a dry run on a copy of its compiler."""
         if not compiler.initialized:
             compiler.initialize()
-        twin, found = copy.copy(compiler), []
-        twin.spawn = twin.call = lambda command, **_: found.append(list(map(str, command[1:])))
+        dry_run = copy.copy(compiler)
+        found = []
+        dry_run.spawn = dry_run.call = lambda command, **_: found.append(
+            list(map(str, command[1:]))
+        )
         if all(str(source).endswith(_SUFFIXES) for source in sources):
-            self.compile(twin, sources, *copy.deepcopy(args), **copy.deepcopy(options))
+            self.compile(dry_run, sources, *copy.deepcopy(args), **copy.deepcopy(options))
         return found
 
     def guess(self, command: Any, extensions: list[Any]) -> None:
+        """Predict the calls for extensions whose build has not started."""
         self.later = [
             call
             for each in extensions
@@ -50,6 +56,7 @@ class _Forecast:
         ]
 
     def tell(self, calls: Calls) -> None:
+        """Send these calls to the server, unless it has them already."""
         if all(call in self.told for call in calls):
             return
         # Once a guess is wrong, the project changes each extension just before it is built.
@@ -73,7 +80,8 @@ def install() -> None:
     called = set(msvc.compile.__code__.co_names)
     workarounds.require(called & {"spawn", "call"}, "setuptools starts cl in another way")
     workarounds.require(hasattr(build_ext, "build_extension"), "build_ext has no build_extension")
-    forecast, build_extension = _Forecast(msvc.compile), build_ext.build_extension
+    forecast = _Forecast(msvc.compile)
+    build_extension = build_ext.build_extension
 
     def compile_(self: Any, sources: Any, *args: Any, **options: Any) -> Any:
         with suppress(Exception):  # the real call reports it
@@ -86,4 +94,5 @@ def install() -> None:
                 forecast.guess(self, self.extensions[self.extensions.index(extension) + 1 :])
         return build_extension(self, extension)
 
-    msvc.compile, build_ext.build_extension = compile_, build_first
+    msvc.compile = compile_
+    build_ext.build_extension = build_first

@@ -14,6 +14,7 @@ class MismatchError(Exception):
 
 
 def require(condition: object, otherwise: str) -> None:
+    """Raise MismatchError with the message `otherwise` if the condition is false."""
     if not condition:
         raise MismatchError(otherwise)
 

@@ -1,7 +1,7 @@
-"""Has every Python of a test command import the wheel, and note what else it imported.
+"""Make each Python of a test command import the installed wheel, and record its other imports.
 
 A .pth file calls `start`. Without it, the current folder, a conftest.py or pytest's `pythonpath`
-could put the source ahead of site-packages.
+could put the source before site-packages.
 """
 
 from __future__ import annotations
@@ -15,6 +15,8 @@ _SITE = os.path.dirname(__file__)
 
 
 class InstalledFirst:
+    """An import finder that looks for the wheel's packages only in site-packages."""
+
     def __init__(self, names: list[str]) -> None:
         self._names = names
 
@@ -29,7 +31,7 @@ def note_imports(report: str) -> None:
     own = tuple(os.path.normcase(prefix) + os.sep for prefix in (sys.prefix, sys.base_prefix))
     lines = []
     for name, module in list(sys.modules.items()):
-        # A lazy module would be loaded by any ordinary look at it.
+        # A lazy module would be loaded by any ordinary attribute access.
         is_module = issubclass(type(module), type(sys))
         file = is_module and object.__getattribute__(module, "__dict__").get("__file__")
         if isinstance(file, str) and not os.path.normcase(file).startswith(own):
@@ -39,5 +41,6 @@ def note_imports(report: str) -> None:
 
 
 def start(names: list[str], report: str) -> None:
+    """Install the finder for the packages `names`, and write to the file `report` at exit."""
     sys.meta_path.insert(0, InstalledFirst(names))
     atexit.register(note_imports, report)

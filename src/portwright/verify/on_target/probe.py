@@ -15,6 +15,7 @@ from pathlib import Path
 
 
 def load(path: str) -> None:
+    """Load a shared library, through the extension loader if this Python has no ctypes."""
     if importlib.util.find_spec("_ctypes"):
         importlib.import_module("ctypes").CDLL(path)
         return
@@ -23,24 +24,26 @@ def load(path: str) -> None:
         loader.create_module(ModuleSpec(loader.name, loader, origin=path))
     except ImportError as error:
         if loader.name not in str(error) or "load failed" in str(error):
-            raise  # else it was loaded, and only then found to be no module
+            raise  # otherwise it loaded, and only turned out not to be a module
 
 
 def initialise(name: str, path: str) -> None:
     """Import an extension module, with an empty package in place of each that can't be imported."""
-    parts, folders = name.split("."), Path(path).parents
+    parts = name.split(".")
+    folders = Path(path).parents
     own_folder = 1 if Path(path).name.startswith("__init__.") else 0
     for length in range(1, len(parts)):
         package = ".".join(parts[:length])
         try:
             importlib.import_module(package)
-        except Exception:  # which has been reported
+        except Exception:  # an earlier step has reported it
             sys.modules[package] = types.ModuleType(package)
             sys.modules[package].__path__ = [str(folders[len(parts) - length - 1 + own_folder])]
     importlib.import_module(name)
 
 
 def attempt(kind: str, name: str, path: str, dll_folders: list[str]) -> dict[str, object]:
+    """Run one step. Return the details of its exception, or an empty dict if it worked."""
     try:
         if kind == "module":
             importlib.import_module(name)
@@ -55,14 +58,14 @@ def attempt(kind: str, name: str, path: str, dll_folders: list[str]) -> dict[str
     except BaseException as error:
         traceback.print_exc()
         frames = traceback.extract_tb(error.__traceback__)
-        places = [frame for frame in frames if "site-packages" in frame.filename]
+        own_frames = [frame for frame in frames if "site-packages" in frame.filename]
         absent = error.name if isinstance(error, ModuleNotFoundError) else None
         return {
             "error": f"{type(error).__name__}: {error}",
             "absent": absent,
             "standard": str(absent).partition(".")[0] in sys.stdlib_module_names,
-            "file": places[-1].filename if places else None,
-            "line": places[-1].lineno if places else None,
+            "file": own_frames[-1].filename if own_frames else None,
+            "line": own_frames[-1].lineno if own_frames else None,
         }
     return {}
 

@@ -16,6 +16,8 @@ from portwright.verify.evidence import Evidence
 
 @dataclass(frozen=True)
 class TestRun:
+    """The result of testing an artifact for one job."""
+
     evidence: Evidence
     python: str
     """Empty for programs."""
@@ -23,13 +25,16 @@ class TestRun:
 
 
 class BuiltArtifact(Protocol):
+    """A wheel or an archive that is built and repaired, and ready to audit and test."""
+
     @property
     def path(self) -> Path: ...
 
     def serves(self, job: Job) -> bool:
         """Return whether it also fits another job of its batch, as an abi3 wheel does."""
 
-    def audit(self, job: Job, index: Index) -> list[Finding]: ...
+    def audit(self, job: Job, index: Index) -> list[Finding]:
+        """Check it for faults, without running it."""
 
     def test(self, context: Context, job: Job, packages: PackageSource, log: Log) -> TestRun:
         """Try it on the job's target, and run the test command."""
@@ -45,4 +50,4 @@ class BuildResult:
     failed_through_cl: bool
     """Whether a compile that was asked of cl failed, even if the build survived it."""
     compiled: int
-    """The number of files that the compiler wrote, which shows how far the build came."""
+    """The number of files that the compiler wrote, which shows how far the build got."""

@@ -1,4 +1,4 @@
-"""Working out what to build: a project's every version, or what a tree of requirements lacks."""
+"""Work out what to build for --all-versions, --missing and requirements files."""
 
 from __future__ import annotations
 
@@ -20,28 +20,32 @@ from portwright.workflows.steps.access import Access
 
 
 def every_version(index: Index, text: str) -> Iterator[str]:
-    """A pin for each release with an sdist that a requirement allows, newest first."""
+    """Yield NAME==VERSION for each release that matches and has an sdist, newest first."""
     try:
         wanted = Requirement(text)
     except InvalidRequirement:
         wanted = None
     if not wanted or wanted.url:
-        message = "--all-versions takes requirements, not folders, files or addresses."
+        message = "--all-versions takes requirements, not folders, files or URLs."
         raise Failure("bad-requirement", message, 'Write one such as "annoy>=1.16".')
     found = matching((file for file in index.files(wanted.name) if not file.tags), wanted.specifier)
-    # With none, building the requirement itself says why.
+    # If there is none, building the requirement itself reports why.
     yield from dict.fromkeys(f"{wanted.name}=={file.version}" for file in found) or [text]
 
 
 def wheel_on_index(index: Index, job: Job, version: Version, *, but: Set[Path]) -> str | None:
-    """The name of one that serves the job."""
+    """Return the name of a wheel on the index that makes a job unnecessary, if there is one.
+
+    The local files in `but` don't count.
+    """
     for file in index.files(job.name):
         labels = (file.version.local or "").split(".")
-        variant = (
-            job.variant in labels if job.cuda else file.version.local in (version.local, "cpu")
-        )
+        if job.cuda:
+            is_same_variant = job.variant in labels
+        else:
+            is_same_variant = file.version.local in (version.local, "cpu")
         if (
-            variant
+            is_same_variant
             and Version(file.version.public) == Version(version.public)
             and job.target.accepts(file.tags)
             and allows_python(file.link.requires_python, full_version(job.target))
@@ -56,11 +60,16 @@ def wheel_on_index(index: Index, job: Job, version: Version, *, but: Set[Path]) 
 def needing_a_build(
     files: Sequence[Path], target: Target, out: Path | None, access: Access | None
 ) -> tuple[list[str], Report]:
-    """The releases that pip would take as sdists there, and the answer that says so."""
+    """Resolve requirements files for a target, and list the releases that have no wheel for it.
+
+    The report of `why` is returned too. The wheels in `out` count as available.
+    """
     from portwright.workflows.why import explain_install  # slow, and seldom needed
 
     access = access or Access()
-    links = [*access.find_links, *[str(out)] * bool(out and out.is_dir())]
+    links = list(access.find_links)
+    if out and out.is_dir():
+        links.append(str(out))
     answer = explain_install(
         files=files,
         target=target.platform,

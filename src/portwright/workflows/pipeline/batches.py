@@ -22,7 +22,10 @@ from portwright.toolchain.cuda.sdk import CUDA_PLATFORMS_ONLY
 def supported_targets(
     settings: Settings, platform: str, requires_python: str | None
 ) -> list[Target]:
-    """Oldest Python first. With none asked for, it is the one that suits best."""
+    """List the requested Pythons that a project and platform support, oldest first.
+
+    If none was requested, the list has only the one that suits best.
+    """
     pythons = sorted(set(map(Python.parse, settings.pythons))) or PREFERRED_PYTHONS
     targets = [
         target
@@ -35,17 +38,20 @@ def supported_targets(
 
 @dataclass(frozen=True)
 class Batch:
-    """An abi3 wheel serves several Pythons, and only building it shows that."""
+    """The jobs of one source, platform and CUDA variant.
+
+    They stay together because an abi3 wheel serves several Pythons, and only its build shows that.
+    """
 
     source: Source
     settings: Settings
     platform: str
     cuda: Toolkit
     done: frozenset[Target] = frozenset()
-    """Those that need no building."""
+    """The targets that need no build."""
 
     def jobs(self, requires_python: str | None = None) -> list[Job]:
-        """`requires_python` is given once a setup.py has revealed it."""
+        """List the jobs that are left. `requires_python` is given once a build has revealed it."""
         source = self.source
         requires = requires_python or source.project.requires_python
         targets = supported_targets(self.settings, self.platform, requires)
@@ -57,15 +63,17 @@ class Batch:
         ]
 
     def without(self, *jobs: Job) -> Batch:
+        """Return the batch with these jobs marked as done."""
         return replace(self, done=self.done | {job.target for job in jobs})
 
     def unsupported(self, requires_python: str | None = None) -> list[Skipped]:
-        """Raises Failure if that is every Python."""
+        """List the requested Pythons that can't be built for. Raise Failure if none can."""
         requires = requires_python or self.source.project.requires_python
         fitting = [
             target.python for target in supported_targets(self.settings, self.platform, requires)
         ]
-        skipped, reason = [], f"{self.source.name} requires Python {requires}."
+        skipped = []
+        reason = f"{self.source.name} requires Python {requires}."
         for python in sorted(set(map(Python.parse, self.settings.pythons)) - set(fitting)):
             target = Target(self.platform, python)
             why = reason
@@ -79,6 +87,7 @@ class Batch:
 
 
 def plan_batches(source: Source, settings: Settings) -> Iterator[Batch | Skipped]:
+    """Yield a batch for each CUDA variant and platform, or the reason that there is none."""
     toolkits = list(dict.fromkeys(map(buildable, settings.cuda)))
     platforms = {name: spec_of(Platform.parse(name)) for name in settings.targets}
     if all(toolkits) and not any(spec.cuda for spec in platforms.values()):

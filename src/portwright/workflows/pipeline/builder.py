@@ -37,6 +37,8 @@ def _with_rule_hint(finding: Finding, job: Job) -> Finding:
 
 @dataclass
 class ArtifactBuilder:
+    """Builds and repairs artifacts, and any of their dependencies that have no wheel."""
+
     context: Context
     index: Index
     settings: SettingsStack
@@ -70,7 +72,8 @@ class ArtifactBuilder:
         with open_build_env(self.context, job, packages, sdk, log) as env:
             built = run_build_system(env, project)
             if has_errors(built.findings):
-                artifact, findings = None, [_with_rule_hint(f, job) for f in built.findings]
+                artifact = None
+                findings = [_with_rule_hint(f, job) for f in built.findings]
             else:
                 artifact, of_repair = self._repair(job, project, built, sdk, log)
                 findings = [*built.findings, *of_repair]
@@ -83,7 +86,9 @@ class ArtifactBuilder:
     def _repair(
         self, job: Job, project: Project, built: BackendResult, sdk: CudaSdk | None, log: Log
     ) -> tuple[BuiltArtifact | None, list[Finding]]:
-        context, output, search = self.context, built.output, built.library_folders
+        context = self.context
+        output = built.output
+        search = built.library_folders
         assert output, "a build with no output has an error"
         if isinstance(output, Wheel):
             return repair_built_wheel(context, job, output, search, sdk, self._new_folder(), log)

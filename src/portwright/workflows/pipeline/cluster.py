@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from portwright.build.inputs import own_code
+from portwright.build.inputs import portwright_hash
 from portwright.formats.archive import unpack
 from portwright.host.context import Context
 from portwright.host.credentials import redact
@@ -29,66 +29,75 @@ _CONNECT_SECONDS = 15
 
 
 @dataclass(frozen=True)
-class _Order:
+class _WorkerTask:
+    """Everything that a worker needs in order to run a batch."""
+
     batch: Batch
     tree: bytes
     wheels: Mapping[str, bytes]
-    """Those that the settings name by their paths."""
+    """The contents of the wheels that the settings name by path."""
     stack: SettingsStack
     access: Access
     test: bool
     compile_namespace: str
 
 
-def _unpacked(order: _Order, scratch: Path) -> Batch:
-    (archive := scratch / "source.tar").write_bytes(order.tree)
+def _unpack_batch(task: _WorkerTask, scratch: Path) -> Batch:
+    """Unpack a task's source and wheels, and return its batch with their new paths."""
+    archive = scratch / "source.tar"
+    archive.write_bytes(task.tree)
     unpack(archive, scratch / "source")
     (scratch / "wheels").mkdir()
-    for path, content in order.wheels.items():
+    for path, content in task.wheels.items():
         (scratch / "wheels" / Path(path).name).write_bytes(content)
 
-    def moved(texts: tuple[str, ...]) -> tuple[str, ...]:
+    def moved(requirements: tuple[str, ...]) -> tuple[str, ...]:
         here = scratch / "wheels"
-        return tuple(str(here / Path(t).name) if WHEEL_PATH.fullmatch(t) else t for t in texts)
+        return tuple(
+            str(here / Path(t).name) if WHEEL_PATH.fullmatch(t) else t for t in requirements
+        )
 
-    old = order.batch.settings
+    old = task.batch.settings
     settings = replace(
         old, build_requires=moved(old.build_requires), test_requires=moved(old.test_requires)
     )
-    source = replace(order.batch.source, tree=scratch / "source/tree")
-    return replace(order.batch, source=source, settings=settings)
+    source = replace(task.batch.source, tree=scratch / "source/tree")
+    return replace(task.batch, source=source, settings=settings)
 
 
-def work(code: str, order: _Order) -> tuple[list[JobResult], dict[Path, bytes]]:
-    """What a worker does. The files are the artifacts and logs that the results name."""
+def run_on_worker(client_hash: str, task: _WorkerTask) -> tuple[list[JobResult], dict[Path, bytes]]:
+    """Run a batch. Return its results, and the contents of their artifacts and logs."""
     try:
-        if code != own_code():
+        if client_hash != portwright_hash():
             hint = "Install the same Portwright on every machine."
-            raise Failure("worker-failed", "The worker has another Portwright than this.", hint)
-        with open_context(order.access) as opened, opened.cache.scratch() as scratch:
-            context = replace(opened, compile_namespace=order.compile_namespace)
-            builder = ArtifactBuilder(context, Index(context), order.stack, scratch)
+            raise Failure("worker-failed", "The worker has a different Portwright.", hint)
+        with open_context(task.access) as opened, opened.cache.scratch() as scratch:
+            context = replace(opened, compile_namespace=task.compile_namespace)
+            builder = ArtifactBuilder(context, Index(context), task.stack, scratch)
             results = list(
-                run_batch(builder, _unpacked(order, scratch), scratch / "out", test=order.test)
+                run_batch(builder, _unpack_batch(task, scratch), scratch / "out", test=task.test)
             )
             paths = [artifact.path for result in results for artifact in result.report.artifacts]
             paths += (f.log for result in results for f in result.report.findings if f.log)
             return results, {path: path.read_bytes() for path in paths}
     except Failure as failure:
-        return [JobResult(order.batch.jobs(), failure_report(failure, order.batch.source.name))], {}
+        return [JobResult(task.batch.jobs(), failure_report(failure, task.batch.source.name))], {}
 
 
-def _packed(tree: Path) -> bytes:
+def _pack_tree(tree: Path) -> bytes:
     if sum(path.lstat().st_size for path in tree.rglob("*")) > MAX_SOURCE_BYTES:
         hint = "Build it without --scheduler, or from an sdist."
-        raise Failure("too-large", "A source for the cluster may have 1 GB.", hint)
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
+        raise Failure("too-large", "A source for the cluster may be at most 1 GB.", hint)
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
         tar.add(tree, "tree")
     return buffer.getvalue()
 
 
 @dataclass
 class Cluster:
+    """A connection to a Dask scheduler, and the batches that were sent to it."""
+
     client: Any
     context: Context
     _pending: dict[Any, Batch] = field(default_factory=dict)
@@ -96,26 +105,33 @@ class Cluster:
     def submit(
         self, batch: Batch, stack: SettingsStack, access: Access | None, *, test: bool
     ) -> None:
+        """Send a batch to the scheduler, with its source and the local wheels that it needs."""
         named = map(
             WHEEL_PATH.fullmatch, (*batch.settings.build_requires, *batch.settings.test_requires)
         )
         wheels = {match[1]: Path(match[1]).read_bytes() for match in named if match}
-        tree, namespace = _packed(batch.source.tree), self.context.compile_namespace
-        order = _Order(batch, tree, wheels, stack, access or Access(), test, namespace)
+        tree = _pack_tree(batch.source.tree)
+        namespace = self.context.compile_namespace
+        task = _WorkerTask(batch, tree, wheels, stack, access or Access(), test, namespace)
         # As part of the task, the source stays with the scheduler if the worker dies.
-        self._pending[self.client.submit(work, own_code(), order, pure=False)] = batch
+        self._pending[self.client.submit(run_on_worker, portwright_hash(), task, pure=False)] = (
+            batch
+        )
 
-    def _at_home(
+    def _receive(
         self, batch: Batch, result: JobResult, files: Mapping[Path, bytes], out: Path
     ) -> JobResult:
-        report, logs = result.report, {}
+        """Write a worker's artifacts and logs on this machine, and point its result at them."""
+        report = result.report
+        logs = {}
         for log in {finding.log for finding in report.findings if finding.log}:
             logs[log] = self.context.cache.new_log(batch.source.name)
             logs[log].write_bytes(files[log])
         artifacts = []
         for artifact in report.artifacts:
             with self.context.cache.scratch() as scratch:
-                (copy := scratch / artifact.path.name).write_bytes(files[artifact.path])
+                copy = scratch / artifact.path.name
+                copy.write_bytes(files[artifact.path])
                 artifacts.append(replace(artifact, path=deliver(copy, out)))
         findings = tuple(replace(f, log=f.log and logs[f.log]) for f in report.findings)
         jobs = [replace(job, settings=batch.settings) for job in result.jobs]
@@ -123,7 +139,7 @@ class Cluster:
         return replace(result, jobs=jobs, report=report)
 
     def results(self, out: Path) -> Iterator[tuple[Batch, JobResult]]:
-        """In the order in which they end."""
+        """Wait for the submitted batches, and yield their results as they finish."""
         from distributed import as_completed
 
         if self._pending and not self.client.nthreads():
@@ -132,22 +148,20 @@ class Cluster:
             batch = self._pending.pop(future)
             try:
                 results, files = future.result()
-            except Exception as error:  # whatever a worker raised, or Dask's word that it died
+            except Exception as error:  # whatever a worker raised, or Dask's error for its death
                 message = f"The cluster could not run it: {type(error).__name__}: {error}"
                 fault = Failure(
                     "worker-failed", redact(message), "See the workers' logs.", exit_code=1
                 )
-                results, files = (
-                    [JobResult(batch.jobs(), failure_report(fault, batch.source.name))],
-                    {},
-                )
+                results = [JobResult(batch.jobs(), failure_report(fault, batch.source.name))]
+                files = {}
             self.context.step(f"A worker has finished {batch.source.name} for {batch.platform}")
-            yield from ((batch, self._at_home(batch, result, files, out)) for result in results)
+            yield from ((batch, self._receive(batch, result, files, out)) for result in results)
 
 
 @contextmanager
 def open_cluster(context: Context, address: str) -> Iterator[Cluster]:
-    """Dask's own configuration supplies the certificates for a tls:// address."""
+    """Connect to a Dask scheduler. Dask's own configuration has the certificates for tls://."""
     try:
         from distributed import Client
     except ImportError as error:

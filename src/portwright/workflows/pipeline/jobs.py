@@ -39,8 +39,10 @@ _HOW_TO_BUNDLE = (
 
 @dataclass(frozen=True)
 class JobResult:
+    """The report on one artifact, or on the failure to build it."""
+
     jobs: Sequence[Job]
-    """All that its one artifact serves, or that failed with it."""
+    """The jobs that the artifact serves, or that failed with it."""
     report: Report
     seconds: float = 0
     rejected: Rejected | None = None
@@ -48,12 +50,13 @@ class JobResult:
 
 
 def failure_report(failure: Failure, label: str) -> Report:
+    """Turn a Failure into a report on the job or source `label`."""
     return Report((replace(failure.finding, job=label),), status=failure.exit_code)
 
 
 @dataclass
 class _Pipeline:
-    """The passage of one artifact, and what was learned along the way."""
+    """Takes one artifact through every step, and collects its report."""
 
     builder: ArtifactBuilder
     batch: Batch
@@ -89,17 +92,21 @@ class _Pipeline:
     def run(self, builds: ParallelBuilds) -> JobResult:
         """Take the batch's oldest Python through every step."""
         started = time.monotonic()
-        left = self.batch.jobs(self.requires_python)
-        log, settled = builds.start(left), left[:1]
-        with self._recording_failure(left[0], log):
-            settled = self._finish(left[0], builds.result(left[0], log), log)
-        found = tuple(self.findings), tuple(self.artifacts), tuple(self.skipped)
-        report = Report(*found, status=self.status)
-        return JobResult(settled, report, time.monotonic() - started, self.rejected)
+        remaining = self.batch.jobs(self.requires_python)
+        log = builds.start(remaining)
+        finished = remaining[:1]
+        with self._recording_failure(remaining[0], log):
+            finished = self._finish(remaining[0], builds.result(remaining[0], log), log)
+        report = Report(
+            tuple(self.findings), tuple(self.artifacts), tuple(self.skipped), status=self.status
+        )
+        return JobResult(finished, report, time.monotonic() - started, self.rejected)
 
     def _finish(self, job: Job, built: BuildResult, log: Log) -> list[Job]:
-        """Review, audit, test and deliver. Return the jobs that this settles."""
-        artifact, findings, doubts = built.artifact, built.findings, list[str]()
+        """Review, audit, test and deliver. Return the jobs that are finished by this."""
+        artifact = built.artifact
+        findings = built.findings
+        doubts: list[str] = []
         if isinstance(artifact, BuiltWheel):
             # A setup.py reveals the Pythons that it supports only now.
             self.requires_python = artifact.wheel.requires_python or self.requires_python
@@ -118,9 +125,8 @@ class _Pipeline:
         # If this wheel is pure, another Python may still get the extension.
         if not any(finding.code in _IS_PURE for finding in built.findings):
             served += filter(artifact.serves, self.batch.jobs(self.requires_python)[1:])
-        trials = (
-            self._test(artifact, served, doubts, log) if self._audit(artifact, job, log) else None
-        )
+        passed_audit = self._audit(artifact, job, log)
+        trials = self._test(artifact, served, doubts, log) if passed_audit else None
         if trials is None:
             self._reject(artifact, log)
         else:
@@ -128,6 +134,7 @@ class _Pipeline:
         return served
 
     def _audit(self, artifact: BuiltArtifact, job: Job, log: Log) -> bool:
+        """Audit an artifact, and return whether it passed."""
         findings = artifact.audit(job, self.builder.index)
         for finding in findings:
             if finding.severity != "note":
@@ -162,7 +169,7 @@ class _Pipeline:
     def _trial(
         self, artifact: BuiltArtifact, job: Job, doubts: Sequence[str], log: Log
     ) -> Trial | None:
-        """Return None if the test could not be set up, which is recorded as a finding."""
+        """Test on one job's target. If that can't be set up, record why and return None."""
         with self._recording_failure(job, log):
             run = artifact.test(self.builder.context, job, self.builder.packages, log)
             run.evidence.doubts += doubts
@@ -190,7 +197,8 @@ def run_batch(
             pipeline = _Pipeline(builder, batch, out, test, requires_python)
             result = pipeline.run(builds)
             yield result
-            batch, requires_python = batch.without(*result.jobs), pipeline.requires_python
+            batch = batch.without(*result.jobs)
+            requires_python = pipeline.requires_python
     if requires_python:
         try:
             yield JobResult((), Report(skipped=tuple(batch.unsupported(requires_python))))

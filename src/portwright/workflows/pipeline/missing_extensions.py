@@ -1,4 +1,4 @@
-"""Finding out whether a wheel lacks native code that its project has elsewhere."""
+"""Find native code that is missing from a new wheel, by comparing it with the project's others."""
 
 from __future__ import annotations
 
@@ -19,17 +19,19 @@ from portwright.model.target import Target
 from portwright.model.wording import listing
 
 _LINUX = BUILD_MACHINE.tags[0]
+# An extension module. The group is its path without the ABI tag and the file extension.
 _EXTENSION = re.compile(r"((?:\w+/)*\w+)(?:\.(?:cp|abi3)[\w-]*)?\.(?:pyd|so)")
-_SHOWS_A_LOSS = ("pure-fallback", "optional-part-failed", "missing-extension")
+_MISSING_CODE_FINDINGS = ("pure-fallback", "optional-part-failed", "missing-extension")
 
 
 def _extensions(wheel: Wheel) -> set[str]:
+    """Return the import names of a wheel's extension modules."""
     matches = filter(None, map(_EXTENSION.fullmatch, wheel.installed))
     # mypyc names its shared module after a hash of the build.
     return {match[1].replace("/", ".") for match in matches if not match[1].endswith("__mypyc")}
 
 
-def _published(index: Index, wheel: Wheel, target: Target) -> Wheel | None:
+def _published_wheel(index: Index, wheel: Wheel, target: Target) -> Wheel | None:
     """Read the index's wheel of this release for the target. For a pure wheel, any will do."""
     with suppress(Failure):  # an index that can't be asked shows nothing either way
         files = [
@@ -39,7 +41,9 @@ def _published(index: Index, wheel: Wheel, target: Target) -> Wheel | None:
             and any(tag.platform != "any" for tag in file.tags)
         ]
         fitting = [file for file in files if target.accepts(file.tags)]
-        for file in (fitting if wheel.is_native else [*fitting, *files])[:1]:
+        candidates = fitting if wheel.is_native else [*fitting, *files]
+        if candidates:
+            file = candidates[0]
             path = Path(file.filename)
             with reading(path), index.open(file) as stream, zipfile.ZipFile(stream) as zip_:
                 other = wheel_from_zip(path, zip_)
@@ -48,7 +52,8 @@ def _published(index: Index, wheel: Wheel, target: Target) -> Wheel | None:
     return None
 
 
-def _missing(job: Job, wheel: Wheel, other: Wheel, where: str) -> Finding | None:
+def _compare(job: Job, wheel: Wheel, other: Wheel, where: str) -> Finding | None:
+    """Report the native code that `other` has and `wheel` does not. `where` describes `other`."""
     names = sorted(_extensions(other) - _extensions(wheel))
     if not other.is_native or (wheel.is_native and not names):
         return None
@@ -79,21 +84,27 @@ def find_missing_extensions(
 
     Return the build's findings with what was learned, and the reasons not to call it tested.
     """
-    unused = next((finding for finding in found if finding.code == "nothing-compiled"), None)
+    nothing_compiled = next(
+        (finding for finding in found if finding.code == "nothing-compiled"), None
+    )
     is_released = (job.tree / job.project / "PKG-INFO").is_file()
-    missing, doubts = None, []
-    other = _published(index, wheel, job.target) if unused or (is_released and test) else None
-    if other and not any(finding.code in _SHOWS_A_LOSS for finding in found):
-        missing = _missing(job, wheel, other, f"{other.path.name} on the index")
-    if unused and not missing and not job.settings.allow_pure and job.target.platform != _LINUX:
+    missing = None
+    doubts = []
+    other = None
+    if nothing_compiled or (is_released and test):
+        other = _published_wheel(index, wheel, job.target)
+    if other and not any(finding.code in _MISSING_CODE_FINDINGS for finding in found):
+        missing = _compare(job, wheel, other, f"{other.path.name} on the index")
+    is_linux = job.target.platform == _LINUX
+    if nothing_compiled and not missing and not job.settings.allow_pure and not is_linux:
         if other := build(replace(job, target=Target(_LINUX, job.target.python), cuda=())):
-            missing = _missing(job, wheel, other, "the same source's wheel for Linux")
+            missing = _compare(job, wheel, other, "the same source's wheel for Linux")
         else:
             doubts.append("It is pure Python, though the project has native sources.")
     if missing:
-        found = [*(finding for finding in found if finding is not unused), missing]
+        found = [*(finding for finding in found if finding is not nothing_compiled), missing]
     accepted = job.settings.allow_pure and not wheel.is_native
-    heeded = {finding.code for finding in found} - set(job.settings.ignore)
-    if not accepted and not heeded.isdisjoint(_SHOWS_A_LOSS):
+    codes = {finding.code for finding in found} - set(job.settings.ignore)
+    if not accepted and not codes.isdisjoint(_MISSING_CODE_FINDINGS):
         doubts.append("A part of its native code is missing.")
     return found, doubts

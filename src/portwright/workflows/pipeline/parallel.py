@@ -22,16 +22,18 @@ _FOR_MANY_PYTHONS = re.compile(rb"(?i)abi3|limited.api|py.api|bdist_wheel|stable
 
 
 def _may_serve_many(source: Source, job: Job) -> bool:
+    """Return whether the project may build an abi3 wheel, which would serve several Pythons."""
     files = filter(lambda file: file.is_file(), (source.path / name for name in _SETTINGS_FILES))
     texts = [repr(job.settings.config_settings).encode(), *(file.read_bytes() for file in files)]
     return any(map(_FOR_MANY_PYTHONS.search, texts))
 
 
 class _HeldOutput:
-    """Keeps one job's output from mixing with another's."""
+    """Buffers one job's output until it is released, so that it doesn't mix with another's."""
 
     def __init__(self, progress: Progress) -> None:
-        self._progress, self._lock = progress, threading.Lock()
+        self._progress = progress
+        self._lock = threading.Lock()
         self._held: list[Event] | None = []
 
     def __call__(self, event: Event) -> None:
@@ -42,6 +44,7 @@ class _HeldOutput:
                 self._progress(event)
 
     def release(self) -> None:
+        """Pass on the buffered output, and stop buffering."""
         with self._lock:
             for event in self._held or ():
                 self._progress(event)
@@ -49,8 +52,11 @@ class _HeldOutput:
 
 
 class ParallelBuilds:
+    """Runs the builds of one batch in background threads."""
+
     def __init__(self, builder: ArtifactBuilder, source: Source) -> None:
-        self._builder, self._source = builder, source
+        self._builder = builder
+        self._source = source
         self._started: dict[str, tuple[Task[BuildResult], Log, _HeldOutput]] = {}
         # One more than the CPUs, or an odd job would run alone at the end.
         self._slots = threading.Semaphore(min(usable_cpus() + 1, MAX_AT_ONCE))
@@ -68,14 +74,19 @@ class ParallelBuilds:
         self._started[str(job)] = Task(build), log, output
 
     def start(self, jobs: Sequence[Job]) -> Log:
-        """Start what is likely to be needed of the jobs that are left. Return the first's log."""
-        first, alone = jobs[0], len(jobs) == 1
+        """Start the builds that are likely to be needed, and return the first job's log.
+
+        A single job is left for `result` to run, as is the first if its wheel may serve the rest.
+        """
+        first = jobs[0]
+        alone = len(jobs) == 1
         if self._is_first and not alone:
             alone = _may_serve_many(self._source, first)
         self._is_first = False
-        for job in () if alone else jobs:
-            if str(job) not in self._started:
-                self._submit(job)
+        if not alone:
+            for job in jobs:
+                if str(job) not in self._started:
+                    self._submit(job)
         if str(first) not in self._started:
             return Log(self._builder.context, self._source.project.label(first))
         _, log, output = self._started[str(first)]
@@ -83,9 +94,11 @@ class ParallelBuilds:
         return log
 
     def result(self, job: Job, log: Log) -> BuildResult:
+        """Wait for a job's build, or run it now if it was not started."""
         if started := self._started.get(str(job)):
             return started[0].result()
         return self._builder.build(job, self._source.project, log)
 
     def close(self) -> None:
+        """Stop the builds that are still running."""
         Task.stop([task for task, _, _ in self._started.values()])

@@ -32,6 +32,8 @@ _OWN_COMPILER = (
 
 @dataclass(frozen=True)
 class BuiltArchive:
+    """The `BuiltArtifact` for programs."""
+
     path: Path
     programs: Sequence[str]
     """Their paths in the archive's one folder."""
@@ -53,7 +55,8 @@ class BuiltArchive:
 
     def test(self, context: Context, job: Job, packages: PackageSource, log: Log) -> TestRun:
         context.step(f"Testing {self.path.name}")
-        target, platform = job.target, job.target.platform_info
+        target = job.target
+        platform = target.platform_info
         system = f"{platform.system} ({platform.markers['platform_machine']}){platform.with_libc}"
         support = support_for(target)
         with support.open_runner(context, target, vc_redist=job.settings.vc_redist) as runner:

@@ -12,6 +12,8 @@ from portwright.workflows.pipeline.artifacts import BuildResult
 
 
 class RetryPolicy(Protocol):
+    """One reason to build again, and how to choose between the two results."""
+
     announcement: str
     """Ends the line of progress "Building ... again, "."""
 
@@ -23,7 +25,7 @@ class RetryPolicy(Protocol):
 
 
 class MsvcDialect:
-    """Some projects know Windows only as _MSC_VER."""
+    """Build again with _MSC_VER defined, since some projects detect Windows only by that."""
 
     announcement = "as for MSVC"
     note = Finding(
@@ -40,9 +42,9 @@ class MsvcDialect:
 
     def choose(self, first: BuildResult, second: BuildResult) -> BuildResult:
         if not second.artifact:
-            # The error of the build that came further is the one that is left to fix.
-            came_further = not first.artifact and second.compiled > first.compiled
-            return second if came_further else first
+            # The error of the build that got further is the one that is left to fix.
+            got_further = not first.artifact and second.compiled > first.compiled
+            return second if got_further else first
         if first.artifact and second.failed_through_cl:
             return first
         return replace(second, findings=[self.note, *second.findings])

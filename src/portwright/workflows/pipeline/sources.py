@@ -36,6 +36,8 @@ from portwright.workflows.steps.delivery import check_out
 
 @dataclass(frozen=True, kw_only=True)
 class BuildOptions:
+    """The options of `build` and `plan` that are not settings of a project."""
+
     out: Path
     access: Access | None
     missing: bool
@@ -44,13 +46,15 @@ class BuildOptions:
     only_plan: bool = False
 
 
-def _asked_targets(settings: Settings) -> list[Target]:
+def _requested_targets(settings: Settings) -> list[Target]:
     platforms = dict.fromkeys(settings.targets)
     return [t for platform in platforms for t in supported_targets(settings, platform, None)]
 
 
 @dataclass
-class _Run:
+class _BuildRun:
+    """One run of `build` or `plan`, over any number of sources."""
+
     context: Context
     builder: ArtifactBuilder
     options: BuildOptions
@@ -69,31 +73,37 @@ class _Run:
                 raise
             self.summary.add(failure_report(failure, label))
 
-    def _still_needed(self, batch: Batch) -> Batch:
-        options, source = self.options, batch.source
+    def _skip_up_to_date(self, batch: Batch) -> Batch:
+        """Return a batch without the jobs that a record or the index shows to be done."""
+        options = self.options
+        source = batch.source
         records = list(read_records(options.out))
-        # A wheel of our own counts only while its record holds.
+        # A wheel of our own counts only through its record, and not as a file of the index.
         own = {record.artifact.path.absolute() for record in records}
         if options.rebuild:
-            records, own = [], set(options.out.absolute().glob("*.whl"))
+            records = []
+            own = set(options.out.absolute().glob("*.whl"))
         version = source.project.release if options.missing else None
         for job in batch.jobs():
             key = self._inputs[source.tree].key(job)
-            if record := next((r for r in records if r.serves(key, test=options.test)), None):
-                self.summary.settle(source, JobResult([job], record.report), "unchanged")
-            elif options.only_plan and (
-                record := next((r for r in records if r.serves(key, test=False)), None)
+            if record := next(
+                (r for r in records if r.is_up_to_date(key, test=options.test)), None
             ):
-                self.summary.settle_untested(source, JobResult([job], record.report))
+                self.summary.add_result(source, JobResult([job], record.report), "unchanged")
+            elif options.only_plan and (
+                record := next((r for r in records if r.is_up_to_date(key, test=False)), None)
+            ):
+                self.summary.add_untested(source, JobResult([job], record.report))
             elif version and wheel_on_index(self.builder.index, job, version, but=own):
-                self.summary.settle(source, JobResult([job], Report()), "exists")
+                self.summary.add_result(source, JobResult([job], Report()), "exists")
             else:
                 continue
             batch = batch.without(job)
         return batch
 
     def _finish(self, batch: Batch, result: JobResult) -> None:
-        self.summary.settle(batch.source, result)
+        """Add a result to the summary, and write or update its build record."""
+        self.summary.add_result(batch.source, result)
         inputs = self._inputs[batch.source.tree]
         if result.report.artifacts:
             write_record(result.report, result.jobs, inputs, test=self.options.test)
@@ -101,13 +111,15 @@ class _Run:
             record_rejection(self.options.out, result.rejected, inputs, result.report.findings)
 
     def _start(self, batch: Batch) -> None:
+        """Plan a batch, send it to the cluster, or build it here."""
         options = self.options
         if not batch.source.project.makes_programs:
             self.summary.add(Report(skipped=tuple(batch.unsupported())))
-        if not (batch := self._still_needed(batch)).jobs():
+        batch = self._skip_up_to_date(batch)
+        if not batch.jobs():
             return
         if options.only_plan:
-            self.summary.settle(batch.source, JobResult(batch.jobs(), Report()), "planned")
+            self.summary.add_result(batch.source, JobResult(batch.jobs(), Report()), "planned")
             return
         if batch.cuda and LICENCE.code not in batch.settings.ignore:
             self.summary.add(Report((LICENCE,)))
@@ -118,8 +130,10 @@ class _Run:
                 self._finish(batch, result)
 
     def _read(self, text: str, scratch: Path, targets: Sequence[Target]) -> tuple[Source, Settings]:
+        """Fetch and patch a source, and resolve its settings."""
         self.context.step(f"Reading {redact(text)}")
-        pythons, index = list(map(full_version, targets)), self.builder.index
+        pythons = list(map(full_version, targets))
+        index = self.builder.index
         source = fetch_source(
             self.context,
             index,
@@ -139,15 +153,15 @@ class _Run:
     def build_source(
         self, text: str, only: Sequence[Target] = (), *, all_versions: bool = False
     ) -> None:
-        """`only` has the targets, all of one platform, where they are not those of the settings."""
-        with self._recording_failure(redact(text)):
-            for each in every_version(self.builder.index, text) if all_versions else ():
-                self.build_source(each)
+        """Build one source. `only` replaces the settings' targets, and has a single platform."""
         if all_versions:
+            with self._recording_failure(redact(text)):
+                for each in every_version(self.builder.index, text):
+                    self.build_source(each)
             return
         with self._recording_failure(redact(text)), self.context.cache.scratch() as scratch:
             source, settings = self._read(
-                text, scratch, only or _asked_targets(self.builder.settings.resolve())
+                text, scratch, only or _requested_targets(self.builder.settings.resolve())
             )
             if only:
                 pythons = tuple(str(target.python) for target in only)
@@ -165,12 +179,18 @@ class _Run:
                         self._start(batch)
 
     def wait(self) -> None:
-        for batch, result in self.cluster.results(self.options.out) if self.cluster else ():
-            self._finish(batch, result)
+        """Wait for the batches that were sent to the cluster."""
+        if self.cluster:
+            for batch, result in self.cluster.results(self.options.out):
+                self._finish(batch, result)
 
-    def build_tree(self, files: Sequence[Path]) -> None:
-        """In rounds, since an sdist's own requirements may be known only once it is built."""
-        targets, tried = _asked_targets(self.builder.settings.resolve()), set[tuple[str, Target]]()
+    def build_requirements(self, files: Sequence[Path]) -> None:
+        """Build every dependency of some requirements files that has no wheel.
+
+        This goes in rounds, since an sdist's own requirements may be known only once it is built.
+        """
+        targets = _requested_targets(self.builder.settings.resolve())
+        tried: set[tuple[str, Target]] = set()
         # The first round doesn't see what was built before, so that its records are checked.
         for built in chain([None], repeat(self.options.out)):
             due: dict[tuple[str, str], list[Target]] = {}
@@ -178,13 +198,14 @@ class _Run:
             for target in targets:
                 self.context.step(f"Resolving the requirements for {target}")
                 pins, answer = needing_a_build(files, target, built, self.options.access)
-                answers += [] if pins else [(target, answer)]
+                if not pins:
+                    answers.append((target, answer))
                 for pin in (pin for pin in pins if (pin, target) not in tried):
                     due.setdefault((pin, target.platform), []).append(target)
                     tried.add((pin, target))
             # Last first, so that a package's test finds its dependencies built.
-            for (pin, _), lacking in reversed(due.items()):
-                self.build_source(pin, lacking)
+            for (pin, _), pin_targets in reversed(due.items()):
+                self.build_source(pin, pin_targets)
             self.wait()
             if built and not due:
                 break
@@ -203,8 +224,9 @@ def run_sources(
     all_versions: bool,
     scheduler: str | None = None,
 ) -> BuildSummary:
+    """Build or plan the sources and the requirements files, or else the current folder."""
     for text in with_known_codes(stack.resolve()).cuda:
-        buildable(text)
+        buildable(text)  # an unknown toolkit fails before any work
     check_out(options.out)
     with ExitStack() as opened:
         builds = not (scheduler or options.only_plan)
@@ -219,19 +241,22 @@ def run_sources(
             opened.enter_context(context.cache.scratch()),
         )
         cluster = opened.enter_context(open_cluster(context, scheduler)) if scheduler else None
-        run = _Run(context, builder, options, cluster)
+        run = _BuildRun(context, builder, options, cluster)
+        if not sources and not files:
+            sources = ["."]
         try:
-            for source in sources or (() if files else (".",)):
+            for source in sources:
                 run.build_source(str(source), all_versions=all_versions)
             run.wait()
             if files:
-                run.build_tree(list(map(Path, files)))
+                run.build_requirements(list(map(Path, files)))
         except Failure as failure:
             run.summary.add(Report((failure.finding,), status=failure.exit_code))
     return run.summary
 
 
 def read_settings(settings: Mapping[str, object] | None, config: StrPath | None) -> SettingsStack:
+    """Combine the caller's settings with those of `config`, or of the current folder's file."""
     with file_errors(Path(config or ".")):
         return SettingsStack(
             settings, SettingsFile.read(Path(config)) if config else SettingsFile.of_caller()

@@ -1,4 +1,4 @@
-"""What became of each job of a run."""
+"""Collect the results of a run's jobs into one report."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ from portwright.workflows.pipeline.jobs import JobResult
 
 
 @dataclass(frozen=True)
-class _Row:
+class _JobRow:
+    """One entry of the report's `jobs`. The field names are its JSON keys."""
+
     source: str
     name: str
     version: str | None
@@ -27,6 +29,7 @@ class _Row:
 
 
 def _verdict(report: Report, python: str | None) -> str:
+    """Return a built job's result: failed, audited, tested or unverified."""
     if not report.artifacts:
         return "failed"
     trials = [trial for trial in report.artifacts[0].trials if trial.python == (python or "")]
@@ -37,14 +40,17 @@ def _verdict(report: Report, python: str | None) -> str:
 
 @dataclass
 class BuildSummary:
+    """The findings, artifacts and job rows of a run so far."""
+
     findings: list[Finding] = field(default_factory=list)
     artifacts: dict[Path, Artifact] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)
-    rows: list[_Row] = field(default_factory=list)
+    rows: list[_JobRow] = field(default_factory=list)
     status: int = 0
-    _untested: list[_Row] = field(default_factory=list)
+    _untested: list[_JobRow] = field(default_factory=list)
 
     def add(self, report: Report) -> None:
+        """Merge a report into the summary."""
         self.findings += report.findings
         self.skipped += report.skipped
         self.status = max(self.status, report.status)
@@ -53,33 +59,36 @@ class BuildSummary:
             trials = tuple(dict.fromkeys((*earlier, *artifact.trials)))
             self.artifacts[artifact.path] = Artifact(artifact.path, trials)
 
-    def settle(self, source: Source, result: JobResult, verdict: str | None = None) -> None:
-        self.add(report := result.report)
+    def add_result(self, source: Source, result: JobResult, verdict: str | None = None) -> None:
+        """Merge a result, and add a row for each job. `verdict` is for jobs that were not run."""
+        report = result.report
+        self.add(report)
         for number, job in enumerate(result.jobs):
             python = None if source.project.makes_programs else str(job.target.python)
-            self.rows.append(
-                _Row(
-                    source.given,
-                    source.name,
-                    source.project.version,
-                    job.target.platform,
-                    python,
-                    dotted(job.cuda) or "none",
-                    verdict or _verdict(report, python),
-                    0 if number else round(result.seconds, 1),
-                    report.artifacts[0].path.name if report.artifacts else None,
-                )
+            row = _JobRow(
+                source=source.given,
+                name=source.name,
+                version=source.project.version,
+                target=job.target.platform,
+                python=python,
+                cuda=dotted(job.cuda) or "none",
+                result=verdict or _verdict(report, python),
+                # Jobs that share an artifact count its time once.
+                seconds=round(result.seconds, 1) if number == 0 else 0,
+                artifact=report.artifacts[0].path.name if report.artifacts else None,
             )
+            self.rows.append(row)
 
-    def settle_untested(self, source: Source, result: JobResult) -> None:
-        """For a plan: the artifact is up to date, but whether it will do depends on --no-test."""
-        self.settle(source, result, "unchanged")
+    def add_untested(self, source: Source, result: JobResult) -> None:
+        """Add to a plan an artifact that is up to date, but was built with --no-test."""
+        self.add_result(source, result, "unchanged")
         self._untested.append(self.rows[-1])
         reason = "It was built with --no-test, so a `build` without that option makes it again."
         self.skipped = [s for s in self.skipped if s not in result.report.skipped]
         self.skipped.append(Skipped(f"Testing {self.rows[-1].artifact}", reason))
 
     def report(self) -> Report:
+        """Return the run's report, without repeated findings."""
         return Report(
             tuple(dict.fromkeys(self.findings)),
             tuple(self.artifacts.values()),
@@ -89,17 +98,19 @@ class BuildSummary:
         )
 
     def matrix(self) -> dict[str, list[dict[str, str]]]:
-        """For GitHub Actions: a build for each batch, and a run on Windows for each Python."""
+        """Return GitHub Actions matrices: a build for each batch, and a test for each Python."""
         planned = [row for row in self.rows if row.result == "planned" or row in self._untested]
-        batches: dict[tuple[str, str, str], list[_Row]] = {}
+        batches: dict[tuple[str, str, str], list[_JobRow]] = {}
         for row in planned:
             batches.setdefault((row.source, row.target, row.cuda), []).append(row)
-        builds, tests = [], []
+        builds = []
+        tests = []
         for number, ((source, target, cuda), rows) in enumerate(batches.items(), 1):
             pythons = [row.python for row in rows if row.python]
             named = {"id": f"{number}-{target}-{cuda}", "target": target, "cuda": cuda}
             builds.append({**named, "source": source, "pythons": " ".join(pythons)})
-            if not (runner := spec_of(Platform.parse(target)).github_runner):
+            runner = spec_of(Platform.parse(target)).github_runner
+            if not runner:
                 continue
             for python in pythons:
                 tests.append({**named, "name": rows[0].name, "python": python, "runner": runner})

@@ -1,4 +1,4 @@
-"""What can be learned of a new wheel only by comparing it with its settings and its siblings."""
+"""Compare a new wheel with its settings, and with the project's other wheels."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from portwright.workflows.pipeline.wheels import BuiltWheel
 
 
 def _unused_settings(builder: ArtifactBuilder, source: Source, wheel: Wheel) -> list[Finding]:
-    if wheel.name == canonicalize_name(source.name) or not builder.settings.has_table_for(
-        wheel.name
-    ):
+    """Warn of a [package.NAME] table that was missed because the name was not known in time."""
+    name_was_known = wheel.name == canonicalize_name(source.name)
+    if name_was_known or not builder.settings.has_table_for(wheel.name):
         return []
     message = f"[package.{wheel.name}] was not applied: only the build revealed the project's name."
     hint = f"Name the table [package.{source.name}], after the source."

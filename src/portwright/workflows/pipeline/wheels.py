@@ -30,6 +30,8 @@ from portwright.workflows.steps.trials import examine_installed
 
 @dataclass(frozen=True)
 class BuiltWheel:
+    """The `BuiltArtifact` for a wheel."""
+
     wheel: Wheel
 
     @property
@@ -46,14 +48,16 @@ class BuiltWheel:
         return examine(read_subject(self.path), job.settings, find).verdict.findings
 
     def test(self, context: Context, job: Job, packages: PackageSource, log: Log) -> TestRun:
-        settings, target = job.settings, job.target
+        settings = job.settings
+        target = job.target
         context.step(f"Testing {self.path.name} on Python {target.python}")
         support = support_for(target)
         with support.open_test_venv(
             context, target, packages, vc_redist=settings.vc_redist
         ) as venv:
             venv.install([str(self.path), *settings.test_requires])
-            has_command, project = bool(settings.test_command), job.tree / job.project
+            has_command = bool(settings.test_command)
+            project = job.tree / job.project
             evidence = examine_installed(
                 venv, self.wheel, settings, log, has_command=has_command, project=project
             )

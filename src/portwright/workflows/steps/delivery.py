@@ -1,4 +1,4 @@
-"""Putting what was made into the user's folder."""
+"""Put finished files into the output folder."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from portwright.model.findings import Failure, Skipped
 
 
 def deliver(wheel: Path, out: Path) -> Path:
-    """Put a wheel into a folder whole, or not at all."""
+    """Copy a wheel or an archive into a folder atomically, and return its new path."""
     with file_errors(out):
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".portwright-", dir=out) as staging:
@@ -21,14 +21,14 @@ def deliver(wheel: Path, out: Path) -> Path:
 
 
 def reject(file: Path, log: Log) -> tuple[Rejected, Skipped]:
-    """Keep a file that failed beside its log."""
+    """Move a file that failed its audit or its tests next to its log, for inspection."""
     kept = Path(shutil.move(file, log.path.parent))
     skipped = Skipped(f"Delivering {file.name}", f"It failed. See {kept}")
     return Rejected(file.name, sha256_of(kept)), skipped
 
 
 def check_out(out: Path, original: Path | None = None) -> None:
-    """Refuse, before any work, a folder that could not take the result, or a copy of `original`."""
+    """Fail early if `out` is not a folder, or if writing to it would overwrite `original`."""
     if out.exists() and not out.is_dir():
         raise Failure("file-error", f"{out} is not a folder.", "Give --out a folder.")
     if original and out.resolve() in (original.parent.resolve(), original.resolve().parent):

@@ -43,14 +43,17 @@ def open_venv_with(
         index = Index(context, *(wheel.parent for wheel in wheels))
         packages = ArtifactBuilder(context, index, stack, scratch).packages
         support = support_for(target)
-        with support.open_test_venv(context, target, packages, vc_redist=settings.vc_redist) as env:
-            env.install([*map(str, wheels), *settings.test_requires])
-            yield env
+        with support.open_test_venv(
+            context, target, packages, vc_redist=settings.vc_redist
+        ) as venv:
+            venv.install([*map(str, wheels), *settings.test_requires])
+            yield venv
 
 
 def user_command(
     command: Sequence[str], cwd: Path, settings: Settings, streams: Streams
 ) -> Command:
+    """Make a `Command` of the user's arguments, with the settings' variables and timeout."""
     if not cwd.is_dir():
         raise no_such("folder", cwd)
     return Command(

@@ -1,4 +1,4 @@
-"""The part of a wheel's trial that `build` and `test` share."""
+"""The import checks of an installed wheel, which `build` and `test` share."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from portwright.verify.imports import check_imports
 
 
 def examine_installed(
-    env: VirtualEnv,
+    venv: VirtualEnv,
     wheel: Wheel,
     settings: Settings,
     log: Log,
@@ -23,11 +23,11 @@ def examine_installed(
     project: Path | None = None,
 ) -> Evidence:
     """Import an installed wheel, and read the modules that importing it did not reach."""
-    evidence = check_imports(env, wheel, settings, log, project)
+    evidence = check_imports(venv, wheel, settings, log, project)
     if not evidence.loaded and not evidence.doubts and not has_command:
         evidence.doubts.append("It has nothing to import, and there is no test command.")
-    if env.target.is_windows and not evidence.failed:
-        finding = unix_imports(env.site_packages, wheel.installed)
+    if venv.target.is_windows and not evidence.failed:
+        finding = unix_imports(venv.site_packages, wheel.installed)
         if finding and finding.code not in settings.ignore:
             evidence.findings.append(finding)
     return evidence
