@@ -183,7 +183,7 @@ def compile_dll(toolchain, tmp_path):
         output = tmp_path / "compiled" / name
         output.parent.mkdir(exist_ok=True)
         output.with_suffix(".c").write_text(source)
-        command = [toolchain.program("clang"), *toolchain.driver_flags, "-fuse-ld=lld", "-w"]
+        command = [toolchain.program("clang"), *toolchain.flags.target, "-fuse-ld=lld", "-w"]
         command += ["-fms-extensions", f"-I{python}/include", f"-L{python}/libs"]
         command += [] if name.endswith(".exe") else ["-shared"]
         subprocess.check_call([*command, output.with_suffix(".c"), *args, "-o", output])
