@@ -62,7 +62,7 @@ def test_a_cache_survives_kills_a_crowd_and_damage(tmp_path, empty_cache):
         "python/*/*/include/object.h",
         "packages/setuptools*/*.whl",
         "environments/setuptools*/Lib/site-packages/setuptools/dist.py",
-        "tools/standin*/standin.exe",
+        "tools/wrapper*/wrapper.exe",
         "index/*",
         "compiled/ccache/?/?/*",
     ):
