@@ -15,13 +15,14 @@ WITHOUT_WINDOWS_WHEELS = ("annoy", "hnswlib", "fasttext", "llama-cpp-python")
 NOT_BUILT_BEFORE = ("numpy-",)
 
 
-def unpacked(requirement, folder):
+def unpack_sdist(requirement, folder):
     shutil.unpack_archive(fetch_sdist(requirement), folder, filter="data")
     (tree,) = folder.iterdir()
     return tree
 
 
-def still_builds(tree, kind):
+def fix_and_build(tree, kind):
+    """Apply the safe fixes, and say whether the project still builds."""
     fixed = portwright.check_source(tree, fix=True).details["check"]["fixed"]
     count = sum(sum(codes.values()) for codes in fixed.values())
     if not count or tree.name.startswith(NOT_BUILT_BEFORE):
@@ -37,29 +38,24 @@ def main():
     parser.add_argument("--sample", type=int, default=0, help="print this many random warnings")
     args = parser.parse_args()
     print("| Package | Lines | Errors | Warnings | After --fix |\n|---|--:|--:|--:|---|")
-    total, found = 0, []
+    total = 0
+    found = []
     for kind, listed in CORPUS["build"].items():
         for requirement in (
             r for r in listed if r.partition("==")[0] not in WITHOUT_WINDOWS_WHEELS
         ):
             with tempfile.TemporaryDirectory() as scratch:
-                tree = unpacked(requirement, Path(scratch))
+                tree = unpack_sdist(requirement, Path(scratch))
                 report = portwright.check_source(tree, settings={"compiler": args.compiler})
-                after = still_builds(tree, kind) if args.build else ""
-            lines, counts = (
-                report.details["check"]["lines"],
-                Counter(f.severity for f in report.findings),
-            )
-            print(
-                f"| {requirement} | {lines:,} | {counts['error']} | {counts['warning']} | {after} "
-                "|",
-                flush=True,
-            )
+                after = fix_and_build(tree, kind) if args.build else ""
+            lines = report.details["check"]["lines"]
+            counts = Counter(finding.severity for finding in report.findings)
+            cells = (requirement, f"{lines:,}", counts["error"], counts["warning"], after)
+            print("|", " | ".join(map(str, cells)), "|", flush=True)
             total += lines
             found += [(requirement, finding) for finding in report.findings]
-    errors, warnings = (
-        [pair for pair in found if pair[1].severity == s] for s in ("error", "warning")
-    )
+    errors = [pair for pair in found if pair[1].severity == "error"]
+    warnings = [pair for pair in found if pair[1].severity == "warning"]
     print(f"\n{total:,} lines, {len(errors)} errors, {len(warnings)} warnings.\n")
     for requirement, f in errors + random.Random(0).sample(warnings, args.sample):
         print(

@@ -1,4 +1,4 @@
-"""How much of three real ports `check` foresees: `python benchmarks/check_ports.py FOLDER`.
+"""How much of three real ports `check` predicts: `python benchmarks/check_ports.py FOLDER`.
 
 FOLDER has a clone for each table of ports.toml, under its name, with `before` checked out.
 """
@@ -17,6 +17,7 @@ KINDS = PORTS.pop("kinds")
 
 
 def files_that_lost_a_long(clone, port):
+    """Yield the source files from which the port removed more `long`s than it added."""
     command = ["git", "diff", "-U0", port["before"], port["after"]]
     diff = subprocess.check_output(command, cwd=clone, text=True, errors="replace")
     for part in diff.split("\ndiff --git a/")[1:]:
@@ -29,11 +30,12 @@ def files_that_lost_a_long(clone, port):
 
 
 def measure(clone, port):
+    """Print a row for each kind of problem, and yield the share of it that `check` finds."""
     findings = portwright.check_source(clone).findings
-    mended = dict(port["mended"])
+    fixed = dict(port["mended"])
     if port.get("long-by-file"):
-        mended["32-bit long"] = list(files_that_lost_a_long(clone, port))
-    for kind, places in mended.items():
+        fixed["32-bit long"] = list(files_that_lost_a_long(clone, port))
+    for kind, places in fixed.items():
         paths = {f.path for f in findings if f.code in KINDS[kind].split()}
         missed = [p for p in places if not any(f"{path}/".startswith(f"{p}/") for path in paths)]
         names = ", ".join(Path(place).name or "in a dependency" for place in missed[:4])

@@ -1,6 +1,6 @@
 """The speed and memory of `check`, and at ten times the size: `python benchmarks/check_speed.py`.
 
-The peer is the bare parsing of the same files, by tree-sitter and `ast`, on one core.
+The reference is just parsing the same files, with tree-sitter and `ast`, on one core.
 """
 
 import ast
@@ -14,9 +14,9 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
-from check_corpus import unpacked
+from check_corpus import unpack_sdist
 
-from portwright.check.files import language_of
+from portwright.check.file_types import language_of
 from portwright.check.languages.trees import parse
 
 # C, C++, Cython and Python, with CMake and Meson.
@@ -24,7 +24,7 @@ SAMPLE = ("ml-dtypes==0.7.0", "contourpy==1.4.0", "h3==4.5.1", "cffi==2.1.1", "t
 
 
 def memory_of(pid):
-    """The resident megabytes of a process and its children together."""
+    """Return the resident megabytes of a process and its children together."""
     with suppress(OSError):
         listed = (task.read_text() for task in Path(f"/proc/{pid}/task").glob("*/children"))
         pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
@@ -33,9 +33,11 @@ def memory_of(pid):
 
 
 def measure(tree):
+    """Check a tree, and return its lines, the seconds taken and the peak megabytes."""
     command = [sys.executable, "-m", "portwright", "check", "--quiet", "--format", "json", tree]
     with tempfile.TemporaryFile() as output:
-        start, peak = time.monotonic(), 0
+        start = time.monotonic()
+        peak = 0
         process = subprocess.Popen(command, stdout=output)
         while process.poll() is None:
             peak = max(peak, memory_of(process.pid))
@@ -46,7 +48,9 @@ def measure(tree):
 
 
 def parsing_rate(tree):
-    start, lines = time.monotonic(), 0
+    """Return the lines a second at which the parsers alone read a tree."""
+    start = time.monotonic()
+    lines = 0
     for path in (
         p for p in tree.rglob("*") if language_of(p.name) in ("c", "python") and p.is_file()
     ):
@@ -61,8 +65,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         once = Path(scratch, "copy0")
         for requirement in SAMPLE:
-            unpacked(requirement, once / requirement.partition("==")[0])
-        peer = parsing_rate(once)
+            unpack_sdist(requirement, once / requirement.partition("==")[0])
+        reference = parsing_rate(once)
         rows = [measure(once)]
         for number in range(1, 10):
             shutil.copytree(once, once.with_name(f"copy{number}"), symlinks=True)
@@ -70,7 +74,7 @@ def main():
     print("| Lines | Seconds | Lines a second | Of bare parsing | Peak MB |\n|--:|--:|--:|--:|--:|")
     for lines, seconds, peak in rows:
         rate = lines / seconds
-        print(f"| {lines:,} | {seconds:.1f} | {rate:,.0f} | {rate / peer:.2f} | {peak:.0f} |")
+        print(f"| {lines:,} | {seconds:.1f} | {rate:,.0f} | {rate / reference:.2f} | {peak:.0f} |")
     print(f"\nTen times the size took {rows[1][1] / rows[0][1]:.1f} times as long.")
 
 

@@ -10,14 +10,15 @@ from portwright import check_source
 
 
 def checked(files, *, fix=False, unsafe_fixes=False, **settings):
+    """Write the files into the folder `tree`, and check it."""
     write_files(Path("tree"), files)
     report = check_source("tree", fix=fix, unsafe_fixes=unsafe_fixes, settings=settings)
-    assert not [item for item in report.skipped if "did not expect" in item.reason]
+    assert not [item for item in report.skipped if "Internal error" in item.reason]
     return report
 
 
 def assert_marked(files, **settings):
-    """The findings are exactly those that the files mark."""
+    """Assert that the findings are exactly those that the files mark."""
     wanted = {
         (name, number, code)
         for name, content in files.items()
@@ -31,5 +32,5 @@ def assert_marked(files, **settings):
 
 
 def evaluate(shared, path, content):
-    """For a worker to run: it stands in for a parser, which a file may crash."""
+    """Evaluate a path in a worker, in place of a parser that a file may crash."""
     return eval(path)

@@ -1,4 +1,4 @@
-"""What a large tree needs, and what a hostile one has."""
+"""Adopting `check` in a large tree: selection, suppressions, baselines and unusual files."""
 
 import json
 import os
@@ -53,8 +53,25 @@ def test_a_baseline_hides_old_findings_wherever_they_move():
     assert places(checked({"a.c": "\n\n" + BAD + BAD, "b.c": BAD})) == [("a.c", 4), ("b.c", 1)]
 
 
+@pytest.mark.parametrize(
+    ("comment", "stored"),
+    [
+        ("caf\u00e9".encode(), "caf\u00e9"),
+        (b"caf\xe9", "caf\u00e9"),
+        (b"a\xa0b\x85", "a b"),
+        (b"\xc3\xa9\xff" * 100, "\u00c3\u00a9\u00ff" * 29 + "\u00c3\u00a9\ufffd"),
+    ],
+)
+def test_a_released_baseline_still_matches_in_any_encoding(comment, stored):
+    """Version 0.1.0 stored the lines of files that are not UTF-8 as if they were Latin-1."""
+    entry = {"path": "a.c", "code": "posix-header", "source": f"{BAD.strip()} // {stored}"}
+    baseline = json.dumps({"format": 1, "findings": [{**entry, "count": 1}]})
+    line = BAD.strip().encode() + b" // " + comment + b"\n"
+    assert places(checked({"a.c": line * 2, "portwright-baseline.json": baseline})) == [("a.c", 2)]
+
+
 @pytest.mark.parametrize("content", ["[]", "{", '{"format": 2}', '{"format": 1, "findings": [3]}'])
-def test_a_bad_baseline_is_refused_and_kept(content):
+def test_a_bad_baseline_is_rejected_and_kept(content):
     tree = write_files(Path("tree"), {"a.c": BAD, "portwright-baseline.json": content})
     for write in (False, True):
         with pytest.raises(Failure) as raised:
@@ -148,7 +165,7 @@ def test_online_asks_what_support_would(releases):
     assert "penguin" in finding.message
 
 
-def test_nothing_is_skipped_in_silence():
+def test_nothing_is_skipped_silently():
     files = {
         "binary.c": b"\0\1\2",
         "huge.c": "int x;\n" * 600_000,
@@ -173,11 +190,15 @@ def test_nothing_is_skipped_in_silence():
 
 
 def test_a_worker_that_dies_costs_one_file():
-    pool = workers.Workers(10**7)
+    pool = workers.WorkerPool(10**7)
     try:
         results = pool.map(
             evaluate, None, {"0": None, "__import__('os')._exit(1)": None, "1": None}
         )
     finally:
         pool.close()
-    assert [isinstance(result, str) for result in results.values()] == [False, True, False]
+    assert [isinstance(result, workers.WorkerFailure) for result in results.values()] == [
+        False,
+        True,
+        False,
+    ]

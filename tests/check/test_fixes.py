@@ -11,8 +11,8 @@ from making import snapshot, write_files
 
 from portwright import check_source
 from portwright.build.patches import apply_patches
-from portwright.check.document import Text
-from portwright.check.mending import apply_fixes
+from portwright.check.document import SourceText
+from portwright.check.edits import apply_fixes
 from portwright.check.rule import Edit, safe
 
 SAFE = [
@@ -150,7 +150,7 @@ def test_what_could_change_behaviour_is_left(name, source):
 
 
 SOURCE = "// caf\u00e9\n#include <stdio.h>\nvoid f(char *p) {\n\tbzero(p, 1);\n}\n"
-MENDED = SOURCE.replace("bzero(p,", "memset(p, 0,").replace("h>\n", "h>\n#include <string.h>\n")
+FIXED = SOURCE.replace("bzero(p,", "memset(p, 0,").replace("h>\n", "h>\n#include <string.h>\n")
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
@@ -166,20 +166,30 @@ def test_encoding_line_ends_and_mode_are_kept(mark, encoding, line_end):
     file.chmod(0o754)
     assert [(f.line, f.column) for f in check_source("tree").findings] == [(4, 2)]
     check_source("tree", fix=True)
-    assert file.read_bytes() == mark + MENDED.replace("\n", line_end).encode(encoding)
+    assert file.read_bytes() == mark + FIXED.replace("\n", line_end).encode(encoding)
     assert (file.stat().st_mode & 0o777, [p.name for p in file.parent.iterdir()]) == (
         0o754,
         ["a.c"],
     )
 
 
+@pytest.mark.parametrize("word", [b"caf\xe9", b"\x93\xfa\x96\xe9", b"\xc4\x80\xff"])
+def test_a_fix_that_copies_source_keeps_bytes_that_are_not_utf_8(word):
+    source = b'#include <string.h>\nvoid f(char *p) { bcopy("%s", p, 2); }\n' % word
+    (finding,) = checked({"a.c": source}).findings
+    assert "\N{REPLACEMENT CHARACTER}" in finding.excerpt
+    checked({}, fix=True)
+    fixed = b'#include <string.h>\nvoid f(char *p) { memmove(p, "%s", 2); }\n' % word
+    assert Path("tree/a.c").read_bytes() == fixed
+
+
 def test_a_file_that_cannot_be_replaced_stays_whole_and_is_still_reported():
     tree = write_files(Path("tree"), {"a.c": SOURCE, "b.c": SOURCE})
     (tree / "a.c").chmod(0o444)
     report = check_source(tree, fix=True)
-    assert [(tree / name).read_text() for name in ("a.c", "b.c")] == [SOURCE, MENDED]
+    assert [(tree / name).read_text() for name in ("a.c", "b.c")] == [SOURCE, FIXED]
     assert [f.path for f in report.findings] == ["a.c"]
-    assert [(s.what, s.reason) for s in report.skipped] == [("Mending a.c", "It is read-only.")]
+    assert [(s.what, s.reason) for s in report.skipped] == [("Fixing a.c", "It is read-only.")]
 
 
 def test_the_patch_does_what_the_fixes_do():
@@ -205,7 +215,7 @@ def test_the_patch_does_what_the_fixes_do():
 @given(st.lists(st.lists(st.tuples(st.integers(0, 12), st.integers(0, 3)), max_size=1), max_size=6))
 def test_fixes_that_overlap_are_never_both_applied(spans):
     fixes = [safe(*(Edit(start, start + size, "X") for start, size in one)) for one in spans]
-    text, applied = apply_fixes(Text(b"abcdefghijklmnop"), fixes)
+    text, applied = apply_fixes(SourceText(b"abcdefghijklmnop"), fixes)
     edits = {edit for fix in applied for edit in fix.edits}
     assert len(text.utf8) == 16 + sum(1 - (edit.end - edit.start) for edit in edits)
     assert bool(applied) == bool(fixes)

@@ -9,7 +9,7 @@ from driving import portwright, report
 from making import EXAMPLES, c_project, write_files
 
 from portwright import build_wheels, check_source
-from portwright.check import posix, unix_only
+from portwright.check import posix_table, unix_only_table
 
 EXCHANGE = """
 import sys, minitensor
@@ -54,7 +54,7 @@ def test_a_linux_only_project_is_ported_by_its_fixes():
 
 
 @pytest.mark.wine
-def test_a_patch_from_diff_mends_a_build_and_the_hint_is_the_rules():
+def test_a_patch_from_diff_fixes_a_build_and_the_hint_is_the_rules():
     top = "#include <dlfcn.h>\n"
     top += 'static int found(void) { return !!dlsym(dlopen("kernel32", RTLD_NOW), "Sleep"); }'
     project = c_project(
@@ -69,8 +69,11 @@ def test_a_patch_from_diff_mends_a_build_and_the_hint_is_the_rules():
 
 
 @pytest.mark.wine
-def test_windows_python_lacks_what_the_table_says():
-    names = [*unix_only.listed("python", "modules"), *unix_only.python_attributes()]
+def test_windows_python_is_missing_what_the_table_says():
+    names = [
+        *unix_only_table.unix_only_names("python", "modules"),
+        *unix_only_table.unix_only_attributes(),
+    ]
     script = """
         import pkgutil, sys
         for name in sys.argv[1:]:
@@ -87,14 +90,19 @@ def test_windows_python_lacks_what_the_table_says():
 @pytest.mark.compiled
 def test_mingw_has_just_what_the_table_says(toolchain):
     include = toolchain.sysroot / "include"
-    headers = [name for name in posix._table()["header"] if (include / name).exists()]
-    for name in (*posix._table()["header"], *(f"sys/{p.name}" for p in include.glob("sys/*.h"))):
-        entry = posix.header_entry(name)
+    headers = [name for name in posix_table._table()["header"] if (include / name).exists()]
+    for name in (
+        *posix_table._table()["header"],
+        *(f"sys/{p.name}" for p in include.glob("sys/*.h")),
+    ):
+        entry = posix_table.posix_header(name)
         assert (include / name).exists() != bool(entry and entry.is_missing(msvc=False)), name
     source = "".join(f"#include <{name}>\n" for name in ("unistd.h", *headers))
-    source += "".join(f"#ifndef {f}\nvoid *p_{f} = {f};\n#endif\n" for f in posix.functions())
+    source += "".join(
+        f"#ifndef {f}\nvoid *p_{f} = {f};\n#endif\n" for f in posix_table.posix_functions()
+    )
     flags = [
-        *toolchain.driver_flags,
+        *toolchain.flags.target,
         "-D_GNU_SOURCE",
         "-D_POSIX_C_SOURCE",
         "-fsyntax-only",
@@ -106,5 +114,5 @@ def test_mingw_has_just_what_the_table_says(toolchain):
     errors = subprocess.run(
         command, input=source, text=True, capture_output=True, check=False
     ).stderr
-    lacking = {f for f in posix.functions() if f"void *p_{f} = " in errors}
-    assert lacking == {f for f, msvc_only in posix.functions().items() if not msvc_only}
+    missing = {f for f in posix_table.posix_functions() if f"void *p_{f} = " in errors}
+    assert missing == {f for f, msvc_only in posix_table.posix_functions().items() if not msvc_only}

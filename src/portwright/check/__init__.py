@@ -1,1 +1,1 @@
-"""Finding what will break on Windows by reading source, and mending it."""
+"""Static analysis that finds and fixes what will break on Windows."""

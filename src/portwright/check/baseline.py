@@ -1,10 +1,11 @@
-"""The findings that a project has agreed to live with for now."""
+"""The baseline file, which lists known findings so that only new ones are reported."""
 
 from __future__ import annotations
 
 import json
-from collections import Counter
-from collections.abc import Iterable
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from portwright.host.textfile import decode, write_whole
@@ -12,32 +13,63 @@ from portwright.model.findings import Failure, Finding
 
 FORMAT = 1
 MAX_BYTES = 256 * 10**6
-_FIELDS = ("path", "code", "source")
-_Key = tuple[str, str, str]
+BaselineKey = tuple[str, str, str]
+"""A finding's path, code and source line. Its message is not a part, so it can be reworded."""
+_REWRITE_HINT = "Create it with --write-baseline."
 
 
-def key_of(path: str | None, code: str, source: str | None) -> _Key:
-    """The line's text stands for its number, so that the entry survives edits around it."""
+def _key(path: str | None, code: str, source: str | None) -> BaselineKey:
+    """Identify a finding by its line's text, not its number, so that it survives nearby edits."""
     return path or "", code, " ".join((source or "").split())
 
 
-def read_baseline(path: Path) -> Counter[_Key]:
-    again = "Write it with --write-baseline."
+def _ascii_key(key: BaselineKey) -> BaselineKey:
+    """Reduce a key's source line to its visible ASCII characters."""
+    path, code, source = key
+    return path, code, re.sub(r"[^!-~]", "", source)
+
+
+def new_findings(findings: Iterable[Finding], baseline: Counter[BaselineKey]) -> Iterator[Finding]:
+    """Yield the findings that the baseline does not account for."""
+    remaining = baseline.copy()
+    by_ascii = defaultdict(list)
+    for key in baseline:
+        by_ascii[_ascii_key(key)].append(key)
+    for finding in findings:
+        key = _key(finding.path, finding.code, finding.excerpt)
+        candidates = [key]
+        if "\N{REPLACEMENT CHARACTER}" in key[2]:
+            # The file is not UTF-8. Existing baselines have other characters for these bytes.
+            candidates += by_ascii[_ascii_key(key)]
+        known = next((candidate for candidate in candidates if remaining[candidate] > 0), None)
+        if known:
+            remaining[known] -= 1
+        else:
+            yield finding
+
+
+def _check_format(path: Path, version: object) -> None:
+    if version == FORMAT:
+        return
+    message = f"{path.name} has format {version!r}, but this Portwright reads format {FORMAT}."
+    is_newer = isinstance(version, int) and version > FORMAT
+    hint = "Upgrade Portwright." if is_newer else f"Delete it. {_REWRITE_HINT}"
+    raise Failure("bad-baseline", message, hint)
+
+
+def read_baseline(path: Path) -> Counter[BaselineKey]:
+    """Read a baseline, and return how many findings it allows for each key."""
     if not path.is_file():
-        raise Failure("missing-file", f"There is no baseline {path}.", again)
+        raise Failure("missing-file", f"The baseline {path} does not exist.", _REWRITE_HINT)
     if path.stat().st_size > MAX_BYTES:
-        raise Failure("too-large", f"{path} is larger than {MAX_BYTES // 10**6} MB.", again)
+        message = f"{path} is larger than {MAX_BYTES // 10**6} MB."
+        raise Failure("too-large", message, _REWRITE_HINT)
     try:
         document = json.loads(decode(path.read_bytes()))
-        if (version := document["format"]) != FORMAT:
-            message = f"{path.name} has format {version!r}, and this Portwright reads {FORMAT}."
-            newer = isinstance(version, int) and version > FORMAT
-            raise Failure(
-                "bad-baseline", message, "Upgrade Portwright." if newer else f"Delete it. {again}"
-            )
-        known = Counter[_Key]()
+        _check_format(path, document["format"])
+        known = Counter[BaselineKey]()
         for entry in document["findings"]:
-            known[key_of(*(entry[name] for name in _FIELDS))] += int(entry["count"])
+            known[_key(entry["path"], entry["code"], entry["source"])] += int(entry["count"])
     except (
         ValueError,
         KeyError,
@@ -46,20 +78,23 @@ def read_baseline(path: Path) -> Counter[_Key]:
         OverflowError,
         RecursionError,
     ) as error:
-        message = f"{path} is not a baseline: {type(error).__name__}: {error}."
-        raise Failure("bad-baseline", message, f"Mend it, or delete it. {again}") from error
+        message = f"{path} is not a valid baseline: {type(error).__name__}: {error}."
+        raise Failure("bad-baseline", message, f"Fix it, or delete it. {_REWRITE_HINT}") from error
     return known
 
 
-def write_baseline(path: Path, findings: Iterable[Finding]) -> None:
+def save_baseline(path: Path, findings: Iterable[Finding]) -> None:
+    """Write the findings as a baseline. An existing file is replaced only if it is a baseline."""
     if not path.parent.is_dir():
-        raise Failure("missing-file", f"There is no folder {path.parent}.", "Check --baseline.")
+        message = f"The folder {path.parent} does not exist."
+        raise Failure("missing-file", message, "Check the path in --baseline.")
     if path.exists():
-        read_baseline(path)  # never replace a file of another kind
-    counts = Counter(key_of(f.path, f.code, f.excerpt) for f in findings)
-    # An entry a line keeps a change to it easy to review.
-    rows = (
-        {**dict(zip(_FIELDS, key, strict=True)), "count": n} for key, n in sorted(counts.items())
+        read_baseline(path)
+    counts = Counter(_key(finding.path, finding.code, finding.excerpt) for finding in findings)
+    entries = (
+        {"path": file, "code": code, "source": source, "count": count}
+        for (file, code, source), count in sorted(counts.items())
     )
-    listed = ",".join(f"\n  {json.dumps(row)}" for row in rows)
-    write_whole(path, f'{{"format": {FORMAT}, "findings": [{listed}\n]}}\n')
+    # One entry to a line keeps changes easy to review.
+    lines = ",".join(f"\n  {json.dumps(entry)}" for entry in entries)
+    write_whole(path, f'{{"format": {FORMAT}, "findings": [{lines}\n]}}\n')

@@ -1,71 +1,84 @@
-"""One file under examination, whatever its language."""
+"""A source file being checked: its bytes, and the base class of each language's parser."""
 
 from __future__ import annotations
 
-import codecs
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from portwright.check.sight import Sight
+from portwright.check.project_index import ProjectIndex
+from portwright.check.rule import Diagnostic
+from portwright.check.visibility import Visibility
+from portwright.host.textfile import byte_order_mark, decode
 
-if TYPE_CHECKING:
-    from portwright.check.rule import Spot
-    from portwright.check.survey import Survey
-
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-_AT_LEAST = [bytes(max(level, byte) for byte in range(256)) for level in Sight]
-BLANKS = bytes(byte if byte in b"\r\n" else 32 for byte in range(256))
-"""For `bytes.translate`: spaces in place of all but line ends."""
+# A file that is not UTF-8 has an unknown encoding, and the parsers accept only valid UTF-8. So each
+# byte above 127 is parsed as a placeholder: one of the 128 letters from U+0100, which are valid in
+# identifiers too. Fixes that copy source text copy the placeholders, which `encode` turns back.
+_TO_PLACEHOLDER = {0xDC80 + index: 0x100 + index for index in range(128)}
+_FROM_PLACEHOLDER = {placeholder: escape for escape, placeholder in _TO_PLACEHOLDER.items()}
+_HIDE_PLACEHOLDER = dict.fromkeys(_FROM_PLACEHOLDER, "\N{REPLACEMENT CHARACTER}")
+# For each visibility, a `bytes.translate` table that raises lower levels to it.
+_AT_LEAST = [bytes(max(level, byte) for byte in range(256)) for level in Visibility]
+BLANKS = bytes(byte if byte in b"\r\n" else ord(" ") for byte in range(256))
+"""A `bytes.translate` table that turns everything but line endings into spaces."""
 
 
-class Unreadable(Exception):
-    """The file can't be checked. The message says why."""
+class UnreadableFileError(Exception):
+    """The file cannot be checked. The message says why."""
 
 
 @dataclass(frozen=True)
-class Text:
-    """A file's content as UTF-8, and the way back to its own bytes."""
+class SourceText:
+    """A file's content as valid UTF-8, with what is needed to restore its original bytes."""
 
     utf8: bytes
     encoding: str = "utf-8"
     mark: bytes = b""
+    """The byte order mark, if any."""
+    has_placeholders: bool = False
+    """Whether the file's non-ASCII bytes could not be decoded."""
 
     @classmethod
-    def decode(cls, content: bytes) -> Text:
-        mark = next((mark for mark in _MARKS if content.startswith(mark)), b"")
-        content, encoding = content[len(mark) :], _MARKS.get(mark, "utf-8")
+    def decode(cls, content: bytes) -> SourceText:
+        """Decode a file by its byte order mark, keeping any bytes that are not UTF-8."""
+        mark, encoding = byte_order_mark(content)
+        has_placeholders = False
         try:
-            text = content.decode(encoding)
+            text = decode(content)
         except UnicodeDecodeError as error:
             if encoding != "utf-8":
-                raise Unreadable("It is not the UTF-16 that it starts as.") from error
-            # Latin-1 brings any byte back unchanged, and edits are ASCII.
-            text, encoding = content.decode("latin-1"), "latin-1"
+                reason = f"It is not valid {encoding.upper()}, which its byte order mark declares."
+                raise UnreadableFileError(reason) from error
+            escaped = content[len(mark) :].decode("ascii", errors="surrogateescape")
+            text = escaped.translate(_TO_PLACEHOLDER)
+            has_placeholders = True
         if "\0" in text:
-            raise Unreadable("It has NUL bytes, so it is binary, or UTF-16 with no BOM.")
-        return cls(text.encode(), encoding, mark)
+            reason = "It contains NUL bytes, so it is binary, or UTF-16 without a byte order mark."
+            raise UnreadableFileError(reason)
+        return cls(text.encode(), encoding, mark, has_placeholders)
 
     def encode(self) -> bytes:
-        return self.mark + self.utf8.decode().encode(self.encoding)
+        """Return the content in the file's original encoding."""
+        text = self.utf8.decode()
+        if self.has_placeholders:
+            text = text.translate(_FROM_PLACEHOLDER)
+        return self.mark + text.encode(self.encoding, errors="surrogateescape")
+
+    def for_display(self, quotation: str) -> str:
+        """Show each undecodable byte in a quotation from this file as U+FFFD."""
+        return quotation.translate(_HIDE_PLACEHOLDER) if self.has_placeholders else quotation
 
     @property
     def parsable(self) -> bytes:
-        """The same offsets, with no line that ends in a carriage return alone."""
+        """The content with each lone carriage return as a newline. Offsets are unchanged."""
         return re.sub(rb"\r(?!\n)", b"\n", self.utf8) if b"\r" in self.utf8 else self.utf8
 
 
-class Literal(NamedTuple):
-    """A string in the source, and what it is given to."""
+class StringLiteral(NamedTuple):
+    """A string in the source, and where it is used."""
 
     text: str
     start: int
@@ -75,52 +88,76 @@ class Literal(NamedTuple):
     role: str = ""
     """The keyword, key or variable that it is a value of."""
     node: Any = None
+    """Its node in the language's syntax tree."""
+
+    @property
+    def context(self) -> str:
+        """The call and the role together, for patterns that may match either."""
+        return f"{self.call} {self.role}"
 
 
-class Reference(NamedTuple):
-    """A file includes, imports or builds another, which `target` is the end of the path of."""
+class FileReference(NamedTuple):
+    """An include, import or build of another file, whose path ends with `target`."""
 
     target: str
-    sight: Sight
+    visibility: Visibility
 
 
 class Document:
-    def __init__(self, path: str, language: str, data: bytes, survey: Survey) -> None:
-        self.path, self.language, self.data, self.survey = path, language, data, survey
+    """A parsed file. Subclasses record how visible each byte is to a Windows build."""
+
+    def __init__(self, path: str, language: str, data: bytes, project: ProjectIndex) -> None:
+        self.path = path
         self.name = path.rpartition("/")[2]
-        self.msvc = survey.msvc
+        self.language = language
+        self.data = data
+        self.project = project
+        self.msvc = project.msvc
         self.facts: set[str] = set()
-        """What other files' spots may be `given` or `unless`."""
-        self.references: list[Reference] = []
+        """What this file tells the others. See `Diagnostic.only_if` and `Diagnostic.unless`."""
+        self.references: list[FileReference] = []
         self.unparsed: list[tuple[int, int]] = []
-        self._sights = bytearray(len(data) + 1)
+        """The byte ranges that could not be parsed."""
+        self._visibility = bytearray(len(data) + 1)
 
-    def mark(self, start: int, end: int, sight: Sight) -> None:
-        if sight:
-            self._sights[start:end] = self._sights[start:end].translate(_AT_LEAST[sight])
+    def mark(self, start: int, end: int, visibility: Visibility) -> None:
+        """Record the visibility of a range. Bytes that are already less visible stay so."""
+        if visibility:
+            self._visibility[start:end] = self._visibility[start:end].translate(
+                _AT_LEAST[visibility]
+            )
 
-    def sight(self, offset: int) -> Sight:
-        return Sight(self._sights[min(offset, len(self.data))])
+    def visibility_at(self, offset: int) -> Visibility:
+        return Visibility(self._visibility[min(offset, len(self.data))])
 
-    def sight_of(self, spot: Spot) -> Sight:
-        return self.sight(spot.start)
+    def visibility_of(self, diagnostic: Diagnostic) -> Visibility:
+        """Return the visibility that decides how a diagnostic is reported."""
+        return self.visibility_at(diagnostic.start)
 
-    def refer(self, target: str, offset: int, at_least: Sight = Sight.SEEN) -> None:
-        self.references.append(Reference(target, max(self.sight(offset), at_least)))
+    def add_reference(
+        self, target: str, offset: int, at_least: Visibility = Visibility.VISIBLE
+    ) -> None:
+        """Record that the code at `offset` includes, imports or builds another file."""
+        self.references.append(FileReference(target, max(self.visibility_at(offset), at_least)))
 
     @cached_property
     def line_starts(self) -> list[int]:
         return [0, *(match.end() for match in re.finditer(rb"\n", self.data))]
 
     def line_of(self, offset: int) -> int:
+        """Return the number of the line at an offset, counting from 1."""
         return bisect_right(self.line_starts, offset)
 
     def line_start(self, offset: int) -> int:
         return self.data.rfind(b"\n", 0, offset) + 1
 
     def line_end(self, offset: int) -> int:
-        """The offset at which the next line starts."""
+        """Return the offset at which the next line starts."""
         return self.data.find(b"\n", offset) + 1 or len(self.data)
+
+    def line_at(self, offset: int) -> str:
+        """Return the whole line that contains an offset."""
+        return self.source(self.line_start(offset), self.line_end(offset))
 
     def indent_at(self, offset: int) -> str:
         line = self.data[self.line_start(offset) : self.line_end(offset)]
@@ -129,13 +166,13 @@ class Document:
     def source(self, start: int, end: int) -> str:
         return self.data[start:end].decode(errors="replace")
 
-    def literals(self, pattern: re.Pattern[str]) -> Iterator[Literal]:
-        """The strings in which the pattern is found."""
+    def literals(self, pattern: re.Pattern[str]) -> Iterator[StringLiteral]:
+        """Yield the string literals in which the pattern is found."""
         raise NotImplementedError
 
     @property
-    def builds(self) -> bool:
-        """Whether it is a part of the build system."""
+    def is_build_file(self) -> bool:
+        """Whether the file is part of the build system."""
         return True
 
     @cached_property

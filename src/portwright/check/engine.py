@@ -1,110 +1,148 @@
-"""Checking a whole tree: each file by itself, then what the files say of one another."""
+"""Check a whole tree: each file by itself, and then the facts that files state about each other."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from portwright.check.files import Tree, is_auxiliary, language_of
-from portwright.check.reach import file_sights
-from portwright.check.rule import Spot
-from portwright.check.scanning import Scan, glance_at, in_sight, scan
-from portwright.check.sight import Sight
-from portwright.check.survey import Glance, Survey, make_survey
-from portwright.check.workers import Workers
+from portwright.check.file_summary import FileSummary
+from portwright.check.file_types import is_auxiliary, language_of
+from portwright.check.files import SourceTree
+from portwright.check.index_builder import build_project_index
+from portwright.check.project_index import ProjectIndex
+from portwright.check.reachability import file_visibilities
+from portwright.check.rule import Diagnostic
+from portwright.check.scanner import FileResult, apply_visibility, scan_file, summarize_file
+from portwright.check.visibility import Visibility
+from portwright.check.workers import WorkerFailure, WorkerPool
 from portwright.model.findings import Skipped
 from portwright.model.settings import Compiler
 
-_LINES_SHOWN = 5
+_MAX_LINES_SHOWN = 5
+# A source file with no known language is a C++ header with no suffix.
+_INDEXED = ("c", "python", None)
 
 
-class Hazard(NamedTuple):
+class FileDiagnostic(NamedTuple):
+    """A confirmed diagnostic, with the file that it is in."""
+
     path: str
-    spot: Spot
+    diagnostic: Diagnostic
 
 
 @dataclass(frozen=True)
 class CheckResult:
-    hazards: list[Hazard]
-    scans: Mapping[str, Scan]
-    """Those of the files that Windows sees."""
-    skipped: list[Skipped]
+    """The result of checking a tree once."""
+
+    diagnostics: list[FileDiagnostic]
+    files: Mapping[str, FileResult]
+    """The results of the files that Windows builds or imports."""
+    skipped: Mapping[str, Sequence[Skipped]]
+    """What was not checked in each file."""
 
 
-def _skips(path: str, found: Scan, sight: Sight) -> Iterator[Skipped]:
-    if sight == Sight.HIDDEN:
-        yield Skipped(
-            path, "Only other systems build or import it, going by its name or its users."
-        )
-    elif sight == Sight.OWN:
+def _skipped_parts(path: str, result: FileResult, visibility: Visibility) -> Iterator[Skipped]:
+    if visibility == Visibility.HIDDEN:
+        reason = "Only other systems build or import it, judging by its name or where it is used."
+        yield Skipped(path, reason)
+    elif visibility == Visibility.WINDOWS_ONLY:
         yield Skipped(path, "It was written for Windows.")
-    elif found.problem:
-        yield Skipped(path, found.problem)
-    for code in found.unknown_codes:
-        yield Skipped(path, f"A comment in it ignores {code}, which is the code of no rule.")
-    if found.unparsed and sight < Sight.OWN:
-        lines = ",".join(map(str, found.unparsed[:_LINES_SHOWN]))
-        more = len(found.unparsed) - _LINES_SHOWN
-        place = f"{path}:{lines}" + f" and {more} more lines" * (more > 0)
-        yield Skipped(place, "These lines parse only in part. The rest of the file was checked.")
+    elif result.problem:
+        yield Skipped(path, result.problem)
+    for code in result.unknown_codes:
+        yield Skipped(path, f"An ignore comment in it names the unknown code {code}.")
+    if result.unparsed and visibility < Visibility.WINDOWS_ONLY:
+        lines = ",".join(map(str, result.unparsed[:_MAX_LINES_SHOWN]))
+        more = len(result.unparsed) - _MAX_LINES_SHOWN
+        place = f"{path}:{lines} and {more} more lines" if more > 0 else f"{path}:{lines}"
+        yield Skipped(place, "These lines could not be fully parsed. The rest was checked.")
+
+
+def _confirmed(diagnostics: Iterable[Diagnostic], facts: set[str]) -> Iterator[Diagnostic]:
+    """Yield the diagnostics of a file that the project's facts confirm, without duplicates."""
+    reported = set()
+    for diagnostic in sorted(diagnostics, key=lambda each: (each.start, each.severity != "error")):
+        if diagnostic.only_if and diagnostic.only_if not in facts:
+            continue
+        if not facts.isdisjoint(diagnostic.unless):
+            continue
+        family = diagnostic.code.partition("-")[0]
+        # One `long` may be shown to hold several things, but can be given only one new type.
+        identity = (diagnostic.start, family, None if family == "long" else diagnostic.message)
+        if identity not in reported:
+            reported.add(identity)
+            yield diagnostic
 
 
 class Checker:
-    """It can check again after a change, reading only what that may have affected."""
+    """Checks a tree, and after a change checks again only what the change may affect."""
 
-    def __init__(self, tree: Tree, compiler: Compiler, workers: Workers) -> None:
-        self._tree, self._compiler, self._workers = tree, compiler, workers
-        self._glances: dict[str, Glance] = {}
-        self._scans: dict[str, Scan] = {}
-        self._survey: Survey | None = None
+    def __init__(self, tree: SourceTree, compiler: Compiler, workers: WorkerPool) -> None:
+        self._tree = tree
+        self._compiler = compiler
+        self._workers = workers
+        self._summaries: dict[str, FileSummary] = {}
+        self._results: dict[str, FileResult] = {}
+        self._project: ProjectIndex | None = None
         self._contents: dict[str, bytes] = {}
 
-    def _read(self, contents: Mapping[str, bytes]) -> None:
+    def _build_index(self, changed: Mapping[str, bytes | None]) -> ProjectIndex:
+
+        indexed = {path: changed[path] for path in changed if language_of(path) in _INDEXED}
+        for path, summary in self._workers.map(summarize_file, self._tree.root, indexed).items():
+            self._summaries[path] = FileSummary() if isinstance(summary, WorkerFailure) else summary
+        return build_project_index(self._tree.root, self._summaries, msvc=self._compiler != "mingw")
+
+    def _scan(self, contents: Mapping[str, bytes]) -> None:
         sizes = {**self._tree.sources, **{path: len(data) for path, data in contents.items()}}
         # The largest go first, so that no worker is left alone with one at the end.
-        everything = {path: contents.get(path) for path in sorted(sizes, key=lambda p: -sizes[p])}
+        largest_first = sorted(sizes, key=lambda path: -sizes[path])
+        everything = {path: contents.get(path) for path in largest_first}
         changed = {
             path: content
             for path, content in everything.items()
-            if path not in self._scans or content is not self._contents.get(path)
+            if path not in self._results or content is not self._contents.get(path)
         }
-        surveyed = {p: c for p, c in changed.items() if language_of(p) in ("c", "python", None)}
-        for path, seen in self._workers.map(glance_at, self._tree.root, surveyed).items():
-            self._glances[path] = Glance() if isinstance(seen, str) else seen
-        survey = make_survey(self._tree.root, self._glances, msvc=self._compiler != "mingw")
-        same = self._survey and replace(self._survey, includes=survey.includes) == survey
-        for path, found in self._workers.map(scan, survey, changed if same else everything).items():
-            self._scans[path] = Scan(problem=found) if isinstance(found, str) else found
-        self._survey, self._contents = survey, dict(contents)
+        project = self._build_index(changed)
+        # Fixes often add includes, and that alone is not worth scanning every file again.
+        is_unchanged = (
+            self._project and replace(self._project, includes=project.includes) == project
+        )
+        stale = changed if is_unchanged else everything
+        for path, result in self._workers.map(scan_file, project, stale).items():
+            if isinstance(result, WorkerFailure):
+                result = FileResult(problem=result.reason)
+            self._results[path] = result
+        self._project = project
+        self._contents = dict(contents)
 
-    def _judged(self, path: str, spot: Spot, sight: Sight) -> Spot | None:
-        if spot.msvc_only and self._compiler == "mingw":
+    def _adjust(
+        self, path: str, diagnostic: Diagnostic, visibility: Visibility
+    ) -> Diagnostic | None:
+        """Drop or downgrade a diagnostic, according to its file and the chosen compiler."""
+        if diagnostic.msvc_only and self._compiler == "mingw":
             return None
-        matters_less = is_auxiliary(path) or (spot.msvc_only and self._compiler == "any")
-        return in_sight(spot, max(sight, Sight.OPTIONAL if matters_less else Sight.SEEN))
+        if is_auxiliary(path) or (diagnostic.msvc_only and self._compiler == "any"):
+            visibility = max(visibility, Visibility.OPTIONAL)
+        return apply_visibility(diagnostic, visibility)
 
     def check(self, contents: Mapping[str, bytes]) -> CheckResult:
-        """`contents` has the files that differ from the disk."""
-        self._read(contents)
-        scans = dict(sorted(self._scans.items()))
-        sights = file_sights({path: found.references for path, found in scans.items()})
-        seen = {path: found for path, found in scans.items() if sights[path] < Sight.HIDDEN}
-        facts = set[str]().union(*(found.facts for found in seen.values()))
-        hazards = []
-        for path, found in seen.items():
-            places = set()
-            for spot in sorted(found.spots, key=lambda s: (s.start, s.severity != "error")):
-                holds = (not spot.given or spot.given in facts) and facts.isdisjoint(spot.unless)
-                # One `long` may be shown to hold several things, and gets one new type.
-                place = (
-                    spot.start,
-                    spot.code.partition("-")[0],
-                    spot.code[:5] == "long-" or spot.message,
-                )
-                if holds and place not in places:
-                    places.add(place)
-                    if judged := self._judged(path, spot, sights[path]):
-                        hazards.append(Hazard(path, judged))
-        skipped = [s for path, found in scans.items() for s in _skips(path, found, sights[path])]
-        return CheckResult(hazards, seen, skipped)
+        """Check the tree. `contents` has the files that differ from those on disk."""
+        self._scan(contents)
+        results = dict(sorted(self._results.items()))
+        visibilities = file_visibilities({path: each.references for path, each in results.items()})
+        visible = {
+            path: results[path] for path in results if visibilities[path] < Visibility.HIDDEN
+        }
+        facts = {fact for result in visible.values() for fact in result.facts}
+        diagnostics = []
+        for path, result in visible.items():
+            for diagnostic in _confirmed(result.diagnostics, facts):
+                if adjusted := self._adjust(path, diagnostic, visibilities[path]):
+                    diagnostics.append(FileDiagnostic(path, adjusted))
+        skipped = {
+            path: list(_skipped_parts(path, result, visibilities[path]))
+            for path, result in results.items()
+        }
+        return CheckResult(diagnostics, visible, skipped)

@@ -1,4 +1,4 @@
-"""Recognising a rule's hazard in a build that has failed."""
+"""Recognise a rule's problem in a failed build, so that the build's error gets the rule's hint."""
 
 from __future__ import annotations
 
@@ -6,55 +6,68 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from portwright.check.files import language_of
-from portwright.check.rule import Spot
-from portwright.check.rules.flags import missing_library
+from portwright.check.file_types import language_of
+from portwright.check.index_builder import build_project_index
+from portwright.check.rule import Diagnostic
+from portwright.check.rules.compiler_flags import missing_library
 from portwright.check.rules.posix import missing_function, missing_header
 from portwright.check.rules.unix_only import missing_python
-from portwright.check.scanning import glance_at, scan
-from portwright.check.survey import make_survey
+from portwright.check.scanner import scan_file, summarize_file
 from portwright.model.findings import Finding
 
-_NAMED = {
-    r"The header (\S+) was not found": missing_header,
-    r"The library (\S+?)(?:\.lib)? was not found": missing_library,
-    r"Nothing that was linked defines (\w+)\.|(?:undeclared (?:\w+ )+|function )'(\w+)'": (
-        missing_function
-    ),
+# How clang, lld, CMake, Meson and Python name what is missing, and the rule that knows such names.
+_MISSING_NAMES = {
+    r"'(\S+)' file not found": missing_header,
+    r"unable to find library -l(\S+)|could not open '(\S+?)(?:\.lib)?'": missing_library,
+    r"""Could NOT find (\w+)|[Dd]ependency ["'](\S+?)["'] not found""": missing_library,
+    r"(?m)undefined symbol: (?:__declspec\(dllimport\) )?(\w+)$": missing_function,
+    r"(?:undeclared (?:\w+ )+|function )'(\w+)'": missing_function,
     r"No module named '([\w.]+)'|module '(\w+)' has no attribute '(\w+)'": missing_python,
 }
-# Any other rule's code would change what scripts see of a failed build.
-_OWN_CODES = ("posix-header", "posix-function")
-_NEXT = "`portwright check --diff` finds the others, and writes a patch for the `patches` setting."
+_BUILD_ERRORS = ("compile-error", "link-error", "missing-library", "build-failed")
+# Only these replace the build's own code. Any other would change what scripts see of a failure.
+_REPLACING_CODES = ("posix-header", "posix-function")
+_NEXT_STEP = (
+    "`portwright check --diff` finds the others, and writes a patch for the `patches` setting."
+)
 
 
-def _by_name(message: str) -> Spot | None:
-    for pattern, look_up in _NAMED.items():
-        if match := re.search(pattern, message):
-            spot = look_up(".".join(filter(None, match.groups())))
-            if spot and not spot.msvc_only:
-                return spot
+def _find_by_name(finding: Finding) -> Diagnostic | None:
+    # The excerpt has the tool's output. A backend's exception is quoted in the message too, and may
+    # be too far from the end of the output to be in the excerpt.
+    output = f"{finding.excerpt or ''}\n{finding.message}"
+    for pattern, look_up in _MISSING_NAMES.items():
+        if match := re.search(pattern, output):
+            diagnostic = look_up(".".join(filter(None, match.groups())))
+            if diagnostic and not diagnostic.msvc_only:
+                return diagnostic
     return None
 
 
-def _by_place(root: Path, path: str, line: int) -> Spot | None:
-    if not language_of(path) or not (root / path).resolve().is_relative_to(root.resolve()):
+def _find_by_line(root: Path, path: str, line: int) -> Diagnostic | None:
+    language = language_of(path)
+    if not language or not (root / path).resolve().is_relative_to(root.resolve()):
         return None
-    glances = {path: glance_at(root, path, None)} if language_of(path) in ("c", "python") else {}
-    spots = scan(make_survey(root, glances, msvc=False), path, None).spots
-    here = (s for s in spots if s.line == line and not s.given and not s.msvc_only)
-    return next((s for s in here if s.effect != "silent" or s.severity == "error"), None)
+    summaries = {path: summarize_file(root, path, None)} if language in ("c", "python") else {}
+    project = build_project_index(root, summaries, msvc=False)
+    for diagnostic in scan_file(project, path, None).diagnostics:
+        applies = diagnostic.line == line and not diagnostic.only_if and not diagnostic.msvc_only
+        if applies and (diagnostic.effect != "silent" or diagnostic.severity == "error"):
+            return diagnostic
+    return None
 
 
 def with_rule(finding: Finding, root: Path) -> Finding:
-    """The finding with its hazard's hint, if a rule knows what it names or the line it is at."""
-    if finding.code not in ("compile-error", "link-error", "missing-library", "build-failed"):
+    """Add a rule's hint to a build error, if a rule knows the missing name or the failing line."""
+    if finding.code not in _BUILD_ERRORS:
         return finding
-    spot = _by_name(finding.message)
-    if not spot and finding.path and finding.line and finding.code != "missing-library":
-        spot = _by_place(root, finding.path, finding.line)
-    if not spot:
+    diagnostic = _find_by_name(finding)
+    if not diagnostic and finding.path and finding.line and finding.code != "missing-library":
+        diagnostic = _find_by_line(root, finding.path, finding.line)
+    if not diagnostic:
         return finding
-    if spot.code in _OWN_CODES:
-        return replace(finding, code=spot.code, message=spot.message, hint=f"{spot.hint} {_NEXT}")
-    return replace(finding, hint=f"{spot.message} {spot.hint} ({spot.code}) {_NEXT}")
+    if diagnostic.code in _REPLACING_CODES:
+        hint = f"{diagnostic.hint} {_NEXT_STEP}"
+        return replace(finding, code=diagnostic.code, message=diagnostic.message, hint=hint)
+    hint = f"{diagnostic.message} {diagnostic.hint} ({diagnostic.code}) {_NEXT_STEP}"
+    return replace(finding, hint=hint)

@@ -1,4 +1,4 @@
-"""Finding the modules of an installed wheel that import what only Unix has."""
+"""Find unguarded imports of Unix-only modules in an installed wheel."""
 
 from __future__ import annotations
 
@@ -7,44 +7,52 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from portwright.check.unix_only import listed
+from portwright.check.unix_only_table import unix_only_names
 from portwright.model.findings import Finding
 
-_ROWS_SHOWN = 8
+_MAX_ROWS_SHOWN = 8
 
 
 def unix_imports(root: Path, members: Sequence[str]) -> Finding | None:
-    """`members` are paths in `root`. One that only other systems import is passed over."""
-    names = "|".join(sorted(listed("python", "modules")))
+    """Return a warning if a wheel's Python files import modules that Windows does not have.
+
+    `members` are paths in `root`. Files that only other systems import are skipped.
+    """
+    names = "|".join(sorted(unix_only_names("python", "modules")))
+    # `from pwd import ...`, or `import os, pwd`. Some modules also have a form like `_curses`.
     statement = rf"\b(from +_?({names})\b|import +([\w., ]*, *)?_?({names})\b)"
     modules = {path: (root / path).read_bytes() for path in members if path.endswith(".py")}
     if not any(re.search(statement.encode(), code) for code in modules.values()):
         return None
-    # These are slow to import, and few wheels come this far.
+    # These are slow to import, and few wheels get this far.
     from portwright.check.engine import Checker
-    from portwright.check.files import Tree
-    from portwright.check.rules.unix_only import PYTHON
-    from portwright.check.workers import Workers
+    from portwright.check.files import SourceTree
+    from portwright.check.rules.unix_only import UNIX_ONLY_PYTHON
+    from portwright.check.workers import WorkerPool
 
     sizes = {path: len(code) for path, code in modules.items()}
-    with closing(Workers(sum(sizes.values()))) as workers:
-        hazards = Checker(Tree(root, list(sizes), sizes), "any", workers).check({}).hazards
-    places = {
-        (path, spot.line): spot.source
-        for path, spot in sorted(hazards, key=lambda hazard: hazard.spot.severity != "error")
-        if spot.code == PYTHON.code and re.search(statement, spot.source)
+    tree = SourceTree(root, names=list(sizes), sources=sizes)
+    with closing(WorkerPool(sum(sizes.values()))) as workers:
+        diagnostics = Checker(tree, "any", workers).check({}).diagnostics
+    errors_first = sorted(diagnostics, key=lambda each: each.diagnostic.severity != "error")
+    imports = {
+        (path, diagnostic.line): diagnostic.source
+        for path, diagnostic in errors_first
+        if diagnostic.code == UNIX_ONLY_PYTHON.code and re.search(statement, diagnostic.source)
     }
-    if not places:
+    if not imports:
         return None
-    rows = [f"{path}:{line}: {source}" for (path, line), source in places.items()]
-    if more := rows[_ROWS_SHOWN:]:
-        rows[_ROWS_SHOWN:] = [f"and {len(more)} more"]
+    rows = [f"{path}:{line}: {source}" for (path, line), source in imports.items()]
+    if len(rows) > _MAX_ROWS_SHOWN:
+        rows[_MAX_ROWS_SHOWN:] = [f"and {len(rows) - _MAX_ROWS_SHOWN} more"]
+    first_path, first_line = next(iter(imports))
     return Finding(
-        PYTHON.code,
+        UNIX_ONLY_PYTHON.code,
         "warning",
-        "The wheel has code that imports a module which Windows lacks, with no guard. It will "
-        "raise ModuleNotFoundError when it is reached.",
-        PYTHON.hint,
-        *next(iter(places)),
+        "The wheel has an unguarded import of a module that is not available on Windows. It will "
+        "raise ModuleNotFoundError when it runs.",
+        UNIX_ONLY_PYTHON.hint,
+        path=first_path,
+        line=first_line,
         excerpt="\n".join(rows),
     )

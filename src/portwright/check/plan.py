@@ -1,4 +1,4 @@
-"""Many findings as a plan: by kind and folder, in the order in which a port meets them."""
+"""Group findings into a porting plan, in the order in which a port runs into them."""
 
 from __future__ import annotations
 
@@ -15,26 +15,35 @@ _FOLDER_DEPTH = 3
 
 
 def _folder(finding: Finding) -> str:
+    """Return the first few levels of a finding's folder."""
     parts = posixpath.dirname(finding.path or "").split("/")[:_FOLDER_DEPTH]
     return "/".join(parts) or "."
 
 
+def _plan_entry(effect: str, code: str, findings: Sequence[Finding]) -> dict[str, object]:
+    return {
+        "effect": effect,
+        "code": code,
+        "summary": (all_rules().get(code) or catalogue()[code]).summary,
+        "count": len(findings),
+        "files": len({finding.path for finding in findings}),
+        "msvc_only": sum(finding.compilers == "msvc" for finding in findings),
+        "vendored": sum(finding.vendored for finding in findings),
+        "safe_fixes": sum(finding.fix == "safe" for finding in findings),
+        "unsafe_fixes": sum(finding.fix == "unsafe" for finding in findings),
+        "folders": dict(Counter(map(_folder, findings)).most_common()),
+    }
+
+
 def make_plan(findings: Sequence[Finding]) -> list[dict[str, object]]:
-    groups = defaultdict(list)
+    """Summarise the findings by effect and code, with the commonest code of each effect first."""
+    groups: dict[tuple[str, str], list[Finding]] = defaultdict(list)
     for finding in findings:
-        groups[_ORDER.index(finding.effect or "build"), finding.code].append(finding)
-    return [
-        {
-            "effect": _ORDER[stage],
-            "code": code,
-            "summary": (all_rules().get(code) or catalogue()[code]).summary,
-            "count": len(same),
-            "files": len({finding.path for finding in same}),
-            "msvc_only": sum(finding.compilers == "msvc" for finding in same),
-            "vendored": sum(finding.vendored for finding in same),
-            "safe_fixes": sum(finding.fix == "safe" for finding in same),
-            "unsafe_fixes": sum(finding.fix == "unsafe" for finding in same),
-            "folders": dict(Counter(map(_folder, same)).most_common()),
-        }
-        for (stage, code), same in sorted(groups.items(), key=lambda g: (g[0][0], -len(g[1]), g[0]))
-    ]
+        groups[finding.effect or "build", finding.code].append(finding)
+
+    def rank(group: tuple[str, str]) -> tuple[int, int, str]:
+        effect, code = group
+        return _ORDER.index(effect), -len(groups[group]), code
+
+    ordered = sorted(groups, key=rank)
+    return [_plan_entry(effect, code, groups[effect, code]) for effect, code in ordered]

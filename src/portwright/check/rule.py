@@ -1,4 +1,23 @@
-"""What a rule is, and what it reports."""
+"""Rules, the diagnostics that they report, and their fixes.
+
+Files are checked independently, so a check that depends on another file uses facts. One check adds
+a string to `Document.facts`, and a diagnostic names it in `only_if` or `unless`:
+
+    has:NAME, file:NAME      a header defines this name, or the project has this header
+    target:NAME              the project builds this library
+    module:NAME, python:NAME the project has this top-level module, or this private one in Python
+    conforming, openmp:llvm  the build passes /permissive- or the like, or /openmp:llvm
+    minmax:HEADER            this header includes <windows.h> without NOMINMAX
+    exports:FOLDER           code in this folder uses dllexport
+    all-exported:FOLDER      CMake exports everything in this folder
+    long:KEY:CONTENT         this typedef, parameter or result holds this content
+    wide:FUNCTION:INDEX      this parameter points to 64 bits
+    stored:STRUCT            this struct is written or read as raw bytes
+    c:FUNCTION[:SLOT]        C declares this function, or gives this slot of it 64 bits
+    argtypes:F, restype:F    Python declares the types of this ctypes function
+    handle:FUNCTION          its restype is c_void_p
+    requires:LINE:TEXT       a requirement, for --online
+"""
 
 from __future__ import annotations
 
@@ -14,103 +33,124 @@ TOPIC = "Porting"
 
 
 class Edit(NamedTuple):
-    """Put `text` in place of a range of a document's bytes."""
+    """A replacement of a range of a document's bytes."""
 
     start: int
     end: int
     text: str
 
+    @classmethod
+    def insert(cls, offset: int, text: str) -> Edit:
+        return cls(offset, offset, text)
+
 
 @dataclass(frozen=True)
 class Fix:
+    """The edits that resolve a diagnostic. They are applied together or not at all."""
+
     edits: tuple[Edit, ...]
     safe: bool
-    """It keeps the behaviour on Linux, and can't break what worked on Windows."""
+    """Whether it keeps the behaviour on Linux, and cannot break what worked on Windows."""
     shim: str | None = None
-    """A header of `shims/` to put beside the file."""
+    """A header in `shims/` to copy next to the file."""
 
 
 def safe(*edits: Edit) -> Fix:
+    """Make a fix that --fix applies."""
     return Fix(edits, safe=True)
 
 
 def unsafe(*edits: Edit) -> Fix:
+    """Make a fix that needs --unsafe-fixes."""
     return Fix(edits, safe=False)
 
 
+def where_missing(msvc_only: bool) -> str:
+    """Complete a message that says "is not available ..."."""
+    return "with MSVC" if msvc_only else "on Windows"
+
+
 @dataclass(frozen=True)
-class Spot:
-    """A hazard in one file. What other files say may still confirm it or rule it out."""
+class Diagnostic:
+    """A problem in one file, which facts from other files may still confirm or rule out."""
 
     code: str
     start: int
+    """Its offset in the document."""
     message: str
     severity: Severity
     hint: str
     effect: Effect
     msvc_only: bool
-    probed_for: bool
+    trusts_feature_tests: bool
     fix: Fix | None = None
-    given: str | None = None
-    """It counts only if some file states this fact."""
+    only_if: str | None = None
+    """It is reported only if some file has this in its `facts`."""
     unless: tuple[str, ...] = ()
+    """It is not reported if some file has one of these in its `facts`."""
+    # The scanner fills these in.
     line: int = 0
     column: int = 0
     source: str = ""
 
-    def given_that(self, fact: str) -> Spot:
-        return replace(self, given=fact)
+    def with_condition(self, fact: str) -> Diagnostic:
+        return replace(self, only_if=fact)
 
-    def fixed_by(self, fix: Fix | None) -> Spot:
+    def with_fix(self, fix: Fix | None) -> Diagnostic:
         return replace(self, fix=fix)
 
 
 @dataclass(frozen=True)
 class Rule:
+    """A finding code with its documentation and defaults. Creating one registers it."""
+
     code: str
     summary: str
     detail: str
     hint: str
     effect: Effect
     msvc_only: bool = False
-    probed_for: bool = False
-    """Builds test for this, so code under a feature test is taken to be guarded."""
+    trusts_feature_tests: bool = False
+    """Whether code under a feature test, such as HAVE_MMAP, is assumed to be guarded."""
     in_windows_code: bool = False
-    """It also applies to code that was written for Windows alone."""
+    """Whether it also applies to code that only Windows compiles or runs."""
 
     def __post_init__(self) -> None:
         RULES[self.code] = self
 
-    def at(self, start: int, message: str, *, sure: bool = False, **changes: Any) -> Spot:
-        """`sure` is for what fails whenever Windows sees the code."""
-        severity: Severity = "error" if sure else "warning"
-        spot = Spot(
-            self.code,
-            start,
-            message,
-            severity,
-            self.hint,
-            self.effect,
-            self.msvc_only,
-            self.probed_for,
+    def at(self, start: int, message: str, *, certain: bool = False, **changes: Any) -> Diagnostic:
+        """Report this rule at an offset. `changes` override fields of the diagnostic.
+
+        It is an error if `certain`, which means that the code fails whenever Windows reaches it.
+        """
+        diagnostic = Diagnostic(
+            code=self.code,
+            start=start,
+            message=message,
+            severity="error" if certain else "warning",
+            hint=self.hint,
+            effect=self.effect,
+            msvc_only=self.msvc_only,
+            trusts_feature_tests=self.trusts_feature_tests,
         )
-        return replace(spot, **changes) if changes else spot
+        return replace(diagnostic, **changes) if changes else diagnostic
 
     @property
     def explanation(self) -> Explanation:
-        scope = "It concerns MSVC only." if self.msvc_only else ""
+        """The text for `portwright explain` and the list of findings."""
+        scope = "It affects MSVC only." if self.msvc_only else ""
         detail = " ".join(f"{self.detail} {scope} {self.hint}".split())
         return Explanation(self.code, TOPIC, self.summary, detail)
 
 
-Check = Callable[[Any], Iterable[Spot]]
+Check = Callable[[Any], Iterable[Diagnostic]]
 _C = TypeVar("_C", bound=Check)
 RULES: dict[str, Rule] = {}
 CHECKS: defaultdict[str, list[Check]] = defaultdict(list)
 
 
 def checks(*languages: str) -> Callable[[_C], _C]:
-    """Run the function on each document in these languages."""
+    """Register a function to run on each document in these languages."""
 
     def register(check: _C) -> _C:
         for language in languages:

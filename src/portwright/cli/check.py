@@ -15,31 +15,31 @@ def _flag(name: str, help: str) -> shared.Decorator:
     return click.option(name, is_flag=True, help=help)
 
 
-@click.command(short_help="Find what in a source tree will break on Windows, and mend it.")
+@click.command(short_help="Find what in a source tree will break on Windows, and fix it.")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
-@_flag("--fix", "Apply the fixes that keep behaviour on Linux.")
-@_flag("--unsafe-fixes", "With --fix or --diff, also those that need your review.")
+@_flag("--fix", "Apply the safe fixes, which keep the behaviour on Linux.")
+@_flag("--unsafe-fixes", "With --fix or --diff, include fixes that need your review.")
 @_flag("--diff", "Print the fixes as a patch, and change nothing.")
-@_flag("--summary", "Print only the plan: counts by kind and folder.")
-@_flag("--online", "Also ask the index which requirements lack Windows wheels.")
+@_flag("--summary", "Print only the porting plan: counts by code and folder.")
+@_flag("--online", "Also query the index for requirements without Windows wheels.")
 @click.option("--compiler", metavar="NAME", help="msvc, mingw, or any, which is the default.")
-@shared.repeated("--select", metavar="CODE", help="Only the findings of these codes.")
-@shared.repeated("--ignore", metavar="CODE", help="Leave out the findings of these codes.")
-@shared.repeated("--exclude", metavar="PATTERN", help="Files not to read, as in .gitignore.")
-@click.option("--baseline", metavar="FILE", help="Leave out the findings that this file has.")
-@_flag("--write-baseline", "Record today's findings in the baseline.")
+@shared.repeated("--select", metavar="CODE", help="Report only these codes.")
+@shared.repeated("--ignore", metavar="CODE", help="Do not report these codes.")
+@shared.repeated("--exclude", metavar="PATTERN", help="Skip these files, as in .gitignore.")
+@click.option("--baseline", metavar="FILE", help="Do not report the findings in this file.")
+@_flag("--write-baseline", "Record the current findings in the baseline.")
 @shared.config_option
 @shared.index_options
 @shared.format_option("sarif", "github")
 @shared.noise_options
 def check(paths: tuple[str, ...], **options: Any) -> None:
-    """Say what in PATH will break on Windows. Nothing is compiled, and nothing in it is run.
+    """Report what in PATH will break on Windows, without compiling or running it.
 
-    PATH is a folder (by default this one), files of a project, an sdist, git+URL@REF, or a
-    requirement such as annoy==1.17.3. The exit code is 1 if a finding is an error.
+    PATH is a folder (default: the current one), files of a project, an sdist, git+URL@REF, or a
+    requirement such as annoy==1.17.3. The exit code is 1 if there are errors.
 
-    `portwright explain CODE` says more of a finding. A comment `portwright: ignore[CODE]` silences
-    a line, and portwright-baseline.json is used if it exists.
+    `portwright explain CODE` describes a finding. A `portwright: ignore[CODE]` comment suppresses
+    it on one line, and portwright-baseline.json is used if it exists.
     """
     from dataclasses import replace
 
@@ -58,11 +58,13 @@ def check(paths: tuple[str, ...], **options: Any) -> None:
     as_patch = options["diff"] and options["format_"] == "text"
     if as_patch:
         patch = str(report.details["diff"])
-        patch = plain(patch.replace("\r\n", "\n")) if sys.stdout.isatty() else patch
+        if sys.stdout.isatty():  # keep control characters in the source away from a terminal
+            patch = plain(patch.replace("\r\n", "\n"))
         click.echo(patch.encode(errors="surrogateescape"), nl=False)
     if options["format_"] == "text":
-        view = (
-            "plan" if as_patch or options["summary"] else "all" if options["verbose"] else "brief"
-        )
+        if as_patch or options["summary"]:
+            view = "plan"
+        else:
+            view = "all" if options["verbose"] else "brief"
         report = replace(report, details={**report.details, "view": view})
     show(report, options["format_"], to_stderr=as_patch)

@@ -1,4 +1,4 @@
-"""`check`'s report as text: the findings, what was skipped, and the porting plan."""
+"""Render `check`'s report as text: what was skipped, the porting plan and the totals."""
 
 from __future__ import annotations
 
@@ -13,82 +13,107 @@ from portwright.model.findings import Finding, Report, Skipped
 from portwright.render.plain import one_line
 
 _STAGES = {"build": "Make it build", "run": "Make it run", "silent": "Stop silent corruption"}
-_EFFECTS = {"build": "breaks the build", "run": "fails when run", "silent": "corrupts silently"}
-_FIXES = {"safe": "mended by --fix", "unsafe": "mended by --fix --unsafe-fixes"}
-_SHOWN = 3
+_EFFECTS = {
+    "build": "breaks the build",
+    "run": "fails at run time",
+    "silent": "silently corrupts data",
+}
+_FIXES = {"safe": "fixable with --fix", "unsafe": "fixable with --fix --unsafe-fixes"}
+_MAX_LISTED = 3
 
 
 def traits(finding: Finding) -> str:
-    """What a hazard does, and whom it concerns."""
+    """Describe a finding of `check`: its effect, the compilers it affects, and its fix."""
     if not finding.effect:
         return ""
-    whom = "MSVC only" if finding.compilers == "msvc" else "every compiler"
-    words = (_EFFECTS[finding.effect], whom, "vendored code" * finding.vendored)
-    return "; ".join(filter(None, (*words, _FIXES.get(finding.fix or ""))))
+    parts = [_EFFECTS[finding.effect]]
+    parts.append("MSVC only" if finding.compilers == "msvc" else "every compiler")
+    if finding.vendored:
+        parts.append("vendored code")
+    if finding.fix:
+        parts.append(_FIXES[finding.fix])
+    return "; ".join(parts)
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("es" if noun[-1] == "x" else "s") * (count != 1)
+def _count(number: int, noun: str, plural: str | None = None) -> str:
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {plural or noun + 's'}"
 
 
-def _skipped(skipped: Sequence[Skipped], *, in_full: bool) -> Iterator[str]:
-    reasons = defaultdict(list)
+def _skipped_lines(skipped: Sequence[Skipped], *, verbose: bool) -> Iterator[str]:
+    """List what was skipped, collapsing many items with the same reason into one line."""
+    by_reason = defaultdict(list)
     for item in skipped:
-        reasons[item.reason].append(item.what)
-    for reason, places in reasons.items():
-        if in_full or len(places) <= _SHOWN:
+        by_reason[item.reason].append(item.what)
+    for reason, places in by_reason.items():
+        if verbose or len(places) <= _MAX_LISTED:
             yield from (one_line(f"skipped: {place}. {reason}") for place in places)
         else:
-            more = f"{len(places) - 1:,} others, which -v lists"
-            yield one_line(f"skipped: {places[0]}, and {more}. {reason}")
+            others = f"{len(places) - 1:,} others (use -v to list them)"
+            yield one_line(f"skipped: {places[0]} and {others}. {reason}")
 
 
-def _kind(entry: Mapping[str, Any]) -> Iterator[str]:
-    count = entry["count"]
-    yield f"  {count:>6,}  {style(entry['code'], bold=True)}: {entry['summary']}"
-    folders = [f"{name} {n:,}" for name, n in entry["folders"].items()]
-    more = f" and {_counted(len(folders) - _SHOWN, 'more folder')}" * (len(folders) > _SHOWN)
+def _plan_entry_lines(entry: Mapping[str, Any]) -> Iterator[str]:
+    total = entry["count"]
+    yield f"  {total:>6,}  {style(entry['code'], bold=True)}: {entry['summary']}"
     shares = {
         "MSVC only": entry["msvc_only"],
         "vendored": entry["vendored"],
         "with a fix": entry["safe_fixes"] + entry["unsafe_fixes"],
     }
-    notes = "".join(f"; {'all' if n == count else f'{n:,}'} {w}" for w, n in shares.items() if n)
-    yield one_line(
-        f"{'':10}{_counted(entry['files'], 'file')}{notes}: {', '.join(folders[:_SHOWN])}{more}"
-    )
+    notes = [_count(entry["files"], "file")]
+    for label, number in shares.items():
+        if number:
+            notes.append(f"all {label}" if number == total else f"{number:,} {label}")
+    folders = [f"{name} {number:,}" for name, number in entry["folders"].items()]
+    places = ", ".join(folders[:_MAX_LISTED])
+    if len(folders) > _MAX_LISTED:
+        places += f" and {_count(len(folders) - _MAX_LISTED, 'more folder')}"
+    yield one_line(f"{'':10}{'; '.join(notes)}: {places}")
 
 
-def _totals(report: Report, facts: Mapping[str, Any]) -> Iterator[str]:
+def _checked_line(report: Report, summary: Mapping[str, Any]) -> str:
     severities = Counter(finding.severity for finding in report.findings)
-    found = ", ".join(
-        _counted(n, name) for name in ("error", "warning", "note") if (n := severities[name])
-    )
-    read = f"{_counted(facts['files'], 'file')}, {_counted(facts['lines'], 'line')}"
-    if fixed := sum(sum(codes.values()) for codes in facts["fixed"].values()):
-        verb = "The patch has" if "diff" in report.details else "Made"
-        yield f"{verb} {_counted(fixed, 'fix')} in {_counted(len(facts['fixed']), 'file')}."
-    if baseline := facts["baseline"]:
-        verb = "Recorded" if baseline["written"] else "Left out"
-        yield one_line(f"{verb} {_counted(baseline['known'], 'finding')} in {baseline['path']}.")
-    quiet = f" Comments suppress {facts['suppressed']:,}." * bool(facts["suppressed"])
-    yield style(f"Checked {read}: {found or 'nothing found'}.", bold=True) + quiet
-    fixes = Counter(finding.fix for finding in report.findings)
-    offers = [f"--fix mends {fixes['safe']:,}"] * bool(
-        fixes["safe"] and "diff" not in report.details
-    )
-    offers += [f"--unsafe-fixes mends {fixes['unsafe']:,}, for you to review"] * bool(
-        fixes["unsafe"]
-    )
+    found = [
+        _count(severities[name], name) for name in ("error", "warning", "note") if severities[name]
+    ]
+    size = f"{_count(summary['files'], 'file')}, {_count(summary['lines'], 'line')}"
+    line = style(f"Checked {size}: {', '.join(found) or 'nothing found'}.", bold=True)
+    if summary["suppressed"]:
+        line += f" {summary['suppressed']:,} suppressed by comments."
+    return line
+
+
+def _total_lines(report: Report, summary: Mapping[str, Any]) -> Iterator[str]:
+    is_diff = "diff" in report.details
+    fixed = sum(sum(codes.values()) for codes in summary["fixed"].values())
+    if fixed:
+        verb = "The patch has" if is_diff else "Applied"
+        yield f"{verb} {_count(fixed, 'fix', 'fixes')} in {_count(len(summary['fixed']), 'file')}."
+    if baseline := summary["baseline"]:
+        verb = "Recorded" if baseline["written"] else "Ignored"
+        yield one_line(f"{verb} {_count(baseline['known'], 'finding')} in {baseline['path']}.")
+    yield _checked_line(report, summary)
+    fixable = Counter(finding.fix for finding in report.findings)
+    offers = []
+    if fixable["safe"] and not is_diff:
+        offers.append(f"{fixable['safe']:,} fixable with --fix")
+    if fixable["unsafe"]:
+        offers.append(f"{fixable['unsafe']:,} fixable with --unsafe-fixes, which need review")
     if offers:
         yield "; ".join(offers) + "."
 
 
 def porting_lines(report: Report, *, verbose: bool) -> Iterator[str]:
-    facts: Any = report.details["check"]
-    yield from _skipped(report.skipped, in_full=verbose)
-    for step, (effect, entries) in enumerate(groupby(facts["plan"], lambda e: e["effect"]), 1):
-        yield from ("", style(f"{step}. {_STAGES[effect]}", bold=True))
-        yield from (line for entry in entries for line in _kind(entry))
+    """Yield the lines that follow the findings in `check`'s report."""
+    summary: Any = report.details["check"]
+    yield from _skipped_lines(report.skipped, verbose=verbose)
+    stages = groupby(summary["plan"], lambda entry: entry["effect"])
+    for number, (effect, entries) in enumerate(stages, 1):
+        yield ""
+        yield style(f"{number}. {_STAGES[effect]}", bold=True)
+        for entry in entries:
+            yield from _plan_entry_lines(entry)
     yield ""
-    yield from _totals(report, facts)
+    yield from _total_lines(report, summary)

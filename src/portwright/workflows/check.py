@@ -1,21 +1,23 @@
-"""`check`: what in a source tree will break on Windows, and the mending of it."""
+"""`check`: find what in a source tree will break on Windows, and fix it."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
-from portwright.check.baseline import key_of, read_baseline
-from portwright.check.baseline import write_baseline as save_baseline
-from portwright.check.engine import Checker, CheckResult, Hazard
-from portwright.check.files import Tree, Walk, patterns
-from portwright.check.mending import Mending
+from portwright.check.baseline import new_findings, read_baseline, save_baseline
+from portwright.check.engine import Checker, CheckResult, FileDiagnostic
+from portwright.check.files import SourceTree, TreeWalker
+from portwright.check.fixer import Fixer
+from portwright.check.gitignore import compile_patterns
 from portwright.check.plan import make_plan
-from portwright.check.rules.names import tree_findings
-from portwright.check.workers import Workers
+from portwright.check.rule import Diagnostic
+from portwright.check.rules.file_names import file_name_findings
+from portwright.check.workers import WorkerPool
 from portwright.host.context import file_errors
 from portwright.host.settings import SettingsFile, SettingsStack
 from portwright.model.events import Progress, Step, unwatched
@@ -23,62 +25,61 @@ from portwright.model.findings import Failure, Finding, Report, Skipped
 from portwright.model.settings import Settings
 from portwright.workflows.steps.access import Access, StrPath
 from portwright.workflows.steps.check_paths import CheckedPaths, open_checked_paths
-from portwright.workflows.steps.codes import family, with_known_codes
+from portwright.workflows.steps.codes import expand_code, with_known_codes
 
 DEFAULT_BASELINE = "portwright-baseline.json"
 
 
-def _finding(path: str, hazard: Hazard) -> Finding:
-    spot = hazard.spot
+def _to_finding(path: str, diagnostic: Diagnostic) -> Finding:
+    fix: Literal["safe", "unsafe"] | None = None
+    if diagnostic.fix:
+        fix = "safe" if diagnostic.fix.safe else "unsafe"
     return Finding(
-        spot.code,
-        spot.severity,
-        spot.message,
-        spot.hint,
-        path,
-        spot.line,
-        spot.source,
-        column=spot.column,
-        effect=spot.effect,
-        compilers="msvc" if spot.msvc_only else "all",
-        fix=None if not spot.fix else "safe" if spot.fix.safe else "unsafe",
+        code=diagnostic.code,
+        severity=diagnostic.severity,
+        message=diagnostic.message,
+        hint=diagnostic.hint,
+        path=path,
+        line=diagnostic.line,
+        excerpt=diagnostic.source,
+        column=diagnostic.column,
+        effect=diagnostic.effect,
+        compilers="msvc" if diagnostic.msvc_only else "all",
+        fix=fix,
     )
 
 
 @dataclass(frozen=True)
-class _Selection:
-    """Which of a tree's findings were asked for."""
+class _FindingFilter:
+    """The paths and codes that the user asked for."""
 
-    subject: CheckedPaths
+    checked: CheckedPaths
     settings: Settings
-    baseline: Counter[tuple[str, str, str]]
+    unsafe_fixes: bool
 
-    def wants(self, path: str | None, code: str) -> bool:
+    def includes(self, path: str | None, code: str) -> bool:
+        """Return whether to report a code in a file. A code in `select` overrides `ignore`."""
         select, ignore = self.settings.select, self.settings.ignore
-        selected = not select or any(code in family(name) for name in select)
-        ignored = code not in select and any(code in family(name) for name in ignore)
-        return selected and not ignored and self.subject.has(path)
+        selected = not select or any(code in expand_code(name) for name in select)
+        ignored = code not in select and any(code in expand_code(name) for name in ignore)
+        return selected and not ignored and self.checked.includes(path)
 
-    def fixable(self, outcome: CheckResult, *, unsafe: bool) -> list[Hazard]:
+    def fixable(self, result: CheckResult) -> list[FileDiagnostic]:
+        """Return the diagnostics whose fixes should be applied."""
         return [
-            Hazard(path, spot)
-            for path, spot in outcome.hazards
-            if spot.fix and (unsafe or spot.fix.safe) and self.wants(path, spot.code)
+            FileDiagnostic(path, diagnostic)
+            for path, diagnostic in result.diagnostics
+            if diagnostic.fix
+            and (self.unsafe_fixes or diagnostic.fix.safe)
+            and self.includes(path, diagnostic.code)
         ]
 
-    def new(self, findings: Sequence[Finding]) -> Iterator[Finding]:
-        left = self.baseline.copy()
-        for finding in findings:
-            left[key := key_of(finding.path, finding.code, finding.excerpt)] -= 1
-            if left[key] < 0:
-                yield finding
 
-
-def _settings(
-    subject: CheckedPaths, options: Mapping[str, object] | None, config: Path | None
+def _read_settings(
+    checked: CheckedPaths, options: Mapping[str, object] | None, config: Path | None
 ) -> Settings:
     try:
-        file = SettingsFile.read(config) if config else SettingsFile.find(subject.root)
+        file = SettingsFile.read(config) if config else SettingsFile.find(checked.root)
     except Failure as failure:
         if config or failure.finding.path != "pyproject.toml":
             raise
@@ -86,31 +87,66 @@ def _settings(
     return with_known_codes(SettingsStack(options, file).resolve())
 
 
-def _findings(tree: Tree, outcome: CheckResult, others: Sequence[Finding]) -> list[Finding]:
-    """One finding of a code a line is enough to bring a reader there."""
-    lines: dict[object, Finding] = {}
-    for hazard in sorted(outcome.hazards, key=lambda hazard: hazard.spot.severity != "error"):
-        spot = hazard.spot
-        lines.setdefault(
-            (hazard.path, spot.line, spot.code, spot.hint), _finding(hazard.path, hazard)
-        )
-    found = [*tree_findings(tree), *others, *lines.values()]
-    marked = (replace(finding, vendored=finding.path in tree.vendored) for finding in found)
+def _collect_findings(
+    tree: SourceTree, result: CheckResult, extra: Sequence[Finding]
+) -> list[Finding]:
+    """List all findings by position. Those with the same line, code and hint count as one."""
+    by_line: dict[object, Finding] = {}
+    errors_first = sorted(result.diagnostics, key=lambda each: each.diagnostic.severity != "error")
+    for path, diagnostic in errors_first:
+        identity = (path, diagnostic.line, diagnostic.code, diagnostic.hint)
+        by_line.setdefault(identity, _to_finding(path, diagnostic))
+    findings = [*file_name_findings(tree), *extra, *by_line.values()]
+    marked = (replace(finding, vendored=finding.path in tree.vendored) for finding in findings)
     return sorted(marked, key=lambda f: (f.path or "", f.line or 0, f.column or 0))
 
 
-def _as_shown(finding: Finding, subject: CheckedPaths) -> Finding:
-    path = (finding.path or "").removeprefix(subject.prefix)
-    return replace(finding, path=path, subject=None if subject.is_copy else subject.name)
+def _relative_to_request(finding: Finding, checked: CheckedPaths) -> Finding:
+    path = (finding.path or "").removeprefix(checked.prefix)
+    return replace(finding, path=path, subject=None if checked.is_copy else checked.name)
 
 
-def _refuse_mixtures(fix: bool, diff: bool, write_baseline: bool, subject: CheckedPaths) -> None:
-    if fix and not diff and subject.is_copy:
-        message = f"{subject.name} is not a folder, so there is nothing to change in place."
-        raise Failure("usage", message, "Use --diff, and give the patch to `build --patch`.")
-    if write_baseline and (diff or subject.parts):
-        message = "A baseline is written for a whole tree, as it is on the disk."
-        raise Failure("usage", message, "Give --write-baseline one folder, and no --diff.")
+def _validate_options(
+    checked: CheckedPaths, *, fix: bool, diff: bool, write_baseline: bool
+) -> None:
+    if fix and not diff and checked.is_copy:
+        message = f"{checked.name} is not a folder, so there is nothing to change in place."
+        raise Failure("usage", message, "Use --diff, and pass the patch to `build --patch`.")
+    if write_baseline and (diff or checked.parts):
+        message = "A baseline can only be written for a whole tree, as it is on disk."
+        raise Failure("usage", message, "Use --write-baseline with one folder and without --diff.")
+
+
+def _baseline_path(checked: CheckedPaths, settings: Settings, *, writing: bool) -> Path | None:
+    """Return the baseline to read or write, if there is one."""
+    if writing and settings.select:
+        message = "A baseline of selected codes would lose the entries for all other codes."
+        raise Failure("usage", message, "Write it without --select.")
+    if settings.baseline:
+        return settings.baseline
+    if checked.is_copy:
+        return Path(DEFAULT_BASELINE) if writing else None
+    default = checked.root / DEFAULT_BASELINE
+    return default if writing or default.exists() else None
+
+
+def _walk(checked: CheckedPaths, settings: Settings) -> SourceTree:
+    exclude = compile_patterns(settings.exclude, "exclude")
+    vendored = compile_patterns(settings.vendored, "vendored")
+    return TreeWalker(checked.root, exclude, vendored, checked.tracked).walk()
+
+
+def _collect_skipped(checked: CheckedPaths, tree: SourceTree, result: CheckResult) -> list[Skipped]:
+    skipped = [item for item in tree.skipped if checked.includes(item.what)]
+    for path, items in result.skipped.items():
+        if items and checked.includes(path):
+            skipped += items
+    listed = {item.what for item in skipped}
+    for path in sorted(checked.parts.intersection(tree.names) - tree.sources.keys() - listed):
+        skipped.append(Skipped(path, "Its language is not supported."))
+    if not tree.sources:
+        skipped.append(Skipped(checked.name, "It has no files in a supported language."))
+    return skipped
 
 
 def check_source(
@@ -127,69 +163,70 @@ def check_source(
 ) -> Report:
     """Check a folder, some of its files, an sdist or a requirement. Nothing in it is run.
 
-    The report's `details` have `check`. With `fix` the files are changed, and the findings are
-    those that are left. With `diff` nothing is changed, and `details` also have the `diff`, in
-    which bytes that are not UTF-8 are surrogates.
+    The summary is in the report's `details["check"]`. With `fix`, the files are changed and the
+    findings are those that remain. With `diff`, nothing is changed and `details["diff"]` has the
+    patch, in which bytes that are not UTF-8 are surrogate escapes.
     """
-    tell = progress or unwatched
+    notify = progress or unwatched
+    details: dict[str, object] = {}
     with ExitStack() as stack:
-        subject = stack.enter_context(open_checked_paths([str(p) for p in paths], access, progress))
-        stack.enter_context(file_errors(subject.root))
-        _refuse_mixtures(fix, diff, write_baseline, subject)
-        chosen = _settings(subject, settings, Path(config) if config else None)
-        if write_baseline and chosen.select:
-            message = "A baseline of some codes would lose the entries of the others."
-            raise Failure("usage", message, "Write it without --select.")
-        default = (Path() if subject.is_copy else subject.root) / DEFAULT_BASELINE
-        baseline = chosen.baseline or default
-        use = not write_baseline and (chosen.baseline or (not subject.is_copy and default.exists()))
-        selection = _Selection(subject, chosen, read_baseline(baseline) if use else Counter())
-        exclude, vendored = (patterns(getattr(chosen, k), k) for k in ("exclude", "vendored"))
-        tree = Walk(subject.root, exclude, vendored, subject.tracked).tree()
-        tell(Step(f"Checking {subject.name}"))
-        workers = stack.enter_context(closing(Workers(sum(tree.sources.values()))))
-        checker, mending = Checker(tree, chosen.compiler, workers), Mending(subject.root)
-        outcome, details, is_written = checker.check({}), dict[str, object](), True
-        if fix or diff:
-            tell(Step("Working out the fixes"))
-            mended = mending.run(
-                checker, outcome, lambda o: selection.fixable(o, unsafe=unsafe_fixes)
-            )
-            if diff:
-                details["diff"] = mending.patch().decode(errors="surrogateescape")
-            else:
-                is_written = mending.write()
-                outcome = mended if is_written else checker.check(mending.contents)
-        asked: list[Finding] = []
-        skipped = [s for s in (*tree.skipped, *outcome.skipped) if subject.has(s.what)]
-        if online:
-            from portwright.workflows.steps.check_online import lacking_wheels
+        checked = stack.enter_context(open_checked_paths([str(p) for p in paths], access, progress))
+        stack.enter_context(file_errors(checked.root))
+        _validate_options(checked, fix=fix, diff=diff, write_baseline=write_baseline)
+        resolved = _read_settings(checked, settings, Path(config) if config else None)
+        baseline = _baseline_path(checked, resolved, writing=write_baseline)
+        known = read_baseline(baseline) if baseline and not write_baseline else Counter()
+        wanted = _FindingFilter(checked, resolved, unsafe_fixes)
 
-            asked = lacking_wheels(outcome, chosen, skipped, access, progress)
-        found = [f for f in _findings(tree, outcome, asked) if selection.wants(f.path, f.code)]
-        if write_baseline:
-            save_baseline(baseline, found)
-        new = [] if write_baseline else [_as_shown(f, subject) for f in selection.new(found)]
-    read = [s for path, s in outcome.scans.items() if not s.problem and subject.has(path)]
-    for path in sorted(subject.parts.intersection(tree.names) - tree.sources.keys()):
-        skipped += [Skipped(path, "It is in no language that is read.")] * all(
-            s.what != path for s in skipped
-        )
-    if not tree.sources:
-        skipped.append(Skipped(subject.name, "It has no file in a language that is read."))
+        tree = _walk(checked, resolved)
+        notify(Step(f"Checking {checked.name}"))
+        workers = stack.enter_context(closing(WorkerPool(sum(tree.sources.values()))))
+        checker = Checker(tree, resolved.compiler, workers)
+        result = checker.check({})
+
+        fixer = Fixer(checked.root)
+        all_written = True
+        if fix or diff:
+            notify(Step("Computing fixes"))
+            fixed_result = fixer.run(checker, result, wanted.fixable)
+            if diff:
+                details["diff"] = fixer.patch().decode(errors="surrogateescape")
+            else:
+                all_written = fixer.write()
+                result = fixed_result if all_written else checker.check(fixer.contents)
+
+        skipped = _collect_skipped(checked, tree, result)
+        from_index: list[Finding] = []
+        if online:
+            from portwright.workflows.steps.check_online import check_requirements  # slow to import
+
+            from_index, not_queried = check_requirements(result, resolved, access, progress)
+            skipped += not_queried
+        findings = _collect_findings(tree, result, from_index)
+        findings = [each for each in findings if wanted.includes(each.path, each.code)]
+        if baseline and write_baseline:
+            save_baseline(baseline, findings)
+            new = []
+        else:
+            new = [_relative_to_request(each, checked) for each in new_findings(findings, known)]
+
+    files = [f for path, f in result.files.items() if not f.problem and checked.includes(path)]
+    baseline_details = None
+    if baseline:
+        count = len(findings) - len(new)
+        baseline_details = {"path": str(baseline), "known": count, "written": write_baseline}
     details["check"] = {
-        "files": len(read),
-        "lines": sum(scan.lines for scan in read),
-        "compiler": chosen.compiler,
-        "suppressed": sum(scan.suppressed for scan in read),
-        "baseline": {
-            "path": str(baseline),
-            "known": len(found) - len(new),
-            "written": write_baseline,
-        }
-        if use or write_baseline
-        else None,
-        "fixed": {path: dict(counts) for path, counts in mending.counts.items() if counts},
+        "files": len(files),
+        "lines": sum(file.lines for file in files),
+        "compiler": resolved.compiler,
+        "suppressed": sum(file.suppressed for file in files),
+        "baseline": baseline_details,
+        "fixed": {path: dict(counts) for path, counts in fixer.counts.items() if counts},
         "plan": make_plan(new),
     }
-    return Report(tuple(new), (), (*skipped, *mending.skipped), details, int(not is_written))
+    return Report(
+        findings=tuple(new),
+        skipped=(*skipped, *fixer.skipped),
+        details=details,
+        status=0 if all_written else 1,
+    )

@@ -1,1 +1,1 @@
-"""Each language's syntax, and which parts of a file Windows sees."""
+"""A parser for each language, which also works out which parts of a file Windows reaches."""

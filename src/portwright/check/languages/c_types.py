@@ -1,4 +1,4 @@
-"""The types of C's expressions, as far as one file and the project's typedefs tell."""
+"""Infer the types of C expressions, from one file and the project's typedefs."""
 
 from __future__ import annotations
 
@@ -6,14 +6,22 @@ import re
 from functools import lru_cache
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from portwright.check.languages.c import CSource, bare, callee
-from portwright.check.languages.trees import above, arguments, kind, part, text
+from portwright.check.languages.c import CSource, callee_name, unwrap
+from portwright.check.languages.trees import (
+    arguments,
+    field_of,
+    find_ancestor,
+    kind,
+    nth_argument,
+    text,
+)
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
+
 Width = Literal["pointer", "size", "wide", "long"]
-"""Of the 64-bit values on Linux: an address, a size, other data, or what is 32 bits on Windows."""
+"""The types with 64 bits on Linux: an address, a size, other data, or `long` (32 on Windows)."""
 
 DECLARATIONS = (
     "declaration",
@@ -24,14 +32,24 @@ DECLARATIONS = (
     "type_definition",
     "for_range_loop",
 )
-_NOISE = {"const", "volatile", "signed", "unsigned", "struct", "register", "static", "typename"}
+_QUALIFIERS = {
+    "const",
+    "volatile",
+    "signed",
+    "unsigned",
+    "struct",
+    "register",
+    "static",
+    "typename",
+}
 _WIDTHS: dict[Width, re.Pattern[str]] = {
     "pointer": re.compile(r"(Py_)?u?intptr_t|CUdeviceptr|cuda(Stream|Event)_t"),
     "size": re.compile(r"s?size_t|ptrdiff_t|Py_ssize_t|npy_u?intp|streamsize|streamoff|off64_t"),
     "wide": re.compile(r"(npy_|__)?u?_?int(_least|_fast)?64(_t)?|long long|u?intmax_t|Py_u?hash_t"),
     "long": re.compile(r"long|u_?long|npy_u?long"),
 }
-_RETURNS = {
+# Library functions by their return type, since headers outside the project are not read.
+_RETURN_TYPES = {
     "size_t": r"strn?len|size|length|capacity|nbytes|tell[gp]|distance|Py\w+_(GET_SIZE|Size|Length)"
     r"|Py_SIZE|PyArray_(DIM|SIZE|STRIDE|NBYTES)|Py\w+_AsS?[sS]ize_t",
     "int64_t": r"U?INT64_C|numel|strtou?ll|atoll|stou?ll|llabs|PyLong_As\w*LongLong\w*|_ftelli64",
@@ -40,11 +58,15 @@ _RETURNS = {
     "long": r"ftell|strtou?l|atol|stou?l|labs|sysconf|random|lrand48|l(round|rint)f?"
     r"|Py(Long|Int)_A[sS]_?(Unsigned)?(Long|LONG)(Mask|AndOverflow)?",
 }
-_FIELDS = {"st_size": "size_t", "ob_size": "size_t"}
+_KNOWN_FIELDS = {"st_size": "size_t", "ob_size": "size_t"}
 _MAX_CANDIDATES = 24
+_MAX_TYPEDEF_CHAIN = 12
+_MAX_DEPTH = 24
 
 
 class CType(NamedTuple):
+    """A C type, with typedefs resolved and qualifiers removed."""
+
     name: str
     depth: int = 0
     """How many times it can be dereferenced."""
@@ -54,11 +76,17 @@ class CType(NamedTuple):
 
     @property
     def element(self) -> Width | None:
+        """The width of the base type, ignoring pointers."""
         return _width_of(self.name)
 
     @property
     def width(self) -> Width | None:
         return "pointer" if self.depth else self.element
+
+    @property
+    def is_64_bit(self) -> bool:
+        """Whether it has 64 bits on Windows as well as on Linux."""
+        return self.width not in (None, "long")
 
 
 @lru_cache(maxsize=2**12)
@@ -68,10 +96,14 @@ def _width_of(name: str) -> Width | None:
 
 @lru_cache(maxsize=2**12)
 def _returned_by(function: str) -> str | None:
-    return next((name for name, names in _RETURNS.items() if re.fullmatch(names, function)), None)
+    return next(
+        (name for name, names in _RETURN_TYPES.items() if re.fullmatch(names, function)), None
+    )
 
 
 class Declarator(NamedTuple):
+    """One name in a declaration, with its pointer depth and its initial value."""
+
     name: Node | None
     depth: int
     value: Node | None
@@ -80,27 +112,34 @@ class Declarator(NamedTuple):
 
 
 def declarator(node: Node | None) -> Declarator:
-    depth, value, function = 0, None, None
+    """Unwrap a declarator node, such as `*name[2] = value`."""
+    depth = 0
+    value = function = None
     while node and node.type.endswith("declarator"):
-        depth += "pointer" in node.type or "array" in node.type
+        if "pointer" in node.type or "array" in node.type:
+            depth += 1
         if node.type == "init_declarator":
-            value = part(node, "value")
+            value = field_of(node, "value")
         elif node.type.endswith("function_declarator"):
             function = node
-        inner = part(node, "declarator")
+        inner = field_of(node, "declarator")
+        # The grammar gives these two no field for what they wrap.
         wraps = node.type in ("reference_declarator", "parenthesized_declarator")
-        node = inner or (node.named_children[-1] if wraps and node.named_child_count else None)
+        if not inner and wraps and node.named_child_count:
+            inner = node.named_children[-1]
+        node = inner
     while kind(node) == "qualified_identifier":
-        node = part(node, "name")
+        node = field_of(node, "name")
     return Declarator(node, depth, value, function)
 
 
 def declarators(declaration: Node) -> list[Declarator]:
+    """Return everything that a declaration declares."""
     return [declarator(node) for node in declaration.children_by_field_name("declarator")]
 
 
 def declaration_of(name: Node) -> tuple[Node, Declarator] | None:
-    """The declaration, if this is the name that it declares."""
+    """Return the declaration and the declarator, if this node is a name being declared."""
     node = name
     while (outer := node.parent) and outer.type.endswith(("declarator", "qualified_identifier")):
         node = outer
@@ -110,11 +149,12 @@ def declaration_of(name: Node) -> tuple[Node, Declarator] | None:
     return None
 
 
-def function_of(node: Node) -> Node | None:
-    return above(node, "function_definition")
+def enclosing_function(node: Node) -> Node | None:
+    return find_ancestor(node, "function_definition")
 
 
-def number(node: Node | None) -> int | None:
+def integer_value(node: Node | None) -> int | None:
+    """Return the value of an integer literal, or None for any other node."""
     digits = text(node).replace("'", "").rstrip("uUlL") if kind(node) == "number_literal" else ""
     try:
         return int(digits, 8 if digits.isdigit() and digits[0] == "0" else 0)
@@ -122,143 +162,163 @@ def number(node: Node | None) -> int | None:
         return None
 
 
-class Types:
+class TypeResolver:
+    """Finds the declarations of names and the types of expressions in one file."""
+
     def __init__(self, doc: CSource) -> None:
         self._doc = doc
         self._found: dict[tuple[str, int, bool], list[tuple[Node, Declarator]]] = {}
 
-    def named(self, spelling: str, depth: int = 0) -> CType:
-        """Follow typedefs, but not past a name whose width is known."""
-        alias, unsigned, name = None, False, ""
-        for _ in range(12):
-            depth += spelling.count("*") if "<" not in spelling else 0
+    def from_name(self, spelling: str, depth: int = 0) -> CType:
+        """Resolve a type's spelling, following typedefs until the width is known."""
+        alias = None
+        unsigned = False
+        name = ""
+        for _ in range(_MAX_TYPEDEF_CHAIN):
+            if "<" not in spelling:  # a star may belong to a template argument
+                depth += spelling.count("*")
             words = re.findall(r"\w+(?:<.*>)?", re.sub(r"\w+::", "", spelling))
             unsigned |= "unsigned" in words
-            words = [word for word in words if word not in _NOISE] or ["int"]
+            words = [word for word in words if word not in _QUALIFIERS] or ["int"]
             name = " ".join(word for word in words if word != "int" or len(words) == 1)
-            if _width_of(name) or name not in self._doc.survey.types or name == alias:
+            if _width_of(name) or name not in self._doc.project.typedefs or name == alias:
                 break
-            alias, spelling = name, self._doc.survey.types[name]
+            alias, spelling = name, self._doc.project.typedefs[name]
         unsigned |= bool(re.match(r"(npy_|Py_)?u|size_t", name))
         return CType(name, depth, unsigned, alias)
 
-    def written(self, descriptor: Node | None) -> CType:
-        """The type in a cast, a `sizeof` or a template's arguments."""
-        depth = declarator(part(descriptor, "declarator")).depth
-        return self.named(text(part(descriptor, "type") or descriptor), depth)
+    def from_descriptor(self, descriptor: Node | None) -> CType:
+        """Resolve the type in a cast, a `sizeof` or a template argument."""
+        depth = declarator(field_of(descriptor, "declarator")).depth
+        return self.from_name(text(field_of(descriptor, "type") or descriptor), depth)
 
-    def declared(self, declaration: Node, found: Declarator) -> CType:
-        return self.named(text(part(declaration, "type")), found.depth)
+    def from_declaration(self, declaration: Node, found: Declarator) -> CType:
+        """Resolve the type of one name in a declaration."""
+        return self.from_name(text(field_of(declaration, "type")), found.depth)
 
     def _declarations(
-        self, name: str, scope: Node | None, field: bool
+        self, name: str, scope: Node | None, is_field: bool
     ) -> list[tuple[Node, Declarator]]:
-        key = (name, scope.start_byte if scope else -1, field)
-        if key not in self._found:
-            self._found[key] = found = []
-            for start in self._doc.offsets(name, scope)[: None if scope else _MAX_CANDIDATES]:
-                # A declared name follows a type, a star or a comma.
-                before = self._doc.data[max(0, start - 24) : start].rstrip()[-1:]
-                if not (before.isalnum() or before in b"*&,_>:"):
-                    continue
-                node = self._doc.node_at(start, len(name))
-                if (pair := declaration_of(node)) and (
-                    scope or pair[0].type == "field_declaration" or not (field or _is_local(*pair))
-                ):
-                    found.append(pair)
-        return self._found[key]
+        """List a name's declarations in a function or, with no scope, outside all functions."""
+        key = (name, scope.start_byte if scope else -1, is_field)
+        if key in self._found:
+            return self._found[key]
+        self._found[key] = found = []
+        offsets = self._doc.offsets(name, scope)
+        for start in offsets if scope else offsets[:_MAX_CANDIDATES]:
+            # A declared name follows a type, a star or a comma. Testing that saves a tree lookup.
+            before = self._doc.data[max(0, start - 24) : start].rstrip()[-1:]
+            if not (before.isalnum() or before in b"*&,_>:"):
+                continue
+            pair = declaration_of(self._doc.node_at(start, len(name)))
+            if not pair:
+                continue
+            if scope or pair[0].type == "field_declaration" or not (is_field or _is_local(*pair)):
+                found.append(pair)
+        return found
 
     def look_up(self, name: Node) -> tuple[Node, Declarator] | None:
+        """Find a name's declaration: the latest local one, or outer ones that all agree."""
         field = name.type == "field_identifier"
-        if not field and (scope := function_of(name)):
+        if not field and (scope := enclosing_function(name)):
             local = self._declarations(text(name), scope, field)
             if earlier := [pair for pair in local if pair[0].start_byte <= name.start_byte]:
                 return earlier[-1]
         found = self._declarations(text(name), None, field)
-        agreed = len({(text(part(d, "type")), one.depth) for d, one in found}) == 1
+        agreed = len({(text(field_of(d, "type")), one.depth) for d, one in found}) == 1
         return found[0] if agreed else None
 
-    def own_member(self, name: Node) -> str | None:
-        """The type of a member that a method names, of its own class or perhaps of a base."""
-        head = text(part(function_of(name), "declarator")).partition("(")[0]
+    def member_type(self, name: Node) -> str | None:
+        """Return the type of a member that a method uses, from its class or any other."""
+        head = text(field_of(enclosing_function(name), "declarator")).partition("(")[0]
         if not (owner := re.search(r"(\w+)(?:<.*>)?::~?\w+\s*$", head)):
             return None
-        members = self._doc.survey.members
+        members = self._doc.project.members
         return members.get(f"{owner[1]}.{text(name)}") or members.get(f".{text(name)}")
 
-    def of(self, node: Node | None, depth: int = 0) -> CType | None:
-        if not (node := bare(node)) or depth > 24:
+    def type_of(self, node: Node | None, depth: int = 0) -> CType | None:
+        """Infer the type of an expression. `depth` limits the recursion."""
+        if not (node := unwrap(node)) or depth > _MAX_DEPTH:
             return None
         match node.type:
             case "identifier" | "field_identifier":
-                if text(node) in _FIELDS:
-                    return self.named(_FIELDS[text(node)])
-                if not (pair := self.look_up(node)):
-                    return self.named(member) if (member := self.own_member(node)) else None
-                found = self.declared(*pair)
-                return self.of(pair[1].value, depth + 8) if found.name == "auto" else found
+                if text(node) in _KNOWN_FIELDS:
+                    return self.from_name(_KNOWN_FIELDS[text(node)])
+                pair = self.look_up(node)
+                if not pair:
+                    member = self.member_type(node)
+                    return self.from_name(member) if member else None
+                found = self.from_declaration(*pair)
+                return self.type_of(pair[1].value, depth + 8) if found.name == "auto" else found
             case "this" | "new_expression" | "string_literal":
-                return CType(text(part(node, "type")) or "char", 1)
+                return CType(text(field_of(node, "type")) or "char", 1)
             case "field_expression":
-                owner, field = self.of(part(node, "argument"), depth + 2), part(node, "field")
-                member = self._doc.survey.members.get(f"{owner and owner.name}.{text(field)}")
-                return self.named(member) if member else self.of(field, depth + 1)
+                owner = self.type_of(field_of(node, "argument"), depth + 2)
+                field = field_of(node, "field")
+                member = (
+                    self._doc.project.members.get(f"{owner.name}.{text(field)}") if owner else None
+                )
+                return self.from_name(member) if member else self.type_of(field, depth + 1)
             case "cast_expression":
-                return self.written(part(node, "type"))
+                return self.from_descriptor(field_of(node, "type"))
             case "sizeof_expression":
                 return CType("size_t", unsigned=True)
             case "number_literal":
                 return _literal_type(node)
             case "call_expression":
-                return self._result(node, depth)
+                return self._call_type(node, depth)
             case "subscript_expression" | "pointer_expression":
-                return self._pointed(node, depth)
+                return self._indirection_type(node, depth)
             case "binary_expression":
-                return self._combined(node, depth)
+                return self._binary_type(node, depth)
             case "conditional_expression":
-                return self.of(part(node, "consequence"), depth + 1)
+                return self.type_of(field_of(node, "consequence"), depth + 1)
             case "unary_expression" | "update_expression" if not text(node).startswith("!"):
-                return self.of(part(node, "argument"), depth + 1)
+                return self.type_of(field_of(node, "argument"), depth + 1)
         return None
 
     def width(self, node: Node | None) -> Width | None:
-        return found.width if (found := self.of(node)) else None
+        """Return the width of an expression's type, if it has 64 bits on Linux."""
+        found = self.type_of(node)
+        return found.width if found else None
 
     def is_system_long(self, call: Node | None) -> bool:
-        """Whether a library's function returns a `long` that has no wider form to give way to."""
-        return _returned_by(callee(call)) == "long" and callee(call) != "ftell"
+        """Return whether a call is to a library function that rightly returns `long`."""
+        return _returned_by(callee_name(call)) == "long" and callee_name(call) != "ftell"
 
-    def _result(self, call: Node, depth: int) -> CType | None:
-        name, function = callee(call), part(call, "function")
+    def _call_type(self, call: Node, depth: int) -> CType | None:
+        name = callee_name(call)
+        function = field_of(call, "function")
         if name.endswith("_cast"):
-            return self.written(next(iter(arguments(function)), None))
+            return self.from_descriptor(nth_argument(function, 0))
         if function and function.type == "identifier" and (pair := self.look_up(function)):
-            return self.declared(*pair) if pair[1].function else None
-        if (
-            re.fullmatch(r"min|max|(?i:\w*ceil_?div)", name)
-            and arguments(call)
-            and kind(function) != "field_expression"
-        ):
-            return self.of(arguments(call)[0], depth + 1)
-        if _width_of(name):
-            return self.named(name)
-        return self.named(returned) if (returned := _returned_by(name)) else None
+            return self.from_declaration(*pair) if pair[1].function else None
+        returns_argument_type = re.fullmatch(r"min|max|(?i:\w*ceil_?div)", name)
+        if returns_argument_type and arguments(call) and kind(function) != "field_expression":
+            return self.type_of(arguments(call)[0], depth + 1)
+        if _width_of(name):  # a functional cast, such as size_t(n)
+            return self.from_name(name)
+        returned = _returned_by(name)
+        return self.from_name(returned) if returned else None
 
-    def _pointed(self, node: Node, depth: int) -> CType | None:
-        inner = self.of(part(node, "argument"), depth + 1)
-        if text(part(node, "operator")) == "&":
+    def _indirection_type(self, node: Node, depth: int) -> CType | None:
+        """Infer the type of `&x`, `*x` or `x[i]`."""
+        inner = self.type_of(field_of(node, "argument"), depth + 1)
+        if text(field_of(node, "operator")) == "&":
             return inner._replace(depth=inner.depth + 1) if inner else CType("?", 1)
         if inner and (element := re.fullmatch(r"(?:vector|array|span)<([\w\s:]+).*>", inner.name)):
-            return None if inner.depth else self.named(element[1])
+            return None if inner.depth else self.from_name(element[1])
         return inner._replace(depth=inner.depth - 1) if inner and inner.depth else None
 
-    def _combined(self, node: Node, depth: int) -> CType | None:
-        sign = text(part(node, "operator"))
-        if sign not in ("+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>"):
+    def _binary_type(self, node: Node, depth: int) -> CType | None:
+        operator = text(field_of(node, "operator"))
+        if operator not in ("+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>"):
             return None
-        left = self.of(part(node, "left"), depth + 1)
-        right = None if sign in ("<<", ">>") else self.of(part(node, "right"), depth + 1)
-        if sign == "-" and left and left.depth and (not right or right.depth):
+        left = self.type_of(field_of(node, "left"), depth + 1)
+        right = (
+            None if operator in ("<<", ">>") else self.type_of(field_of(node, "right"), depth + 1)
+        )
+        if operator == "-" and left and left.depth and (not right or right.depth):
             return CType("ptrdiff_t")
         sides = [side for side in (left, right) if side]
         if any(side.name in ("float", "double") and not side.depth for side in sides):
@@ -268,11 +328,13 @@ class Types:
 
 
 def _is_local(declaration: Node, found: Declarator) -> bool:
-    return "parameter" in declaration.type or bool(not found.function and function_of(declaration))
+    return "parameter" in declaration.type or bool(
+        not found.function and enclosing_function(declaration)
+    )
 
 
 def _literal_type(node: Node) -> CType | None:
-    spelling, value = text(node).lower(), number(node)
+    spelling, value = text(node).lower(), integer_value(node)
     if value is None:
         return CType("float" if spelling.endswith("f") else "double")
     if "ll" in spelling or value >= 2**32:
@@ -281,29 +343,33 @@ def _literal_type(node: Node) -> CType | None:
 
 
 @lru_cache(maxsize=1)
-def types_of(doc: CSource) -> Types:
-    return Types(doc)
+def type_resolver(doc: CSource) -> TypeResolver:
+    """Return the document's resolver, which all rules share so that it can cache."""
+    return TypeResolver(doc)
 
 
-def outside(node: Node) -> Node:
-    """An expression with the parentheses around it."""
+def with_parentheses(node: Node) -> Node:
+    """Return an expression together with the parentheses around it."""
     while node.parent and node.parent.type == "parenthesized_expression":
         node = node.parent
     return node
 
 
-def destination(doc: CSource, value: Node) -> CType | None:
-    """The type that a value is assigned to, cast to or returned as."""
-    types, value = types_of(doc), outside(value)
-    match kind(outer := value.parent):
+def destination_type(doc: CSource, value: Node) -> CType | None:
+    """Return the type that a value is assigned to, cast to or returned as."""
+    types = type_resolver(doc)
+    value = with_parentheses(value)
+    outer = value.parent
+    match kind(outer):
         case "init_declarator":
-            return types.of(declarator(outer).name)
-        case "assignment_expression" if part(outer, "right") == value:
-            return types.of(part(outer, "left"))
+            return types.type_of(declarator(outer).name)
+        case "assignment_expression" if field_of(outer, "right") == value:
+            return types.type_of(field_of(outer, "left"))
         case "cast_expression":
-            return types.written(part(outer, "type"))
-        case "return_statement" if (function := function_of(value)) and not doc.in_macro(
-            value.start_byte
-        ):
-            return types.declared(function, declarator(part(function, "declarator")))
+            return types.from_descriptor(field_of(outer, "type"))
+        case "return_statement":
+            function = enclosing_function(value)
+            if function and not doc.in_macro(value.start_byte):
+                declared = declarator(field_of(function, "declarator"))
+                return types.from_declaration(function, declared)
     return None

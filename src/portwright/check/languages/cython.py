@@ -1,14 +1,17 @@
-"""Cython's statements as Python. A C type becomes an annotation, and a cast a product."""
+"""Rewrite Cython statements as Python. A C type becomes an annotation, and a cast a product."""
 
 from __future__ import annotations
 
 import re
 
 _QUALIFIERS = r"(?:(?:cp?def|public|readonly|inline|api|static|extern|const|volatile)\s+)*"
+# A base type with any buffer or memoryview brackets: `unsigned long`, `np.ndarray[long]`.
 _TYPE = r"((?:(?:unsigned|signed|long|short)\s+)*[\w.]+\b(?:\s*\[(?:[^][]|\[[^]]*\])*\])?[\s*&]*?)"
 _VARIABLES = re.compile(rf"{_QUALIFIERS}{_TYPE}\s*+(?<=[\s*&\]])([*&]*+\s*+[A-Za-z_].*)", re.S)
+# A function's name, its parameters, and the colon if it has a body.
 _FUNCTION = re.compile(r"[^=(]*?\b(\w++)\s*+(?:\"\w+\"\s*)?\((.*)\)[^():]*?(:?)", re.DOTALL)
 _BLOCK = re.compile(r"(?:cdef|ctypedef|cpdef|struct|union|enum|cppclass|property)\b[^(]*:", re.S)
+# `<type>` or `<type?>` where an operand is expected, so that it is not a comparison.
 _CAST = re.compile(
     r"((?:^|[(,=:+*/<>@\[-]|\b(?:return|if|and|or|not|in))\s*)<([\w\s.]++[\s*]*+(?:\[[^]<>]*\])?)\??>(?=\s*[\w(&<*-])"
 )
@@ -21,6 +24,7 @@ CAST = "__cast__"
 
 
 def _split(text: str) -> list[str]:
+    """Split at the commas that are outside brackets and strings."""
     parts, depth, start = [], 0, 0
     for match in re.finditer(r"""[][(){},]|"[^"]*"|'[^']*'""", text):
         depth += (match[0] in "([{") - (match[0] in ")]}")
@@ -31,6 +35,7 @@ def _split(text: str) -> list[str]:
 
 
 def _expression(text: str) -> str:
+    """Rewrite casts, `&x` (as `+x`), `sizeof(type)`, integer suffixes and `new`."""
     count = text.count("<")
     while count:  # casts may follow one another
         text, count = _CAST.subn(lambda m: f"{m[1]}{CAST}[{m[2].strip()!r}] @ ", text)
@@ -40,19 +45,21 @@ def _expression(text: str) -> str:
 
 
 def _declared(text: str) -> list[str]:
-    """`long a = 1, *b` as `a: 'long' = 1` and `b: 'long*'`."""
+    """Rewrite `long a = 1, *b` as `a: 'long' = 1` and `b: 'long*'`."""
     if not (match := _VARIABLES.fullmatch(text)):
         return []
     found = []
     for item in _split(match[2]):
         if name := re.fullmatch(r"([*&\s]*)(\w+)\s*(\[[^=]*\])?[^=]*(?:=(.*))?", item, re.DOTALL):
-            spelled = " ".join(match[1].split()) + "*" * (name[1].count("*") + bool(name[3]))
+            depth = name[1].count("*") + (1 if name[3] else 0)  # an array counts as a pointer
+            spelled = " ".join(match[1].split()) + "*" * depth
             value = f" = {_expression(name[4].strip())}" if name[4] else ""
             found.append(f"{name[2]}: {spelled!r}{value}")
     return found
 
 
 def _parameters(text: str) -> str:
+    """Rewrite a parameter list, keeping only the typed parameters, without defaults."""
     items = (
         re.sub(r"\s+(not|or) None|\s*=(?![^][]*\]).*", "", item, flags=re.S)
         for item in _split(text)
@@ -62,7 +69,9 @@ def _parameters(text: str) -> str:
 
 
 def from_cython(statement: str) -> str | None:
+    """Rewrite one logical line of Cython as Python."""
     statement = re.sub(r"\\\r?\n", " ", statement)
+    # A function pointer, `int (*name)(...)`, is read as a function.
     statement = re.sub(r"^([\w\s*]+)\(\*\s*(\w+)\)(?=\s*\()", r"\1 \2", statement)
     if re.match(r"(from\s+\S+\s+)?cimport\b", statement):
         return statement.replace("cimport", "import", 1)
@@ -79,6 +88,7 @@ def from_cython(statement: str) -> str | None:
     if _KEYWORD.match(statement):
         return _expression(statement)
     statement = re.sub(r"^ctypedef\s+", "cdef ", statement)
+    # A declaration starts with a keyword or, inside a cdef block, with a type and a name.
     declares = re.match(
         r"(cp?def|def)\b|[\w.]+(\[.*\])?[\s*&]+(?!(if|in|is|and|or)\b)\w", statement
     )

@@ -1,4 +1,4 @@
-"""Meson's language as Python's tree, whose shape it shares."""
+"""Parse Meson's language into a Python syntax tree, so that the rules for Python apply to it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import re
 from bisect import bisect_right
 from typing import NamedTuple, TypeVar
 
+# Space or a comment to skip, a string, a word, a two-character operator, or any other byte.
 _TOKEN = re.compile(
     rb"(?P<skip>[ \t\r]+|#[^\n]*|\\\r?\n)|f?(?P<text>'''.*?'''|'(?:[^'\\]|\\.)*+')"
     rb"|\w+|[+=!<>]=|.",
@@ -17,34 +18,39 @@ _COMPARING = (*_COMPARISONS, "<", ">", "<=", ">=")
 _N = TypeVar("_N", bound=ast.stmt | ast.expr | ast.keyword)
 
 
-class _Token(NamedTuple):
+class _MesonToken(NamedTuple):
+    """A token with its byte range."""
+
     text: str
     start: int
     end: int
     is_string: bool = False
 
 
-class _Parser:
+class _MesonParser:
+    """A recursive descent parser. Only what the rules need is kept: all arithmetic is `+`."""
+
     def __init__(self, data: bytes) -> None:
         self._lines = [0, *(match.end() for match in re.finditer(rb"\n", data))]
-        self._tokens, depth = [], 0
+        self._tokens = []
+        depth = 0
         for match in _TOKEN.finditer(data):
             text = (match["text"] or match[0]).decode(errors="replace")
             depth += (text in ("(", "[", "{")) - (text in (")", "]", "}"))
             if not match["skip"] and not (depth and text == "\n"):
-                self._tokens.append(_Token(text, *match.span(), bool(match["text"])))
-        self._tokens.append(_Token("", len(data), len(data)))
+                self._tokens.append(_MesonToken(text, *match.span(), bool(match["text"])))
+        self._tokens.append(_MesonToken("", len(data), len(data)))
         self._next = 0
 
     @property
     def _ahead(self) -> str:
         return self._tokens[self._next].text
 
-    def _unexpected(self, token: _Token) -> SyntaxError:
+    def _unexpected(self, token: _MesonToken) -> SyntaxError:
         line = bisect_right(self._lines, token.start)
         return SyntaxError(f"unexpected {token.text or 'end'!r}", ("", line, 0, ""))
 
-    def _take(self, *expected: str) -> _Token:
+    def _take(self, *expected: str) -> _MesonToken:
         token = self._tokens[self._next]
         if not token.text or (expected and token.text not in expected):
             raise self._unexpected(token)
@@ -52,21 +58,25 @@ class _Parser:
         return token
 
     def _accept(self, text: str) -> bool:
+        """Consume the next token if it is `text`."""
         return self._ahead == text and bool(self._take())
 
-    def _placed(self, node: _N, first: int) -> _N:
+    def _with_position(self, node: _N, first: int) -> _N:
+        """Give a node the position of the tokens from `first` to the last consumed."""
         start, end = self._tokens[first].start, self._tokens[self._next - 1].end
-        node.lineno, last = bisect_right(self._lines, start), bisect_right(self._lines, end)
+        node.lineno = bisect_right(self._lines, start)
+        node.end_lineno = last = bisect_right(self._lines, end)
         node.col_offset = start - self._lines[node.lineno - 1]
-        node.end_lineno, node.end_col_offset = last, end - self._lines[last - 1]
+        node.end_col_offset = end - self._lines[last - 1]
         return node
 
     def block(self, *ends: str) -> list[ast.stmt]:
+        """Parse statements up to one of the tokens in `ends`, which is not consumed."""
         body = []
         while self._ahead not in ends:
             if not self._accept("\n"):
                 first = self._next
-                body.append(self._placed(self._statement(), first))
+                body.append(self._with_position(self._statement(), first))
         return body
 
     def _conditional(self) -> ast.If:
@@ -78,7 +88,7 @@ class _Parser:
         else:
             node.orelse = self.block("endif") if self._accept("else") else []
             self._take("endif")
-        return self._placed(node, first)
+        return self._with_position(node, first)
 
     def _statement(self) -> ast.stmt:
         if self._ahead == "if":
@@ -98,39 +108,45 @@ class _Parser:
         return ast.Continue() if ast.unparse(value) in ("continue", "break") else ast.Expr(value)
 
     def _expression(self) -> ast.expr:
-        first, node = self._next, self._joined("or")
+        first = self._next
+        node = self._boolean("or")
         if self._accept("?"):
             body = self._expression()
             self._take(":")
-            return self._placed(ast.IfExp(node, body, self._expression()), first)
+            return self._with_position(ast.IfExp(node, body, self._expression()), first)
         return node
 
-    def _joined(self, word: str) -> ast.expr:
-        first, values = self._next, list[ast.expr]()
+    def _boolean(self, word: str) -> ast.expr:
+        first = self._next
+        values: list[ast.expr] = []
         while not values or self._accept(word):
-            values.append(self._joined("and") if word == "or" else self._comparison())
+            values.append(self._boolean("and") if word == "or" else self._comparison())
         joint = ast.Or() if word == "or" else ast.And()
-        return self._placed(ast.BoolOp(joint, values), first) if values[1:] else values[0]
+        return self._with_position(ast.BoolOp(joint, values), first) if values[1:] else values[0]
 
     def _comparison(self) -> ast.expr:
-        first, node = self._next, self._sum()
+        first = self._next
+        node = self._sum()
         if self._ahead in _COMPARING:
-            sign = _COMPARISONS.get(self._take().text, ast.Lt)
+            operator = _COMPARISONS.get(self._take().text, ast.Lt)
             self._accept("in")
-            return self._placed(ast.Compare(node, [sign()], [self._sum()]), first)
+            return self._with_position(ast.Compare(node, [operator()], [self._sum()]), first)
         return node
 
     def _sum(self) -> ast.expr:
-        first, node = self._next, self._postfix()
+        first = self._next
+        node = self._postfix()
         while self._ahead in ("+", "-", "*", "/", "%"):
             self._take()
-            node = self._placed(ast.BinOp(node, ast.Add(), self._postfix()), first)
+            node = self._with_position(ast.BinOp(node, ast.Add(), self._postfix()), first)
         return node
 
     def _items(self, end: str) -> list[tuple[ast.expr | None, ast.expr, int]]:
+        """Parse a list up to `end`. Return each item's key if any, value and first token."""
         items: list[tuple[ast.expr | None, ast.expr, int]] = []
         while not self._accept(end):
-            first, value = self._next, self._expression()
+            first = self._next
+            value = self._expression()
             key, value = (value, self._expression()) if self._accept(":") else (None, value)
             items.append((key, value, first))
             self._accept(",")
@@ -139,8 +155,8 @@ class _Parser:
     def _postfix(self) -> ast.expr:
         first = self._next
         if self._ahead in ("not", "-"):
-            sign = ast.Not() if self._take().text == "not" else ast.USub()
-            return self._placed(ast.UnaryOp(sign, self._postfix()), first)
+            operator = ast.Not() if self._take().text == "not" else ast.USub()
+            return self._with_position(ast.UnaryOp(operator, self._postfix()), first)
         node = self._atom()
         while self._ahead in (".", "(", "["):
             opening = self._take().text
@@ -151,13 +167,16 @@ class _Parser:
                 self._take("]")
             else:
                 items = self._items(")")
-                words = [self._placed(ast.keyword(ast.unparse(k), v), i) for k, v, i in items if k]
+                words = [
+                    self._with_position(ast.keyword(ast.unparse(k), v), i) for k, v, i in items if k
+                ]
                 node = ast.Call(node, [value for key, value, _ in items if not key], words)
-            self._placed(node, first)
+            self._with_position(node, first)
         return node
 
     def _atom(self) -> ast.expr:
-        first, token = self._next, self._take()
+        first = self._next
+        token = self._take()
         node: ast.expr
         if token.is_string:
             node = ast.Constant(token.text.strip("'"))
@@ -176,8 +195,9 @@ class _Parser:
             node = ast.Name(token.text, ast.Load())
         else:
             raise self._unexpected(token)
-        return self._placed(node, first)
+        return self._with_position(node, first)
 
 
 def parse_meson(data: bytes) -> ast.Module:
-    return ast.Module(_Parser(data).block(""), [])
+    """Parse a meson.build. Raise SyntaxError if it is malformed."""
+    return ast.Module(_MesonParser(data).block(""), [])

@@ -1,45 +1,62 @@
-"""Python, and the languages that are read into its tree: Cython, Starlark and Meson."""
+"""Python files, and the languages that are parsed into Python's tree: Cython, Starlark, Meson."""
 
 from __future__ import annotations
 
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from portwright.check.document import Document, Literal, Unreadable
+from portwright.check.document import Document, StringLiteral, UnreadableFileError
 from portwright.check.languages.cython import from_cython
 from portwright.check.languages.meson import parse_meson
-from portwright.check.languages.python_guards import leaves, mark_guards
-from portwright.check.languages.python_lines import from_python_2, parse_in_parts
-from portwright.check.languages.python_truth import Judge, dotted, string
+from portwright.check.languages.python_conditions import (
+    ConditionEvaluator,
+    dotted_name,
+    string_value,
+)
+from portwright.check.languages.python_recovery import from_python_2, parse_leniently
+from portwright.check.project_index import ProjectIndex
 from portwright.check.rule import Edit, Fix
-from portwright.check.sight import Sight
-
-if TYPE_CHECKING:
-    from portwright.check.survey import Survey
+from portwright.check.visibility import Visibility
 
 _N = TypeVar("_N", bound=ast.AST)
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_BUILDING = re.compile(r"(setuptools|distutils|numpy\.distutils|skbuild|Cython\.Build)\b|.*cpp_ext")
+_BUILD_MODULE = re.compile(
+    r"(setuptools|distutils|numpy\.distutils|skbuild|Cython\.Build)\b|.*cpp_ext"
+)
 _SOURCE_FILE = re.compile(r"^[^\s:]*\.(c|cc|cpp|cxx|cu|h|hpp|pyx)$")
-_UNREAD_FIELDS = {"ctx", "op", "ops", "id", "attr", "arg", "name", "kind", "type_comment"}
-_FIELDS: dict[type, list[str]] = {ast.Constant: []}
-_ANYTHING = {"", "Exception", "BaseException"}
-_LARGEST = 2**128
+# Indexing is hot, so it skips the fields that never hold a node of interest.
+_LEAF_FIELDS = {"ctx", "op", "ops", "id", "attr", "arg", "name", "kind", "type_comment"}
+_CHILD_FIELDS: dict[type, list[str]] = {ast.Constant: []}
+_CATCH_ALL = {"", "Exception", "BaseException"}
+_MAX_INTEGER = 2**128
+_EXITING_CALL = re.compile(r"(.*\.)?(_?exit|skip|skipTest|abort|error|fail|subdir_done)")
+_JUMPS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
 
-def keyword(call: ast.Call, name: str, position: int | None = None) -> ast.expr | None:
-    given = next((word.value for word in call.keywords if word.arg == name), None)
-    return given or (call.args[position] if position is not None and call.args[position:] else None)
+def call_argument(call: ast.Call, name: str, position: int | None = None) -> ast.expr | None:
+    """Return the argument that is passed by this keyword, or else at this position."""
+    for keyword in call.keywords:
+        if keyword.arg == name:
+            return keyword.value
+    if position is not None and position < len(call.args):
+        return call.args[position]
+    return None
 
 
 class PythonSource(Document):
-    def __init__(self, path: str, language: str, data: bytes, survey: Survey) -> None:
-        super().__init__(path, language, data, survey)
+    """A Python, Cython, Starlark or Meson file.
+
+    After creating one, call `python_guards.mark_guards` and then `collect_references`.
+    """
+
+    def __init__(self, path: str, language: str, data: bytes, project: ProjectIndex) -> None:
+        super().__init__(path, language, data, project)
         self.rewritten: set[int] = set()
         """Lines whose columns in the tree are not those in the file."""
         self.tree = self._parse()
@@ -49,36 +66,38 @@ class PythonSource(Document):
         self._make_printable()
         self.imports = dict(self._imported_names())
         self.values = self._assigned_values()
-        self.judge = Judge(self.msvc, self.values, self.imports, survey.flags)
-        self.qualified = self.judge.qualified
-        mark_guards(self)
-        self._add_references()
+        self.evaluator = ConditionEvaluator(
+            self.msvc, self.values, self.imports, project.platform_flags
+        )
+        self.qualified_name = self.evaluator.qualified_name
 
     def _parse(self) -> ast.Module:
         try:
             if self.language == "meson":
                 return parse_meson(self.data)
             if self.language != "cython":
-                try:
+                with suppress(SyntaxError):
                     return ast.parse(self.text)
-                except SyntaxError:
-                    pass
             rewrite = from_cython if self.language == "cython" else from_python_2
-            tree, self.rewritten, lost = parse_in_parts(self.text, rewrite)
+            tree, self.rewritten, dropped = parse_leniently(self.text, rewrite)
         except SyntaxError as error:
-            raise Unreadable(f"Line {error.lineno} can't be parsed: {error.msg}.") from error
-        self.unparsed = [(start := self.line_starts[line - 1], start + 1) for line in lost]
+            raise UnreadableFileError(
+                f"Line {error.lineno} could not be parsed: {error.msg}."
+            ) from error
+        starts = (self.line_starts[line - 1] for line in dropped)
+        self.unparsed = [(start, start + 1) for start in starts]
         return tree
 
     def _index(self) -> None:
+        """Record each node's parent, and list the nodes of each type."""
         pending: list[ast.AST] = [self.tree]
         parents, nodes = self.parents, self._nodes
         for node in pending:
             kind = type(node)
             nodes[kind].append(node)
-            if kind not in _FIELDS:
-                _FIELDS[kind] = [name for name in kind._fields if name not in _UNREAD_FIELDS]
-            for name in _FIELDS[kind]:
+            if kind not in _CHILD_FIELDS:
+                _CHILD_FIELDS[kind] = [name for name in kind._fields if name not in _LEAF_FIELDS]
+            for name in _CHILD_FIELDS[kind]:
                 value = getattr(node, name, None)
                 for child in value if type(value) is list else (value,):
                     if isinstance(child, ast.AST):
@@ -86,50 +105,56 @@ class PythonSource(Document):
                         pending.append(child)
 
     def _make_printable(self) -> None:
-        """No rule need then beware of a lone surrogate, or of a number too long for `str`."""
-        for node in self.all(ast.Constant):
-            if type(value := node.value) is str and not value.isascii():
+        """Replace lone surrogates and huge integers, which `str` or `encode` rejects."""
+        for node in self.nodes(ast.Constant):
+            value = node.value
+            if type(value) is str and not value.isascii():
                 node.value = value.encode(errors="backslashreplace").decode()
-            elif type(value) is int and value > _LARGEST:
-                node.value = _LARGEST
+            elif type(value) is int and value > _MAX_INTEGER:
+                node.value = _MAX_INTEGER
 
-    def all(self, kind: type[_N]) -> list[_N]:
+    def nodes(self, kind: type[_N]) -> list[_N]:
+        """Return all nodes of one type."""
         return self._nodes[kind]
 
     @property
     def definitions(self) -> list[Definition]:
+        """Every function and class, at any depth."""
         return [
-            *self.all(ast.FunctionDef),
-            *self.all(ast.AsyncFunctionDef),
-            *self.all(ast.ClassDef),
+            *self.nodes(ast.FunctionDef),
+            *self.nodes(ast.AsyncFunctionDef),
+            *self.nodes(ast.ClassDef),
         ]
 
     def _imported_names(self) -> Iterator[tuple[str, str]]:
-        for node in self.all(ast.Import):
+        """Yield each imported name with the qualified name that it stands for."""
+        for node in self.nodes(ast.Import):
             for alias in node.names:
                 top = alias.name.partition(".")[0]
                 yield (alias.asname, alias.name) if alias.asname else (top, top)
-        for taken in self.all(ast.ImportFrom):
-            module = "." * taken.level + (taken.module or "")
-            yield from ((a.asname or a.name, f"{module}.{a.name}") for a in taken.names)
+        for statement in self.nodes(ast.ImportFrom):
+            module = "." * statement.level + (statement.module or "")
+            yield from ((a.asname or a.name, f"{module}.{a.name}") for a in statement.names)
 
     def _assigned_values(self) -> dict[str, list[ast.expr]]:
+        """Map each name to its assigned values, and each short function to its result."""
         values = defaultdict(list)
-        for node in self.all(ast.Assign):
+        for node in self.nodes(ast.Assign):
             for target in node.targets:
                 if isinstance(target, ast.Name | ast.Attribute):
-                    values[dotted(target)].append(node.value)
-        for annotated in self.all(ast.AnnAssign):
-            values[dotted(annotated.target)] += filter(None, [annotated.value])
-        for function in self.all(ast.FunctionDef):
+                    values[dotted_name(target)].append(node.value)
+        for annotated in self.nodes(ast.AnnAssign):
+            values[dotted_name(annotated.target)] += filter(None, [annotated.value])
+        for function in self.nodes(ast.FunctionDef):
             if not function.body[2:] and isinstance(last := function.body[-1], ast.Return):
                 values[function.name] += filter(None, [last.value])
         return dict(values)
 
-    def _add_references(self) -> None:
+    def collect_references(self) -> None:
+        """Record the modules that the file imports, and the sources that it builds."""
         imports: list[ast.Import | ast.ImportFrom] = [
-            *self.all(ast.Import),
-            *self.all(ast.ImportFrom),
+            *self.nodes(ast.Import),
+            *self.nodes(ast.ImportFrom),
         ]
         for node in imports:
             modules = [alias.name for alias in node.names]
@@ -137,30 +162,33 @@ class PythonSource(Document):
             if isinstance(node, ast.ImportFrom):
                 modules = [node.module or "", *(f"{node.module or ''}.{name}" for name in modules)]
                 base = "./" + "../" * (node.level - 1) if node.level else ""
-            tried = Sight.PROBED if self.is_caught(node, "ImportError") else Sight.SEEN
+            tried = (
+                Visibility.FEATURE_TESTED
+                if self.is_caught(node, "ImportError")
+                else Visibility.VISIBLE
+            )
             for module in filter(None, modules):
-                self.refer(
+                self.add_reference(
                     f"{base}{module.strip('.').replace('.', '/')}.py", self.start(node), tried
                 )
-        if self.builds:
+        if self.is_build_file:
             for literal in self.literals(_SOURCE_FILE):
-                self.refer(literal.text, literal.start)
+                self.add_reference(literal.text, literal.start)
             for call in self.calls("subdir"):
-                for name in filter(None, map(string, call.args)):
-                    self.refer(f"./{name}/meson.build", self.start(call))
+                for name in filter(None, map(string_value, call.args)):
+                    self.add_reference(f"./{name}/meson.build", self.start(call))
 
     def _offset(self, line: int, column: int) -> int:
         start = self.line_starts[min(line, len(self.line_starts)) - 1]
-        return (
-            min(start + column, self.line_end(start) - 1)
-            if line in self.rewritten
-            else start + column
-        )
+        if line in self.rewritten:  # the column may be past the end of the real line
+            return min(start + column, self.line_end(start) - 1)
+        return start + column
 
     def start(self, node: Any) -> int:
         return self._offset(node.lineno, node.col_offset)
 
     def decorated_start(self, node: ast.AST) -> int:
+        """Return the offset of a node's first decorator, or else of the node."""
         return self.start([*getattr(node, "decorator_list", ()), node][0])
 
     def end(self, node: Any) -> int:
@@ -168,46 +196,60 @@ class PythonSource(Document):
             return self.line_end(self._offset(node.end_lineno, 0))
         return self._offset(node.end_lineno, node.end_col_offset)
 
-    def spelled(self, node: ast.AST) -> str:
+    def source_of(self, node: ast.AST) -> str:
         return self.source(self.start(node), self.end(node))
 
     @property
     def has_guards(self) -> bool:
-        return any(sight in self._sights for sight in (Sight.PROBED, Sight.OWN, Sight.HIDDEN))
+        """Whether any code is under a platform test or a feature test."""
+        return any(
+            visibility in self._visibility
+            for visibility in (
+                Visibility.FEATURE_TESTED,
+                Visibility.WINDOWS_ONLY,
+                Visibility.HIDDEN,
+            )
+        )
 
     @cached_property
-    def builds(self) -> bool:
+    def is_build_file(self) -> bool:
+        """Whether it is a build script, judging by its language, name or imports."""
         if self.language in ("bazel", "meson") or re.fullmatch(
             r"(setup|\w*build\w*)\.py", self.name
         ):
             return True
-        return any(map(_BUILDING.match, self.imports.values()))
+        return any(map(_BUILD_MODULE.match, self.imports.values()))
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        """Yield the nodes that contain this one, from the innermost."""
         while outer := self.parents.get(node):
-            yield (node := outer)
+            yield outer
+            node = outer
 
     def statement_of(self, node: ast.AST) -> ast.stmt:
         return next(n for n in (node, *self.ancestors(node)) if isinstance(n, ast.stmt))
 
-    def top_of(self, node: ast.AST) -> ast.AST:
-        """The statement of the module itself that it is, or is in."""
+    def top_level_statement(self, node: ast.AST) -> ast.AST:
+        """Return the module's own statement that is or contains a node."""
         return next(n for n in (node, *self.ancestors(node)) if self.parents[n] is self.tree)
 
     def scope_of(self, node: ast.AST) -> ast.AST:
+        """Return the function that contains a node, or else the module."""
         return next((n for n in self.ancestors(node) if isinstance(n, FUNCTIONS)), self.tree)
 
     def runs_at_import(self, node: ast.AST) -> bool:
         return self.scope_of(node) is self.tree
 
     def is_extern(self, node: ast.AST) -> bool:
-        """Whether Cython code repeats here what a C header says."""
+        """Return whether a node is in a Cython `cdef extern` block."""
         blocks = (outer for outer in self.ancestors(node) if isinstance(outer, ast.With))
-        return any(dotted(block.items[0].context_expr) == "__extern__" for block in blocks)
+        return any(dotted_name(block.items[0].context_expr) == "__extern__" for block in blocks)
 
     def is_caught(self, node: ast.AST, *errors: str) -> bool:
-        """Whether one of these exceptions would be handled, and not just raised again."""
-        names = {*errors, *_ANYTHING, *["ModuleNotFoundError"] * ("ImportError" in errors)}
+        """Return whether one of these exceptions would be handled, and not just re-raised."""
+        names = {*errors, *_CATCH_ALL}
+        if "ImportError" in errors:
+            names.add("ModuleNotFoundError")
         for outer in self.ancestors(node):
             caught: list[ast.expr | None] = []
             if isinstance(outer, FUNCTIONS):
@@ -218,26 +260,27 @@ class PythonSource(Document):
                 calls = (
                     i.context_expr for i in outer.items if isinstance(i.context_expr, ast.Call)
                 )
-                caught = [a for c in calls if dotted(c).endswith("suppress") for a in c.args]
+                caught = [a for c in calls if dotted_name(c).endswith("suppress") for a in c.args]
             flat = (e for c in caught for e in (c.elts if isinstance(c, ast.Tuple) else [c]))
-            if any(dotted(error) in names for error in flat):
+            if any(dotted_name(error) in names for error in flat):
                 return True
             node = outer
         return False
 
-    def refuses_windows(self, node: ast.If) -> bool:
-        """Whether a build script stops here on Windows."""
+    def rejects_windows(self, node: ast.If) -> bool:
+        """Return whether an `if` stops a build script on Windows and not elsewhere."""
         if self.name not in ("setup.py", "meson.build") or not self.runs_at_import(node):
             return False
-        truth = self.judge.truth(node.test)
+        truth = self.evaluator.truth(node.test)
         block = node.body if truth.windows else node.orelse
-        stops = leaves(block) and not re.match("continue|break|subdir", self.spelled(block[-1]))
+        stops = exits(block) and not re.match("continue|break|subdir", self.source_of(block[-1]))
         return truth.windows is not None and truth.windows != truth.elsewhere and stops
 
     @cached_property
     def _calls(self) -> dict[str, list[ast.Call]]:
+        """The calls by last name. A call of an import alias is also under its real name."""
         calls = defaultdict(list)
-        for call in self.all(ast.Call):
+        for call in self.nodes(ast.Call):
             function = call.func
             calls[getattr(function, "attr", None) or getattr(function, "id", "")].append(call)
         for name, origin in self.imports.items():
@@ -245,38 +288,40 @@ class PythonSource(Document):
                 calls[origin.rpartition(".")[2]] += calls[name]
         return calls
 
-    def methods(self, *names: str) -> list[ast.Call]:
-        """The calls of anything whose last name is one of these."""
+    def calls_named(self, *names: str) -> list[ast.Call]:
+        """Return the calls of any function or method whose last name is one of these."""
         return [call for name in names for call in self._calls.get(name, ())]
 
     def calls(self, *names: str) -> list[ast.Call]:
-        found = self.methods(*dict.fromkeys(name.rpartition(".")[2] for name in names))
-        return [call for call in found if self.qualified(call.func) in names]
+        """Return the calls of these qualified names, however they were imported."""
+        found = self.calls_named(*dict.fromkeys(name.rpartition(".")[2] for name in names))
+        return [call for call in found if self.qualified_name(call.func) in names]
 
     @cached_property
     def _mentions(self) -> dict[str, list[ast.expr]]:
         mentions: dict[str, list[ast.expr]] = defaultdict(list)
-        for name in self.all(ast.Name):
+        for name in self.nodes(ast.Name):
             mentions[name.id].append(name)
-        for attribute in self.all(ast.Attribute):
+        for attribute in self.nodes(ast.Attribute):
             if isinstance(attribute.value, ast.Name) and attribute.value.id == "self":
                 mentions[f"self.{attribute.attr}"].append(attribute)
         return mentions
 
     def mentions(self, name: str) -> list[ast.expr]:
+        """Return every occurrence of a variable, or of `self.name`."""
         return self._mentions.get(name, [])
 
     def uses(self, target: ast.expr) -> list[ast.expr]:
-        """Where a variable is read, in the scope in which `target` assigns it."""
+        """Return the reads of a variable, in the scope in which `target` assigns it."""
         scope = self.scope_of(target) if isinstance(target, ast.Name) else self.tree
-        found = (n for n in self.mentions(dotted(target)) if isinstance(n.ctx, ast.Load))  # type: ignore[attr-defined]
+        found = (n for n in self.mentions(dotted_name(target)) if isinstance(n.ctx, ast.Load))  # type: ignore[attr-defined]
         if scope is self.tree:
             return list(found)
         first, last = (getattr(scope, name) for name in ("lineno", "end_lineno"))
         return [node for node in found if first <= node.lineno <= last]
 
     def target_of(self, value: ast.AST) -> ast.expr | None:
-        """What an expression is assigned to, by `=` or by `with`."""
+        """Return the variable that an expression is assigned to, by `=` or by `with`."""
         match self.parents.get(value):
             case (
                 ast.Assign([target]) | ast.AnnAssign(target) | ast.withitem(_, ast.expr() as target)
@@ -285,63 +330,78 @@ class PythonSource(Document):
                 return target if is_variable else None
         return None
 
-    def reaches(self, value: ast.expr) -> list[ast.expr]:
-        """The expression, or the uses of the variable that takes it."""
-        return self.uses(target) if (target := self.target_of(value)) else [value]
+    def value_uses(self, value: ast.expr) -> list[ast.expr]:
+        """Return the reads of the variable that holds a value, or else the value itself."""
+        target = self.target_of(value)
+        return self.uses(target) if target else [value]
 
-    def call_taking(self, node: ast.AST) -> ast.Call | None:
+    def receiving_call(self, node: ast.AST) -> ast.Call | None:
+        """Return the call that has this node as an argument."""
         outer = self.parents.get(node)
         outer = self.parents.get(outer) if isinstance(outer, ast.keyword) else outer
         return outer if isinstance(outer, ast.Call) and outer.func is not node else None
 
     @cached_property
     def _strings(self) -> list[tuple[str, ast.Constant]]:
-        texts = ((node.value, node) for node in self.all(ast.Constant))
+        """The string constants, except docstrings."""
+        texts = ((node.value, node) for node in self.nodes(ast.Constant))
         return [
             (t, n) for t, n in texts if type(t) is str and type(self.parents[n]) is not ast.Expr
         ]
 
-    def literals(self, pattern: re.Pattern[str]) -> Iterator[Literal]:
-        for text, node in self._strings:
-            if not pattern.search(text):
-                continue
-            call = role = ""
-            inner: ast.AST = node
-            for outer in self.ancestors(node):
-                match outer:
-                    case ast.keyword(arg=str(name)):
-                        role += f" {name}"
-                    case ast.Dict(keys, values) if inner in values:
-                        role += f" {string(keys[values.index(inner)]) or ''}"
-                    case ast.Call(function):
-                        call += f" {self.qualified(function)}"
-                    case ast.Assign([target]) | ast.AugAssign(target) | ast.AnnAssign(target):
-                        role += f" {ast.unparse(target)}"
-                    case ast.Compare():
-                        call += " compare"
-                if isinstance(inner := outer, ast.stmt):
-                    break
-            place = outer if isinstance(outer := self.parents[node], ast.JoinedStr) else node
-            yield Literal(text, self.start(place), self.end(place), call[1:], role[1:], place)
+    def _context_of(self, node: ast.AST) -> tuple[str, str]:
+        """Return the calls around a node, and the keywords, keys and variables that it is for."""
+        calls = []
+        roles = []
+        inner = node
+        for outer in self.ancestors(node):
+            match outer:
+                case ast.keyword(arg=str(name)):
+                    roles.append(name)
+                case ast.Dict(keys, values) if inner in values:
+                    roles.append(string_value(keys[values.index(inner)]) or "")
+                case ast.Call(function):
+                    calls.append(self.qualified_name(function))
+                case ast.Assign([target]) | ast.AugAssign(target) | ast.AnnAssign(target):
+                    roles.append(ast.unparse(target))
+                case ast.Compare():
+                    calls.append("compare")
+            if isinstance(outer, ast.stmt):
+                break
+            inner = outer
+        return " ".join(calls), " ".join(roles)
 
-    def replacing(self, node: ast.AST, text: str) -> Edit:
+    def literals(self, pattern: re.Pattern[str]) -> Iterator[StringLiteral]:
+        for text, node in self._strings:
+            if pattern.search(text):
+                call, role = self._context_of(node)
+                # Before Python 3.12, the parts of an f-string have no positions of their own.
+                outer = self.parents[node]
+                whole = outer if isinstance(outer, ast.JoinedStr) else node
+                yield StringLiteral(text, self.start(whole), self.end(whole), call, role, whole)
+
+    def replace_node(self, node: ast.AST, text: str) -> Edit:
         return Edit(self.start(node), self.end(node), text)
 
-    def adding(self, call: ast.Call, argument: str) -> Edit:
-        """Append an argument to a call."""
-        if not (given := [*call.args, *call.keywords]):
-            return Edit(end := self.end(call) - 1, end, argument)
-        end, close = max(map(self.end, given)), self.end(call) - 1
-        # The last argument may stand in parentheses of its own.
-        closing = re.match(rb"(\s*\))*", self.data[end:close])
-        return Edit(end := end + (closing.end() if closing else 0), end, f", {argument}")
+    def append_argument(self, call: ast.Call, argument: str) -> Edit:
+        """Return the edit that adds an argument at the end of a call."""
+        close = self.end(call) - 1
+        existing = [*call.args, *call.keywords]
+        if not existing:
+            return Edit.insert(close, argument)
+        end = max(map(self.end, existing))
+        # The last argument may be in parentheses of its own.
+        if closing := re.match(rb"(\s*\))*", self.data[end:close]):
+            end += closing.end()
+        return Edit.insert(end, f", {argument}")
 
-    def quoted(self, text: str, like: ast.AST) -> str:
-        quote = "'" if self.spelled(like).endswith("'") else '"'
+    def quote_like(self, text: str, like: ast.AST) -> str:
+        """Quote a string with the same quotes as an existing literal."""
+        quote = "'" if self.source_of(like).endswith("'") else '"'
         return quote + text + quote
 
-    def fix(self, *edits: Edit, safe: bool, needs: str | None = None) -> Fix | None:
-        """A fix, with the import of the module that it needs. None where it can't be placed."""
+    def make_fix(self, *edits: Edit, safe: bool, needs: str | None = None) -> Fix | None:
+        """Make a fix that also imports the module it `needs`, or None if it cannot be applied."""
         inexact = self.rewritten.intersection(self.line_of(edit.start) for edit in edits)
         if inexact or any(self._in_f_string(edit.start) for edit in edits):
             return None
@@ -349,43 +409,57 @@ class PythonSource(Document):
             return Fix(edits, safe)
         if needs in self._rebound or self.imports.get(needs, needs) != needs:
             return None
-        tops = (
-            n for n in self.tree.body if isinstance(n, ast.Import) and self.end(n) < edits[0][0]
-        )
-        if any(alias.name == needs and not alias.asname for top in tops for alias in top.names):
+        if self._is_imported_before(needs, edits[0].start):
             return Fix(edits, safe)
-        # It goes among the first imports, where the alphabet puts it.
-        body = [n for n in self.tree.body if not _is_preamble(n)]
-        first = next(
-            n
-            for n in body
-            if not isinstance(n, ast.Import)
-            or n.names[0].name > needs
-            or n is body[-1]
-            or self.end(n) > edits[0].start
+        new_import = self._add_import(needs, edits[0].start)
+        return Fix((new_import, *edits), safe) if new_import else None
+
+    def _is_imported_before(self, module: str, offset: int) -> bool:
+        imports = (n for n in self.tree.body if isinstance(n, ast.Import) and self.end(n) < offset)
+        aliases = (alias for statement in imports for alias in statement.names)
+        return any(alias.name == module and not alias.asname for alias in aliases)
+
+    def _add_import(self, module: str, needed_at: int) -> Edit | None:
+        """Insert an import among the first ones, in alphabetical order."""
+        body = [node for node in self.tree.body if not _is_preamble(node)]
+        index, following = next(
+            (index, node)
+            for index, node in enumerate(body)
+            if not isinstance(node, ast.Import)
+            or node.names[0].name > module
+            or node is body[-1]
+            or self.end(node) > needed_at
         )
-        start = self.line_start(self.decorated_start(first))
-        if b";" in self.data[start : self.start(first)] and not isinstance(first, Definition):
-            return None  # it shares its line
-        if (
-            first is not body[0]
-            and (before := body[body.index(first) - 1]).end_lineno != first.lineno
-        ):
-            start = self.line_end(self.end(before))
-        return Fix((Edit(start, start, f"import {needs}\n"), *edits), safe)
+        start = self.line_start(self.decorated_start(following))
+        shares_line = b";" in self.data[start : self.start(following)]
+        if shares_line and not isinstance(following, Definition):
+            return None
+        if index and body[index - 1].end_lineno != following.lineno:
+            start = self.line_end(self.end(body[index - 1]))  # above any blank lines and comments
+        return Edit.insert(start, f"import {module}\n")
 
     @cached_property
     def _rebound(self) -> set[str]:
         """The names that somewhere mean something other than a module imported at the top."""
-        names = {node.id for node in self.all(ast.Name) if not isinstance(node.ctx, ast.Load)}
-        inner = (node for node in self.all(ast.Import) if not self.runs_at_import(node))
+        names = {node.id for node in self.nodes(ast.Name) if not isinstance(node.ctx, ast.Load)}
+        inner = (node for node in self.nodes(ast.Import) if not self.runs_at_import(node))
         names.update(alias.name.partition(".")[0] for node in inner for alias in node.names)
-        return names | {parameter.arg for parameter in self.all(ast.arg)}
+        return names | {parameter.arg for parameter in self.nodes(ast.arg)}
 
     def _in_f_string(self, offset: int) -> bool:
-        return any(self.start(n) < offset < self.end(n) for n in self.all(ast.JoinedStr))
+        return any(self.start(n) < offset < self.end(n) for n in self.nodes(ast.JoinedStr))
 
 
 def _is_preamble(node: ast.stmt) -> bool:
+    """Return whether a statement must stay above imports: a docstring or `__future__`."""
     is_future = isinstance(node, ast.ImportFrom) and node.module == "__future__"
-    return is_future or (isinstance(node, ast.Expr) and string(node.value) is not None)
+    return is_future or (isinstance(node, ast.Expr) and string_value(node.value) is not None)
+
+
+def exits(block: Sequence[ast.stmt]) -> bool:
+    """Return whether a block ends with a jump, or with a call that does not return."""
+    last = block[-1] if block else None
+    if isinstance(last, ast.Expr):
+        name = dotted_name(last.value)
+        return bool(_EXITING_CALL.fullmatch(name)) and "log" not in name  # `log.error` returns
+    return isinstance(last, _JUMPS)

@@ -1,51 +1,40 @@
-"""Marking the parts of a Python, Starlark or Meson file that Windows doesn't run."""
+"""Mark the parts of a Python, Starlark or Meson file that Windows does not run."""
 
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from portwright.check.languages.python_truth import dotted, string
-from portwright.check.sight import (
+from portwright.check.languages.python import PythonSource, exits
+from portwright.check.languages.python_conditions import dotted_name, string_value
+from portwright.check.platform_names import (
+    compiler_truth,
+    flag_truth,
+    platform_alternatives,
+    split_words,
+    system_truth,
+)
+from portwright.check.unix_only_table import unix_only_names
+from portwright.check.visibility import (
     ALWAYS,
     ANOTHER_SYSTEM,
-    PROBE,
+    FEATURE_TEST,
     WINDOWS,
-    Sight,
     Truth,
+    Visibility,
     all_of,
     any_of,
-    compiler_truth,
-    named_truth,
-    platform_alternatives,
-    system_truth,
-    words_of,
 )
-from portwright.check.unix_only import listed
-
-if TYPE_CHECKING:
-    from portwright.check.languages.python import PythonSource
-
-_LEAVES = re.compile(r"(.*\.)?(_?exit|skip|skipTest|abort|error|fail|subdir_done)")
-_JUMPS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
-
-
-def leaves(block: Sequence[ast.stmt]) -> bool:
-    last = block[-1] if block else None
-    calls = isinstance(last, ast.Expr) and _LEAVES.fullmatch(dotted(last.value))
-    return isinstance(last, _JUMPS) or bool(calls and "log" not in calls[0])
 
 
 def _mark(doc: PythonSource, nodes: Sequence[ast.AST], truth: Truth) -> None:
-    if nodes and truth.sight:
-        doc.mark(doc.decorated_start(nodes[0]), doc.end(nodes[-1]), truth.sight)
+    if nodes and truth.visibility:
+        doc.mark(doc.decorated_start(nodes[0]), doc.end(nodes[-1]), truth.visibility)
 
 
 def _mark_rest(doc: PythonSource, statement: ast.AST, truth: Truth) -> None:
-    """What follows the statement in its block runs only on this condition."""
-    if truth.sight < Sight.PROBED:
+    """Mark the rest of a statement's block as running only under a condition."""
+    if truth.visibility < Visibility.FEATURE_TESTED:
         return
     outer = doc.parents[statement]
     for name in ("body", "orelse", "finalbody"):
@@ -53,134 +42,157 @@ def _mark_rest(doc: PythonSource, statement: ast.AST, truth: Truth) -> None:
             _mark(doc, block[block.index(statement) + 1 :], truth)
 
 
-def _branches(doc: PythonSource) -> None:
-    for node in doc.all(ast.If):
-        truth = doc.judge.truth(node.test)
+def _mark_branches(doc: PythonSource) -> None:
+    """Mark `if` statements and expressions, `and`, `or`, early exits and assertions."""
+    for node in doc.nodes(ast.If):
+        truth = doc.evaluator.truth(node.test)
         _mark(doc, node.body, truth)
         _mark(doc, node.orelse, ~truth)
-        if doc.refuses_windows(node):
-            continue  # the port will take the refusal out, and needs to see what lies behind it
-        if leaves(node.body):
+        if doc.rejects_windows(node):
+            continue  # a port will remove this exit, so the code after it must be checked
+        if exits(node.body):
             _mark_rest(doc, node, ~truth)
-        elif leaves(node.orelse):
+        elif exits(node.orelse):
             _mark_rest(doc, node, truth)
-    for choice in doc.all(ast.IfExp):
-        truth = doc.judge.truth(choice.test)
+    for choice in doc.nodes(ast.IfExp):
+        truth = doc.evaluator.truth(choice.test)
         _mark(doc, [choice.body], truth)
         _mark(doc, [choice.orelse], ~truth)
-    for joint in doc.all(ast.BoolOp):
+    for operation in doc.nodes(ast.BoolOp):
         reached = ALWAYS
-        for value, following in zip(joint.values, joint.values[1:], strict=False):
-            truth = doc.judge.truth(value)
-            reached &= truth if isinstance(joint.op, ast.And) else ~truth
+        for value, following in zip(operation.values, operation.values[1:], strict=False):
+            truth = doc.evaluator.truth(value)
+            reached &= truth if isinstance(operation.op, ast.And) else ~truth
             _mark(doc, [following], reached)
-    for claim in doc.all(ast.Assert):
-        if (truth := doc.judge.truth(claim.test)).windows != truth.elsewhere:
-            _mark_rest(doc, claim, truth)
+    for assertion in doc.nodes(ast.Assert):
+        if (truth := doc.evaluator.truth(assertion.test)).windows != truth.elsewhere:
+            _mark_rest(doc, assertion, truth)
 
 
-def _cases(doc: PythonSource) -> None:
-    for node in doc.all(ast.Match):
-        left = ALWAYS
+def _mark_match_cases(doc: PythonSource) -> None:
+    for node in doc.nodes(ast.Match):
+        unmatched = ALWAYS
         for case in node.cases:
             values = [p.value for p in ast.walk(case.pattern) if isinstance(p, ast.MatchValue)]
             tests = (ast.Compare(node.subject, [ast.Eq()], [value]) for value in values)
-            truth = any_of(map(doc.judge.truth, tests)) if values else ALWAYS
-            _mark(doc, case.body, left & truth)
-            left &= ~truth
+            truth = any_of(map(doc.evaluator.truth, tests)) if values else ALWAYS
+            _mark(doc, case.body, unmatched & truth)
+            unmatched &= ~truth
 
 
 def _key_truth(doc: PythonSource, key: ast.AST | None) -> Truth | None:
-    """A key such as "linux", "unix" for a compiler, or Bazel's "@platforms//os:windows"."""
-    text = string(key) or ""
+    """Evaluate a key such as "linux", "unix" for a compiler, or "@platforms//os:windows"."""
+    text = string_value(key) or ""
     if text.startswith(("@", "//", ":")):
-        words = words_of(text.rpartition(":")[2])
+        words = split_words(text.rpartition(":")[2])
         truths = (system_truth(w) or compiler_truth(w, msvc=doc.msvc) for w in words)
         return next(filter(None, truths), None)
-    return system_truth(text) or compiler_truth(text, msvc=doc.msvc) if text else None
+    if not text:
+        return None
+    return system_truth(text) or compiler_truth(text, msvc=doc.msvc)
 
 
-def _tables(doc: PythonSource) -> None:
-    for table in doc.all(ast.Dict):
+def _mark_dict_entries(doc: PythonSource) -> None:
+    """Mark values that are keyed by platform, as in Bazel's `select()`."""
+    for table in doc.nodes(ast.Dict):
         truths = [_key_truth(doc, key) for key in table.keys]
         for key, value, truth in zip(table.keys, table.values, truths, strict=True):
-            if string(key) in ("//conditions:default", "default", "other"):
+            if string_value(key) in ("//conditions:default", "default", "other"):
                 truth = ~any_of(filter(None, truths))
             _mark(doc, [value], truth or ALWAYS)
-    for entry in doc.all(ast.Subscript):
+    for entry in doc.nodes(ast.Subscript):
         if truth := _key_truth(doc, entry.slice):
             _mark(doc, [doc.statement_of(entry)], truth)
 
 
-def _runs(doc: PythonSource, mark: ast.expr) -> Truth:
-    """Whether a test with this decorator or marker runs."""
-    name = dotted(mark).rpartition(".")[2]
-    words = words_of(name)
+def _test_runs(doc: PythonSource, mark: ast.expr) -> Truth:
+    """Evaluate whether a test with this decorator or marker runs."""
+    name = dotted_name(mark).rpartition(".")[2]
+    words = split_words(name)
     if isinstance(mark, ast.Call) and mark.args and name.lower() in ("skipif", "skipunless"):
-        truth = doc.judge.truth(mark.args[0])
+        truth = doc.evaluator.truth(mark.args[0])
         return truth if "unless" in words else ~truth
     if isinstance(mark, ast.Name) and len(values := doc.values.get(name, [])) == 1:
-        return _runs(doc, values[0]) if isinstance(values[0], ast.Call) else ALWAYS
-    tells = any(map(system_truth, words)) or {"skip", "requires", "only"}.intersection(words)
-    return PROBE if tells else ALWAYS
+        return _test_runs(doc, values[0]) if isinstance(values[0], ast.Call) else ALWAYS
+    is_conditional = any(map(system_truth, words)) or {"skip", "requires", "only"}.intersection(
+        words
+    )
+    return FEATURE_TEST if is_conditional else ALWAYS
 
 
-def _definitions(doc: PythonSource) -> None:
+def _mark_definitions(doc: PythonSource) -> None:
+    """Mark skipped tests, and functions that are named as per-platform variants."""
     functions = doc.definitions
     alternatives = platform_alternatives(function.name for function in functions)
     for function in functions:
-        _mark(doc, [function], all_of(_runs(doc, mark) for mark in function.decorator_list))
+        _mark(doc, [function], all_of(_test_runs(doc, mark) for mark in function.decorator_list))
         doc.mark(
-            doc.start(function), doc.end(function), alternatives.get(function.name, Sight.SEEN)
+            doc.start(function),
+            doc.end(function),
+            alternatives.get(function.name, Visibility.VISIBLE),
         )
     for value in doc.values.get("pytestmark", ()):
         marks = value.elts if isinstance(value, ast.List | ast.Tuple) else [value]
-        doc.mark(0, len(doc.data), all_of(_runs(doc, mark) for mark in marks).sight)
+        doc.mark(0, len(doc.data), all_of(_test_runs(doc, mark) for mark in marks).visibility)
     for call in doc.calls("pytest.importorskip"):
-        if call.args and string(call.args[0]) in listed("python", "modules"):
+        if call.args and string_value(call.args[0]) in unix_only_names("python", "modules"):
             _mark_rest(doc, doc.statement_of(call), ~WINDOWS)
-    if not doc.has_guards:
-        return
-    # A function that only guarded code calls is as guarded as that code.
+
+
+def _mark_guarded_callees(doc: PythonSource) -> None:
+    """Give a function that only guarded code uses the visibility of that code."""
+    functions = doc.definitions
     users: dict[str, list[int]] = {function.name: [] for function in functions}
-    for name in (name for name in doc.all(ast.Name) if name.id in users):
+    for name in (name for name in doc.nodes(ast.Name) if name.id in users):
         users[name.id].append(doc.start(name))
-    for attribute in (node for node in doc.all(ast.Attribute) if node.attr in users):
+    for attribute in (node for node in doc.nodes(ast.Attribute) if node.attr in users):
         users[attribute.attr].append(doc.start(attribute))
-    for function in [*functions, *functions]:
-        sight = min(map(doc.sight, users[function.name]), default=Sight.SEEN)
-        if sight >= Sight.PROBED:
-            doc.mark(doc.start(function), doc.end(function), sight)
+    for function in [*functions, *functions]:  # twice, for calls through another function
+        visibility = min(map(doc.visibility_at, users[function.name]), default=Visibility.VISIBLE)
+        if visibility >= Visibility.FEATURE_TESTED:
+            doc.mark(doc.start(function), doc.end(function), visibility)
 
 
-def _overridden(doc: PythonSource) -> None:
-    """A default that Windows' own branch replaces."""
+def _mark_overridden_defaults(doc: PythonSource) -> None:
+    """Mark a default value that a later Windows-only assignment replaces."""
     for values in (values for values in doc.values.values() if values[1:]):
-        own = [doc.start(value) for value in values if doc.sight(doc.start(value)) == Sight.OWN]
+        own = [
+            doc.start(value)
+            for value in values
+            if doc.visibility_at(doc.start(value)) == Visibility.WINDOWS_ONLY
+        ]
         for value in values if own else ():
-            if doc.end(value) < max(own) and doc.sight(doc.start(value)) < Sight.OWN:
-                _mark(doc, [value], PROBE if isinstance(value, ast.Call) else ANOTHER_SYSTEM)
+            if (
+                doc.end(value) < max(own)
+                and doc.visibility_at(doc.start(value)) < Visibility.WINDOWS_ONLY
+            ):
+                _mark(doc, [value], FEATURE_TEST if isinstance(value, ast.Call) else ANOTHER_SYSTEM)
 
 
-def _starlark(doc: PythonSource) -> None:
-    for call in doc.all(ast.Call):
-        if (name := dotted(call.func)).startswith("if_"):
-            truth = named_truth(name.replace("_not_", "_"), msvc=doc.msvc) or PROBE
+def _mark_starlark(doc: PythonSource) -> None:
+    """Mark macros such as `if_not_windows(...)`, and `target_compatible_with`."""
+    for call in doc.nodes(ast.Call):
+        if (name := dotted_name(call.func)).startswith("if_"):
+            truth = flag_truth(name.replace("_not_", "_"), msvc=doc.msvc) or FEATURE_TEST
             truth = ~truth if "_not_" in name else truth
             _mark(doc, call.args[:1], truth)
             _mark(doc, call.args[1:], ~truth)
-        for word in call.keywords:
-            if word.arg == "target_compatible_with":
-                listed_ = word.value.elts if isinstance(word.value, ast.List) else [None]
-                _mark(doc, [call], all_of(_key_truth(doc, key) or PROBE for key in listed_))
+        for keyword in call.keywords:
+            if keyword.arg == "target_compatible_with":
+                constraints = keyword.value.elts if isinstance(keyword.value, ast.List) else [None]
+                _mark(
+                    doc, [call], all_of(_key_truth(doc, key) or FEATURE_TEST for key in constraints)
+                )
 
 
 def mark_guards(doc: PythonSource) -> None:
-    _branches(doc)
-    _cases(doc)
-    _tables(doc)
+    """Record the visibility of every part of a document."""
+    _mark_branches(doc)
+    _mark_match_cases(doc)
+    _mark_dict_entries(doc)
     if doc.language == "bazel":
-        _starlark(doc)
-    _definitions(doc)
+        _mark_starlark(doc)
+    _mark_definitions(doc)
     if doc.has_guards:
-        _overridden(doc)
+        _mark_guarded_callees(doc)
+        _mark_overridden_defaults(doc)

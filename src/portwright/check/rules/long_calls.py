@@ -1,4 +1,4 @@
-"""Constants and library functions that bring a `long` in without naming it."""
+"""Constants and library functions that use `long` implicitly."""
 
 from __future__ import annotations
 
@@ -6,46 +6,57 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from portwright.check.holding import is_bounded, shown, value_evidence
-from portwright.check.languages.c import CSource, bare, call_taking, callee
+from portwright.check.languages.c import CSource, callee_name, receiving_call, unwrap
 from portwright.check.languages.c_types import (
     CType,
-    destination,
-    function_of,
-    number,
-    outside,
-    types_of,
+    destination_type,
+    enclosing_function,
+    integer_value,
+    type_resolver,
+    with_parentheses,
 )
-from portwright.check.languages.trees import arguments, kind, part, text, within
-from portwright.check.rule import Edit, Fix, Rule, Spot, checks, safe
-from portwright.check.rules.long_types import BITS, retyping
+from portwright.check.languages.trees import (
+    arguments,
+    field_of,
+    find_descendants,
+    kind,
+    nth_argument,
+    operator_of,
+    quote_code,
+    text,
+)
+from portwright.check.long_dataflow import is_small, value_evidence
+from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks, safe
+from portwright.check.rules.long_types import LONG_OVERFLOW, retype_fix
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-CONVERSION = Rule(
-    "long-conversion",
-    "A 64-bit value passes through a function that takes or returns `long`.",
-    "Functions such as `PyLong_FromLong`, `strtol` and `__builtin_clzl` work on 32 bits on "
+
+LONG_CONVERSION = Rule(
+    code="long-conversion",
+    summary="A 64-bit value passes through a function that takes or returns `long`.",
+    detail="Functions such as `PyLong_FromLong`, `strtol` and `__builtin_clzl` work on 32 bits on "
     "Windows.",
-    "Call the function's `long long` form.",
-    "silent",
+    hint="Call the function's `long long` variant.",
+    effect="silent",
 )
-OFFSET = Rule(
-    "file-offset",
-    "A position in a file has 32 bits.",
-    "On Windows `ftell`, `fseek`, `lseek` and `off_t` stop at 2 GB.",
-    "Use _ftelli64, _fseeki64 and _lseeki64 there, with int64_t.",
-    "silent",
+FILE_OFFSET = Rule(
+    code="file-offset",
+    summary="A file offset has 32 bits.",
+    detail="On Windows `ftell`, `fseek`, `lseek` and `off_t` are limited to 2 GB.",
+    hint="On Windows use _ftelli64, _fseeki64 and _lseeki64, with int64_t.",
+    effect="silent",
 )
-_TAKING = {
+# Each function with its 64-bit replacement.
+_TAKES_LONG = {
     "PyLong_FromLong": "PyLong_FromLongLong",
     "PyInt_FromLong": "PyLong_FromLongLong",
     "PyLong_FromUnsignedLong": "PyLong_FromUnsignedLongLong",
     "labs": "llabs",
     **{f"__builtin_{name}l": f"__builtin_{name}ll" for name in ("clz", "ctz", "popcount", "ffs")},
 }
-_RETURNING = {
+_RETURNS_LONG = {
     "PyLong_AsLong": "PyLong_AsLongLong",
     "PyLong_AsUnsignedLong": "PyLong_AsUnsignedLongLong",
     "PyLong_AsUnsignedLongMask": "PyLong_AsUnsignedLongLongMask",
@@ -53,163 +64,224 @@ _RETURNING = {
     **{name: name + "l" for name in ("strtol", "strtoul", "atol", "stol", "stoul")},
 }
 _SEEKING = {"ftell": "_ftelli64", "fseek": "_fseeki64", "lseek": "_lseeki64"}
+# An integer with the suffix L or UL. The search is faster with the lookbehind second.
 _LONG_CONSTANT = re.compile(rb"[0-9](?<![\w.].)[\da-fA-FxX]*+(?:[uU]?[lL]|[lL][uU])\b")
-_ASSERTED = re.compile(
+_SIZE_ASSERTION = re.compile(
     rb"assert\s*\(\s*sizeof\s*\((?:unsigned )?long\)\s*==\s*(8|sizeof\s*\((void|size_t|u?int64))"
 )
-_SHIFT = re.compile(rb"<<\s*\(?(3[2-9]|[45]\d|6[0-3])\b")
+_WIDE_SHIFT = re.compile(rb"<<\s*\(?(3[2-9]|[45]\d|6[0-3])\b")
 
 
-def _is_wide(found: CType | None) -> bool:
-    return bool(found and found.width and found.width != "long")
+def _is_64_bit(found: CType | None) -> bool:
+    return found is not None and found.is_64_bit
 
 
-def _renaming(call: Node, name: str) -> Edit:
-    end = (part(call, "function") or call).end_byte
-    return Edit(end - len(callee(call)), end, name)
+def _rename_call(call: Node, name: str) -> Edit:
+    end = (field_of(call, "function") or call).end_byte
+    return Edit(end - len(callee_name(call)), end, name)
 
 
 @checks("c")
-def conversions(doc: CSource) -> Iterator[Spot]:
-    for name, call in doc.calls(_TAKING):
-        value = next(iter(arguments(call)), None)
-        checked = any(doc.offsets(limit, function_of(call)) for limit in ("LONG_MAX", "ULONG_MAX"))
-        if (evidence := value_evidence(doc, value)) and not checked:
-            casts = within(part(bare(value), "type"), "sized_type_specifier")
-            widened = (
-                Edit(n.end_byte, n.end_byte, " long") for n in casts if text(n).count("long") == 1
-            )
-            message = f"{name}() cuts {shown(bare(value, casts=True))} to 32 bits on Windows."
-            sure = evidence.sure or (name.startswith("__") and not evidence.by_name)
-            fix = Fix(
-                (_renaming(call, _TAKING[name]), *widened), name not in ("PyInt_FromLong", "labs")
-            )
-            yield CONVERSION.at(
-                call.start_byte, message, sure=sure, fix=fix, hint=f"Call {_TAKING[name]}()."
-            )
-    for name, call in doc.calls(_RETURNING):
-        if _is_wide(found := destination(doc, call)) and found:
-            message = (
-                f"{name}() gives only 32 bits on Windows, for a `{found.name}{' *' * found.depth}`."
-            )
-            fix = safe(_renaming(call, _RETURNING[name]))
-            sure, hint = found.width == "pointer", f"Call {_RETURNING[name]}()."
-            yield CONVERSION.at(call.start_byte, message, sure=sure, fix=fix, hint=hint)
+def truncated_arguments(doc: CSource) -> Iterator[Diagnostic]:
+    """Report 64-bit values that are passed to a function such as PyLong_FromLong."""
+    for name, call in doc.calls(_TAKES_LONG):
+        value = nth_argument(call, 0)
+        evidence = value_evidence(doc, value)
+        function = enclosing_function(call)
+        checks_range = any(doc.offsets(limit, function) for limit in ("LONG_MAX", "ULONG_MAX"))
+        if not evidence or checks_range:
+            continue
+        edits = [_rename_call(call, _TAKES_LONG[name])]
+        for cast in find_descendants(field_of(unwrap(value), "type"), "sized_type_specifier"):
+            if text(cast).count("long") == 1:
+                edits.append(Edit.insert(cast.end_byte, " long"))
+        yield LONG_CONVERSION.at(
+            call.start_byte,
+            f"{name}() truncates {quote_code(unwrap(value, casts=True))} to 32 bits on Windows.",
+            certain=evidence.certain or (name.startswith("__builtin") and not evidence.by_name),
+            # The replacements for these two return another type.
+            fix=Fix(tuple(edits), safe=name not in ("PyInt_FromLong", "labs")),
+            hint=f"Call {_TAKES_LONG[name]}().",
+        )
 
 
-def _folded(node: Node | None) -> int | None:
-    node = bare(node)
+@checks("c")
+def truncated_results(doc: CSource) -> Iterator[Diagnostic]:
+    """Report results of a function such as strtol that are stored in 64 bits."""
+    for name, call in doc.calls(_RETURNS_LONG):
+        found = destination_type(doc, call)
+        if found and found.is_64_bit:
+            target = found.name + " *" * found.depth
+            yield LONG_CONVERSION.at(
+                call.start_byte,
+                f"{name}() returns only 32 bits on Windows, but its result is used as `{target}`.",
+                certain=found.width == "pointer",
+                fix=safe(_rename_call(call, _RETURNS_LONG[name])),
+                hint=f"Call {_RETURNS_LONG[name]}().",
+            )
+
+
+def _constant_value(node: Node | None) -> int | None:
+    """Evaluate a product or a left shift of integer literals."""
+    node = unwrap(node)
     if kind(node) != "binary_expression":
-        return number(node)
-    sign, left, right = (
-        text(part(node, "operator")),
-        *map(_folded, (part(node, "left"), part(node, "right"))),
-    )
+        return integer_value(node)
+    left = _constant_value(field_of(node, "left"))
+    right = _constant_value(field_of(node, "right"))
     if left is None or right is None:
         return None
-    return (
-        left * right if sign == "*" else left << right if sign == "<<" and 0 <= right < 64 else None
-    )
+    if operator_of(node) == "*":
+        return left * right
+    return left << right if operator_of(node) == "<<" and 0 <= right < 64 else None
 
 
-def _feeds_wide(doc: CSource, node: Node) -> bool:
-    """Whether a value becomes a part of a 64-bit one, as in `mask = (1UL << n) - 1`."""
-    node = outside(node)
-    while text(part(node.parent, "operator")) in ("+", "-", "&", "|", "^", "~") and node.parent:
-        if _is_wide(types_of(doc).of(node := outside(node.parent))):
+def _feeds_64_bits(doc: CSource, node: Node) -> bool:
+    """Return whether a value becomes part of a 64-bit one, as in `mask = (1UL << n) - 1`."""
+    node = with_parentheses(node)
+    while node.parent and operator_of(node.parent) in ("+", "-", "&", "|", "^", "~"):
+        node = with_parentheses(node.parent)
+        if _is_64_bit(type_resolver(doc).type_of(node)):
             return True
-    return _is_wide(destination(doc, node))
+    return _is_64_bit(destination_type(doc, node))
 
 
 def _overflow(doc: CSource, literal: Node) -> tuple[Node, bool] | None:
-    """The expression in which a `long` constant needs 64 bits, and whether that is certain."""
-    whole, limit = outside(literal), 2 ** (31 + ("u" in text(literal).lower()))
-    if text(part(whole.parent, "operator")) == "~" and whole.parent and limit > 2**31:
-        return (whole.parent, True) if _feeds_wide(doc, whole.parent) else None
-    while (outer := whole.parent) and (sign := text(part(outer, "operator"))) in ("*", "<<"):
-        if types_of(doc).width(outer) != "long" or (sign == "<<" and part(outer, "left") != whole):
+    """Find the expression in which a `long` constant needs 64 bits, and whether that is certain."""
+    is_unsigned = "u" in text(literal).lower()
+    limit = 2**32 if is_unsigned else 2**31
+    whole = with_parentheses(literal)
+    outer = whole.parent
+    if outer and is_unsigned and operator_of(outer) == "~":  # `~0UL` leaves the upper half clear
+        return (outer, True) if _feeds_64_bits(doc, outer) else None
+    while outer and operator_of(outer) in ("*", "<<"):
+        is_shift = operator_of(outer) == "<<"
+        is_shift_count = is_shift and field_of(outer, "left") != whole
+        if is_shift_count or type_resolver(doc).width(outer) != "long":
             return None
-        if (value := _folded(outer)) is None and (
-            sign == "<<" or number(literal) != 1 or whole != literal
-        ):
-            modulo = sign == "<<" and re.search(r"(%\s*64|&\s*(63|0x3[fF]))\W*$", text(outer))
-            return (outer, bool(modulo)) if modulo or _feeds_wide(doc, outer) else None
-        if value and value >= limit + (sign == "<<"):
+        value = _constant_value(outer)
+        # `1L * a` only widens, so it is the next operation that may overflow.
+        only_widens = not is_shift and integer_value(literal) == 1 and whole == literal
+        if value is None and not only_widens:
+            if is_shift and re.search(r"(%\s*64|&\s*(63|0x3[fF]))\W*$", text(outer)):
+                return outer, True  # the count goes up to 63
+            return (outer, False) if _feeds_64_bits(doc, outer) else None
+        # A shift into the sign bit, as in `1L << 31`, is accepted.
+        if value and (value > limit if is_shift else value >= limit):
             return outer, True
-        whole = outside(outer)
+        whole = with_parentheses(outer)
+        outer = whole.parent
     return None
 
 
 def _deduces_type(call: Node) -> bool:
-    """Whether it looks like a template whose arguments must all have one type."""
-    function = text(part(call, "function"))
-    return bool(
-        re.fullmatch(r"std::(min|max|clamp)|(?i:[\w:]*(ceil_?div|div_?up|round_?up))", function)
-    )
+    """Return whether a call looks like a template whose arguments must all have one type."""
+    templates = r"std::(min|max|clamp)|(?i:[\w:]*(ceil_?div|div_?up|round_?up))"
+    return bool(re.fullmatch(templates, text(field_of(call, "function"))))
 
 
 @checks("c")
-def assumptions(doc: CSource) -> Iterator[Spot]:
+def limits_and_assertions(doc: CSource) -> Iterator[Diagnostic]:
+    """Report LONG_MAX used as a 64-bit limit, and assertions that `long` has 64 bits."""
     for name, limit in doc.tokens(("LONG_MAX", "LONG_MIN", "ULONG_MAX")):
-        if _is_wide(destination(doc, limit)):
+        if _is_64_bit(destination_type(doc, limit)):
             wide = name.replace("LONG", "INT64")
-            fix = safe(*doc.including("stdint.h", limit.start_byte), Edit(*limit.byte_range, wide))
-            message = f"{name} is the limit of 32 bits on Windows, and goes into 64."
-            yield BITS.at(limit.start_byte, message, fix=fix, hint=f"Use {wide}.")
-    for match in doc.search(_ASSERTED):
+            fix = safe(
+                *doc.add_include("stdint.h", limit.start_byte), Edit(*limit.byte_range, wide)
+            )
+            message = f"{name} is a 32-bit limit on Windows, but is used as a 64-bit value."
+            yield LONG_OVERFLOW.at(limit.start_byte, message, fix=fix, hint=f"Use {wide}.")
+    for match in doc.search(_SIZE_ASSERTION):
         message = "This asserts that `long` has 64 bits."
-        yield BITS.at(match.start(), message, sure=True, effect="build")
+        yield LONG_OVERFLOW.at(match.start(), message, certain=True, effect="build")
+
+
+def _widen_constant_fix(doc: CSource, constant: re.Match[bytes]) -> Fix | None:
+    if doc.is_fragment:
+        return None
+    macro = "UINT64_C" if b"u" in constant[0].lower() else "INT64_C"
+    digits = constant[0].decode().rstrip("uUlL")
+    include = doc.add_include("stdint.h", constant.start())
+    return safe(*include, Edit(*constant.span(), f"{macro}({digits})"))
 
 
 @checks("c")
-def constants(doc: CSource) -> Iterator[Spot]:
-    types = types_of(doc)
+def long_constants(doc: CSource) -> Iterator[Diagnostic]:
+    """Report constants such as `1UL` that overflow, or that break template deduction."""
+    types = type_resolver(doc)
     for match, literal in doc.matches(_LONG_CONSTANT):
         if literal.type != "number_literal" or types.width(literal) != "long":
             continue
-        digits = match[0].decode().rstrip("uUlL")
-        wide = f"{'U' * (b'u' in match[0].lower())}INT64_C({digits})"
-        edits = (*doc.including("stdint.h", match.start()), Edit(*match.span(), wide))
-        fix = None if doc.is_fragment else safe(*edits)
-        if found := _overflow(doc, literal):
-            if re.search(r"sizeof ?\((unsigned )?long\) *[=>]", text(function_of(literal))):
-                continue
-            message = f"{shown(found[0])} is worked out in 32 bits on Windows."
-            yield BITS.at(match.start(), message, sure=found[1], fix=fix)
-        elif doc.is_cxx and (taken := call_taking(literal)) and _deduces_type(taken[0]):
-            others = arguments(taken[0])
-            if any(_is_wide(types.of(other)) for other in others):
-                message = f"The arguments of {shown(taken[0])} have different types on Windows."
-                sure = text(taken[0]).startswith("std::")
-                yield BITS.at(match.start(), message, sure=sure, fix=fix, effect="build")
-    for _, sign in doc.matches(_SHIFT):
-        cast = bare(part(sign.parent, "left"))
-        spelled = part(part(cast, "type"), "type")
-        if spelled and kind(cast) == "cast_expression" and types.width(cast) == "long":
-            message = f"{shown(sign.parent)} is worked out in 32 bits on Windows."
-            fix = retyping(doc, [spelled], "bits", safe=True)
-            yield BITS.at(spelled.start_byte, message, sure=True, fix=fix)
+        if overflow := _overflow(doc, literal):
+            expression, certain = overflow
+            if re.search(r"sizeof ?\((unsigned )?long\) *[=>]", text(enclosing_function(literal))):
+                continue  # the function tests the size of `long` first
+            message = f"{quote_code(expression)} is computed in 32 bits on Windows."
+            fix = _widen_constant_fix(doc, match)
+            yield LONG_OVERFLOW.at(match.start(), message, certain=certain, fix=fix)
+        elif doc.is_cxx and (passed := receiving_call(literal)):
+            call = passed[0]
+            if _deduces_type(call) and any(map(_is_64_bit, map(types.type_of, arguments(call)))):
+                yield LONG_OVERFLOW.at(
+                    match.start(),
+                    f"The arguments of {quote_code(call)} have different types on Windows.",
+                    certain=text(call).startswith("std::"),
+                    fix=_widen_constant_fix(doc, match),
+                    effect="build",
+                )
 
 
 @checks("c")
-def offsets(doc: CSource) -> Iterator[Spot]:
+def shifted_casts(doc: CSource) -> Iterator[Diagnostic]:
+    """Report `(long)x << 32` and larger shifts."""
+    for _, operator in doc.matches(_WIDE_SHIFT):
+        cast = unwrap(field_of(operator.parent, "left"))
+        type_node = field_of(field_of(cast, "type"), "type")
+        if (
+            type_node
+            and kind(cast) == "cast_expression"
+            and type_resolver(doc).width(cast) == "long"
+        ):
+            message = f"{quote_code(operator.parent)} is computed in 32 bits on Windows."
+            fix = retype_fix(doc, [type_node], "bits", safe=True)
+            yield LONG_OVERFLOW.at(type_node.start_byte, message, certain=True, fix=fix)
+
+
+def _has_small_offset(doc: CSource, call: Node) -> bool:
+    offset = nth_argument(call, 1)
+    if not offset:
+        return False
+    found = type_resolver(doc).type_of(offset)
+    return is_small(offset) or text(offset).startswith("-") or bool(found and found.name == "int")
+
+
+def _redefine_fix(doc: CSource, name: str, call: Node) -> Fix | None:
+    """Redefine `ftell` or `fseek` for Windows, after the header that declares it."""
+    has_stdio = "stdio.h" in doc.includes or "cstdio" in doc.includes
+    if not has_stdio or name == "lseek" or doc.is_header or f"::{name}" in doc.text:
+        return None
+    lines = f"#ifdef _WIN32\n#undef {name}\n#define {name} {_SEEKING[name]}\n#endif"
+    return Fix((doc.insert_after_includes(lines, call.start_byte),), safe=not doc.is_cxx)
+
+
+@checks("c")
+def file_offsets(doc: CSource) -> Iterator[Diagnostic]:
+    """Report seeks that may go past 2 GB, and the first `off_t` in a source file."""
     for name, call in doc.calls(_SEEKING):
-        offset = next(iter(arguments(call)[1:]), None)
-        found = types_of(doc).of(offset)
-        near = offset and (
-            is_bounded(offset) or text(offset)[:1] == "-" or (found and found.name == "int")
-        )
-        if name in doc.defines or (near and not (name == "lseek" and destination(doc, call))):
+        is_near = _has_small_offset(doc, call)
+        # lseek returns the position, which may be large however small the offset is.
+        if name in doc.defines or (
+            is_near and not (name == "lseek" and destination_type(doc, call))
+        ):
             continue
-        lines = f"#ifdef _WIN32\n#undef {name}\n#define {name} {_SEEKING[name]}\n#endif"
-        header = doc.includes.get("stdio.h") or doc.includes.get("cstdio")
-        plain = header and name != "lseek" and not doc.is_header and f"::{name}" not in doc.text
-        fix = Fix((doc.after_includes(lines, call.start_byte),), not doc.is_cxx) if plain else None
-        message = f"{name}() fails beyond 2 GB on Windows."
-        hint = f"Use {_SEEKING[name]}() there, with int64_t."
-        yield OFFSET.at(call.start_byte, message, fix=fix, hint=hint, unless=(f"has:{name}",))
-    for _, node in [*doc.tokens(["off_t"])][:1]:
-        if "off_t" not in doc.defines and not doc.is_header:
-            yield OFFSET.at(
-                node.start_byte, "`off_t` has 32 bits on Windows.", unless=("has:off_t",)
-            )
+        yield FILE_OFFSET.at(
+            call.start_byte,
+            f"{name}() fails beyond 2 GB on Windows.",
+            fix=_redefine_fix(doc, name, call),
+            hint=f"On Windows use {_SEEKING[name]}(), with int64_t.",
+            unless=(f"has:{name}",),
+        )
+    first = next(doc.uses("off_t"), None)
+    if first and "off_t" not in doc.defines and not doc.is_header:
+        yield FILE_OFFSET.at(
+            first.start_byte, "`off_t` has 32 bits on Windows.", unless=("has:off_t",)
+        )

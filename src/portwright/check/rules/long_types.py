@@ -1,403 +1,417 @@
-"""`long` where 64 bits are needed."""
+"""Uses of `long` in C and C++ where 64 bits are needed."""
 
 from __future__ import annotations
 
-import ast
 import re
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from portwright.check.holding import (
-    BUFFER_OF,
-    CONTENTS,
-    Content,
-    Evidence,
-    Variable,
-    by_name,
-    is_bounded,
-    memory_evidence,
-    shown,
-    stored_object,
-    value_evidence,
-)
-from portwright.check.languages.c import CSource, bare, call_taking, callee
+from portwright.check.languages.c import CSource, callee_name, receiving_call, unwrap
 from portwright.check.languages.c_types import (
     DECLARATIONS,
     CType,
     declarator,
     declarators,
-    destination,
-    function_of,
-    outside,
-    types_of,
+    destination_type,
+    enclosing_function,
+    type_resolver,
+    with_parentheses,
 )
-from portwright.check.languages.cython import CAST
-from portwright.check.languages.python import PythonSource
-from portwright.check.languages.python_truth import dotted, string
-from portwright.check.languages.trees import above, arguments, kind, part, text
-from portwright.check.rule import Edit, Fix, Rule, Spot, checks
-from portwright.check.sight import Sight
+from portwright.check.languages.trees import (
+    arguments,
+    field_of,
+    find_ancestor,
+    kind,
+    nth_argument,
+    operator_of,
+    quote_code,
+    text,
+)
+from portwright.check.long_dataflow import (
+    BUFFER_ARGUMENT,
+    LONG_CONTENTS,
+    LongContent,
+    LongEvidence,
+    LongVariable,
+    content_by_name,
+    is_small,
+    memory_evidence,
+    serialized_object,
+    value_evidence,
+)
+from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks
+from portwright.check.visibility import Visibility
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_WHY = "`long` has 64 bits on Linux and 32 on Windows, with every compiler."
-POINTER = Rule(
-    "long-pointer",
-    "An address is kept in a `long`.",
-    f"{_WHY} The upper half is lost, and the program crashes when it follows what is left.",
-    "Use intptr_t or uintptr_t.",
-    "silent",
+
+_BACKGROUND = "`long` has 64 bits on Linux and 32 on Windows, with every compiler."
+LONG_POINTER = Rule(
+    code="long-pointer",
+    summary="An address is stored in a `long`.",
+    detail=f"{_BACKGROUND} The upper half is lost, and the program crashes when it uses the "
+    "truncated pointer.",
+    hint="Use intptr_t or uintptr_t.",
+    effect="silent",
 )
-SIZE = Rule(
-    "long-size",
-    "A size or offset is kept in a `long`.",
-    f"{_WHY} It overflows at 2 GB, or two billion elements, so small tests pass. A `long` is "
-    "judged by what flows into it, by where it goes, and last by its name. Counters, and values "
-    "from functions that return `long`, are left alone.",
-    "Use size_t or ptrdiff_t.",
-    "silent",
+LONG_SIZE = Rule(
+    code="long-size",
+    summary="A size or offset is stored in a `long`.",
+    detail=f"{_BACKGROUND} It overflows at 2 GB, or two billion elements, so small tests pass. "
+    "What a `long` holds is inferred from its values, its uses, and lastly its name. Counters, "
+    "and results of functions that return `long`, are not reported.",
+    hint="Use size_t or ptrdiff_t.",
+    effect="silent",
 )
-ELEMENT = Rule(
-    "long-element",
-    "64-bit data is read or kept as `long`.",
-    f"{_WHY} An int64 array that is read through a `long *` gives halves of its elements, and "
-    "PyTorch has no `data_ptr<long>` to link to.",
-    "Use int64_t or uint64_t.",
-    "silent",
+LONG_ELEMENT = Rule(
+    code="long-element",
+    summary="64-bit data is read or stored as `long`.",
+    detail=f"{_BACKGROUND} Reading an int64 array through a `long *` gives halves of its elements, "
+    "and PyTorch has no `data_ptr<long>` to link to.",
+    hint="Use int64_t or uint64_t.",
+    effect="silent",
 )
-STORED = Rule(
-    "long-serialized",
-    "The bytes of a `long` are written or read.",
-    f"{_WHY} Each system reads its own files, and misreads the other's. Python's `struct` and "
-    "`array` have the same trouble in their native `l` and `L`.",
-    "Use int64_t, or the code q in Python, which keeps the files that Linux has written readable.",
-    "silent",
+LONG_SERIALIZED = Rule(
+    code="long-serialized",
+    summary="A `long` is written or read as raw bytes.",
+    detail=f"{_BACKGROUND} Each system reads its own files correctly, but not those of the other. "
+    "Python's `struct` and `array` have the same problem with their native `l` and `L`.",
+    hint="Use int64_t, or the format q in Python. Files written on Linux stay readable.",
+    effect="silent",
 )
-BITS = Rule(
-    "long-overflow",
-    "A `long` is shifted or multiplied past 32 bits.",
-    f"{_WHY} That goes for the constants `1L` and `1UL` too, and for a cast that is meant to "
-    "widen.",
-    "Use uint64_t or int64_t, and UINT64_C() for constants.",
-    "silent",
+LONG_OVERFLOW = Rule(
+    code="long-overflow",
+    summary="A `long` is shifted or multiplied past 32 bits.",
+    detail=f"{_BACKGROUND} This also applies to the constants `1L` and `1UL`, and to a cast "
+    "that is meant to widen a value.",
+    hint="Use uint64_t or int64_t, and UINT64_C() for constants.",
+    effect="silent",
 )
-_MENDS: dict[Content, tuple[Rule, str, str, str]] = {
-    "stored": (STORED, "int64_t", "uint64_t", "is written or read as raw bytes"),
-    "pointer": (POINTER, "intptr_t", "uintptr_t", "holds an address"),
-    "bits": (BITS, "int64_t", "uint64_t", "needs more than 32 bits"),
-    "size": (SIZE, "ptrdiff_t", "size_t", "holds a size or offset"),
-    "element": (ELEMENT, "int64_t", "uint64_t", "holds 64-bit data"),
+
+
+class LongRemedy(NamedTuple):
+    """How to report a `long` with some content, and the types to replace it with."""
+
+    rule: Rule
+    signed: str
+    unsigned: str
+    description: str
+
+
+LONG_REMEDIES: dict[LongContent, LongRemedy] = {
+    "stored": LongRemedy(LONG_SERIALIZED, "int64_t", "uint64_t", "is written or read as raw bytes"),
+    "pointer": LongRemedy(LONG_POINTER, "intptr_t", "uintptr_t", "holds an address"),
+    "bits": LongRemedy(LONG_OVERFLOW, "int64_t", "uint64_t", "needs more than 32 bits"),
+    "size": LongRemedy(LONG_SIZE, "ptrdiff_t", "size_t", "holds a size or offset"),
+    "element": LongRemedy(LONG_ELEMENT, "int64_t", "uint64_t", "holds 64-bit data"),
 }
+# Templates of PyTorch, pybind11 and TensorFlow that view an array's memory as a type.
 _TYPED_ACCESS = re.compile(
     r"(mutable_|const_)?data(_ptr)?|(packed_)?accessor\d*|item|array_t|(mutable_)?unchecked|flat"
 )
 _HOLDS_ARRAY = re.compile(r"Tensor|NDArray|ndarray|device_(ptr|vector)")
 _ELEMENT_TYPE = re.compile(r"(?i)acc|real|scalar|dtype|elem|index|(?<!\d)64(?!\d)")
+# A parameter such as `int64_t *out`. Starting with the literal `_t` makes the search fast.
 _WIDE_POINTER = re.compile(rb"_t(?:(?<=int64_t)|(?<=size_t)|(?<=diff_t))\s*\*\s*\w*\s*[,)]")
 _SYSTEM_LONGS = ("npy_long", "npy_ulong")
 
 
-def retyping(doc: CSource, nodes: Sequence[Node], content: Content, *, safe: bool) -> Fix | None:
-    """Change each spelling of `long` to the type for this content. On Linux it is the same type."""
+def retype_fix(
+    doc: CSource, nodes: Sequence[Node], content: LongContent, *, safe: bool
+) -> Fix | None:
+    """Replace each `long` with the type for this content, which is the same type on Linux."""
     if doc.is_fragment or any(node.type != "sized_type_specifier" for node in nodes):
         return None
-    _, signed, unsigned, _ = _MENDS[content]
-    edits = [
-        Edit(
-            *n.byte_range,
-            "".join(re.findall(r"(?:const|volatile) ", text(n) + " "))
-            + (unsigned if "uns" in text(n) else signed),
-        )
-        for n in nodes
-    ]
+    remedy = LONG_REMEDIES[content]
+    edits = []
+    for node in nodes:
+        # Qualifiers may stand between the words of the type, as in `unsigned const long`.
+        qualifiers = "".join(re.findall(r"(?:const|volatile) ", text(node) + " "))
+        new_type = remedy.unsigned if "unsigned" in text(node) else remedy.signed
+        edits.append(Edit(*node.byte_range, qualifiers + new_type))
     header = "stddef.h" if content == "size" else "stdint.h"
     first = min(node.start_byte for node in nodes)
-    return Fix((*doc.including(header, first), *edits), safe and not doc.in_macro(first))
+    return Fix((*doc.add_include(header, first), *edits), safe and not doc.in_macro(first))
 
 
-def _longs(doc: CSource) -> Iterator[tuple[Node, CType]]:
-    """Each type that is `long`, as written or through typedefs."""
-    types = types_of(doc)
-    aliases = (name for name in doc.words if name in doc.survey.types)
-    names = ["long", *_SYSTEM_LONGS, *(a for a in aliases if types.named(a).name == "long")]
+def _long_types(doc: CSource) -> Iterator[tuple[Node, CType]]:
+    """Yield each type that is `long`, directly or through typedefs."""
+    types = type_resolver(doc)
+    aliases = (name for name in doc.words if name in doc.project.typedefs)
+    names = ["long", *_SYSTEM_LONGS, *(a for a in aliases if types.from_name(a).name == "long")]
     for name, token in doc.tokens(names):
         node = token.parent if name == "long" else token
         is_type = kind(node) in ("sized_type_specifier", "type_identifier")
-        if node and is_type and (found := types.named(text(node))).element == "long":
+        if node and is_type and (found := types.from_name(text(node))).element == "long":
             yield node, found
 
 
-def _slot(declaration: Node, function: Node | None) -> str | None:
-    """A name for a parameter or a result that a prototype and its definition share."""
+def _signature_slot(declaration: Node, function: Node | None) -> str | None:
+    """Name a parameter or a result in a way that a prototype and its definition share."""
     if function:
         return f"{text(declarator(function).name)}:result"
-    listed = declaration.parent
-    if listed and listed.type == "parameter_list" and (name := declarator(listed.parent).name):
-        return f"{text(name)}:{listed.named_children.index(declaration)}"
+    parameters = declaration.parent
+    if (
+        parameters
+        and parameters.type == "parameter_list"
+        and (name := declarator(parameters.parent).name)
+    ):
+        return f"{text(name)}:{parameters.named_children.index(declaration)}"
     return None
 
 
-def _spot(node: Node, what: str, evidence: Evidence, fix: Fix | None) -> Spot:
-    rule, _, _, holds = _MENDS[evidence.content]
-    message = f"{what} {holds}, but `{text(node)}` has 32 bits on Windows: {evidence.because}."
-    return rule.at(node.start_byte, message, sure=evidence.sure, fix=fix)
+def _report(
+    doc: CSource,
+    node: Node,
+    subject: str,
+    evidence: LongEvidence,
+    *,
+    also_retype: Iterable[Node] = (),
+    safe: bool = False,
+) -> Diagnostic:
+    """Report the `long` at `node`, with a fix that changes its type."""
+    remedy = LONG_REMEDIES[evidence.content]
+    message = (
+        f"{subject} {remedy.description}, but `{text(node)}` has 32 bits on Windows: "
+        f"{evidence.reason}."
+    )
+    fix = retype_fix(doc, [node, *also_retype], evidence.content, safe=safe)
+    return remedy.rule.at(node.start_byte, message, certain=evidence.certain, fix=fix)
 
 
-def _awaiting(doc: CSource, node: Node, what: str, key: str, because: str) -> Iterator[Spot]:
-    """Spots that count if another place shows what this `long` holds."""
-    for content in CONTENTS:
-        spot = _spot(
-            node, what, Evidence(content, because), retyping(doc, [node], content, safe=False)
-        )
-        yield spot.given_that(f"long:{key}:{content}")
+def _report_if_shown_elsewhere(
+    doc: CSource, node: Node, subject: str, key: str, reason: str
+) -> Iterator[Diagnostic]:
+    """Yield a diagnostic for each content, to be confirmed by what other code puts in `key`."""
+    for content in LONG_CONTENTS:
+        diagnostic = _report(doc, node, subject, LongEvidence(content, reason))
+        yield diagnostic.with_condition(f"long:{key}:{content}")
 
 
 def _struct_names(field: Node) -> list[str]:
-    struct = above(field, "struct_specifier", "class_specifier", stop=("function_definition",))
+    """Return the tag and the typedef names of the struct that has a field."""
+    struct = find_ancestor(
+        field, "struct_specifier", "class_specifier", stop=("function_definition",)
+    )
     outer = struct.parent if struct else None
     aliases = declarators(outer) if outer and outer.type == "type_definition" else []
-    return [text(name) for name in (part(struct, "name"), *(d.name for d in aliases)) if name]
+    return [text(name) for name in (field_of(struct, "name"), *(d.name for d in aliases)) if name]
 
 
-def _typedef(doc: CSource, node: Node, name: str) -> Iterator[Spot]:
-    what = f"The type `{name}`"
-    if doc.survey.types.get(name) is None:
-        return  # it is chosen for each system
-    content = "element" if re.search(r"(?<!\d)64(?!\d)", name) else by_name(name.removesuffix("_t"))
+def _typedef(doc: CSource, node: Node, name: str) -> Iterator[Diagnostic]:
+    if name not in doc.project.typedefs:
+        return  # it is defined differently for each system
+    subject = f"The type `{name}`"
+    says_64 = bool(re.search(r"(?<!\d)64(?!\d)", name))
+    content = "element" if says_64 else content_by_name(name.removesuffix("_t"))
     if content:
-        evidence = Evidence(content, "its name says so", sure=content == "element")
-        yield _spot(node, what, evidence, retyping(doc, [node], content, safe=False))
+        evidence = LongEvidence(content, "its name suggests this", certain=says_64)
+        yield _report(doc, node, subject, evidence)
     else:
-        yield from _awaiting(doc, node, what, f"type:{name}", "it is used so")
+        yield from _report_if_shown_elsewhere(
+            doc, node, subject, f"type:{name}", "its uses show this"
+        )
 
 
-def _declaration(doc: CSource, node: Node, found: CType, declaration: Node) -> Iterator[Spot]:
+def _passed_by_address(doc: CSource, node: Node, variable: LongVariable) -> Iterator[Diagnostic]:
+    """Report a `long` whose address is passed to a function, if that takes a 64-bit pointer."""
+    for call, index in filter(None, map(receiving_call, variable.addresses())):
+        function = callee_name(call)
+        reason = f"{function}() expects a pointer to 64 bits"
+        evidence = LongEvidence("element", reason, certain=True)
+        subject = f"`{variable.name}`"
+        diagnostic = _report(doc, node, subject, evidence, also_retype=variable.long_spellings())
+        yield diagnostic.with_condition(f"wide:{function}:{index}")
+
+
+def _declaration(doc: CSource, node: Node, found: CType, declaration: Node) -> Iterator[Diagnostic]:
     declared = declarators(declaration) or [declarator(None)]
     if declaration.type == "type_definition":
         yield from _typedef(doc, node, text(declared[0].name))
         return
-    variables = [Variable(doc, declaration, one) for one in declared]
-    judged = [(variable, evidence) for variable in variables if (evidence := variable.evidence())]
-    slot = _slot(declaration, declared[0].function)
-    what = f"`{variables[0].name}`" if variables[0].name else "This parameter"
+    variables = [LongVariable(doc, declaration, each) for each in declared]
+    subject = f"`{variables[0].name}`" if variables[0].name else "This parameter"
     for variable in variables:
-        for call, index in filter(None, map(call_taking, variable.addresses())):
-            evidence = Evidence("element", f"{callee(call)}() takes it as such", sure=True)
-            fix = retyping(doc, [node, *variable.long_spellings()], "element", safe=False)
-            spot = _spot(node, f"`{variable.name}`", evidence, fix)
-            yield spot.given_that(f"wide:{callee(call)}:{index}")
-    for name in _struct_names(declaration) if declaration.type == "field_declaration" else ():
-        if not declared[0].function:
-            evidence = Evidence("stored", f"a whole `{name}` is", sure=True)
-            spot = _spot(node, what, evidence, retyping(doc, [node], "stored", safe=False))
-            yield spot.given_that(f"stored:{name}")
-    if not judged:
-        if slot and not found.alias:
-            yield from _awaiting(
-                doc, node, what, slot, "another declaration of the function shows it"
+        yield from _passed_by_address(doc, node, variable)
+    if declaration.type == "field_declaration" and not declared[0].function:
+        for name in _struct_names(declaration):
+            evidence = LongEvidence(
+                "stored", f"it is a field of `{name}`, which is serialized whole", certain=True
             )
+            yield _report(doc, node, subject, evidence).with_condition(f"stored:{name}")
+    slot = _signature_slot(declaration, declared[0].function)
+    suspects = [(each, inferred) for each in variables if (inferred := each.evidence())]
+    if not suspects:
+        if slot and not found.alias:
+            reason = "another declaration of the function shows this"
+            yield from _report_if_shown_elsewhere(doc, node, subject, slot, reason)
         return
-    variable, evidence = min(judged, key=lambda pair: (not pair[1].sure, pair[1].by_name))
-    doc.facts.update(f"long:{key}:{evidence.content}" for key in [slot] if key)
-    if found.alias and not evidence.by_name:
+    variable, evidence = min(suspects, key=lambda pair: (not pair[1].certain, pair[1].by_name))
+    if slot:
+        doc.facts.add(f"long:{slot}:{evidence.content}")
+    if found.alias:
+        if evidence.by_name:
+            return  # one variable's name says too little about a shared typedef
         doc.facts.add(f"long:type:{found.alias}:{evidence.content}")
-    if not (found.alias and evidence.by_name):
-        spellings = [node, *(n for one in variables for n in one.long_spellings())]
-        safe = all(one.can_change_alone() for one in variables)
-        what = (
-            f"The result of `{variable.name}`"
-            if variable.declared.function
-            else f"`{variable.name}`"
-        )
-        yield _spot(node, what, evidence, retyping(doc, spellings, evidence.content, safe=safe))
+    is_function = variable.declared.function
+    yield _report(
+        doc,
+        node,
+        f"The result of `{variable.name}`" if is_function else f"`{variable.name}`",
+        evidence,
+        also_retype=[spelling for each in variables for spelling in each.long_spellings()],
+        safe=all(each.can_change_alone() for each in variables),
+    )
 
 
-def _cast(doc: CSource, node: Node, cast: Node, value: Node | None, depth: int) -> Iterator[Spot]:
-    outer = outside(cast).parent
-    sign = text(part(outer, "operator")) if kind(outer) == "binary_expression" else ""
-    evidence = (memory_evidence if depth else value_evidence)(doc, value)
-    if depth and (to := destination(doc, cast)) and to.depth and to.element in ("wide", "size"):
-        evidence = Evidence("element", "it goes to a pointer to 64-bit values", sure=True)
-    if not depth and evidence and evidence.content == "pointer":
-        if is_bounded(outer) and sign:
-            return  # a test of alignment
-    elif not depth and sign == "*":
-        other = part(outer, "right") if bare(part(outer, "left")) == cast else part(outer, "left")
-        product = types_of(doc).of(outer)
-        widens = product and product.width == "long" and not is_bounded(other)
-        widens = widens and "sign" not in text(other)
-        evidence = Evidence("bits", f"it is meant to widen {shown(outer)}") if widens else None
-    elif not depth:
-        return  # a cast that narrows on purpose, or that its variable is judged by
-    if evidence:
-        if alias := types_of(doc).named(text(node)).alias:
-            doc.facts.add(f"long:type:{alias}:{evidence.content}")
-        safe = not depth and not (doc.is_cxx and above(cast, "argument_list"))
-        yield _spot(node, "This cast", evidence, retyping(doc, [node], evidence.content, safe=safe))
+def _pointer_cast_evidence(doc: CSource, cast: Node, value: Node | None) -> LongEvidence | None:
+    target = destination_type(doc, cast)
+    if target and target.depth and target.element in ("wide", "size"):
+        return LongEvidence("element", "it becomes a pointer to 64-bit values", certain=True)
+    return memory_evidence(doc, value)
 
 
-def _sizeof(doc: CSource, node: Node, sizeof: Node) -> Iterator[Spot]:
-    types, call = types_of(doc), above(sizeof, "call_expression", stop=("compound_statement",))
-    if call and stored_object(call):
-        evidence = Evidence("stored", f"{callee(call)}() is given its size", sure=True)
-        yield _spot(node, "This value", evidence, retyping(doc, [node], "stored", safe=False))
+def _value_cast_evidence(doc: CSource, cast: Node, value: Node | None) -> LongEvidence | None:
+    outer = with_parentheses(cast).parent
+    operator = operator_of(outer) if kind(outer) == "binary_expression" else ""
+    evidence = value_evidence(doc, value)
+    if evidence and evidence.content == "pointer":
+        tests_alignment = operator and is_small(outer)
+        return None if tests_alignment else evidence
+    if operator != "*":
+        return None  # it narrows on purpose, or is reported with the variable that receives it
+    left, right = field_of(outer, "left"), field_of(outer, "right")
+    other = right if unwrap(left) == cast else left
+    if type_resolver(doc).width(outer) != "long" or is_small(other) or "sign" in text(other):
+        return None
+    return LongEvidence("bits", f"it is meant to widen {quote_code(outer)}")
+
+
+def _cast(
+    doc: CSource, node: Node, cast: Node, value: Node | None, depth: int
+) -> Iterator[Diagnostic]:
+    infer = _pointer_cast_evidence if depth else _value_cast_evidence
+    evidence = infer(doc, cast, value)
+    if not evidence:
         return
-    owner = above(sizeof, "init_declarator", "assignment_expression", stop=("compound_statement",))
-    memory = [declarator(owner).name if kind(owner) == "init_declarator" else part(owner, "left")]
-    for other in [*memory, *arguments(call)[:2]] if call else ():
-        found = types.of(bare(other, casts=True))
+    if alias := type_resolver(doc).from_name(text(node)).alias:
+        doc.facts.add(f"long:type:{alias}:{evidence.content}")
+    may_select_overload = doc.is_cxx and find_ancestor(cast, "argument_list")
+    yield _report(doc, node, "This cast", evidence, safe=not depth and not may_select_overload)
+
+
+def _sized_memory(doc: CSource, sizeof: Node, call: Node) -> Node | None:
+    """Find a pointer to 64-bit values that a call such as malloc or memcpy sizes with `sizeof`."""
+    stop = ("compound_statement",)
+    owner = find_ancestor(sizeof, "init_declarator", "assignment_expression", stop=stop)
+    target = declarator(owner).name if kind(owner) == "init_declarator" else field_of(owner, "left")
+    for memory in (target, *arguments(call)[:2]):
+        found = type_resolver(doc).type_of(unwrap(memory, casts=True))
         if found and found.depth == 1 and found.element in ("wide", "size"):
-            evidence = Evidence("element", "the two differ in size", sure=True)
-            yield _spot(node, shown(other), evidence, retyping(doc, [node], "element", safe=True))
-            return
-    # What is left in a function whose arrays have been given their true type.
-    function = re.sub(r"sizeof ?\([^)]*\)", "", text(function_of(sizeof)))
-    if (
-        re.search(r"int64_t ?\*", function)
-        and "long" not in function
-        and "*" in text(part(sizeof.parent, "operator"))
-    ):
-        evidence = Evidence("element", "the arrays here have 64-bit elements")
-        yield _spot(node, "This size", evidence, retyping(doc, [node], "element", safe=False))
+            return memory
+    return None
 
 
-def _template_argument(doc: CSource, node: Node, template: Node, depth: int) -> Iterator[Spot]:
-    name = text(part(template, "name"))
-    if name.endswith("_cast") and (call := template.parent):
-        yield from _cast(doc, node, call, next(iter(arguments(call)), None), depth)
+def _sizeof(doc: CSource, node: Node, sizeof: Node) -> Iterator[Diagnostic]:
+    call = find_ancestor(sizeof, "call_expression", stop=("compound_statement",))
+    if call and serialized_object(call):
+        reason = f"its size is passed to {callee_name(call)}()"
+        yield _report(doc, node, "This value", LongEvidence("stored", reason, certain=True))
+    elif call and (memory := _sized_memory(doc, sizeof, call)):
+        evidence = LongEvidence("element", "the two differ in size", certain=True)
+        yield _report(doc, node, quote_code(memory), evidence, safe=True)
+    elif "*" in operator_of(sizeof.parent):
+        # A `sizeof(long)` that is left over after the function's arrays became int64_t.
+        function = re.sub(r"sizeof ?\([^)]*\)", "", text(enclosing_function(sizeof)))
+        if re.search(r"int64_t ?\*", function) and "long" not in function:
+            evidence = LongEvidence("element", "the arrays here have 64-bit elements")
+            yield _report(doc, node, "This size", evidence)
+
+
+def _container(doc: CSource, node: Node, template: Node) -> Iterator[Diagnostic]:
+    """Treat a variable such as `std::vector<long> v` as an array of `long`."""
+    declaration = find_ancestor(template, *DECLARATIONS)
+    type_node = field_of(declaration, "type")
+    if not declaration or not type_node or type_node.end_byte < template.end_byte:
+        return
+    for declared in declarators(declaration)[:1]:
+        # `vector<long> a(n)` parses like a function's declaration, and n is not an element.
+        as_array = declared._replace(depth=1, value=None, function=None)
+        variable = LongVariable(doc, declaration, as_array)
+        if evidence := variable.evidence():
+            yield _report(doc, node, f"`{variable.name}`", evidence)
+
+
+def _template_argument(
+    doc: CSource, node: Node, template: Node, depth: int
+) -> Iterator[Diagnostic]:
+    name = text(field_of(template, "name"))
+    if name.endswith("_cast") and template.parent:
+        yield from _cast(doc, node, template.parent, nth_argument(template.parent, 0), depth)
     elif _TYPED_ACCESS.fullmatch(name):
-        evidence = Evidence(
-            "element", f"it chooses the elements' type in {name}<>", name != "array_t"
-        )
-        yield _spot(
-            node, "The array", evidence, retyping(doc, [node], "element", safe=name != "array_t")
-        )
+        converts = name == "array_t"  # pybind11 converts the array instead of misreading it
+        reason = f"it selects the element type in {name}<>"
+        evidence = LongEvidence("element", reason, certain=not converts)
+        yield _report(doc, node, "The array", evidence, safe=not converts)
     elif _HOLDS_ARRAY.search(name) and arguments(template)[0] == node.parent:
-        evidence = Evidence("element", f"it is the element type of {name}<>")
-        yield _spot(node, "The array", evidence, retyping(doc, [node], "element", safe=False))
-    elif name in ("vector", "array", "atomic") and (declaration := above(template, *DECLARATIONS)):
-        listed, typed = declarators(declaration), part(declaration, "type")
-        if listed and typed and typed.end_byte >= template.end_byte:
-            # `vector<long> a(n)` reads like a function's declaration, and n is not an element.
-            elements = listed[0]._replace(depth=1, value=None, function=None)
-            variable = Variable(doc, declaration, elements)
-            if found := variable.evidence():
-                fix = retyping(doc, [node], found.content, safe=False)
-                yield _spot(node, f"`{variable.name}`", found, fix)
+        evidence = LongEvidence("element", f"it is the element type of {name}<>")
+        yield _report(doc, node, "The array", evidence)
+    elif name in ("vector", "array", "atomic"):
+        yield from _container(doc, node, template)
 
 
 @checks("c")
-def in_c(doc: CSource) -> Iterator[Spot]:
-    for node, found in _longs(doc):
+def long_declarations_and_casts(doc: CSource) -> Iterator[Diagnostic]:
+    """Examine each `long` in a declaration, a cast, a `sizeof` or a template argument."""
+    for node, found in _long_types(doc):
         outer = node.parent
-        if outer and outer.type in DECLARATIONS and part(outer, "type") == node:
+        if outer and outer.type in DECLARATIONS and field_of(outer, "type") == node:
             yield from _declaration(doc, node, found, outer)
         elif outer and outer.type == "type_descriptor" and (user := outer.parent):
-            depth = types_of(doc).written(outer).depth
+            depth = type_resolver(doc).from_descriptor(outer).depth
             if user.type == "cast_expression":
-                yield from _cast(doc, node, user, part(user, "value"), depth)
+                yield from _cast(doc, node, user, field_of(user, "value"), depth)
             elif user.type == "sizeof_expression" and not depth:
                 yield from _sizeof(doc, node, user)
             elif user.type == "template_argument_list" and user.parent:
                 yield from _template_argument(doc, node, user.parent, depth)
             elif user.type == "alias_declaration":
-                yield from _typedef(doc, node, text(part(user, "name")))
+                yield from _typedef(doc, node, text(field_of(user, "name")))
 
 
 @checks("c")
-def in_type_macros(doc: CSource) -> Iterator[Spot]:
-    for step in doc.steps:
-        start, end, word, rest = step.directive
-        parts = word == "define" and re.fullmatch(r"(\w+)\s+((?:unsigned )?long(?: int)?)", rest)
-        if not parts or step.truth.sight > Sight.OPTIONAL or "long" in parts[1].lower():
+def long_type_macros(doc: CSource) -> Iterator[Diagnostic]:
+    """Report macros such as `#define index_t long` whose name suggests 64 bits."""
+    for state in doc.directive_states:
+        start, end, keyword, rest = state.directive
+        if keyword != "define" or state.truth.visibility > Visibility.OPTIONAL:
             continue
-        if (
-            content := "element"
-            if _ELEMENT_TYPE.search(parts[1])
-            else by_name(parts[1].removesuffix("_t"))
-        ):
+        definition = re.fullmatch(r"(\w+)\s+(?:unsigned )?long(?: int)?", rest)
+        if not definition or "long" in definition[1].lower():
+            continue
+        name = definition[1]
+        content = (
+            "element" if _ELEMENT_TYPE.search(name) else content_by_name(name.removesuffix("_t"))
+        )
+        if content:
             node = doc.node_at(doc.data.find(b"long", start, end), len("long"))
-            spelled = node.parent if kind(node.parent) == "sized_type_specifier" else None
-            fix = retyping(doc, [spelled], content, safe=False) if spelled else None
-            yield _spot(
-                spelled or node,
-                f"The type `{parts[1]}`",
-                Evidence(content, "its name says so"),
-                fix,
-            )
+            if node.parent and node.parent.type == "sized_type_specifier":
+                node = node.parent
+            evidence = LongEvidence(content, "its name suggests this")
+            yield _report(doc, node, f"The type `{name}`", evidence)
 
 
 @checks("c")
-def note_wide_parameters_and_stored_structs(doc: CSource) -> Iterator[Spot]:
+def record_wide_parameters_and_stored_structs(doc: CSource) -> Iterable[Diagnostic]:
+    """Record the facts that confirm other files' diagnostics. This reports nothing itself."""
     for _, node in doc.matches(_WIDE_POINTER):
-        parameter = above(node, "parameter_declaration", stop=("parameter_list", "argument_list"))
-        if parameter and (slot := _slot(parameter, None)):
+        parameter = find_ancestor(
+            node, "parameter_declaration", stop=("parameter_list", "argument_list")
+        )
+        if parameter and (slot := _signature_slot(parameter, None)):
             doc.facts.add(f"wide:{slot}")
-    for _, call in doc.calls(BUFFER_OF, methods=True):
-        if (found := types_of(doc).of(stored_object(call))) and found.depth == 1:
+    for _, call in doc.calls(BUFFER_ARGUMENT, methods=True):
+        if (found := type_resolver(doc).type_of(serialized_object(call))) and found.depth == 1:
             doc.facts.add(f"stored:{found.name}")
-    return iter(())
-
-
-def _is_long(spelling: str) -> bool:
-    return bool(
-        re.fullmatch(r"(const )?((un)?signed )?long( int)?|\w+\.(long|int)_t", spelling.strip())
-    )
-
-
-@checks("cython")
-def in_cython(doc: PythonSource) -> Iterator[Spot]:
-    declared: list[tuple[str, str | None, ast.expr | None, ast.AST]] = [
-        (dotted(n.target), string(n.annotation), n.value, n) for n in doc.all(ast.AnnAssign)
-    ]
-    declared += [(n.arg, string(n.annotation), None, n) for n in doc.all(ast.arg)]
-    pointers = {name for name, spelling, _, _ in declared if spelling and "*" in spelling}
-    for name, spelling, value, node in declared:
-        if not spelling or doc.is_extern(node):
-            continue
-        array = re.fullmatch(r"(?:[\w.]*ndarray\[([\w. ]+).*|([^[]*)\[[^:]*:.*\])", spelling)
-        if (
-            array
-            and _is_long(array[1] or array[2])
-            and ".long_t" not in spelling
-            and not (value and re.search(r"long\b", ast.unparse(value)))
-        ):
-            message = (
-                f"`{name}` takes arrays of `long`, which are int32 on Windows and int64 on Linux."
-            )
-            yield ELEMENT.at(doc.start(node), message, effect="run")
-        elif _is_long(spelling):
-            sized = re.search(
-                r"\blen\(|\.(shape|size|nbytes|strides)\b", ast.unparse(value or node)
-            )
-            if content := "size" if sized else by_name(name):
-                rule, _, _, holds = _MENDS[content]
-                yield rule.at(
-                    doc.start(node), f"`{name}` {holds}, but `long` has 32 bits on Windows."
-                )
-    for product in doc.all(ast.BinOp):
-        cast = product.left.right if isinstance(product.left, ast.BinOp) else product.left
-        if (
-            isinstance(cast, ast.Subscript)
-            and dotted(cast) == CAST
-            and _is_long(string(cast.slice) or "")
-        ):
-            inner = product.right
-            takes_address = isinstance(inner, ast.UnaryOp) and isinstance(inner.op, ast.UAdd)
-            if takes_address or (isinstance(inner, ast.Name) and inner.id in pointers):
-                message = "This cast holds an address, but `long` has 32 bits on Windows."
-                yield POINTER.at(doc.start(product), message, sure=True)
-
-
-@checks("python", "cython")
-def in_packed_data(doc: PythonSource) -> Iterator[Spot]:
-    names = ("pack", "unpack", "pack_into", "unpack_from", "Struct", "iter_unpack")
-    for call in doc.calls("array.array", *(f"struct.{name}" for name in names)):
-        layout = string(call.args[0]) if call.args else None
-        asks_size = getattr(doc.parents[call], "attr", "").endswith("size")
-        if layout and not asks_size and re.fullmatch(r"@?[^=<>!]*[lL].*", layout):
-            spelled = doc.spelled(call.args[0]).replace("l", "q").replace("L", "Q")
-            message = f"In {layout!r}, `l` and `L` take 8 bytes on Linux and 4 on Windows."
-            fix = doc.fix(doc.replacing(call.args[0], spelled), safe=False)
-            yield STORED.at(doc.start(call), message, fix=fix)
+    return ()

@@ -1,4 +1,4 @@
-"""Files that are used while they are still open."""
+"""Files that are reopened, moved or deleted while they are still open."""
 
 from __future__ import annotations
 
@@ -6,110 +6,126 @@ import ast
 import re
 from collections.abc import Iterator
 
-from portwright.check.languages.python import PythonSource, keyword
-from portwright.check.languages.python_truth import dotted
-from portwright.check.rule import Edit, Rule, Spot, checks
+from portwright.check.languages.python import PythonSource, call_argument
+from portwright.check.languages.python_conditions import dotted_name
+from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks
 
-LOCKED = Rule(
-    "locked-file",
-    "A file is opened again, moved or deleted while it is open.",
-    "Windows refuses that with PermissionError.",
-    "Close it first. For a temporary file, make it in a TemporaryDirectory.",
-    "run",
-    probed_for=True,
+LOCKED_FILE = Rule(
+    code="locked-file",
+    summary="A file is reopened, moved or deleted while it is open.",
+    detail="On Windows this raises PermissionError.",
+    hint="Close it first. Create a temporary file in a TemporaryDirectory.",
+    effect="run",
+    trusts_feature_tests=True,
 )
 _REMOVING = ("os.remove", "os.unlink", "os.rename", "os.replace", "shutil.move")
-_ONLY_NAMES = re.compile(
+# Functions that take a file's name without opening the file.
+_DOES_NOT_OPEN = re.compile(
     r"print|str|repr|len|os\.(path\.\w+|stat)|.*(assert\w*|format|log\w*\.\w+)"
 )
 
 
-def _reopened(doc: PythonSource, call: ast.Call) -> Iterator[Spot]:
-    delete = keyword(call, "delete")
-    if keyword(call, "delete_on_close") or (delete and getattr(delete, "value", None) is not True):
-        return
-    attributes = [
-        a for use in doc.reaches(call) if isinstance(a := doc.parents[use], ast.Attribute)
-    ]
-    closed = min((doc.start(a) for a in attributes if a.attr == "close"), default=len(doc.data))
-    if isinstance(block := doc.statement_of(call), ast.With):
-        closed = min(closed, doc.end(block))
-    for name in (
-        a for a in attributes if a.attr == "name" and doc.start(call) < doc.start(a) < closed
-    ):
-        user = next((n for n in doc.ancestors(name) if isinstance(n, ast.Call | ast.stmt)), None)
-        is_kept = isinstance(user, ast.Assign) and any(
-            not _ONLY_NAMES.fullmatch(dotted(doc.call_taking(use))) for use in doc.reaches(name)
-        )
-        if is_kept or (isinstance(user, ast.Call) and not _ONLY_NAMES.fullmatch(dotted(user))):
-            message = "This temporary file is used by its name while it is open."
-            yield LOCKED.at(doc.start(call), message)
-            return
+def _may_open(doc: PythonSource, name: ast.Attribute) -> bool:
+    """Return whether a file's `.name` goes to a call that may open it."""
+    user = next((n for n in doc.ancestors(name) if isinstance(n, ast.Call | ast.stmt)), None)
+    if isinstance(user, ast.Assign):
+        functions = (dotted_name(doc.receiving_call(use)) for use in doc.value_uses(name))
+        return not all(map(_DOES_NOT_OPEN.fullmatch, functions))
+    return isinstance(user, ast.Call) and not _DOES_NOT_OPEN.fullmatch(dotted_name(user))
 
 
-def _left_open(doc: PythonSource, call: ast.Call) -> Iterator[Spot]:
-    target, outer, fix = doc.target_of(call), doc.parents[call], None
-    held = target.elts[0] if isinstance(target, ast.Tuple) and target.elts else None
-    shared = {
-        name
-        for kind in (ast.Global, ast.Nonlocal)
-        for n in doc.all(kind)
-        for name in vars(n)["names"]
-    }
-    if isinstance(held, ast.Name) and held.id not in shared and not doc.uses(held):
-        statement = doc.statement_of(call)
-        end, indent = doc.line_end(doc.end(statement)), doc.indent_at(doc.start(statement))
-        if (
-            doc.start(statement) == doc.line_start(doc.start(statement)) + len(indent)
-            and doc.data[end - 1] == 10
-        ):
-            closing = Edit(end, end, f"{indent}os.close({held.id})\n")
-            fix = doc.fix(closing, safe=not doc.runs_at_import(call), needs="os")
-    elif not (isinstance(outer, ast.Subscript) and getattr(outer.slice, "value", None) == 1):
-        return
-    message = "The descriptor from mkstemp() is never closed, so the file can't be deleted."
-    yield LOCKED.at(doc.start(call), message, fix=fix, hint="Pass the descriptor to os.close().")
+def _is_deleted_on_close(call: ast.Call) -> bool:
+    """Return whether a NamedTemporaryFile is opened in the mode that locks others out."""
+    if call_argument(call, "delete_on_close"):
+        return False
+    delete = call_argument(call, "delete")
+    return not delete or getattr(delete, "value", None) is True
 
 
 @checks("python")
-def current_folder(doc: PythonSource) -> Iterator[Spot]:
+def reopened_temporary_files(doc: PythonSource) -> Iterator[Diagnostic]:
+    """Report a NamedTemporaryFile whose name is used before it is closed."""
+    for call in filter(_is_deleted_on_close, doc.calls("tempfile.NamedTemporaryFile")):
+        parents = (doc.parents[use] for use in doc.value_uses(call))
+        attributes = [node for node in parents if isinstance(node, ast.Attribute)]
+        ends = [doc.start(node) for node in attributes if node.attr == "close"]
+        statement = doc.statement_of(call)
+        if isinstance(statement, ast.With):
+            ends.append(doc.end(statement))
+        opened = doc.start(call)
+        closed = min(ends, default=len(doc.data))
+        names = (n for n in attributes if n.attr == "name" and opened < doc.start(n) < closed)
+        if any(_may_open(doc, name) for name in names):
+            yield LOCKED_FILE.at(opened, "This temporary file is used by name while it is open.")
+
+
+def _is_unused_variable(doc: PythonSource, variable: ast.Name) -> bool:
+    sharing: list[ast.Global | ast.Nonlocal] = [*doc.nodes(ast.Global), *doc.nodes(ast.Nonlocal)]
+    return not any(variable.id in each.names for each in sharing) and not doc.uses(variable)
+
+
+def _close_fix(doc: PythonSource, call: ast.Call, descriptor: str) -> Fix | None:
+    statement = doc.statement_of(call)
+    start = doc.start(statement)
+    end = doc.line_end(doc.end(statement))
+    indent = doc.indent_at(start)
+    if start != doc.line_start(start) + len(indent) or not doc.data.endswith(b"\n", 0, end):
+        return None
+    edit = Edit.insert(end, f"{indent}os.close({descriptor})\n")
+    # Other modules may use a global descriptor.
+    return doc.make_fix(edit, safe=not doc.runs_at_import(call), needs="os")
+
+
+@checks("python")
+def unclosed_descriptors(doc: PythonSource) -> Iterator[Diagnostic]:
+    """Report `mkstemp()[1]`, and `fd, path = mkstemp()` where `fd` is never used."""
+    for call in doc.calls("tempfile.mkstemp"):
+        target = doc.target_of(call)
+        outer = doc.parents[call]
+        descriptor = target.elts[0] if isinstance(target, ast.Tuple) and target.elts else None
+        if isinstance(descriptor, ast.Name) and _is_unused_variable(doc, descriptor):
+            fix = _close_fix(doc, call, descriptor.id)
+        elif isinstance(outer, ast.Subscript) and getattr(outer.slice, "value", None) == 1:
+            fix = None
+        else:
+            continue
+        message = "The descriptor from mkstemp() is never closed, so the file cannot be deleted."
+        hint = "Pass the descriptor to os.close()."
+        yield LOCKED_FILE.at(doc.start(call), message, fix=fix, hint=hint)
+
+
+@checks("python")
+def deleted_working_directory(doc: PythonSource) -> Iterator[Diagnostic]:
+    """Report changing into a TemporaryDirectory and never changing back."""
     for call in doc.calls("tempfile.TemporaryDirectory"):
         block = doc.statement_of(call)
-        moves = [c for c in doc.calls("os.chdir") if block in doc.ancestors(c)]
-        if len(moves) == 1 and moves[0] in map(doc.call_taking, doc.reaches(call)):
-            message = "Windows can't delete this folder while it is the current one."
-            yield LOCKED.at(doc.start(moves[0]), message, hint="Leave it before the block ends.")
+        changes = [each for each in doc.calls("os.chdir") if block in doc.ancestors(each)]
+        if len(changes) == 1 and changes[0] in map(doc.receiving_call, doc.value_uses(call)):
+            message = "Windows cannot delete this folder while it is the working directory."
+            hint = "Change to another directory before the block ends."
+            yield LOCKED_FILE.at(doc.start(changes[0]), message, hint=hint)
+
+
+def _holds_open(doc: PythonSource, item: ast.withitem, path: str) -> bool:
+    """Return whether a `with` item opens the file at `path`, and is not closed early."""
+    opener = item.context_expr
+    function = dotted_name(opener)
+    handle = dotted_name(item.optional_vars)
+    paths = opener.args[:1] if isinstance(opener, ast.Call) and function == "open" else []
+    by_path = any(ast.unparse(each) == path for each in paths)
+    by_name = function.endswith(("open", "NamedTemporaryFile")) and path == f"{handle}.name"
+    is_closed = any(dotted_name(call) == f"{handle}.close" for call in doc.calls_named("close"))
+    return (by_path or by_name) and not is_closed
 
 
 @checks("python")
-def open_files(doc: PythonSource) -> Iterator[Spot]:
-    for call in doc.calls("tempfile.NamedTemporaryFile"):
-        yield from _reopened(doc, call)
-    for call in doc.calls("tempfile.mkstemp"):
-        yield from _left_open(doc, call)
-    for call in (call for call in doc.calls(*_REMOVING) if call.args):
+def removed_while_open(doc: PythonSource) -> Iterator[Diagnostic]:
+    """Report a file that is moved or deleted inside the `with` block that opened it."""
+    for call in doc.calls(*_REMOVING):
+        if not call.args or doc.is_caught(call, "OSError", "PermissionError"):
+            continue
         path = ast.unparse(call.args[0])
         blocks = (outer for outer in doc.ancestors(call) if isinstance(outer, ast.With))
-        for item in (item for block in blocks for item in block.items):
-            opened, handle = item.context_expr, dotted(item.optional_vars)
-            by_path = (
-                isinstance(opened, ast.Call)
-                and dotted(opened) == "open"
-                and opened.args
-                and ast.unparse(opened.args[0]) == path
-            )
-            by_name = (
-                dotted(opened).endswith(("open", "NamedTemporaryFile")) and path == f"{handle}.name"
-            )
-            closes = any(dotted(c) == f"{handle}.close" for c in doc.methods("close"))
-            if (
-                (by_path or by_name)
-                and not closes
-                and not doc.is_caught(call, "OSError", "PermissionError")
-            ):
-                yield LOCKED.at(
-                    doc.start(call),
-                    f"{path} is still open here.",
-                    sure=True,
-                    hint="Close it first.",
-                )
+        if any(_holds_open(doc, item, path) for block in blocks for item in block.items):
+            message = f"{path} is still open here."
+            yield LOCKED_FILE.at(doc.start(call), message, certain=True, hint="Close it first.")

@@ -1,4 +1,4 @@
-"""Paths, file names and variables that are Unix's."""
+"""Paths that are written, split or joined as on Unix."""
 
 from __future__ import annotations
 
@@ -6,317 +6,187 @@ import ast
 import re
 from collections.abc import Iterator
 
-from portwright.check.document import Document, Literal
-from portwright.check.files import is_auxiliary
+from portwright.check.document import Document, StringLiteral
+from portwright.check.file_types import is_auxiliary
 from portwright.check.languages.python import PythonSource
-from portwright.check.languages.python_truth import string
+from portwright.check.languages.python_conditions import string_value
 from portwright.check.languages.rust import RustSource
-from portwright.check.rule import Edit, Fix, Rule, Spot, checks, safe
-from portwright.check.sight import Sight
+from portwright.check.rule import Diagnostic, Fix, Rule, checks
 
-NAME = Rule(
-    "library-name",
-    "A library is named as on Linux.",
-    "On Windows `libcore.so` is `core.dll`, which is linked through `core.lib`, and an extension "
-    "module ends in `.pyd`. A file that also names a DLL is taken to know this.",
-    "Choose the name by platform.",
-    "run",
-    probed_for=True,
+UNIX_PATH = Rule(
+    code="unix-path",
+    summary="A path is written or split as on Unix.",
+    detail="Windows has no `/tmp`, `/dev` or `/proc`, and separates PATH with `;`. Its paths "
+    "contain backslashes, which a regular expression reads as escapes, and paths on different "
+    "drives have no common prefix.",
+    hint="Use tempfile, os.devnull, os.pathsep and re.escape, or their equivalents.",
+    effect="run",
 )
-CUDA = Rule(
-    "cuda-layout",
-    "CUDA is looked for where it is on Linux.",
-    "On Windows the variable CUDA_PATH has its folder, and its libraries are in `lib/x64`.",
-    "Read CUDA_PATH, and use lib/x64 on Windows.",
-    "build",
-)
-PATH = Rule(
-    "unix-path",
-    "A path is written or taken apart as on Unix.",
-    "Windows has no `/tmp`, `/dev` or `/proc`. It separates PATH with `;`, and its paths have "
-    "backslashes, which a regular expression reads as escapes, and drives, which have nothing in "
-    "common.",
-    "Use tempfile, os.devnull, os.pathsep and re.escape, or their counterparts.",
-    "run",
-)
-HOME = Rule(
-    "home-variable",
-    "The code reads HOME or USER.",
-    "Windows sets USERPROFILE and USERNAME in their place.",
-    "Use os.path.expanduser, std::env::home_dir, or USERPROFILE.",
-    "run",
-    probed_for=True,
-)
-_SHARED = re.compile(r"(?<!\s)\.so(\.[\d{%$*][^\s/]*|\*)?$|^[^\s]*lib[\w${}]+\.a$")
-_KNOWS_WINDOWS = re.compile(r"(?i)\.(dll|pyd|lib)\b|^(dll|pyd)$")
-_UNIX_PLACE = re.compile(r"^/(tmp|var/tmp|dev/(null|shm|u?random|std\w+|tty)|proc)(/\S*)?$")
-_ONLY_LOOKS = re.compile(
+_UNIX_LOCATION = re.compile(r"^/(tmp|var/tmp|dev/(null|shm|u?random|std\w+|tty)|proc)(/\S*)?$")
+_DOES_NOT_OPEN = re.compile(
     r"exists|isfile|isdir|compare|startswith|replace|assert|add_argument|access"
 )
-_CUDA_ROOT = re.compile(r"/(usr/local|opt)/cuda")
 _SEARCH_PATH = re.compile(r"""env\w*(\.get)?[\[(]['"]\w*PATH['"]""")
-_READERS = re.compile(r"(^|[:. ])(getenv|var|var_os|env|environ\.get)$")
+_NATIVE_PATH = re.compile(r"__file__|os\.(getcwd|path\.(abs|real)path)")
+_SEPARATOR_MESSAGE = "Windows separates search paths with `;`, and has `:` after each drive letter."
+_ESCAPE_HINT = "Pass it through re.escape()."
 
 
-def _name_fix(doc: Document, literal: Literal) -> Fix | None:
-    if not isinstance(doc, PythonSource) or doc.language != "python" or not string(literal.node):
+def _location_fix(doc: Document, literal: StringLiteral) -> Fix | None:
+    node = literal.node
+    if not isinstance(doc, PythonSource) or not string_value(node):
         return None
-    node, outer = literal.node, doc.parents[literal.node]
-    if "*" in literal.text and isinstance(outer, ast.List) and "package_data" in literal.role:
-        stem = re.sub(r"(^|(?<=/))lib(?=[^/]*$)|\.so.*", "", literal.text)
-        added = "".join(f", {doc.quoted(stem + suffix, node)}" for suffix in (".dll", ".pyd"))
-        return doc.fix(Edit(end := doc.end(outer.elts[-1]), end, added), safe=True)
-    if not (named := re.fullmatch(r"(.*/)?(?:lib)?([\w-]+)\.so[.\d]*", literal.text)) or doc.builds:
-        return None
-    dll = doc.quoted(f"{named[1] or ''}{named[2]}.dll", node)
-    choice = f"{dll} if sys.platform == {doc.quoted('win32', node)} else {doc.spelled(node)}"
-    is_whole = isinstance(outer, ast.Call | ast.Assign | ast.keyword)
-    return doc.fix(
-        doc.replacing(node, choice if is_whole else f"({choice})"), safe=False, needs="sys"
-    )
-
-
-@checks("python", "cython", "c", "rust", "cmake", "meson", "toml", "requirements")
-def library_names(doc: Document) -> Iterator[Spot]:
-    literals = [found for found in doc.literals(_SHARED) if " " not in found.text]
-
-    def scope(literal: Literal) -> object:
-        """A DLL's name excuses its own function, or all if it is outside any or is for Windows."""
-        is_local = isinstance(doc, PythonSource) and doc.sight(literal.start) != Sight.OWN
-        return (
-            doc.scope_of(literal.node)
-            if isinstance(doc, PythonSource) and is_local and not doc.runs_at_import(literal.node)
-            else None
-        )
-
-    knowing = set(map(scope, doc.literals(_KNOWS_WINDOWS))) if literals else {None}
-    for literal in (literal for literal in literals if not {None, scope(literal)} & knowing):
-        context = f"{literal.call} {literal.role}"
-        if (
-            re.search(r"(?i)exclude|ignore|omit|clean|remove|assert", context)
-            or "://" in literal.text
-        ):
-            continue
-        listed = isinstance(doc, PythonSource) and isinstance(
-            doc.parents[literal.node], ast.List | ast.Tuple
-        )
-        if (literal.text.endswith(".a") and not doc.builds) or (literal.text == ".so" and listed):
-            continue
-        loads = bool(re.search(r"CDLL|LoadLibrary|dlopen|Library::new", literal.call))
-        message = f"{literal.text[-60:]!r} is not what the file is called on Windows."
-        effect = "build" if doc.builds and "package" not in context else "run"
-        guarded = isinstance(doc, PythonSource) and doc.is_caught(literal.node, "OSError")
-        if not guarded:
-            yield NAME.at(
-                literal.start, message, sure=loads, effect=effect, fix=_name_fix(doc, literal)
-            )
-
-
-@checks("python", "rust", "cmake", "meson", "bazel")
-def cuda_layout(doc: Document) -> Iterator[Spot]:
-    if not re.search(rb"(?i)cuda", doc.data):
-        return
-    if b"CUDA_PATH" not in doc.data:
-        for literal in doc.literals(_CUDA_ROOT):
-            if not re.search(r"\w \w", literal.text):
-                yield CUDA.at(literal.start, "CUDA is not in /usr/local/cuda on Windows.")
-    if not re.search(rb"\bx64\b", doc.data):
-        for literal in doc.literals(re.compile(r"(^|/)lib64(/|$)")):
-            around = doc.data[doc.line_start(literal.start) : doc.line_end(literal.start)]
-            if re.search(rb"(?i)cud(a|nn)", around + literal.role.encode()):
-                yield CUDA.at(
-                    literal.start, "CUDA's libraries are in lib/x64 on Windows, not lib64."
-                )
-
-
-def _place_fix(doc: Document, literal: Literal) -> Fix | None:
-    if not isinstance(doc, PythonSource) or not string(literal.node):
-        return None
-    if isinstance(doc.parents[literal.node], ast.MatchValue):
+    if isinstance(doc.parents[node], ast.MatchValue):
         return None
     if literal.text == "/dev/null":
-        opened = bool(re.match(r"(\w+\.)?open\b", literal.call))  # else it may be mere text
-        return doc.fix(doc.replacing(literal.node, "os.devnull"), safe=opened, needs="os")
-    if not re.match("/tmp(/|$)", literal.text):
+        is_opened = bool(re.match(r"(\w+\.)?open\b", literal.call))  # otherwise it may be just text
+        return doc.make_fix(doc.replace_node(node, "os.devnull"), safe=is_opened, needs="os")
+    in_tmp = re.fullmatch(r"/tmp(/[\w/.{}%-]*)?", literal.text)
+    if not in_tmp:
         return None
-    rest = literal.text.removeprefix("/tmp")
-    spelled = (
-        f"(tempfile.gettempdir() + {doc.quoted(rest, literal.node)})"
-        if rest
-        else "tempfile.gettempdir()"
-    )
-    # TMPDIR would now move it on Linux too.
-    plain = re.fullmatch(r"[\w/.{}%-]*", rest)
-    return (
-        doc.fix(doc.replacing(literal.node, spelled), safe=False, needs="tempfile")
-        if plain
-        else None
-    )
+    code = "tempfile.gettempdir()"
+    if in_tmp[1]:
+        code = f"({code} + {doc.quote_like(in_tmp[1], node)})"
+    # It is unsafe because TMPDIR would now move the file on Linux too.
+    return doc.make_fix(doc.replace_node(node, code), safe=False, needs="tempfile")
+
+
+def _may_be_missing(doc: Document, literal: StringLiteral) -> bool:
+    """Return whether the code works even if the path does not exist."""
+    if isinstance(doc, PythonSource):
+        if doc.is_caught(literal.node, "OSError", "IOError", "FileNotFoundError"):
+            return True
+    elif literal.text.startswith("/proc"):
+        return True  # C and Rust code has to handle the failure already
+    if literal.text.startswith("/dev") and doc.data[: literal.start].rstrip().endswith(
+        (b"==", b"!=")
+    ):
+        return True
+    if is_auxiliary(doc.path) and not re.search("open|makedirs|mkdir", literal.call):
+        return True  # in tests, a path is often just sample data
+    return bool(_DOES_NOT_OPEN.search(literal.call))
 
 
 @checks("python", "cython", "c", "rust")
-def unix_places(doc: Document) -> Iterator[Spot]:
-    for literal in doc.literals(_UNIX_PLACE):
-        if isinstance(doc, PythonSource) and doc.is_caught(
-            literal.node, "OSError", "IOError", "FileNotFoundError"
-        ):
-            continue
-        # Code that reads /proc in C or Rust has to handle the failure already.
-        tested = not isinstance(doc, PythonSource) and literal.text.startswith("/proc")
-        tested |= (
-            doc.data[: literal.start].rstrip().endswith((b"==", b"!="))
-            if literal.text.startswith("/dev")
-            else False
-        )
-        # In tests a path is often just some text.
-        tested |= is_auxiliary(doc.path) and not re.search("open|makedirs|mkdir", literal.call)
-        if not tested and not _ONLY_LOOKS.search(literal.call):
-            top = re.match(r"/(dev/|var/)?\w+", literal.text)
-            yield PATH.at(
-                literal.start,
-                f"Windows has no {top and top[0]}.",
-                fix=_place_fix(doc, literal),
-                probed_for=True,
-            )
+def unix_locations(doc: Document) -> Iterator[Diagnostic]:
+    """Report paths under /tmp, /dev and /proc."""
+    for literal in doc.literals(_UNIX_LOCATION):
+        location = re.match(r"/(dev/|var/)?\w+", literal.text)
+        if location and not _may_be_missing(doc, literal):
+            message = f"{location[0]} does not exist on Windows."
+            fix = _location_fix(doc, literal)
+            yield UNIX_PATH.at(literal.start, message, fix=fix, trusts_feature_tests=True)
 
 
-def _origin(doc: PythonSource, node: ast.expr) -> str:
+def _is_search_path(source: str) -> bool:
+    """Return whether code uses a variable like PATH. Windows never reads LD_LIBRARY_PATH."""
+    return bool(_SEARCH_PATH.search(source)) and "LD_" not in source
+
+
+def _colon_separator(doc: PythonSource, start: int, colon: ast.expr) -> Diagnostic:
+    fix = None
+    if string_value(colon):  # as opposed to part of an f-string
+        fix = doc.make_fix(doc.replace_node(colon, "os.pathsep"), safe=True, needs="os")
+    hint = "Use os.pathsep."
+    return UNIX_PATH.at(
+        start, _SEPARATOR_MESSAGE, certain=True, effect="silent", fix=fix, hint=hint
+    )
+
+
+def _assigned_source(doc: PythonSource, node: ast.expr) -> str:
+    """Return an expression's source or, for a variable that is assigned once, its value's."""
     values = doc.values.get(node.id, ()) if isinstance(node, ast.Name) else ()
     return ast.unparse(values[0] if len(values) == 1 else node)
 
 
 @checks("python")
-def path_syntax(doc: PythonSource) -> Iterator[Spot]:
-    for call in doc.methods("split", "rsplit", "join"):
+def split_paths(doc: PythonSource) -> Iterator[Diagnostic]:
+    """Report splitting a search path at `:`, or a native path at `/`."""
+    for call in doc.calls_named("split", "rsplit"):
         if not isinstance(call.func, ast.Attribute) or not call.args:
             continue
-        joins = call.func.attr == "join"
-        separator = call.func.value if joins else call.args[0]
-        if string(separator) not in (":", "/"):
+        separator = call.args[0]
+        if string_value(separator) not in (":", "/"):
             continue
-        subject = (
-            ast.unparse(doc.statement_of(call))
-            if joins and isinstance(doc.statement_of(call), ast.Assign)
-            else _origin(doc, call.func.value)
-        )
-        if string(separator) == ":" and _SEARCH_PATH.search(subject) and "LD_" not in subject:
-            fix = doc.fix(doc.replacing(separator, "os.pathsep"), safe=True, needs="os")
-            message = "Windows separates search paths with `;`, and has `:` after each drive."
-            yield PATH.at(
-                doc.start(call),
-                message,
-                sure=True,
-                effect="silent",
-                fix=fix,
-                hint="Use os.pathsep.",
-            )
-        elif (
-            string(separator) == "/"
-            and not joins
-            and re.search(r"__file__|os\.(getcwd|path\.(abs|real)path)", subject)
-            and "replace" not in subject
-        ):
-            fix = doc.fix(doc.replacing(separator, "os.sep"), safe=True, needs="os")
-            yield PATH.at(
+        path = _assigned_source(doc, call.func.value)
+        if string_value(separator) == ":":
+            if _is_search_path(path):
+                yield _colon_separator(doc, doc.start(call), separator)
+        elif _NATIVE_PATH.search(path) and "replace" not in path:
+            yield UNIX_PATH.at(
                 doc.start(call),
                 "This path has backslashes on Windows.",
                 effect="silent",
-                fix=fix,
+                fix=doc.make_fix(doc.replace_node(separator, "os.sep"), safe=True, needs="os"),
                 hint="Use os.sep, or pathlib.",
             )
+
+
+@checks("python")
+def joined_paths(doc: PythonSource) -> Iterator[Diagnostic]:
+    """Report building a search path with `:`, by `join`, `+` or an f-string."""
+    for call in doc.calls_named("join"):
+        if (
+            isinstance(call.func, ast.Attribute)
+            and call.args
+            and string_value(call.func.value) == ":"
+        ):
+            statement = doc.statement_of(call)
+            if isinstance(statement, ast.Assign) and _is_search_path(ast.unparse(statement)):
+                yield _colon_separator(doc, doc.start(call), call.func.value)
     for literal in doc.literals(re.compile("^:$")):
-        joins = isinstance(doc.parents[literal.node], ast.BinOp) or isinstance(
-            literal.node, ast.JoinedStr
-        )
-        if joins and _SEARCH_PATH.search(literal.role) and "LD_" not in literal.role:
-            fix = (
-                doc.fix(doc.replacing(literal.node, "os.pathsep"), safe=True, needs="os")
-                if string(literal.node)
-                else None
-            )
-            message = "Windows separates search paths with `;`."
-            yield PATH.at(
-                literal.start, message, sure=True, effect="silent", fix=fix, hint="Use os.pathsep."
-            )
-    for call in doc.calls("re.split", "re.compile", "re.sub"):
-        if call.args and doc.qualified(call.args[0]) in ("os.sep", "os.path.sep"):
-            message = "On Windows this pattern is a lone backslash."
-            yield PATH.at(doc.start(call), message, sure=True, hint="Pass it through re.escape().")
-    for call in doc.calls("os.path.commonpath"):
-        if not doc.is_caught(call, "ValueError"):
-            message = "commonpath() raises ValueError for paths on different drives."
-            yield PATH.at(doc.start(call), message, hint="Catch ValueError.")
+        is_added = isinstance(doc.parents[literal.node], ast.BinOp)
+        is_formatted = isinstance(literal.node, ast.JoinedStr)
+        if (is_added or is_formatted) and _is_search_path(literal.role):
+            yield _colon_separator(doc, literal.start, literal.node)
 
 
 @checks("rust")
-def search_paths(doc: RustSource) -> Iterator[Spot]:
+def split_paths_in_rust(doc: RustSource) -> Iterator[Diagnostic]:
+    """Report splitting a search path at `:`."""
     for node in doc.nodes(rb"""var(_os)?\("\w*PATH"\)[^;]{0,80}\.split\(['"]:"""):
-        message = "Windows separates search paths with `;`, and has `:` after each drive."
-        yield PATH.at(
-            node.start_byte, message, sure=True, effect="silent", hint="Use std::env::split_paths."
+        hint = "Use std::env::split_paths."
+        yield UNIX_PATH.at(
+            node.start_byte, _SEPARATOR_MESSAGE, certain=True, effect="silent", hint=hint
         )
 
 
 @checks("python")
-def paths_in_patterns(doc: PythonSource) -> Iterator[Spot]:
+def common_paths(doc: PythonSource) -> Iterator[Diagnostic]:
+    """Report `commonpath` with no handler for paths on different drives."""
+    for call in doc.calls("os.path.commonpath"):
+        if not doc.is_caught(call, "ValueError"):
+            message = "commonpath() raises ValueError for paths on different drives."
+            yield UNIX_PATH.at(doc.start(call), message, hint="Catch ValueError.")
+
+
+def _is_used_as_pattern(doc: PythonSource, use: ast.expr) -> bool:
+    call = doc.receiving_call(use)
+    if not call:
+        return False
+    name = doc.qualified_name(call.func)
+    if re.fullmatch(r"re\.(?!escape)\w+", name):
+        return call.args[:1] == [use]
+    return name.endswith("Regex") and call.args[1:2] == [use]  # such as assertRaisesRegex
+
+
+@checks("python")
+def paths_in_patterns(doc: PythonSource) -> Iterator[Diagnostic]:
+    """Report `os.sep` and native paths that are used as regular expressions."""
+    for call in doc.calls("re.split", "re.compile", "re.sub"):
+        if call.args and doc.qualified_name(call.args[0]) in ("os.sep", "os.path.sep"):
+            message = "On Windows this pattern is a lone backslash."
+            yield UNIX_PATH.at(doc.start(call), message, certain=True, hint=_ESCAPE_HINT)
     if "re" not in doc.imports:
         return
-    for node in [*doc.mentions("__file__"), *doc.calls("os.getcwd", "tempfile.gettempdir")]:
-        whole = node
+    for path in [*doc.mentions("__file__"), *doc.calls("os.getcwd", "tempfile.gettempdir")]:
+        whole = path
         while isinstance(
             outer := doc.parents[whole], ast.FormattedValue | ast.JoinedStr | ast.BinOp
         ):
             whole = outer
-        takers = ((use, doc.call_taking(use)) for use in doc.reaches(whole))
-        for use, call in takers:
-            name = doc.qualified(call.func) if call else ""
-            as_first = re.fullmatch(r"re\.(?!escape)\w+", name) and call and call.args[:1] == [use]
-            if as_first or (name.endswith("Regex") and call and call.args[1:2] == [use]):
-                message = "This path becomes a regular expression, and has backslashes on Windows."
-                fix = doc.fix(doc.replacing(node, f"re.escape({doc.spelled(node)})"), safe=False)
-                yield PATH.at(
-                    doc.start(node), message, fix=fix, hint="Pass it through re.escape()."
-                )
-                break
-
-
-def _rust_fallback(doc: Document, literal: Literal) -> tuple[bool, Fix | None]:
-    """Whether the program stops without the variable, and a fix that tries Windows' own."""
-    after = re.compile(rb"\s*\)(?=(\s*\.(?:unwrap|expect)\(|\?)?)").match(doc.data, literal.end)
-    if not after or literal.call == "env":
-        return literal.call == "env", None
-    other = "USERPROFILE" if literal.text == "HOME" else "USERNAME"
-    closure = "|_|" if literal.call.endswith("var") else "||"
-    fallback = f'.or_else({closure} {literal.call}("{other}"))'
-    return bool(after[1]), safe(Edit(after.end(), after.end(), fallback))
-
-
-@checks("python", "c", "rust", "cmake")
-def home(doc: Document) -> Iterator[Spot]:
-    if b"USERPROFILE" in doc.data or b"USERNAME" in doc.data:
-        return
-    for literal in doc.literals(re.compile(r"^(HOME|USER)$|\$ENV\{HOME\}")):
-        name, fix = "USER" if literal.text == "USER" else "HOME", None
-        sure = False
-        if isinstance(doc, PythonSource):
-            outer = doc.parents[literal.node]
-            sure = isinstance(outer, ast.Subscript) and isinstance(outer.ctx, ast.Load)
-            reads = isinstance(outer, ast.Call) and len(outer.args) == 1 and not outer.keywords
-            if not (sure or reads) or not re.fullmatch(
-                r"os\.(environ(\.get)?|getenv)", doc.qualified(outer)
-            ):
-                continue
-            tested = any("compare" in other.call for other in doc.literals(re.compile(f"^{name}$")))
-            if tested or doc.is_caught(outer, "KeyError"):
-                continue
-            spelled = f"os.path.expanduser({doc.quoted('~', literal.node)})"
-            fix = (
-                doc.fix(doc.replacing(outer, spelled), safe=False, needs="os")
-                if name == "HOME"
-                else None
-            )
-        elif doc.language == "rust" and _READERS.search(literal.call):
-            sure, fix = _rust_fallback(doc, literal)
-        elif doc.language != "cmake" and not _READERS.search(literal.call):
-            continue
-        yield HOME.at(literal.start, f"Windows does not set {name}.", sure=sure, fix=fix)
+        if any(_is_used_as_pattern(doc, use) for use in doc.value_uses(whole)):
+            message = "This path is used as a regular expression, but has backslashes on Windows."
+            edit = doc.replace_node(path, f"re.escape({doc.source_of(path)})")
+            fix = doc.make_fix(edit, safe=False)
+            yield UNIX_PATH.at(doc.start(path), message, fix=fix, hint=_ESCAPE_HINT)

@@ -1,51 +1,53 @@
-"""Headers, functions and types of POSIX."""
+"""POSIX headers, functions, types and constants that are missing on Windows."""
 
 from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import translate
 from typing import TYPE_CHECKING
 
-from portwright.check.languages.c import INCLUDED, CSource, callee
-from portwright.check.languages.c_directives import Step, is_compiled
+from portwright.check.languages.c import INCLUDED, CSource, callee_name
+from portwright.check.languages.c_directives import Directive, is_compiled
 from portwright.check.languages.c_types import declaration_of
 from portwright.check.languages.python import PythonSource
-from portwright.check.languages.python_truth import string
-from portwright.check.languages.trees import arguments, kind, part, text
-from portwright.check.posix import Header, functions, header_entry
-from portwright.check.rule import Edit, Fix, Rule, Spot, checks, safe
+from portwright.check.languages.python_conditions import string_value
+from portwright.check.languages.trees import arguments, field_of, kind, text
+from portwright.check.posix_table import PosixHeader, posix_functions, posix_header
+from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks, safe, where_missing
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-HEADER = Rule(
-    "posix-header",
-    "The code includes a header that Windows lacks.",
-    "MinGW has a few that MSVC lacks, such as `unistd.h` and `pthread.h`. The fix guards an "
-    "include that the file doesn't use. For `sys/mman.h` and `dlfcn.h`, the unsafe fix puts a "
-    "small header beside the file, which does their common work with Windows' own functions.",
-    "Delete it if it is unused. Else guard it with #ifndef _WIN32, and give Windows its own code.",
-    "build",
-    probed_for=True,
+
+POSIX_HEADER = Rule(
+    code="posix-header",
+    summary="The code includes a header that is missing on Windows.",
+    detail="MinGW has a few that MSVC does not, such as `unistd.h` and `pthread.h`. The fix guards "
+    "an include that the file does not use. For `sys/mman.h` and `dlfcn.h`, the unsafe fix adds a "
+    "small header next to the file, which implements their common functions with the Windows API.",
+    hint="Remove it if it is unused, or guard it with #ifndef _WIN32 and add code for Windows.",
+    effect="build",
+    trusts_feature_tests=True,
 )
-FUNCTION = Rule(
-    "posix-function",
-    "The code calls a function that Windows lacks.",
-    "A function that the project defines for Windows is not reported.",
-    "Use standard C or C++, or give Windows its own code under #ifdef _WIN32.",
-    "build",
-    probed_for=True,
+POSIX_FUNCTION = Rule(
+    code="posix-function",
+    summary="The code calls a function that is missing on Windows.",
+    detail="A function that the project defines for Windows is not reported.",
+    hint="Use standard C or C++, or add code for Windows under #ifdef _WIN32.",
+    effect="build",
+    trusts_feature_tests=True,
 )
-TYPE = Rule(
-    "posix-type",
-    "The code uses a type or constant that Windows lacks.",
-    "MinGW has `ssize_t`, `mode_t` and `pid_t`. No Windows compiler has `uint` or `SIGPIPE`.",
-    "Use a standard type, such as ptrdiff_t for ssize_t.",
-    "build",
-    probed_for=True,
+POSIX_TYPE = Rule(
+    code="posix-type",
+    summary="The code uses a type or constant that is missing on Windows.",
+    detail="MinGW has `ssize_t`, `mode_t` and `pid_t`. Neither compiler has `uint` or `SIGPIPE`.",
+    hint="Use a standard type, such as ptrdiff_t for ssize_t.",
+    effect="build",
+    trusts_feature_tests=True,
 )
+# The headers that have a replacement in `shims/`, and the names that it provides.
 _SHIMS = {
     "sys/mman.h": (
         "windows_mman.h",
@@ -54,7 +56,12 @@ _SHIMS = {
     ),
     "dlfcn.h": ("windows_dlfcn.h", r"dl(open|sym|close|error)|RTLD_(LAZY|NOW|LOCAL|GLOBAL)"),
 }
-# What Windows has in a function's place, the header for it, and whether it does the same.
+_WINDOWS_INCLUDES = {
+    "unistd.h": "#include <io.h>\n#include <process.h>",
+    "alloca.h": "#include <malloc.h>",
+}
+# For each function: what follows its name in a #define for Windows, the header that this needs, and
+# whether it behaves the same.
 _SUBSTITUTES = {
     "strcasecmp": (" _stricmp", "string.h", True),
     "strncasecmp": (" _strnicmp", "string.h", True),
@@ -81,28 +88,34 @@ _SUBSTITUTES = {
     "srandom": (" srand", "stdlib.h", False),
     "random": ("() (((long)rand() << 16) ^ ((long)rand() << 1) ^ (rand() & 1))", "stdlib.h", False),
 }
-_STANDARD = {"bzero": "memset({0}, 0, {1})", "bcopy": "memmove({1}, {0}, {2})"}
-_STANDARD |= {"bcmp": "memcmp({0}, {1}, {2})", "rindex": "strrchr({0}, {1})"}
-_ADVICE = {
+_STANDARD_CALLS = {
+    "bzero": "memset({0}, 0, {1})",
+    "bcopy": "memmove({1}, {0}, {2})",
+    "bcmp": "memcmp({0}, {1}, {2})",
+    "rindex": "strrchr({0}, {1})",
+}
+
+_HINTS = {
     "fork": "Start a new process with CreateProcess or _spawnv, or use threads.",
-    "mmap": "Use CreateFileMapping and MapViewOfFile there.",
-    "shm_open": "Use CreateFileMapping with a name there.",
-    "dlopen": "Use LoadLibrary and GetProcAddress there.",
-    "posix_memalign": "Use _aligned_malloc there, and free with _aligned_free.",
-    "aligned_alloc": "Use _aligned_malloc there, and free with _aligned_free.",
+    "mmap": "Use CreateFileMapping and MapViewOfFile on Windows.",
+    "shm_open": "Use CreateFileMapping with a name on Windows.",
+    "dlopen": "Use LoadLibrary and GetProcAddress on Windows.",
+    "posix_memalign": "Use _aligned_malloc on Windows, and free with _aligned_free.",
+    "aligned_alloc": "Use _aligned_malloc on Windows, and free with _aligned_free.",
     "gettimeofday": "Use timespec_get, or std::chrono.",
     "clock_gettime": "Use timespec_get, or std::chrono.",
-    "usleep": "Use Sleep there, or std::this_thread::sleep_for.",
-    "sysconf": "Use GetSystemInfo there.",
+    "usleep": "Use Sleep on Windows, or std::this_thread::sleep_for.",
+    "sysconf": "Use GetSystemInfo on Windows.",
 }
-# In C++ these are often a method, or found in a namespace, so their arguments are counted.
+# Projects often have unrelated functions with these names, so the arguments are counted.
 _ARITY = {"random": 0, "fork": 0, "kill": 2, "pipe": 1, "poll": 3, "sleep": 1, "nice": 1}
 _ARITY |= {"truncate": 2, "getline": 3, "backtrace": 2, "daemon": 2, "symlink": 2, "mkdir": 2}
-_TYPES = {"ssize_t": "ptrdiff_t", "mode_t": None, "pid_t": None, "useconds_t": None}
-_TYPES_OF_NONE = {"uint": "unsigned", "u_int": "unsigned", "ulong": "uint64_t", "uid_t": None}
-_TYPES_OF_NONE |= {"ushort": "uint16_t", "u_int8_t": "uint8_t", "u_int16_t": "uint16_t"}
-_TYPES_OF_NONE |= {"u_int32_t": "uint32_t", "u_int64_t": "uint64_t", "gid_t": None, "caddr_t": None}
-_CONSTANTS: tuple[str, ...] = (
+# Each type with its standard replacement, if it has one.
+_MINGW_TYPES = {"ssize_t": "ptrdiff_t", "mode_t": None, "pid_t": None, "useconds_t": None}
+_UNIX_TYPES = {"uint": "unsigned", "u_int": "unsigned", "ulong": "uint64_t", "uid_t": None}
+_UNIX_TYPES |= {"ushort": "uint16_t", "u_int8_t": "uint8_t", "u_int16_t": "uint16_t"}
+_UNIX_TYPES |= {"u_int32_t": "uint32_t", "u_int64_t": "uint64_t", "gid_t": None, "caddr_t": None}
+_UNIX_CONSTANTS: tuple[str, ...] = (
     "SIGPIPE",
     "SIGKILL",
     "SIGALRM",
@@ -112,215 +125,241 @@ _CONSTANTS: tuple[str, ...] = (
     "SIGUSR2",
     "SIGBUS",
 )
-_CONSTANTS += ("O_CLOEXEC", "O_NONBLOCK", "O_SYNC", "O_DIRECT", "S_ISLNK", "sigjmp_buf")
-_CONSTANTS_OF_MINGW = ("PATH_MAX", "S_ISDIR", "S_ISREG", "S_IRUSR", "S_IWUSR")
-_OTHER_NAMES = {"mkdir", "ftell", "fseek", "lseek", "off_t", *_TYPES, *_TYPES_OF_NONE}
+_UNIX_CONSTANTS += ("O_CLOEXEC", "O_NONBLOCK", "O_SYNC", "O_DIRECT", "S_ISLNK", "sigjmp_buf")
+_MINGW_CONSTANTS = ("PATH_MAX", "S_ISDIR", "S_ISREG", "S_IRUSR", "S_IWUSR")
+_OTHER_NAMES = {"mkdir", "ftell", "fseek", "lseek", "off_t", *_MINGW_TYPES, *_UNIX_TYPES}
 
 
-def missing_header(name: str, start: int = 0) -> Spot | None:
-    if not (entry := header_entry(name)):
+def missing_header(name: str, start: int = 0) -> Diagnostic | None:
+    """Return the diagnostic for including a header, if it is known to be missing on Windows."""
+    header = posix_header(name)
+    if not header:
         return None
-    lacks = "MSVC" if entry.has == "mingw" else "Windows"
-    message = f"<{name}> is a POSIX header, which {lacks} does not have."
-    unless = (f"file:{name}",)
-    return HEADER.at(start, message, sure=True, msvc_only=entry.has == "mingw", unless=unless)
-
-
-def missing_function(name: str, start: int = 0) -> Spot | None:
-    if name not in functions() and name != "mkdir":
-        return None
-    msvc_only = functions().get(name, False)
     message = (
-        f"{name}() is a POSIX function, which {'MSVC' if msvc_only else 'Windows'} does not have."
+        f"<{name}> is a POSIX header, which is not available {where_missing(header.in_mingw)}."
     )
-    hint = _ADVICE.get(name, FUNCTION.hint)
+    unless = (f"file:{name}",)
+    return POSIX_HEADER.at(start, message, certain=True, msvc_only=header.in_mingw, unless=unless)
+
+
+def _function_hint(name: str) -> str:
+    if name in _STANDARD_CALLS:
+        return f"Use {_STANDARD_CALLS[name].partition('(')[0]}()."
+    if name in _SUBSTITUTES:
+        return f"Under #ifdef _WIN32: #define {name}{_SUBSTITUTES[name][0]}"
+    return _HINTS.get(name, POSIX_FUNCTION.hint)
+
+
+def missing_function(name: str, start: int = 0) -> Diagnostic | None:
+    """Return the diagnostic for calling a function, if it is known to be missing on Windows."""
+    msvc_only = posix_functions().get(name, False)
     if name == "mkdir":
-        message = "mkdir() takes no mode on Windows."
-    if name in _STANDARD:
-        hint = f"Use {_STANDARD[name].partition('(')[0]}()."
-    elif name in _SUBSTITUTES:
-        hint = f"Under #ifdef _WIN32: #define {name}{_SUBSTITUTES[name][0]}"
-    return FUNCTION.at(
-        start, message, sure=True, msvc_only=msvc_only, hint=hint, unless=(f"has:{name}",)
+        message = "mkdir() has no mode argument on Windows."
+    elif name in posix_functions():
+        message = (
+            f"{name}() is a POSIX function, which is not available {where_missing(msvc_only)}."
+        )
+    else:
+        return None
+    return POSIX_FUNCTION.at(
+        start,
+        message,
+        certain=True,
+        msvc_only=msvc_only,
+        hint=_function_hint(name),
+        unless=(f"has:{name}",),
     )
 
 
-def _guarding(doc: CSource, step: Step, name: str, entry: Header) -> Fix | None:
-    if not entry.names:
+def _guard_include_fix(
+    doc: CSource, include: Directive, name: str, header: PosixHeader
+) -> Fix | None:
+    """Guard an include, if the file uses nothing from it that Windows cannot be given."""
+    if not header.names:
         return None
-    own = re.compile("|".join(map(translate, entry.names)))
-    used = {word for word in doc.words - doc.defines if own.match(word)}
-    start, end = step.directive.start, doc.line_end(step.directive.end)
-    closing = Edit(end, end, "\n" * (doc.data[end - 1] != 10) + "#endif\n")
-    macro = "_MSC_VER" if entry.has == "mingw" else "_WIN32"
-    instead = {"unistd.h": "<io.h>\n#include <process.h>", "alloca.h": "<malloc.h>"}.get(name)
-    shim, provided = _SHIMS.get(name, (None, "alloca"))
+    declared = re.compile("|".join(map(translate, header.names)))
+    used = {word for word in doc.words - doc.defines if declared.match(word)}
+    shim, provided = _SHIMS.get(name, (None, "alloca"))  # <malloc.h> provides alloca
     if not all(re.fullmatch(provided, word) for word in used):
         return None
-    shim = shim if used else None
-    instead = f'"{shim}"' if shim else instead
-    opening = f"#ifdef {macro}\n#include {instead}\n#else\n" if instead else f"#ifndef {macro}\n"
+    if not used:
+        shim = None
+    macro = "_MSC_VER" if header.in_mingw else "_WIN32"
+    replacement = f'#include "{shim}"' if shim else _WINDOWS_INCLUDES.get(name)
+    opening = f"#ifdef {macro}\n{replacement}\n#else\n" if replacement else f"#ifndef {macro}\n"
+    end = doc.line_end(include.end)
+    closing = "#endif\n" if doc.data.endswith(b"\n", 0, end) else "\n#endif\n"
+    edits = (Edit.insert(include.start, opening), Edit.insert(end, closing))
     # Other files may get the header through this one.
-    return Fix((Edit(start, start, opening), closing), not (shim or doc.is_header), shim)
+    return Fix(edits, safe=not shim and not doc.is_header, shim=shim)
 
 
 @checks("c")
-def headers(doc: CSource) -> Iterator[Spot]:
+def posix_includes(doc: CSource) -> Iterator[Diagnostic]:
+    """Report POSIX headers, unless the project has a header of the same name."""
     if doc.is_header:
-        doc.facts.update(f"file:{'/'.join(doc.path.split('/')[-n:])}" for n in (1, 2))
-    for step in filter(is_compiled, doc.steps):
-        included = step.directive.word == "include" and INCLUDED.match(step.directive.rest)
-        if included and (spot := missing_header(included[1], step.directive.start)):
-            entry = header_entry(included[1]) or Header()
-            if included[0][0] == "<" or entry.names:
-                yield spot.fixed_by(_guarding(doc, step, included[1], entry))
+        with_folder = "/".join(doc.path.split("/")[-2:])
+        doc.facts.update((f"file:{doc.name}", f"file:{with_folder}"))
+    for state in filter(is_compiled, doc.directive_states):
+        directive = state.directive
+        included = INCLUDED.match(directive.rest) if directive.keyword == "include" else None
+        if not included:
+            continue
+        name = included[1]
+        header = posix_header(name)
+        diagnostic = missing_header(name, directive.start)
+        # In quotes, a name such as "net/socket.h" is probably another library's.
+        if header and diagnostic and (included[0].startswith("<") or header.names):
+            yield diagnostic.with_fix(_guard_include_fix(doc, directive, name, header))
 
 
-def _supplied(doc: CSource) -> set[str]:
-    """The names of POSIX that the file declares or defines for itself."""
-    names = functions().keys() | _OTHER_NAMES
-    own = doc.defines & names
-    doc.facts.update(f"has:{name}" for name in own if doc.is_header)
-    for name, node in doc.tokens(names - own):
-        if found := declaration_of(node):
-            own.add(name)
-            if (
-                found[0].type == "function_definition"
-                or (doc.is_header and found[1].function)
-                or (found[0].type == "type_definition" and doc.is_header)
-            ):
+def _names_provided(doc: CSource) -> set[str]:
+    """Return the POSIX names that the file provides itself, and record those that it shares."""
+    names = posix_functions().keys() | _OTHER_NAMES
+    provided = doc.defines & names
+    if doc.is_header:
+        doc.facts.update(f"has:{name}" for name in provided)
+    for name, node in doc.tokens(names - provided):
+        if pair := declaration_of(node):
+            declaration, declared = pair
+            provided.add(name)
+            is_interface = declared.function or declaration.type == "type_definition"
+            if declaration.type == "function_definition" or (doc.is_header and is_interface):
                 doc.facts.add(f"has:{name}")
-    return own
+    return provided
 
 
-def _replacing(doc: CSource, call: Node, *, msvc_only: bool) -> Fix | None:
-    name, given = callee(call), [text(node) for node in arguments(call)]
+def _function_fix(doc: CSource, call: Node, *, msvc_only: bool) -> Fix | None:
+    """Rewrite a call in standard C, or define the function as a macro for Windows."""
+    name = callee_name(call)
     start = call.start_byte
     if doc.is_fragment or doc.in_macro(start):
         return None
-    if name in _STANDARD and len(given) == _STANDARD[name].count("{"):
-        return safe(
-            *doc.including("string.h", start),
-            Edit(start, call.end_byte, _STANDARD[name].format(*given)),
-        )
+    passed = [text(node) for node in arguments(call)]
+    template = _STANDARD_CALLS.get(name)
+    if template and len(passed) == template.count("{"):
+        edit = Edit(start, call.end_byte, template.format(*passed))
+        return safe(*doc.add_include("string.h", start), edit)
     if name not in _SUBSTITUTES:
         return None
-    definition, header, is_same = _SUBSTITUTES[name]
+    definition, header, is_equivalent = _SUBSTITUTES[name]
     macro = "_MSC_VER" if msvc_only else "_WIN32"
     lines = f"#ifdef {macro}\n#include <{header}>\n#define {name}{definition}\n#endif"
-    return Fix((doc.after_includes(lines, start),), is_same and not doc.is_header)
+    return Fix((doc.insert_after_includes(lines, start),), safe=is_equivalent and not doc.is_header)
+
+
+def _is_posix_call(doc: CSource, name: str, call: Node) -> bool:
+    """Tell a POSIX function from another of the same name, such as std::getline."""
+    if name in _ARITY and len(arguments(call)) != _ARITY[name]:
+        return False
+    if doc.is_cxx and name == "getline" and "&" not in text(call):
+        return False
+    return name == "aligned_alloc" or not text(call).startswith("std::")
 
 
 def _is_macro_argument(doc: CSource, node: Node) -> bool:
-    """The macro may paste it into a name."""
-    before = re.search(
-        rb"(\w+)\s*\([^()]*$", doc.code[max(0, node.start_byte - 80) : node.start_byte]
-    )
-    return bool(before and before[1].decode() in doc.survey.function_macros)
+    """Return whether a name is passed to a macro, which may paste it into another name."""
+    before = doc.code[max(0, node.start_byte - 80) : node.start_byte]
+    call = re.search(rb"(\w+)\s*\([^()]*$", before)
+    return bool(call and call[1].decode() in doc.project.function_macros)
 
 
-def _is_type(node: Node) -> bool:
-    """A name alone among a macro's arguments may be anything."""
+def _is_used_as_type(node: Node) -> bool:
+    """Return whether a name is certainly a type. Alone in a macro's arguments, it may not be."""
     outer = node.parent
-    return kind(outer) == "type_descriptor" or (
-        part(outer, "type") == node and bool(part(outer, "declarator"))
+    declares = field_of(outer, "type") == node and bool(field_of(outer, "declarator"))
+    return declares or kind(outer) == "type_descriptor"
+
+
+def _type_fix(doc: CSource, uses: Sequence[Node], standard: str) -> Fix:
+    edits: list[Edit] = []
+    if standard.endswith("_t"):
+        header = "stddef.h" if standard == "ptrdiff_t" else "stdint.h"
+        edits += doc.add_include(header, uses[0].start_byte)
+    # `(uint)x` may have been parsed as an expression.
+    casts = (
+        n for n in uses if n.type == "identifier" and kind(n.parent) == "parenthesized_expression"
+    )
+    for node in (*filter(_is_used_as_type, uses), *casts):
+        if not _is_macro_argument(doc, node):
+            edits.append(Edit(*node.byte_range, standard))
+    return safe(*edits)
+
+
+def _missing_type(doc: CSource, name: str) -> Diagnostic | None:
+    uses = [node for node in doc.uses(name) if "qualified" not in kind(node.parent)]
+    first = next(filter(_is_used_as_type, uses), None)
+    is_from_python = name == "pid_t" and "Python.h" in doc.includes
+    if not first or name in doc.project.typedefs or is_from_python:
+        return None
+    standard = (_MINGW_TYPES | _UNIX_TYPES)[name]
+    msvc_only = name in _MINGW_TYPES
+    count = f", and is used {len(uses)} times here" if len(uses) > 1 else ""
+    # A library's header may define it, as pybind11's does.
+    uses_library = any("/" in header and not posix_header(header) for header in doc.includes)
+    return POSIX_TYPE.at(
+        first.start_byte,
+        f"`{name}` is not available {where_missing(msvc_only)}{count}.",
+        certain=not uses_library and not doc.is_header,
+        msvc_only=msvc_only,
+        fix=_type_fix(doc, uses, standard) if standard and not doc.is_fragment else None,
+        hint=f"Use {standard}." if standard else "Define it as int on Windows.",
+        unless=(f"has:{name}",),
     )
 
 
 @checks("c")
-def functions_and_types(doc: CSource) -> Iterator[Spot]:
-    own = _supplied(doc)
-    for name, call in doc.calls({*functions(), "mkdir"} - own):
-        is_other = len(arguments(call)) != _ARITY.get(name, len(arguments(call)))
-        is_other |= doc.is_cxx and name == "getline" and "&" not in text(call)
-        is_other |= text(call).startswith("std::") and name != "aligned_alloc"
-        if not is_other and (spot := missing_function(name, call.start_byte)):
-            yield spot.fixed_by(_replacing(doc, call, msvc_only=spot.msvc_only))
-    for name in sorted(doc.words.intersection(_TYPES | _TYPES_OF_NONE) - own):
-        nodes = [node for node in doc.uses(name) if "qualified" not in kind(node.parent)]
-        typed = [node for node in nodes if _is_type(node)]
-        if (
-            not typed
-            or name in doc.survey.types
-            or (name == "pid_t" and "Python.h" in doc.includes)
-        ):
-            continue
-        start, standard, fix = typed[0].start_byte, (_TYPES | _TYPES_OF_NONE)[name], None
-        if standard and not doc.is_fragment:
-            header = "stddef.h" if name == "ssize_t" else "stdint.h" * standard.endswith("_t")
-            includes = doc.including(header, nodes[0].start_byte) if header else ()
-            # `(uint)x` may have been read as an expression.
-            casts = [
-                n
-                for n in nodes
-                if n.type == "identifier" and kind(n.parent) == "parenthesized_expression"
-            ]
-            edits = (
-                Edit(*n.byte_range, standard)
-                for n in (*typed, *casts)
-                if not _is_macro_argument(doc, n)
-            )
-            fix = safe(*includes, *edits)
-        lacks = "MSVC" if name in _TYPES else "Windows"
-        message = (
-            f"{lacks} has no `{name}`" + f", used {len(nodes)} times here" * (len(nodes) > 1) + "."
-        )
-        # A library's header may bring it, as pybind11's does.
-        foreign = any("/" in header and not header_entry(header) for header in doc.includes)
-        yield TYPE.at(
-            start,
-            message,
-            sure=not foreign and not doc.is_header,
-            msvc_only=name in _TYPES,
-            fix=fix,
-            hint=f"Use {standard}." if standard else "Define it for Windows, as int.",
-            unless=(f"has:{name}",),
-        )
+def posix_functions_and_types(doc: CSource) -> Iterator[Diagnostic]:
+    """Report each call of a POSIX function, and the first use of each POSIX type."""
+    provided = _names_provided(doc)
+    for name, call in doc.calls({*posix_functions(), "mkdir"} - provided):
+        diagnostic = missing_function(name, call.start_byte)
+        if diagnostic and _is_posix_call(doc, name, call):
+            yield diagnostic.with_fix(_function_fix(doc, call, msvc_only=diagnostic.msvc_only))
+    for name in sorted(doc.words.intersection(_MINGW_TYPES | _UNIX_TYPES) - provided):
+        if diagnostic := _missing_type(doc, name):
+            yield diagnostic
 
 
 @checks("c")
-def constants(doc: CSource) -> Iterator[Spot]:
-    names = doc.words.intersection([*_CONSTANTS, *_CONSTANTS_OF_MINGW])
-    doc.facts.update(
-        f"has:{n}" for n in doc.defines & {*_CONSTANTS, *_CONSTANTS_OF_MINGW} if doc.is_header
-    )
-    for name in sorted(names - doc.defines):
-        for node in [*doc.uses(name)][:1]:
-            msvc_only = name in _CONSTANTS_OF_MINGW
-            message = f"{'MSVC' if msvc_only else 'Windows'} has no `{name}`."
-            hint = "Guard its use with #ifdef, or define it for Windows."
-            yield TYPE.at(
-                node.start_byte,
-                message,
-                sure=not doc.is_header,
+def posix_constants(doc: CSource) -> Iterator[Diagnostic]:
+    """Report the first use of each POSIX constant."""
+    constants = {*_UNIX_CONSTANTS, *_MINGW_CONSTANTS}
+    if doc.is_header:
+        doc.facts.update(f"has:{name}" for name in doc.defines & constants)
+    for name in sorted((doc.words & constants) - doc.defines):
+        if first := next(doc.uses(name), None):
+            msvc_only = name in _MINGW_CONSTANTS
+            yield POSIX_TYPE.at(
+                first.start_byte,
+                f"`{name}` is not available {where_missing(msvc_only)}.",
+                certain=not doc.is_header,
                 msvc_only=msvc_only,
-                hint=hint,
+                hint="Guard its use with #ifdef, or define it for Windows.",
                 unless=(f"has:{name}",),
             )
 
 
-@checks("cython")
-def cython_headers(doc: PythonSource) -> Iterator[Spot]:
+def _cython_candidates(doc: PythonSource) -> Iterator[Diagnostic | None]:
     for call in doc.calls("__extern__"):
-        name = (string(call.args[0]) or "").strip("<>") if call.args else ""
-        if spot := missing_header(name, doc.start(call)):
-            yield spot
-    for function in doc.all(ast.FunctionDef):
-        if doc.is_extern(function) and (
-            spot := missing_function(function.name, doc.start(function))
-        ):
-            yield spot
-    for taken in doc.all(ast.ImportFrom):
-        for alias in (
-            taken.names if re.match(r"(libc|posix)\.(std|string)", taken.module or "") else ()
-        ):
-            if spot := missing_function(alias.name, doc.start(taken)):
-                yield spot
-    for module in {*doc.imports.values()}:
+        name = (string_value(call.args[0]) or "").strip("<>") if call.args else ""
+        yield missing_header(name, doc.start(call))
+    for function in filter(doc.is_extern, doc.nodes(ast.FunctionDef)):
+        yield missing_function(function.name, doc.start(function))
+    for statement in doc.nodes(ast.ImportFrom):
+        if re.match(r"(libc|posix)\.(std|string)", statement.module or ""):
+            for alias in statement.names:
+                yield missing_function(alias.name, doc.start(statement))
+    for module in set(doc.imports.values()):
         if cimported := re.match(
             r"posix\.(mman|dlfcn|unistd|resource|ioctl|wait|uio|time)\b", module
         ):
-            name = cimported[1] + ".h"
-            start = doc.data.find(cimported[0].encode())
-            if spot := missing_header(name if header_entry(name) else f"sys/{name}", max(start, 0)):
-                yield spot
+            name = f"{cimported[1]}.h"
+            start = max(doc.data.find(cimported[0].encode()), 0)
+            yield missing_header(name if posix_header(name) else f"sys/{name}", start)
+
+
+@checks("cython")
+def posix_in_cython(doc: PythonSource) -> Iterator[Diagnostic]:
+    """Report POSIX headers and functions in `cdef extern` blocks and in cimports."""
+    return filter(None, _cython_candidates(doc))

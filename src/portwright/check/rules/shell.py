@@ -1,4 +1,4 @@
-"""Commands that need a Unix shell or its programs."""
+"""Commands that need a Unix shell or Unix programs."""
 
 from __future__ import annotations
 
@@ -6,41 +6,43 @@ import ast
 import re
 from collections.abc import Iterator
 
-from portwright.check.document import Document, Literal
+from portwright.check.document import Document, StringLiteral
 from portwright.check.languages.cmake import CMakeSource
-from portwright.check.languages.python import PythonSource, keyword
-from portwright.check.languages.python_truth import dotted, string
-from portwright.check.rule import Edit, Fix, Rule, Spot, checks, unsafe
+from portwright.check.languages.python import PythonSource, call_argument
+from portwright.check.languages.python_conditions import dotted_name, string_value
+from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks, unsafe
 
-SHELL = Rule(
-    "unix-shell",
-    "A command needs a Unix shell or its programs.",
-    "Windows runs commands with cmd.exe. It has no `bash`, `cp` or `make`, and can't start a "
-    "script by its `#!` line.",
-    "Do the work in Python, or with `cmake -E`.",
-    "run",
-    probed_for=True,
+UNIX_SHELL = Rule(
+    code="unix-shell",
+    summary="A command needs a Unix shell or Unix programs.",
+    detail="Windows runs commands with cmd.exe. It has no `bash`, `cp` or `make`, and cannot start "
+    "a script by its `#!` line.",
+    hint="Do the work in Python, or with `cmake -E`.",
+    effect="run",
+    trusts_feature_tests=True,
 )
 _PROGRAMS = (
     "bash sh zsh cp mv rm ln chmod chown cat grep sed awk which ldconfig ldd uname make touch ls "
     "nproc readlink objdump patchelf wget unzip ps kill pkill lscpu"
 )
+# At the start of a command: a Unix program, a script, or `NAME=value program`.
 _COMMAND = re.compile(
     r"(?:^|&&|\||^cd [^;]*;)\s*(?:(?:/usr)?/s?bin/(?:env )?)?"
     rf"({'|'.join(_PROGRAMS.split())}|mkdir -p|find(?= \S+ -)|\./[\w-]+|[^\s:]*\.sh"
     r"|[A-Z_]+=(?=\S* \w))"
     r"(?:(?<==)|(?=\s|$))"
 )
+# Functions and classes in setup.py that an ordinary build does not run.
 _NOT_IN_A_BUILD = re.compile(r"(?i)clean|test|publish|upload|release|doc|lint|format|coverage")
-_STARTS = re.compile(
+_RUNS_COMMAND = re.compile(
     r"(^| )(subprocess\.(run|call|check_\w+|Popen|get\w*output)|os\.(system|popen|exec\w+|spawn\w+)"
     r"|system|popen|execv?l?p?|(\w+::)*Command::new|run_command|(self\.)?spawn)( |$)"
 )
-_OF_CMAKE = {"cp": "copy", "mv": "rename", "touch": "touch", "cat": "cat"}
+_CMAKE_EQUIVALENTS = {"cp": "copy", "mv": "rename", "touch": "touch", "cat": "cat"}
 
 
-def _starts_command(doc: PythonSource, literal: Literal) -> bool:
-    """Whether a string is the first word of what is run, at once or through a variable."""
+def _is_run_by_python(doc: PythonSource, literal: StringLiteral) -> bool:
+    """Return whether a string starts a command that is run, directly or through a variable."""
     whole = literal.node
     while True:
         outer = doc.parents[whole]
@@ -51,61 +53,71 @@ def _starts_command(doc: PythonSource, literal: Literal) -> bool:
     if isinstance(outer, ast.Attribute) and outer.attr in ("format", "split"):
         whole = doc.parents[outer]
     if literal.role == "executable":
-        return bool(_STARTS.search(literal.call))
+        return bool(_RUNS_COMMAND.search(literal.call))
     if doc.language == "meson" and re.search(r"\bcommand\b", literal.role):
         return isinstance(doc.parents[whole], ast.keyword)
-    for use in doc.reaches(whole):
-        call = doc.call_taking(use)
-        if call and _STARTS.search(doc.qualified(call.func)) and keyword(call, "args", 0) is use:
+    for use in doc.value_uses(whole):
+        call = doc.receiving_call(use)
+        if (
+            call
+            and _RUNS_COMMAND.search(doc.qualified_name(call.func))
+            and call_argument(call, "args", 0) is use
+        ):
             return not doc.is_caught(call, "OSError", "FileNotFoundError", "CalledProcessError")
     return False
 
 
-def _with_cmake(literal: Literal) -> Fix | None:
+def _is_run(doc: Document, literal: StringLiteral) -> bool:
+    if isinstance(doc, PythonSource):
+        return _is_run_by_python(doc, literal)
+    if isinstance(doc, CMakeSource):
+        command, index = literal.node
+        words: list[str] = command.words
+        is_on_request = command.name in ("add_test", "add_custom_target") and "ALL" not in words
+        return words[index - 1].endswith("COMMAND") and not is_on_request
+    return bool(_RUNS_COMMAND.search(literal.call))
+
+
+def _runs_in_every_build(doc: Document, literal: StringLiteral) -> bool:
+    if doc.name not in ("setup.py", "build.rs", "meson.build"):
+        return False
+    if not isinstance(doc, PythonSource):
+        return True
+    names = (getattr(outer, "name", None) or "" for outer in doc.ancestors(literal.node))
+    return not any(map(_NOT_IN_A_BUILD.search, names))
+
+
+def _cmake_command_fix(literal: StringLiteral) -> Fix | None:
+    """Replace a command that has no options or globs with its `cmake -E` equivalent."""
     command, index = literal.node
-    if literal.text in _OF_CMAKE and not any(
-        w.startswith("-") or "*" in w for w in command.words[index:]
-    ):
-        return unsafe(
-            Edit(literal.start, literal.end, f"${{CMAKE_COMMAND}} -E {_OF_CMAKE[literal.text]}")
-        )
-    return None
+    needs_unix = any(word.startswith("-") or "*" in word for word in command.words[index:])
+    if literal.text not in _CMAKE_EQUIVALENTS or needs_unix:
+        return None
+    replacement = f"${{CMAKE_COMMAND}} -E {_CMAKE_EQUIVALENTS[literal.text]}"
+    return unsafe(Edit(literal.start, literal.end, replacement))
 
 
 @checks("python", "cython", "meson", "cmake", "c", "rust")
-def commands(doc: Document) -> Iterator[Spot]:
+def unix_commands(doc: Document) -> Iterator[Diagnostic]:
+    """Report strings that are run as commands and start with a Unix program."""
     for literal in doc.literals(_COMMAND):
-        fix = None
-        if isinstance(doc, PythonSource):
-            starts = _starts_command(doc, literal)
-        elif isinstance(doc, CMakeSource):
-            starts = literal.node[0].words[literal.node[1] - 1].endswith("COMMAND")
-            starts &= (
-                literal.call not in ("add_test", "add_custom_target")
-                or "ALL" in literal.node[0].words
-            )
-            fix = _with_cmake(literal)
-        else:
-            starts = bool(_STARTS.search(literal.call))
-        if starts and (program := _COMMAND.search(literal.text)):
-            sure = doc.name in ("setup.py", "build.rs", "meson.build")
-            if isinstance(doc, PythonSource):
-                names = (getattr(outer, "name", "") for outer in doc.ancestors(literal.node))
-                sure &= not any(_NOT_IN_A_BUILD.search(name or "") for name in names)
-            effect = "build" if doc.builds else "run"
-            yield SHELL.at(
+        program = _COMMAND.search(literal.text)
+        if program and _is_run(doc, literal):
+            yield UNIX_SHELL.at(
                 literal.start,
-                f"Windows can't run `{program[1][-60:]}`.",
-                sure=sure,
-                effect=effect,
-                fix=fix,
+                f"Windows cannot run `{program[1][-60:]}`.",
+                certain=_runs_in_every_build(doc, literal),
+                effect="build" if doc.is_build_file else "run",
+                fix=_cmake_command_fix(literal) if isinstance(doc, CMakeSource) else None,
             )
 
 
 @checks("bazel")
-def bazel_rules(doc: PythonSource) -> Iterator[Spot]:
-    for call in doc.methods("sh_binary", "genrule", "run_shell"):
-        if not (keyword(call, "cmd_bat") or keyword(call, "cmd_ps")):
-            message = f"{dotted(call.func)} {string(keyword(call, 'name')) or ''}".strip()
+def bazel_shell_rules(doc: PythonSource) -> Iterator[Diagnostic]:
+    """Report Bazel rules that run bash and have no Windows command."""
+    for call in doc.calls_named("sh_binary", "genrule", "run_shell"):
+        if not (call_argument(call, "cmd_bat") or call_argument(call, "cmd_ps")):
+            name = string_value(call_argument(call, "name"))
+            target = f"{dotted_name(call.func)} {name}" if name else dotted_name(call.func)
             hint = "Use a py_binary or cmd_bat, or have users install MSYS2."
-            yield SHELL.at(doc.start(call), f"{message} needs bash.", effect="build", hint=hint)
+            yield UNIX_SHELL.at(doc.start(call), f"{target} needs bash.", effect="build", hint=hint)

@@ -1,263 +1,165 @@
-"""Modules, crates and dependencies that exist only on Unix, and builds that refuse Windows."""
+"""Python modules and Rust items that exist only on Unix."""
 
 from __future__ import annotations
 
 import ast
 import re
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from portwright.check.languages.python import PythonSource, call_argument
+from portwright.check.languages.rust import RustSource
+from portwright.check.languages.trees import field_of, text
+from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks
+from portwright.check.unix_only_table import unix_only_attributes, unix_only_names
+from portwright.check.visibility import Visibility
 
-from portwright.check.document import Document, Literal
-from portwright.check.languages.c import CSource
-from portwright.check.languages.c_directives import is_compiled
-from portwright.check.languages.cmake import CMakeSource
-from portwright.check.languages.manifests import Manifest
-from portwright.check.languages.python import PythonSource, keyword
-from portwright.check.languages.rust import RustSource, cfg_truth
-from portwright.check.languages.trees import part, text
-from portwright.check.rule import Edit, Fix, Rule, Spot, checks, unsafe
-from portwright.check.sight import Sight
-from portwright.check.unix_only import listed, python_attributes
-from portwright.model.platform import Platform
+if TYPE_CHECKING:
+    from tree_sitter import Node
 
-PYTHON = Rule(
-    "unix-only-python",
-    "Python code uses a module or name that Windows lacks.",
-    "It is an error where it runs at import, and a warning in a function.",
-    "Guard it with sys.platform, hasattr or try.",
-    "run",
-    probed_for=True,
+
+UNIX_ONLY_PYTHON = Rule(
+    code="unix-only-python",
+    summary="Python code uses a module or name that is missing on Windows.",
+    detail="It is an error if it runs at import time, and a warning inside a function.",
+    hint="Guard it with sys.platform, hasattr or try.",
+    effect="run",
+    trusts_feature_tests=True,
 )
-RUST = Rule(
-    "unix-only-rust",
-    "Rust code uses what exists only on Unix.",
-    "Those are `std::os::unix`, most of `libc`, and Unix signals and sockets. `if cfg!(unix)` does "
-    "not help, since both branches are compiled.",
-    "Put it under #[cfg(unix)], and give Windows its own code.",
-    "build",
+UNIX_ONLY_RUST = Rule(
+    code="unix-only-rust",
+    summary="Rust code uses an item that exists only on Unix.",
+    detail="These include `std::os::unix`, most of `libc`, and Unix signals and sockets. "
+    "`if cfg!(unix)` does not help, since both branches are compiled.",
+    hint="Put it under #[cfg(unix)], and add code for Windows.",
+    effect="build",
 )
-DEPENDENCY = Rule(
-    "unix-dependency",
-    "A dependency does not support Windows.",
-    "A few are known by name. With --online, the index is asked whether each requirement installs "
-    "from wheels on win_amd64.",
-    "Add a marker, such as ; sys_platform != 'win32', or use [target.'cfg(unix)'.dependencies].",
-    "build",
-    probed_for=True,
-)
-REFUSAL = Rule(
-    "refuses-windows",
-    "The build stops on Windows by its own choice.",
-    "An `#error`, a fatal message or an exit is what Windows reaches.",
-    "Give Windows a branch of its own.",
-    "build",
-    probed_for=True,
-    in_windows_code=True,
-)
-REQUIRES = "requires:"
-"""The start of a fact that has a requirement's offset in its file, and its text."""
-_REQUIRING = re.compile(
-    r"(project\.dependencies|build-system\.requires|options\.(install|setup)_requires|lines)$"
-    r"|(?i:(^| )(install|setup)_requires\b|^(requirements|requires|dependencies|reqs|deps)$)"
-)
-# By a call's first argument: the functions, and what comes of it.
-_BY_ARGUMENT = {
+# A pattern for the source of a call's first argument: the functions, and why it fails there.
+_UNSUPPORTED_ARGUMENTS = {
     r"sys\.maxsize": (["field_size_limit"], "The limit is a C `long`, and overflows on Windows."),
     r"None|.*find_library\('[cm]'\)": (["CDLL"], "Windows has no C library by that name."),
     r"'(float128|complex256)'": (["dtype", "astype"], "NumPy on Windows has no such type."),
-    r"'.*%[-_][a-zA-Z].*'": (["strftime"], "strftime() on Windows refuses the flags - and _."),
-    r"'nccl'": (["init_process_group"], "Windows has no NCCL."),
+    r"'.*%[-_][a-zA-Z].*'": (["strftime"], "strftime() on Windows rejects the flags - and _."),
+    r"'nccl'": (["init_process_group"], "NCCL is not available on Windows."),
 }
-_ABOUT_SYSTEMS = re.compile(r"(?i)platform|system|\bos\b|windows|linux|unix|posix")
+_PORTABLE_NAMES = {"numpy.float128": "longdouble", "numpy.complex256": "clongdouble"}
+_SUBPROCESS_CALLS = (
+    "subprocess.Popen",
+    "subprocess.run",
+    "subprocess.call",
+    "subprocess.check_output",
+)
 
 
-def missing_python(name: str, start: int = 0) -> Spot | None:
+def missing_python(name: str, start: int = 0) -> Diagnostic | None:
+    """Return the diagnostic for a module or attribute, if it is known to be missing on Windows."""
     module = name.partition(".")[0].lstrip("_")
-    if module not in listed("python", "modules") and name not in python_attributes():
+    if module not in unix_only_names("python", "modules") and name not in unix_only_attributes():
         return None
-    return PYTHON.at(start, f"Python on Windows has no `{name}`.", unless=(f"module:{module}",))
+    message = f"`{name}` is not available in Python on Windows."
+    return UNIX_ONLY_PYTHON.at(start, message, unless=(f"module:{module}",))
 
 
-def _unused_import(doc: PythonSource, node: ast.Import) -> Fix | None:
-    """Guard an import that nothing needs while the module loads."""
-    name = node.names[0].asname or node.names[0].name.partition(".")[0]
+def _guard_import_fix(doc: PythonSource, node: ast.Import) -> Fix | None:
+    """Guard a top-level import that only guarded code uses."""
     start, end = doc.start(node), doc.end(node)
-    alone = (
-        len(node.names) == 1 and start == doc.line_start(start) and doc.parents[node] is doc.tree
-    )
-    if not alone or b";" in doc.data[end : doc.line_end(end)]:
+    is_alone = start == doc.line_start(start) and b";" not in doc.data[end : doc.line_end(end)]
+    if len(node.names) != 1 or not is_alone or doc.parents[node] is not doc.tree:
         return None
-    if any(
-        doc.runs_at_import(use) and doc.sight(doc.start(use)) < Sight.PROBED
-        for use in doc.mentions(name)
-    ):
-        return None
-    edit = Edit(start, start, 'if sys.platform != "win32":\n    ')
-    # The functions that use it would still fail, only later.
-    used = any(doc.sight(doc.start(use)) < Sight.PROBED for use in doc.mentions(name))
-    return None if used else doc.fix(edit, safe=True, needs="sys")
+    name = node.names[0].asname or node.names[0].name.partition(".")[0]
+    uses = map(doc.start, doc.mentions(name))
+    if any(doc.visibility_at(use) < Visibility.FEATURE_TESTED for use in uses):
+        return None  # that code would still fail, only later
+    edit = Edit.insert(start, 'if sys.platform != "win32":\n    ')
+    return doc.make_fix(edit, safe=True, needs="sys")
 
 
-def _names(doc: PythonSource) -> Iterator[tuple[str, ast.AST, str]]:
-    """What the file takes from other modules, and the error where it is missing."""
-    for node in doc.all(ast.Import):
+def _name_fix(doc: PythonSource, name: str, node: ast.AST) -> Fix | None:
+    if isinstance(node, ast.Import):
+        return _guard_import_fix(doc, node)
+    if isinstance(node, ast.Attribute) and name in _PORTABLE_NAMES:
+        end = doc.end(node)
+        return doc.make_fix(Edit(end - len(node.attr), end, _PORTABLE_NAMES[name]), safe=True)
+    return None
+
+
+def _external_names(doc: PythonSource) -> Iterator[tuple[str, ast.AST, str]]:
+    """Yield names from other modules, each with its node and the exception if it is missing."""
+    for node in doc.nodes(ast.Import):
         yield from ((alias.name, node, "ImportError") for alias in node.names)
-    for taken in doc.all(ast.ImportFrom):
-        if (
-            not taken.level
-            and taken.module
-            and "cimport" not in doc.source(doc.start(taken), doc.line_end(doc.start(taken)))
-        ):
-            names = [taken.module, *(f"{taken.module}.{alias.name}" for alias in taken.names)]
-            first = next((name for name in names if missing_python(name)), taken.module)
-            yield first, taken, "ImportError"
-    wanted = python_attributes()
-    for attribute in doc.all(ast.Attribute):
+    for statement in doc.nodes(ast.ImportFrom):
+        module = statement.module
+        start = doc.start(statement)
+        if statement.level or not module or "cimport" in doc.source(start, doc.line_end(start)):
+            continue
+        names = [module, *(f"{module}.{alias.name}" for alias in statement.names)]
+        yield next(filter(missing_python, names), module), statement, "ImportError"
+    unix_only = unix_only_attributes()
+    for attribute in doc.nodes(ast.Attribute):
         owner = attribute.value
         name = f"{doc.imports.get(owner.id)}.{attribute.attr}" if type(owner) is ast.Name else ""
-        if name in wanted and isinstance(attribute.ctx, ast.Load):
+        if name in unix_only and isinstance(attribute.ctx, ast.Load):
             yield name, attribute, "AttributeError"
 
 
 @checks("python", "cython")
-def in_python(doc: PythonSource) -> Iterator[Spot]:
+def unix_only_imports(doc: PythonSource) -> Iterator[Diagnostic]:
+    """Report Unix-only modules and attributes, unless the project has a module of that name."""
     if "/" not in doc.path:
         doc.facts.add(f"module:{doc.name.partition('.')[0]}")
-    for name, node, error in _names(doc):
-        if (spot := missing_python(name, doc.start(node))) and not doc.is_caught(node, error):
-            fix = _unused_import(doc, node) if isinstance(node, ast.Import) else None
-            if name in ("numpy.float128", "numpy.complex256"):
-                portable = "longdouble" if name.endswith("128") else "clongdouble"
-                if isinstance(node, ast.Attribute):
-                    end = doc.end(node)
-                    fix = doc.fix(Edit(end - len(node.attr), end, portable), safe=True)
-            sure, effect = doc.runs_at_import(node), "build" if doc.name == "setup.py" else "run"
-            yield PYTHON.at(
-                spot.start, spot.message, sure=sure, fix=fix, effect=effect, unless=spot.unless
+    for name, node, error in _external_names(doc):
+        diagnostic = missing_python(name, doc.start(node))
+        if diagnostic and not doc.is_caught(node, error):
+            yield replace(
+                diagnostic,
+                severity="error" if doc.runs_at_import(node) else "warning",
+                effect="build" if doc.name == "setup.py" else "run",
+                fix=_name_fix(doc, name, node),
             )
-    for call in doc.calls(
-        "subprocess.Popen", "subprocess.run", "subprocess.call", "subprocess.check_output"
-    ):
+
+
+@checks("python", "cython")
+def unsupported_calls(doc: PythonSource) -> Iterator[Diagnostic]:
+    """Report calls that exist on Windows, but fail there with these arguments."""
+    for call in doc.calls(*_SUBPROCESS_CALLS):
         for name in ("preexec_fn", "pass_fds"):
-            value = keyword(call, name)
+            value = call_argument(call, name)
             if isinstance(value, ast.Attribute | ast.Lambda | ast.List | ast.Tuple):
-                yield PYTHON.at(doc.start(value), f"subprocess takes no `{name}` on Windows.")
-    for pattern, (names, message) in _BY_ARGUMENT.items():
-        for call in doc.methods(*names):
+                message = f"subprocess does not support `{name}` on Windows."
+                yield UNIX_ONLY_PYTHON.at(doc.start(value), message)
+    for pattern, (names, message) in _UNSUPPORTED_ARGUMENTS.items():
+        for call in doc.calls_named(*names):
             if call.args and re.fullmatch(pattern, ast.unparse(call.args[0])):
-                yield PYTHON.at(doc.start(call), message, hint="Give Windows its own branch.")
-    for call in doc.methods("add_signal_handler"):
+                yield UNIX_ONLY_PYTHON.at(
+                    doc.start(call), message, hint="Add a branch for Windows."
+                )
+    for call in doc.calls_named("add_signal_handler"):
         if not doc.is_caught(call, "NotImplementedError"):
-            yield PYTHON.at(doc.start(call), "asyncio has no add_signal_handler() on Windows.")
+            message = "asyncio does not support add_signal_handler() on Windows."
+            yield UNIX_ONLY_PYTHON.at(doc.start(call), message)
+
+
+def _full_path(name: Node) -> str:
+    """Return the path to a Rust name, even in a nested list like `use std::{os::unix}`."""
+    path = text(name)
+    outer = name.parent
+    while outer and re.match("scoped|use_list", outer.type):
+        prefix = field_of(outer, "path")
+        if prefix and prefix.end_byte <= name.start_byte:
+            path = f"{text(prefix)}::{path}"
+        outer = outer.parent
+    return path
 
 
 @checks("rust")
-def in_rust(doc: RustSource) -> Iterator[Spot]:
-    for node in doc.nodes(
-        rb"\b(unix|linux|fd|Unix(Listener|Stream))\b|\b("
-        + "|".join(listed("rust", "libc")).encode()
-        + rb")\b"
-    ):
-        path = text(node)
-        outer = node
-        while outer.parent and re.match("scoped|use_list", outer.parent.type):
-            outer = outer.parent
-            prefix = part(outer, "path")
-            if prefix and prefix.end_byte <= node.start_byte:
-                path = f"{text(prefix)}::{path}"
-        of_libc = path.startswith("libc::") and path[6:] in listed("rust", "libc")
-        if of_libc or path in listed("rust", "paths"):
-            yield RUST.at(node.start_byte, f"Windows has no `{path}`.", sure=True)
-
-
-def _marker_fix(doc: Document, literal: Literal, requirement: Requirement) -> Fix | None:
-    end = literal.end - isinstance(doc, PythonSource)
-    if (
-        requirement.marker
-        or requirement.url
-        or re.search(r"\\| --", literal.text)
-        or not doc.source(literal.start, end).endswith(literal.text)
-    ):
-        return None
-    quote = '"' if doc.data[end : end + 1] == b"'" else "'"
-    return unsafe(Edit(end, end, f"; sys_platform != {quote}win32{quote}"))
-
-
-@checks("python", "toml", "requirements")
-def requirements(doc: Document) -> Iterator[Spot]:
-    if doc.name not in ("setup.py", "setup.cfg", "pyproject.toml", "requirements.txt"):
-        return
-    windows = {
-        **Platform.parse("win_amd64").markers,
-        "python_version": "3.12",
-        "python_full_version": "3.12.0",
-    }
-    for literal in doc.literals(re.compile(r"^\w")):
-        appended = literal.call.lower().rpartition(".")[0].rpartition(" ")[2]
-        if not _REQUIRING.search(literal.role) and not _REQUIRING.search(appended):
-            continue
-        try:
-            requirement = Requirement(literal.text.partition(" --")[0].rstrip(" \\"))
-            if requirement.marker and not requirement.marker.evaluate(windows):
-                continue
-        except (InvalidRequirement, ValueError, KeyError):
-            continue  # such as an option, or a file's name
-        if doc.sight(literal.start) < Sight.HIDDEN and not literal.text.endswith((".txt", ".in")):
-            doc.facts.add(f"{REQUIRES}{doc.line_of(literal.start)}:{requirement}")
-        if canonicalize_name(requirement.name) in listed("dependencies", "projects"):
-            message = f"{requirement.name} does not run on Windows."
-            hint = "Add the marker ; sys_platform != 'win32', and do without it there."
-            fix = _marker_fix(doc, literal, requirement)
-            yield DEPENDENCY.at(
-                literal.start, message, sure=doc.name != "requirements.txt", fix=fix, hint=hint
-            )
-
-
-def _table(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-@checks("toml")
-def crates(doc: Manifest) -> Iterator[Spot]:
-    if doc.name != "Cargo.toml":
-        return
-    targets = _table(doc.table.get("target")).items()
-    sections = [
-        t
-        for name, t in targets
-        if "windows" in name or (name[:4] == "cfg(" and cfg_truth(name, msvc=doc.msvc).windows)
-    ]
-    for section in (doc.table, *sections):
-        for name, entry in _table(_table(section).get("dependencies")).items():
-            crate = _table(entry).get("package", name)
-            if isinstance(crate, str) and crate in listed("dependencies", "crates"):
-                hint = (
-                    "Move it to [target.'cfg(unix)'.dependencies], and its uses under #[cfg(unix)]."
-                )
-                start = max(doc.find(name), doc.data.find(f"dependencies.{name}]".encode()), 0)
-                optional = _table(entry).get("optional")
-                if not optional:
-                    yield DEPENDENCY.at(start, f"The crate {name} is for Unix only.", hint=hint)
-
-
-@checks("c", "cmake", "python", "meson", "rust")
-def refusals(doc: Document) -> Iterator[Spot]:
-    starts = []
-    if isinstance(doc, CSource):
-        stops = (step for step in doc.steps if step.directive.word == "error" and is_compiled(step))
-        sure = (step for step in stops if step.truth.windows and not step.truth.elsewhere)
-        starts = [
-            step.directive.start for step in sure if _ABOUT_SYSTEMS.search(step.directive.rest)
-        ]
-    elif isinstance(doc, CMakeSource):
-        starts = [command.start for command in doc.refusals]
-    elif isinstance(doc, PythonSource):
-        starts = [doc.start(node) for node in doc.all(ast.If) if doc.refuses_windows(node)]
-    elif isinstance(doc, RustSource):
-        stopping = (node.start_byte for node in doc.nodes(rb"\bcompile_error!"))
-        starts = [start for start in stopping if doc.sight(start) == Sight.OWN]
-    for start in starts:
-        yield REFUSAL.at(start, "On Windows the build stops here.", sure=doc.language != "rust")
+def unix_only_items(doc: RustSource) -> Iterator[Diagnostic]:
+    """Report Unix-only paths of the standard library, libc and tokio."""
+    libc = unix_only_names("rust", "libc")
+    last_names = "|".join(["unix", "linux", "fd", "UnixListener", "UnixStream", *libc])
+    for node in doc.nodes(rf"\b({last_names})\b".encode()):
+        path = _full_path(node)
+        crate, _, item = path.partition("::")
+        if (crate == "libc" and item in libc) or path in unix_only_names("rust", "paths"):
+            message = f"`{path}` is not available on Windows."
+            yield UNIX_ONLY_RUST.at(node.start_byte, message, certain=True)

@@ -1,75 +1,85 @@
-"""`check --online`: which of a project's requirements have no wheels for Windows."""
+"""`check --online`: find the requirements of a project that have no wheels for Windows."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from packaging.requirements import Requirement
 
 from portwright.check.engine import CheckResult
-from portwright.check.files import is_auxiliary
-from portwright.check.rules.unix_only import DEPENDENCY, REQUIRES
+from portwright.check.file_types import is_auxiliary
+from portwright.check.rules.dependencies import UNIX_DEPENDENCY, recorded_requirements
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Finding, Skipped
 from portwright.model.settings import Settings
 from portwright.workflows.steps.access import Access
 from portwright.workflows.support import support_grid
 
-_TARGET, _PYTHON = "win_amd64", "3.12"
+_TARGET = "win_amd64"
+_DEFAULT_PYTHON = "3.12"
 
 
-def lacking_wheels(
-    outcome: CheckResult,
-    settings: Settings,
-    skipped: list[Skipped],
-    access: Access | None,
-    progress: Progress | None,
-) -> list[Finding]:
-    """What can't be asked is added to `skipped`."""
-    known = {(path, spot.line) for path, spot in outcome.hazards if spot.code == DEPENDENCY.code}
+def _requirements(result: CheckResult) -> dict[str, tuple[str, int]]:
+    """Map each requirement that no rule has reported to the first file and line that has it."""
+    reported = {
+        (path, diagnostic.line)
+        for path, diagnostic in result.diagnostics
+        if diagnostic.code == UNIX_DEPENDENCY.code
+    }
     places: dict[str, tuple[str, int]] = {}
-    for path, scan in outcome.scans.items():
-        for fact in sorted(scan.facts) if not is_auxiliary(path) else ():
-            line, _, text = fact.removeprefix(REQUIRES).partition(":")
-            if fact.startswith(REQUIRES) and (path, int(line)) not in known:
-                places.setdefault(text, (path, int(line)))
+    for path, file in result.files.items():
+        if is_auxiliary(path):
+            continue
+        for line, requirement in recorded_requirements(file.facts):
+            if (path, line) not in reported:
+                places.setdefault(requirement, (path, line))
+    return places
+
+
+def _to_finding(requirement: str, cell: Mapping[str, Any], path: str, line: int) -> Finding:
+    """Describe a cell of the support grid that has no current wheel."""
+    problem = "resolves to an old release" if cell["old"] else "cannot be installed from wheels"
+    command = f"portwright why '{requirement}' --target {_TARGET} --python {cell['python']}"
+    return Finding(
+        UNIX_DEPENDENCY.code,
+        "error" if cell["status"] == "blocked" else "warning",
+        f"{requirement} {problem} on Windows. {cell['obstacles'][0]['message']}",
+        f"Run `{command}` to see what would work.",
+        path=path,
+        line=line,
+        excerpt=requirement,
+        effect="build",
+        compilers="all",
+    )
+
+
+def check_requirements(
+    result: CheckResult, settings: Settings, access: Access | None, progress: Progress | None
+) -> tuple[list[Finding], list[Skipped]]:
+    """Resolve each requirement for Windows. Return the findings, and what was not looked up."""
     findings = []
-    for text, place in places.items():
-        if Requirement(text).url:
-            skipped.append(Skipped(f"Asking about {Requirement(text).name}", "It is given by URL."))
+    skipped = []
+    for requirement, (path, line) in _requirements(result).items():
+        parsed = Requirement(requirement)
+        if parsed.url:
+            skipped.append(Skipped(f"Looking up {parsed.name}", "It is a direct URL reference."))
             continue
         try:
             report = support_grid(
-                f"{text} ",  # with a space after it, a name can't be taken for a folder
+                f"{requirement} ",  # the space keeps a name from being mistaken for a folder
                 targets=[_TARGET],
-                pythons=settings.pythons or [_PYTHON],
+                pythons=settings.pythons or [_DEFAULT_PYTHON],
                 access=access,
                 progress=progress,
             )
         except Failure as failure:
             if failure.finding.code != "bad-requirement":
                 raise
-            skipped.append(Skipped(f"Asking about {text}", failure.finding.message))
+            skipped.append(Skipped(f"Looking up {requirement}", failure.finding.message))
             continue
         grid: Any = report.details["support"]
-        lacking = [cell for cell in grid["cells"] if cell["status"] != "wheel" or cell["old"]]
-        for cell in lacking[:1]:
-            cause = cell["obstacles"][0]["message"]
-            what = "gets only an old release" if cell["old"] else "does not install from wheels"
-            hint = (
-                f"`portwright why '{text}' --target {_TARGET} --python {cell['python']}` says "
-                "what would work."
-            )
-            findings.append(
-                Finding(
-                    DEPENDENCY.code,
-                    "error" if cell["status"] == "blocked" else "warning",
-                    f"{text} {what} on Windows. {cause}",
-                    hint,
-                    *place,
-                    excerpt=text,
-                    effect="build",
-                    compilers="all",
-                )
-            )
-    return findings
+        unsupported = [cell for cell in grid["cells"] if cell["status"] != "wheel" or cell["old"]]
+        if unsupported:
+            findings.append(_to_finding(requirement, unsupported[0], path, line))
+    return findings, skipped

@@ -1,4 +1,4 @@
-"""Every finding's code: those of the catalogue, and those that `check`'s rules bring."""
+"""Look up finding codes, both those in the catalogue and those of `check`'s rules."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ from portwright.model.settings import Settings
 
 
 def explanations() -> dict[str, Explanation]:
+    """Return the explanation of every code."""
     from portwright.check.rules import all_rules  # slow, and most commands never need it
 
     return {**{code: rule.explanation for code, rule in all_rules().items()}, **catalogue()}
 
 
 def look_up(code: str) -> Explanation:
+    """Return a code's explanation, or fail with a suggestion of a similar code."""
     name = code.strip().lower()
     if found := catalogue().get(name) or explanations().get(name):
         return found
@@ -26,17 +28,18 @@ def look_up(code: str) -> Explanation:
 
 
 @cache
-def family(name: str) -> frozenset[str]:
-    """A code, or for a word such as `long` or `long-*` all of `check`'s that start with it."""
+def expand_code(name: str) -> frozenset[str]:
+    """Expand a prefix such as `long` or `long-*` to the codes of its rules, or validate a code."""
     if name in catalogue():
         return frozenset([name])
-    start = name.removesuffix("-*") + "-"
-    rules = (e.code for e in explanations().values() if e.code not in catalogue())
-    return frozenset([code for code in rules if code.startswith(start)] or [look_up(name).code])
+    prefix = name.removesuffix("-*") + "-"
+    rule_codes = explanations().keys() - catalogue().keys()
+    matching = [code for code in rule_codes if code.startswith(prefix)]
+    return frozenset(matching or [look_up(name).code])
 
 
 def with_known_codes(settings: Settings) -> Settings:
-    """The same settings, once it is clear that the codes in them exist."""
+    """Check that the codes in `select` and `ignore` exist, and return the settings."""
     for code in (*settings.ignore, *settings.select):
-        family(code)
+        expand_code(code)
     return settings

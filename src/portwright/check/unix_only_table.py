@@ -1,4 +1,4 @@
-"""The table of what only Unix has in Python and Rust."""
+"""Look up Python and Rust names that exist only on Unix, in unix_only.toml."""
 
 from __future__ import annotations
 
@@ -14,12 +14,13 @@ def _table() -> dict[str, Any]:
 
 
 @cache
-def listed(section: str, key: str) -> frozenset[str]:
+def unix_only_names(section: str, key: str) -> frozenset[str]:
+    """Return one of the table's lists, such as the `modules` of `python`."""
     return frozenset(_table()[section][key].split())
 
 
 @cache
-def python_attributes() -> frozenset[str]:
-    """Each as `module.name`."""
+def unix_only_attributes() -> frozenset[str]:
+    """Return the Unix-only attributes of Python modules, each as `module.name`."""
     modules = _table()["python"]["attributes"]
     return frozenset(f"{module}.{name}" for module in modules for name in modules[module].split())

@@ -260,7 +260,7 @@ def test_findings(files):
     assert_marked(files)
 
 
-def test_the_compiler_decides_what_is_reported_and_how_gravely():
+def test_the_compiler_decides_what_is_reported_and_its_severity():
     source = {"a.c": "#include <unistd.h>\n#ifndef _MSC_VER\n#include <poll.h>\n#endif\n"}
     found = {
         compiler: [
