@@ -32,7 +32,7 @@ def files_that_lost_a_long(clone, port):
 def measure(clone, port):
     """Print a row for each kind of problem, and yield the share of it that `check` finds."""
     findings = portwright.check_source(clone).findings
-    fixed = dict(port["mended"])
+    fixed = dict(port["fixed"])
     if port.get("long-by-file"):
         fixed["32-bit long"] = list(files_that_lost_a_long(clone, port))
     for kind, places in fixed.items():

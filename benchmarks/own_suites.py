@@ -11,7 +11,7 @@ from corpus import CORPUS, fetch, fetch_sdist
 import portwright
 from portwright.formats.archive import unpack
 from portwright.formats.wheel import read_wheel
-from portwright.verify.shadowing import shadows
+from portwright.verify.source_shadows import shadows
 
 
 def outcomes(wheel, sdist, suite, scratch):

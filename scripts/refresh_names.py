@@ -8,7 +8,7 @@ from delvewheel import _dll_list
 
 from portwright.formats.native import read_binary
 from portwright.loader.clean_windows import absent_group, api_set_family
-from portwright.loader.tables import facts
+from portwright.loader.tables import read_table
 from portwright.runners.wine.install import find_wine
 from portwright.runners.wine.prefix import SYSTEM32, fetch_template
 from portwright.toolchain.mingw.install import fetch_mingw_toolchain
@@ -30,7 +30,7 @@ def windows_names():
         system32 = fetch_template(context, find_wine(context)) / SYSTEM32
     names = {path.name for path in system32.iterdir() if path.suffix in (".dll", ".drv", ".cpl")}
     names.update(_dll_list.ignore_names[_dll_list.MachineType.AMD64])
-    names.update(f"{name}.dll" for name in facts("windows")["core"]["newer"])
+    names.update(f"{name}.dll" for name in read_table("windows")["core"]["newer"])
     for library in libraries.glob("lib*.a"):
         found = re.findall(rb"api-ms-[a-z0-9-]+\.dll", library.read_bytes())
         names.update(map(bytes.decode, found))

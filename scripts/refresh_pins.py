@@ -16,7 +16,7 @@ from pathlib import Path
 import rattler
 from packaging.version import Version
 
-from portwright.cuda.toolkits import facts
+from portwright.cuda.toolkits import cuda_tables
 from portwright.formats.metadata import parse_metadata
 from portwright.index.client import Index
 from portwright.index.conda import channel_url
@@ -122,7 +122,7 @@ def cuda(only, index, toolkit):
     headers += ["cuda-profiler-api", "nvml-dev", "nvtx"]
     for platform, tag in (("win_amd64", "win_amd64"), ("linux_x86_64", linux)):
         yield f"{name}-runtime-{platform}", partial(wheels, ["cuda-runtime", *headers], tag)
-        for part in filter(parts.get, facts()["parts"]):
+        for part in filter(parts.get, cuda_tables()["parts"]):
             yield f"{name}-{part.removeprefix('cuda-')}-{platform}", partial(wheels, [part], tag)
 
 

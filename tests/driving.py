@@ -15,7 +15,8 @@ def portwright(*args, **options):
     result = subprocess.run(
         [*COMMAND, *map(str, args)], capture_output=True, encoding="utf-8", check=False, **options
     )
-    assert "Portwright did not expect" not in result.stdout + result.stderr, result
+    for sign in ("Portwright did not expect", "Internal error"):
+        assert sign not in result.stdout + result.stderr, result
     return result
 
 

@@ -6,26 +6,26 @@ from pathlib import Path
 
 from portwright import Failure
 from portwright.advise.logs import read_log
-from portwright.audit.dll_setup import read_setup
+from portwright.audit.dll_setup import read_dll_setup
 from portwright.build.project import read_project
 from portwright.check.baseline import read_baseline
-from portwright.check.document import Text
-from portwright.check.files import language_of
-from portwright.check.mending import apply_fixes
-from portwright.check.scanning import glance_at, scan
-from portwright.check.survey import make_survey
-from portwright.formats.binary import Corrupt
+from portwright.check.document import SourceText
+from portwright.check.edits import apply_fixes
+from portwright.check.file_types import language_of
+from portwright.check.index_builder import build_project_index
+from portwright.check.scanner import scan_file, summarize_file
+from portwright.formats.binary import CorruptBinaryError
 from portwright.formats.fatbin import read_fatbins
 from portwright.formats.guard import GUARD
-from portwright.formats.members import checked, tar_members, zip_members
+from portwright.formats.members import tar_members, with_archive_errors, zip_members
 from portwright.formats.metadata import inspect_sdist, parse_metadata
 from portwright.formats.native import read_binary
-from portwright.formats.projects import gather
+from portwright.formats.projects import collect_requirements
 from portwright.formats.stub import parse_stub
 from portwright.formats.x86 import read_cpu_use
 from portwright.host.settings import SettingsFile, SettingsStack
 from portwright.index.pages import allows_python, parse_page
-from portwright.publish.record import SiteRecord
+from portwright.publish.site_record import SiteRecord
 from portwright.toolchain.args import nvcc as nvcc_args
 from portwright.toolchain.args.cl import translate_cl
 from portwright.toolchain.args.cmake import translate_cmake
@@ -33,7 +33,7 @@ from portwright.toolchain.args.gnu import translate_gnu
 from portwright.toolchain.args.link import translate_link
 from portwright.toolchain.args.windows_cmdline import split_command_line
 
-REFUSALS = (Failure, Corrupt)
+REFUSALS = (Failure, CorruptBinaryError)
 
 
 def binary(data):
@@ -52,11 +52,11 @@ def arguments(data):
 
 
 def source(name, data):
-    surveyed = language_of(name) in ("c", "python")
-    glances = {name: glance_at(Path(), name, data)} if surveyed else {}
-    found = scan(make_survey(Path(), glances, msvc=True), name, data)
-    if fixes := [spot.fix for spot in found.spots if spot.fix]:
-        apply_fixes(Text.decode(data), fixes)[0].encode()
+    is_indexed = language_of(name) in ("c", "python")
+    summaries = {name: summarize_file(Path(), name, data)} if is_indexed else {}
+    found = scan_file(build_project_index(Path(), summaries, msvc=True), name, data)
+    if fixes := [each.fix for each in found.diagnostics if each.fix]:
+        apply_fixes(SourceText.decode(data), fixes)[0].encode()
     return found
 
 
@@ -72,7 +72,7 @@ def saved(name, read):
 
 
 def requirements(path):
-    wanted = gather([], [path])
+    wanted = collect_requirements([], [path])
     allows_python(wanted.requires_python, "3.12")
     return wanted
 
@@ -88,7 +88,7 @@ def project(path):
 
 def archive(path):
     listed = zip_members(path, links=True) if path.suffix == ".zip" else tar_members(path)
-    for member in checked(path, listed):
+    for member in with_archive_errors(path, listed):
         list(member.chunks)
     return inspect_sdist(path)
 
@@ -107,7 +107,7 @@ PARSERS = {
     "portwright.toml": saved(
         "portwright.toml", lambda path: SettingsStack({}, SettingsFile.read(path)).resolve("a")
     ),
-    "loading": lambda data: read_setup({"a/__init__.py": data, f"a/{GUARD}.py": data}),
+    "loading": lambda data: read_dll_setup({"a/__init__.py": data, f"a/{GUARD}.py": data}),
     ".bazelrc": partial(source, ".bazelrc"),
     "baseline": saved("baseline.json", read_baseline),
     "site": saved(

@@ -16,7 +16,7 @@ from parsers import PARSERS, requirements, source
 from portwright import Failure
 from portwright.build.project import read_project
 from portwright.formats.archive import unpack
-from portwright.formats.binary import Corrupt
+from portwright.formats.binary import CorruptBinaryError
 
 DIGITS, HEX, LONG_NAME = "1" * 5000, "0x" + "f" * 3900, "a" * 300
 NESTED, SPACES = "[" * 5000, " " * 100_000
@@ -123,12 +123,12 @@ def test_odd_source_is_checked(name, content):
     hazard, code = HAZARDS[name]
     with warnings.catch_warnings(record=True, action="always") as printed:
         found = source(name, f"{content}\n{hazard}\n".encode())
-    assert code in {spot.code for spot in found.spots}
+    assert code in {diagnostic.code for diagnostic in found.diagnostics}
     assert not printed
 
 
 def test_a_manifest_with_a_long_number_is_skipped():
-    assert "can't be parsed" in source("Cargo.toml", f"a = {DIGITS}".encode()).problem
+    assert "could not be parsed" in source("Cargo.toml", f"a = {DIGITS}".encode()).problem
 
 
 def test_links_with_a_long_name_are_left_to_the_index():
@@ -198,5 +198,5 @@ def test_anything_is_read_or_refused_with_a_reason(content):
             parse(name, content)
         except Failure as failure:
             assert failure.finding.message and failure.finding.hint
-        except Corrupt as damage:
+        except CorruptBinaryError as damage:
             assert str(damage)

@@ -5,7 +5,7 @@ import pytest
 from portwright.advise.catalogue import Release
 from portwright.advise.machine import Machine
 from portwright.advise.wheel_mismatch import why_no_wheel
-from portwright.index.pages import IndexLink, file_of
+from portwright.index.pages import IndexLink, parse_link
 from portwright.model.platform import Platform
 from portwright.model.target import Python
 
@@ -45,6 +45,6 @@ def test_a_machines_name(platform, name):
     ],
 )
 def test_the_first_condition_that_no_wheel_meets_is_the_cause(platform, tags, code):
-    files = tuple(file_of(IndexLink(f"lib-1.0-{tag}.whl")) for tag in tags)
+    files = tuple(parse_link(IndexLink(f"lib-1.0-{tag}.whl")) for tag in tags)
     problem = why_no_wheel([Release("lib", files[0].version, files)], machine(platform))
     assert (problem.code if problem else None) == code

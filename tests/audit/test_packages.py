@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from making import make_tar, make_wheel, make_zip, members, write_files
 
 from portwright import audit_files
-from portwright.audit.dll_setup import read_setup
+from portwright.audit.dll_setup import read_dll_setup
 
 RECORD = "demo-1.0.dist-info/RECORD"
 
@@ -169,7 +169,9 @@ def test_a_name_stays_text_in_every_format(tmp_path):
 )
 def test_the_folder_given_to_add_dll_directory(expression, folder):
     source = "HERE = os.path.dirname(__file__)\nCHANGES = HERE\nCHANGES += 'x'\n"
-    setup = read_setup({"p/__init__.py": f"{source}os.add_dll_directory({expression})".encode()})
+    setup = read_dll_setup(
+        {"p/__init__.py": f"{source}os.add_dll_directory({expression})".encode()}
+    )
     assert (setup.folders, setup.adds_unknown) == (
         ([folder], None) if folder else ([], "p/__init__.py")
     )

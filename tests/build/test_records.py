@@ -7,7 +7,7 @@ import pytest
 from making import make_wheel
 
 from portwright.build.records import read_record
-from portwright.workflows.steps.publishable import judge_records
+from portwright.workflows.steps.publishable import check_build_records
 
 TRIAL = {"python": "3.12", "ran_on": "Wine", "passed": True, "loaded": ["demo"], "command": None}
 
@@ -36,7 +36,7 @@ def test_format_1_still_opens(tmp_path):
     record = read_record(wheel)
     assert record.artifact.tested
     assert record.is_up_to_date("0123456789abcdef", test=True)
-    assert list(judge_records([wheel])) == []
+    assert list(check_build_records([wheel])) == []
 
 
 @pytest.mark.parametrize(
@@ -49,6 +49,6 @@ def test_format_1_still_opens(tmp_path):
     ],
 )
 def test_a_wheel_that_no_record_shows_to_be_tested_gets_a_warning(tmp_path, changes, reason):
-    (finding,) = judge_records([with_format_1_record(make_wheel(tmp_path), **changes)])
+    (finding,) = check_build_records([with_format_1_record(make_wheel(tmp_path), **changes)])
     assert (finding.code, finding.severity) == ("not-tested", "warning")
     assert reason in finding.message

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from portwright import Finding
-from portwright.check.failures import with_rule
+from portwright.check.build_failures import add_rule_hint
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ from portwright.check.failures import with_rule
 )
 def test_a_rule_is_found_from_the_tools_output_and_not_from_the_wording(code, output, rule):
     before = Finding(code, "error", "Any words.", "Any hint.", excerpt=output)
-    after = with_rule(before, Path())
+    after = add_rule_hint(before, Path())
     if rule:
         assert after.code == rule or f"({rule})" in after.hint
     else:

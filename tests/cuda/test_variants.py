@@ -6,7 +6,7 @@ from packaging.requirements import Requirement
 from portwright.cuda.hardware import GpuHardware
 from portwright.cuda.variants import (
     CPU,
-    OTHER,
+    OTHER_VENDOR,
     implied_toolkit,
     parse_toolkit,
     toolkit_in,
@@ -26,7 +26,7 @@ from portwright.cuda.variants import (
         ("cu12torch2.4", (12,)),
         ("cupy-cuda12x", (12,)),
         ("cpu.cxx11.abi", CPU),
-        ("rocm6.2", OTHER),
+        ("rocm6.2", OTHER_VENDOR),
         ("cudnn89", None),
         ("vacuum12", None),
     ],
@@ -73,7 +73,7 @@ def test_matching_toolkits(one, other, expected):
         ("580", (6, 1), False, (13, 0), "gpu-unsupported"),
         ("580", (12, 0), False, (12, 6), "gpu-unsupported"),
         ("580", (8, 6), False, (99,), "driver-too-old"),
-        ("580", (8, 6), False, OTHER, "gpu-unsupported"),
+        ("580", (8, 6), False, OTHER_VENDOR, "gpu-unsupported"),
         ("390", (2, 0), False, CPU, None),
     ],
 )

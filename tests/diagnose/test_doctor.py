@@ -10,7 +10,7 @@ from making import make_wheel, unpack_release, write_files
 
 from portwright import diagnose_load
 from portwright.formats.archive import unpack
-from portwright.host.cpu import cpu_sets
+from portwright.host.cpu import cpu_features
 from portwright.index.conda import conda_environment
 from portwright.workflows.steps.access import open_context
 
@@ -168,7 +168,7 @@ def test_an_instruction_that_this_cpu_lacks(linux, tmp_path):
     # No CPU has both.
     name, code = (
         ("AVX-512", "vaddps %zmm0,%zmm1,%zmm2")
-        if "XOP" in cpu_sets()
+        if "XOP" in cpu_features()
         else ("XOP", "vprotb $1,%xmm0,%xmm1")
     )
     library = linux.library("liba.so", [], top=f'void f(void) {{ __asm__("{code}"); }}')

@@ -12,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from portwright.formats.binary import Corrupt
+from portwright.formats.binary import CorruptBinaryError
 from portwright.formats.fatbin import read_fatbins
 from portwright.formats.native import read_binary
 from portwright.formats.x86 import read_cpu_use
@@ -98,7 +98,7 @@ def spoil(data, changes):
 @settings(max_examples=300)
 @given(SAMPLES, CHANGES)
 def test_changed_bytes_raise_nothing_but_corrupt(data, changes):
-    with suppress(Corrupt):
+    with suppress(CorruptBinaryError):
         binary = read_binary(spoil(data, changes), contents=True)
         assert binary is None or all(isinstance(need.name, str) for need in binary.needs)
 
@@ -118,7 +118,7 @@ def test_changed_tables_raise_nothing_but_corrupt(windows, linux):
     @settings(max_examples=1500)
     @given(st.sampled_from(samples), CHANGES)
     def check(data, changes):
-        with suppress(Corrupt):
+        with suppress(CorruptBinaryError):
             if binary := read_binary(data := spoil(data, changes), contents=True):
                 use = read_cpu_use(data, binary)
                 assert use is None or 1 <= use.level <= 4
@@ -128,7 +128,7 @@ def test_changed_tables_raise_nothing_but_corrupt(windows, linux):
 
 @given(SAMPLES, st.floats(0.01, 0.95))
 def test_a_file_that_is_cut_off_never_passes(data, share):
-    with pytest.raises(Corrupt):
+    with pytest.raises(CorruptBinaryError):
         read_binary(data[: int(len(data) * share)])
 
 
@@ -142,5 +142,5 @@ def test_a_file_that_is_cut_off_never_passes(data, share):
 )
 def test_any_gpu_section_ends(parts):
     data = b"".join(parts)
-    with suppress(Corrupt):
+    with suppress(CorruptBinaryError):
         assert len(list(read_fatbins(data, (0, len(data))))) <= len(data) // 48

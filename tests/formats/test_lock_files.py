@@ -3,7 +3,7 @@
 import pytest
 from making import write_files
 
-from portwright.formats.projects import gather
+from portwright.formats.projects import collect_requirements
 
 UV = """
 [[package]]
@@ -60,6 +60,6 @@ B = 'b==2; os_name == "nt"'
     ids=["uv", "poetry", "pylock", "pipenv"],
 )
 def test_a_lock_file(tmp_path, name, content, requirements, constraints):
-    wanted = gather([], [write_files(tmp_path, {name: content}) / name])
+    wanted = collect_requirements([], [write_files(tmp_path, {name: content}) / name])
     assert list(map(str, wanted.requirements)) == requirements
     assert list(map(str, wanted.constraints)) == constraints

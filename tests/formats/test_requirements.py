@@ -9,8 +9,8 @@ from making import make_wheel, write_files
 
 from portwright import Failure
 from portwright.formats.metadata import inspect_sdist
-from portwright.formats.projects import gather
-from portwright.index.pages import IndexLink, file_of
+from portwright.formats.projects import collect_requirements
+from portwright.index.pages import IndexLink, parse_link
 
 MESSY = """\
 # caf\xe9
@@ -36,7 +36,7 @@ def test_a_file_as_people_save_it(tmp_path, encoding, end):
     write_files(
         tmp_path, {name: text.replace("\n", end).encode(encoding) for name, text in files.items()}
     )
-    wanted = gather([], [Path("r.txt")])
+    wanted = collect_requirements([], [Path("r.txt")])
     assert [str(r).replace(" @", "@") for r in wanted.requirements] == [
         "a==1.0",
         'B[x]>=2; os_name == "nt"',
@@ -57,7 +57,7 @@ def test_a_local_wheel_and_an_editable_project(tmp_path):
     wheel = make_wheel(tmp_path / "a b", "own")
     project = '[project]\nname = "p"\ndependencies = ["a"]\noptional-dependencies.x = ["b"]'
     write_files(tmp_path, {"pyproject.toml": project, "r.txt": f"-e .[x]\n./a b/{wheel.name}"})
-    assert [(r.name, r.url) for r in gather(["r.txt"], []).requirements] == [
+    assert [(r.name, r.url) for r in collect_requirements(["r.txt"], []).requirements] == [
         ("own", wheel.as_uri()),
         ("a", None),
         ("b", None),
@@ -70,7 +70,7 @@ def test_a_local_wheel_and_an_editable_project(tmp_path):
 def test_a_bad_line_is_named(tmp_path, line):
     write_files(tmp_path, {"r.txt": f"ok\\\n  ==1\n{line}"})
     with pytest.raises(Failure) as raised:
-        gather([], [Path("r.txt")])
+        collect_requirements([], [Path("r.txt")])
     assert (raised.value.finding.path, raised.value.finding.line) == ("r.txt", 3)
 
 
@@ -79,7 +79,9 @@ def test_a_bad_line_is_named(tmp_path, line):
 def test_any_text_is_read_or_refused(tmp_path, words):
     (tmp_path / "r.txt").write_text("".join(words), errors="replace")
     with suppress(Failure):
-        assert all(requirement.name for requirement in gather(["r.txt"], []).requirements)
+        assert all(
+            requirement.name for requirement in collect_requirements(["r.txt"], []).requirements
+        )
 
 
 @pytest.mark.parametrize(
@@ -93,14 +95,14 @@ def test_any_text_is_read_or_refused(tmp_path, words):
     ],
 )
 def test_a_links_project_and_version(url, name, version):
-    file = file_of(IndexLink(f"https://example.org/{url}"))
+    file = parse_link(IndexLink(f"https://example.org/{url}"))
     assert (file.name, str(file.version)) == (name, version)
     assert "/" not in file.filename
 
 
 def test_setup_cfg_may_have_blank_lines(tmp_path):
     write_files(tmp_path, {"setup.cfg": "[options]\ninstall_requires =\n  a\n\n  # why\n  b\n"})
-    assert [r.name for r in gather(["setup.cfg"], []).requirements] == ["a", "b"]
+    assert [r.name for r in collect_requirements(["setup.cfg"], []).requirements] == ["a", "b"]
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ import pytest
 from driving import report
 
 from portwright import Access, Failure, Output, explain_install
-from portwright.host.context import Log
 from portwright.host.credentials import redact
+from portwright.host.log import Log
 from portwright.workflows.steps.access import open_context
 
 HIDDEN = [

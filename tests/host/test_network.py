@@ -7,8 +7,8 @@ import pytest
 from making import make_wheel, write_files
 
 from portwright import Access, Failure, Transfer
-from portwright.host.context import file_errors
 from portwright.host.installer_config import read_installer_config
+from portwright.host.os_errors import file_errors
 from portwright.index.client import Index
 from portwright.index.conda import channel_url
 from portwright.workflows.steps.access import open_context

@@ -10,7 +10,7 @@ from portwright.model.settings import Settings
 
 
 def resolve(options=None, name="demo", project=None):
-    return SettingsStack(options, SettingsFile.of_caller()).resolve(name, project)
+    return SettingsStack(options, SettingsFile.of_current_folder()).resolve(name, project)
 
 
 def test_every_setting_has_a_parser():

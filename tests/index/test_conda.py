@@ -14,7 +14,7 @@ import pytest
 from making import make_tar
 
 from portwright import Access, Failure
-from portwright.host.cache import digest
+from portwright.host.hashes import digest
 from portwright.index.conda import conda_environment
 from portwright.model.platform import Platform
 from portwright.workflows.steps.access import open_context

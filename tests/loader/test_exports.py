@@ -8,7 +8,7 @@ from making import make_wheel
 from portwright import verify_wheel
 from portwright.formats.binary import Binary, NeededLibrary
 from portwright.loader.exports import FOLDER, look_up_imports
-from portwright.loader.files import ArchiveFiles, File
+from portwright.loader.files import ArchiveFiles, BinaryFile
 from portwright.loader.windows import WindowsLoader
 from portwright.model.target import PYTHONS, Python, Target
 from portwright.pythons.versions import can_run
@@ -33,7 +33,7 @@ def test_the_lists_cover_every_pinned_python_and_runtime():
 
 def test_only_a_clean_machine_is_judged_by_the_lists():
     needs = (NeededLibrary("api-ms-win-crt-math-l1-1-0.dll", frozenset(["newer_than_the_lists"])),)
-    root = File("m.dll", Binary("PE", "x86_64", needs=needs))
+    root = BinaryFile("m.dll", Binary("PE", "x86_64", needs=needs))
     (clean,) = WindowsLoader(ArchiveFiles([], {})).load(root).edges
     (real,) = WindowsLoader(ArchiveFiles([], {}), system32="C:/Windows/System32").load(root).edges
     assert (clean.missing_symbols, real.missing_symbols) == (("newer_than_the_lists",), ())
@@ -44,7 +44,7 @@ def test_everything_that_cpython_imports_and_exports_is_listed():
     with open_context(None) as context:
         folder = fetch_windows_cpython(context, Target("win_amd64", Python(12)))
     paths = [*folder.glob("*.dll"), *folder.glob("*.exe"), *folder.glob("DLLs/*.pyd")]
-    binaries = {path.name: File.at(path).binary for path in paths}
+    binaries = {path.name: BinaryFile.at(path).binary for path in paths}
     needs = [need for binary in binaries.values() for need in binary.needs]
     needs += [NeededLibrary(name, binary.exports) for name, binary in binaries.items()]
     assert sum(len(need.symbols) for need in needs) > 10_000

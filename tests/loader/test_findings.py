@@ -2,7 +2,7 @@
 
 import pytest
 
-from portwright.loader.faults import missing
+from portwright.loader.findings import missing_library
 from portwright.loader.origins import origin_of
 
 # The name, the code on Windows, whether to advise bundling, and whether it may be redistributed.
@@ -26,13 +26,13 @@ LIBRARIES = [
 
 @pytest.mark.parametrize(("name", "code", "bundle", "redistributable"), LIBRARIES)
 def test_the_remedy_is_bundle_exactly_where_the_hint_says_so(name, code, bundle, redistributable):
-    finding = missing(name, "m.pyd", None, windows=True, here=False)
+    finding = missing_library(name, "m.pyd", None, windows=True, here=False)
     assert (finding.code, finding.remedy) == (code, "bundle" if bundle else None)
     assert ("portwright repair --add-path" in finding.hint) == bundle
     origin = origin_of(name)
     assert (not origin or origin.is_redistributable) == redistributable
     for options in ({"here": True}, {"here": False, "in_wheel": False}):
-        other = missing(name, "m.pyd", None, windows=True, **options)
+        other = missing_library(name, "m.pyd", None, windows=True, **options)
         assert other.remedy is None
         assert "portwright repair" not in other.hint
 
@@ -45,9 +45,13 @@ def test_the_remedy_is_bundle_exactly_where_the_hint_says_so(name, code, bundle,
     ],
 )
 def test_the_hint_outside_a_wheel(name, hint):
-    assert missing(name, "app", None, windows=False, here=False, in_wheel=False).hint == hint
+    assert (
+        missing_library(name, "app", None, windows=False, here=False, in_wheel=False).hint == hint
+    )
 
 
 def test_a_library_that_only_strings_name():
-    finding = missing("a.dll", "it needs b.exe", None, windows=True, here=True, linked=False)
+    finding = missing_library(
+        "a.dll", "it needs b.exe", None, windows=True, here=True, linked=False
+    )
     assert finding.message == "it needs b.exe may load a.dll, which was not found."

@@ -1,6 +1,6 @@
 import pytest
 
-from portwright.model.wording import listing, series
+from portwright.model.wording import join_words, truncated_list
 
 
 @pytest.mark.parametrize(
@@ -13,4 +13,4 @@ from portwright.model.wording import listing, series
     ],
 )
 def test_lists(words, listed, joined):
-    assert (listing(words), series(words, "or")) == (listed, joined)
+    assert (truncated_list(words), join_words(words, "or")) == (listed, joined)

@@ -3,7 +3,7 @@
 import pytest
 
 from portwright.publish.coverage import check_coverage
-from portwright.publish.record import PublishedFile, SiteRecord
+from portwright.publish.site_record import PublishedFile, SiteRecord
 from portwright.publish.tags import supports_python
 
 

@@ -7,7 +7,7 @@ import pytest
 from click import unstyle
 
 from portwright import Artifact, Finding, Report, Skipped, Trial
-from portwright.render.plain import one_line, plain
+from portwright.render.sanitize import one_line, sanitize
 from portwright.render.sizes import format_size
 from portwright.render.terminal import render_text
 
@@ -150,10 +150,10 @@ def test_a_commands_own_section(details, expected):
 @pytest.mark.parametrize(
     ("escape", "text", "expected"),
     [
-        (plain, "é\ta\nb", "é\ta\nb"),
-        (plain, "\x1b[2J\r", "\\x1b[2J\\r"),
-        (plain, "\u202e\udcff", "\\u202e\\udcff"),
-        (plain, "##[error]", "## [error]"),
+        (sanitize, "é\ta\nb", "é\ta\nb"),
+        (sanitize, "\x1b[2J\r", "\\x1b[2J\\r"),
+        (sanitize, "\u202e\udcff", "\\u202e\\udcff"),
+        (sanitize, "##[error]", "## [error]"),
         (one_line, "a\n::error::b", "a\\n::error::b"),
     ],
 )

@@ -130,7 +130,7 @@ def test_a_crash_at_exit_fails_and_names_the_binary(tmp_path, compile_dll, regis
 
 
 def test_a_python_that_never_exits_is_not_verified(tmp_path, monkeypatch):
-    monkeypatch.setattr("portwright.verify.probing._SECONDS_TO_EXIT", 1)
+    monkeypatch.setattr("portwright.verify.import_probe._SECONDS_TO_EXIT", 1)
     code = "import threading, time\nthreading.Thread(target=time.sleep, args=[999]).start()"
     result = verify_wheel(make_wheel(tmp_path, files={"demo.py": code}))
     assert ([f.code for f in result.findings], result.exit_code) == (["exit-hung"], 0)

@@ -19,7 +19,7 @@ from portwright.advise.request import InstallRequest
 from portwright.advise.requirements import by_project, rewrite
 from portwright.advise.solution import Blocker, Solution, root_project
 from portwright.model.findings import Finding, Report, Skipped
-from portwright.model.wording import dotted, series
+from portwright.model.wording import dotted, join_words
 
 _MAX_BLOCKERS_SHOWN = 8
 _MAX_PACKAGES_NAMED = 5
@@ -52,7 +52,7 @@ class Advice:
         """Name the machine and the packages, as in "Python 3.12 on Windows x64: lib 1.0"."""
         requested = [name for name in by_project(self.request.roots) if name in self.solution]
         named = [str(self.solution[name].release) for name in requested[:_MAX_PACKAGES_NAMED]]
-        text = f"{self.request.machine}: {series(named)}"
+        text = f"{self.request.machine}: {join_words(named)}"
         others = len(self.solution) - len(named)
         return f"{text}, with {others} more" if others else text
 

@@ -24,7 +24,7 @@ from portwright.formats.metadata import Metadata, inspect_sdist, parse_metadata
 from portwright.formats.stub import MAX_BYTES, Stub, read_stub
 from portwright.host.background import Memo
 from portwright.index.client import Index, as_url
-from portwright.index.pages import IndexFile, IndexLink, allows_python, file_of
+from portwright.index.pages import IndexFile, IndexLink, allows_python, parse_link
 from portwright.model.findings import Failure
 
 # An sdist has to be downloaded whole to be read, so both their size and their number are limited.
@@ -155,7 +155,7 @@ class Catalogue:
         """Make a requirement's URL its project's only file. Return False unless it is a wheel."""
         if not requirement.url or ".whl" not in requirement.url:
             return False
-        file = file_of(IndexLink.from_url(as_url(requirement.url)))
+        file = parse_link(IndexLink.from_url(as_url(requirement.url)))
         if not file or not file.is_wheel:
             return False
         name = canonicalize_name(requirement.name)

@@ -20,7 +20,7 @@ from portwright.advise.solver import Solver
 from portwright.advise.wheel_mismatch import yanked
 from portwright.index.provider import extras_of
 from portwright.model.findings import Finding, Skipped
-from portwright.model.wording import series
+from portwright.model.wording import join_words
 
 # Dependencies are held back for these reasons all the time, which is not worth a warning.
 _ROUTINE_CAUSES = ("requires-python", "version-conflict", "no-cuda-build")
@@ -82,7 +82,7 @@ def _missing_extras(finder: CandidateFinder, pin: Pin) -> Iterator[Finding]:
             if close := difflib.get_close_matches(extra, metadata.extras, n=1):
                 hint = f"Did you mean {close[0]}?"
             else:
-                hint = f"It has {series(sorted(metadata.extras))}."
+                hint = f"It has {join_words(sorted(metadata.extras))}."
             yield Finding("unknown-extra", "warning", message, hint)
 
 
@@ -129,7 +129,7 @@ def false_successes(request: InstallRequest) -> Iterator[Finding]:
         if not pin:
             continue
         if dropped := sorted(extras_of(root) - solver.finder.metadata(pin.candidate).extras):
-            others = series(name for name in solution if name != pin.release.name)
+            others = join_words(name for name in solution if name != pin.release.name)
             message = (
                 f"pip and uv still report success: they fall back to {_with_date(pin.candidate)}, "
                 f"which has no extra {dropped[0]}, and install it with only {others}."

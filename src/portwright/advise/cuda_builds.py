@@ -18,7 +18,7 @@ from portwright.advise.requirements import by_project, public_version, rewrite
 from portwright.advise.solution import Blocker, Solution
 from portwright.cuda.hardware import GpuHardware
 from portwright.cuda.toolkits import Toolkit, known_majors
-from portwright.cuda.variants import CPU, OTHER, is_runtime, toolkit_in, toolkits_match
+from portwright.cuda.variants import CPU, OTHER_VENDOR, is_runtime, toolkit_in, toolkits_match
 
 # Each of these costs requests to the index.
 _MAX_RELEASES_READ = 40
@@ -79,7 +79,7 @@ def _builds_by_extra(finder: CandidateFinder, root: Requirement) -> Iterator[Cud
         toolkit = toolkit_in(extra)
         if not toolkit and ("cuda" in extra or "gpu" in extra):
             toolkit = finder.toolkit_of(newest, frozenset([extra]))
-        if toolkit and toolkit not in (OTHER, finder.toolkit_of(newest)):
+        if toolkit and toolkit not in (OTHER_VENDOR, finder.toolkit_of(newest)):
             extras.setdefault(toolkit, extra)
     unrelated = [extra for extra in root.extras if toolkit_in(extra) is None]
     for toolkit, extra in extras.items():

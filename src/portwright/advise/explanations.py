@@ -18,10 +18,10 @@ from portwright.advise.solution import Blocker, Demand, Pin
 from portwright.advise.solver import Solver
 from portwright.advise.well_known import Suggestion, suggest_project
 from portwright.advise.wheel_mismatch import InstallProblem, unsupported_python, why_no_wheel
-from portwright.cuda.variants import CPU, describe
+from portwright.cuda.variants import CPU, describe_toolkit
 from portwright.index.pages import IndexLink
 from portwright.model.findings import Failure, Finding
-from portwright.model.wording import series
+from portwright.model.wording import join_words
 
 _LOOSEN = "Loosen one of those requirements, or use separate environments."
 
@@ -88,9 +88,10 @@ def _no_such_release(requirement: Requirement, releases: Sequence[Release]) -> I
 def _no_variant(finder: CandidateFinder, name: str) -> InstallProblem:
     releases = finder.catalogue.releases(name)
     toolkits = sorted({release.toolkit for release in releases if release.toolkit is not None})
-    reason = f"has no build for {describe(finder.machine.cuda or CPU)} that fits {finder.machine}"
+    toolkit = describe_toolkit(finder.machine.cuda or CPU)
+    reason = f"has no build for {toolkit} that fits {finder.machine}"
     if toolkits:
-        reason += f". Its builds are for {series(map(describe, toolkits))}"
+        reason += f". Its builds are for {join_words(map(describe_toolkit, toolkits))}"
     hint = "Choose another --cuda, or add the index that has it."
     return InstallProblem("no-cuda-build", reason, hint)
 
@@ -283,6 +284,6 @@ def explain_skipped_release(
         if matching := finder.in_variant(builds):
             problem = why_no_wheel(matching, finder.machine)
     if not problem:
-        reason = f"has no build for {describe(finder.machine.cuda or CPU)}"
+        reason = f"has no build for {describe_toolkit(finder.machine.cuda or CPU)}"
         problem = InstallProblem("no-cuda-build", reason, "")
     return _finding(release.name, f"{release.name} {version}", problem)

@@ -18,7 +18,7 @@ from portwright.advise.request import InstallRequest, pin_variants
 from portwright.advise.requirements import rewrite
 from portwright.cuda.hardware import GpuHardware
 from portwright.cuda.toolkits import Toolkit
-from portwright.cuda.variants import CPU, describe, toolkits_match
+from portwright.cuda.variants import CPU, describe_toolkit, toolkits_match
 from portwright.model.findings import Finding, Skipped
 
 GPU_ARCHITECTURES_UNCHECKED = Skipped(
@@ -38,7 +38,7 @@ def _variant_rows(
         rows.append(
             {
                 "package": str(rewrite(build.requirement, "")),
-                "built_for": describe(build.toolkit),
+                "built_for": describe_toolkit(build.toolkit),
                 "versions": list(map(str, build.versions)),
                 "runs": (problem is None) if hardware else None,
                 "reason": problem.reason if problem else None,
@@ -52,7 +52,8 @@ def _incompatible_build(advice: Advice, hardware: GpuHardware) -> Finding | None
     for name, toolkit in gpu_packages(advice.request, advice.solution).items():
         if problem := hardware.incompatibility(toolkit):
             release = advice.solution[name].release
-            message = f"That gets {release}, built for {describe(toolkit)}, which {problem.reason}."
+            built_for = describe_toolkit(toolkit)
+            message = f"That gets {release}, built for {built_for}, which {problem.reason}."
             if problem.code == "driver-too-old":
                 hint = "Use another build, or update the driver."
             else:
@@ -70,7 +71,7 @@ def _switch_build(
     best = best_build(request.with_cuda(None), builds, hardware)
     if not best or (best.toolkit == CPU and not allow_cpu):
         return None
-    change = f"Use the build for {describe(best.toolkit)}"
+    change = f"Use the build for {describe_toolkit(best.toolkit)}"
     return verify(change, pin_variants(best.request, best.solution))
 
 
@@ -95,12 +96,14 @@ def advise_with_gpu(
         remedy = _switch_build(request, builds, hardware, allow_cpu=False)
     elif wanted is not None and builds and not advice.errors:
         # pip has no --cuda, so even a build that installs needs a command that selects it.
-        remedy = verify(f"To get the build for {describe(wanted)}", advice.request)
+        remedy = verify(f"To get the build for {describe_toolkit(wanted)}", advice.request)
     if remedy:
         advice.remedies.insert(0, remedy)
 
     if wanted and builds and advice.solution and not gpu_packages(advice.request, advice.solution):
-        message = f"No listed build is for {describe(wanted)}, so only the CPU would be used."
+        message = (
+            f"No listed build is for {describe_toolkit(wanted)}, so only the CPU would be used."
+        )
         hint = "Choose another --cuda, or an older release, whose extras may differ."
         advice.findings.insert(0, Finding("no-cuda-build", "error", message, hint))
         advice.remedies = []

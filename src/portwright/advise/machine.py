@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.tags import Tag, compatible_tags, generic_tags
 
 from portwright.cuda.toolkits import Toolkit
-from portwright.model.pips import Pip, first_pip
+from portwright.model.pip_tags import PipVersion, minimum_pip
 from portwright.model.platform import Platform
 from portwright.model.platform_table import find_spec
 from portwright.model.target import Python, Target
@@ -37,7 +37,7 @@ class Machine:
     platform: Platform
     python: Python
     patch: int = LATEST_PATCH
-    pip: Pip | None = None
+    pip: PipVersion | None = None
     """The version of pip, or None for a current installer."""
     cuda: Toolkit | None = None
     """If a project has CUDA variants, only those for this toolkit are considered."""
@@ -51,7 +51,7 @@ class Machine:
         default_factory=dict, init=False, compare=False, repr=False
     )
 
-    def pip_is_at_least(self, version: Pip) -> bool:
+    def pip_is_at_least(self, version: PipVersion) -> bool:
         return self.pip is None or self.pip >= version
 
     @property
@@ -72,12 +72,12 @@ class Machine:
             ranks = Target(str(self.platform), self.python).tags
             tags = sorted(ranks, key=ranks.__getitem__)
         if self.pip:
-            tags = [tag for tag in tags if self.pip_is_at_least(self.first_pip(tag)[0])]
+            tags = [tag for tag in tags if self.pip_is_at_least(self.minimum_pip(tag)[0])]
         return {tag: rank for rank, tag in enumerate(tags)}
 
-    def first_pip(self, tag: Tag) -> tuple[Pip, str]:
+    def minimum_pip(self, tag: Tag) -> tuple[PipVersion, str]:
         """Return the oldest pip that accepts a tag here, and the name of that kind of tag."""
-        return first_pip(tag, self.python, self.platform.arch)
+        return minimum_pip(tag, self.python, self.platform.arch)
 
     def rank(self, tags: frozenset[Tag]) -> int | None:
         """Return how well a wheel's tags fit, where 0 is best, or None if they don't."""

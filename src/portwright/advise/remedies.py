@@ -25,7 +25,7 @@ from portwright.advise.request import (
 )
 from portwright.advise.requirements import by_project, rewrite, versions_in
 from portwright.advise.solution import Blocker, Solution, root_project
-from portwright.formats.requirements import quoted
+from portwright.formats.requirements import quote_argument
 from portwright.host.background import Memo
 from portwright.model.findings import Failure, Finding
 from portwright.model.platform import Platform
@@ -283,7 +283,7 @@ def _cross_compile(request: InstallRequest, cause: Finding) -> Iterator[Remedy]:
         return
     compiled = [pin for pin in solution.values() if pin.needs_compiler]
     if compiled:
-        sources = " ".join(quoted(f"{pin.release.name}=={pin.version}") for pin in compiled)
+        sources = " ".join(quote_argument(f"{pin.release.name}=={pin.version}") for pin in compiled)
         build = f"portwright build {sources} --target {machine.platform} --python {machine.python}"
         arguments = (*request.index_arguments, "-f", "wheelhouse")
         install = replace(request, index_arguments=arguments).command()

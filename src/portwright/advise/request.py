@@ -17,7 +17,7 @@ from portwright.advise.solution import Blocker, Solution
 from portwright.advise.solver import Solver
 from portwright.cuda.toolkits import Toolkit
 from portwright.cuda.variants import toolkit_in
-from portwright.formats.requirements import quoted
+from portwright.formats.requirements import quote_argument
 from portwright.host.credentials import redact
 
 _MAX_PINNING_ROUNDS = 10
@@ -91,7 +91,7 @@ class InstallRequest:
             urls = (url for name in projects for url in index.dedicated_locations(name))
             for url in dict.fromkeys(urls):
                 arguments += ["--variant-index", f"{','.join(projects)}={url}"]
-        return " ".join([installer, *(quoted(redact(argument)) for argument in arguments)])
+        return " ".join([installer, *(quote_argument(redact(argument)) for argument in arguments)])
 
 
 class SolvedRequest(NamedTuple):

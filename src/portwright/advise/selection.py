@@ -23,9 +23,15 @@ from portwright.advise.requirements import by_project
 from portwright.advise.solution import Blocker, Solution
 from portwright.cuda.hardware import GpuHardware
 from portwright.cuda.toolkits import Toolkit
-from portwright.cuda.variants import CPU, OTHER, describe, implied_toolkit, toolkit_in
+from portwright.cuda.variants import (
+    CPU,
+    OTHER_VENDOR,
+    describe_toolkit,
+    implied_toolkit,
+    toolkit_in,
+)
 from portwright.model.findings import Finding
-from portwright.model.wording import series
+from portwright.model.wording import join_words
 
 _MAX_TOOLKITS_EXPLAINED = 6
 
@@ -34,13 +40,13 @@ def _why_not_toolkit(
     request: InstallRequest, builds: Sequence[CudaBuild], hardware: GpuHardware, toolkit: Toolkit
 ) -> str:
     if problem := hardware.incompatibility(toolkit):
-        return f"The build for {describe(toolkit)} {problem.reason}."
+        return f"The build for {describe_toolkit(toolkit)} {problem.reason}."
     solver = request_toolkit(request, builds, toolkit).without_compiling().solver()
     result = solver.solve()
     if isinstance(result, Blocker):
         cause = explain_blocker(solver.finder, result, suggest=False)
-        return f"For {describe(toolkit)}, {cause.message}"
-    return f"The build for {describe(toolkit)} is of an older release."
+        return f"For {describe_toolkit(toolkit)}, {cause.message}"
+    return f"The build for {describe_toolkit(toolkit)} is of an older release."
 
 
 def _explain_choice(
@@ -60,11 +66,11 @@ def _explain_choice(
     prefix = f"{project}: " if project else ""
     notes = []
     if hardware:
-        newer = dict.fromkeys(b.toolkit for b in builds if b.toolkit > max(chosen, OTHER))
+        newer = dict.fromkeys(b.toolkit for b in builds if b.toolkit > max(chosen, OTHER_VENDOR))
         for toolkit in list(newer)[:_MAX_TOOLKITS_EXPLAINED]:
             notes.append(_why_not_toolkit(request, builds, hardware, toolkit))
     if unused_cuda:
-        notes.append(f"{series(unused_cuda)} still installs CUDA's libraries.")
+        notes.append(f"{join_words(unused_cuda)} still installs CUDA's libraries.")
     elif not hardware:
         notes.append("The CPU build was chosen.")
 
@@ -78,7 +84,7 @@ def _explain_choice(
         summary = f"No CUDA build runs with {hardware}, so the GPU will not be used."
         hint = "`portwright why --driver` lists the builds."
     else:
-        summary = f"The build for {describe(chosen)} is the best that runs with {hardware}."
+        summary = f"The build for {describe_toolkit(chosen)} is the best that runs with {hardware}."
         hint = "Use --cuda to choose another."
     message = prefix + " ".join([summary, *notes])
     if chosen == CPU:
@@ -131,7 +137,7 @@ def _select_as_requested(request: InstallRequest, hardware: GpuHardware | None) 
     """Check the builds that the request itself selects."""
     advice = advise_with_gpu(request, hardware, explicit=False)
     if not hardware and (packages := gpu_packages(advice.request, advice.solution)):
-        message = f"{series(packages)} is built for a GPU, and no NVIDIA driver was detected."
+        message = f"{join_words(packages)} is built for a GPU, and no NVIDIA driver was detected."
         finding = Finding("needs-gpu-driver", "warning", message, "Install the driver.")
         advice.findings.append(finding)
     return advice

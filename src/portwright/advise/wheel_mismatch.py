@@ -18,7 +18,7 @@ from portwright.advise.catalogue import Release
 from portwright.advise.machine import LATEST_PATCH, Machine
 from portwright.index.pages import IndexFile, allows_python
 from portwright.model.platform import RECENT, Platform
-from portwright.model.wording import dotted, series
+from portwright.model.wording import dotted, join_words
 
 _ASK_FOR_A_WHEEL = "Ask its maintainers for one."
 _MAX_YANK_REASON = 300
@@ -86,7 +86,7 @@ def _python_tags(machine: Machine) -> set[tuple[str, str]]:
 
 
 def _other_system(machine: Machine, wheels: _Wheels) -> InstallProblem:
-    systems = series(sorted(platform.system for platform in _platforms(wheels)))
+    systems = join_words(sorted(platform.system for platform in _platforms(wheels)))
     reason = f"has no wheel for {machine.platform.system}, only for {systems}"
     return InstallProblem("no-wheel-for-os", reason, _ASK_FOR_A_WHEEL)
 
@@ -98,7 +98,7 @@ def _other_libc(machine: Machine, wheels: _Wheels) -> InstallProblem:
 
 
 def _other_architecture(machine: Machine, wheels: _Wheels) -> InstallProblem:
-    available = series(sorted(platform.arch for platform in _platforms(wheels)))
+    available = join_words(sorted(platform.arch for platform in _platforms(wheels)))
     those = f"Those for {machine.platform.system} are for"
     if machine.platform.machine in ("x86", "arm"):
         reason = f"has no wheel for 32-bit Python. {those} 64-bit Python: {available}"
@@ -122,7 +122,7 @@ def _describe_minors(minors: Sequence[int]) -> str:
     is_consecutive = minors[-1] - minors[0] == len(minors) - 1
     if is_consecutive and len(minors) > 2:
         return f"3.{minors[0]} to 3.{minors[-1]}"
-    return series(f"3.{minor}" for minor in minors)
+    return join_words(f"3.{minor}" for minor in minors)
 
 
 def _other_python(machine: Machine, wheels: _Wheels) -> InstallProblem:
@@ -137,7 +137,7 @@ def _other_python(machine: Machine, wheels: _Wheels) -> InstallProblem:
     minors = _cpython_minors(wheels)
     has_abi3 = any(wheel.tag.abi == "abi3" for wheel in wheels)
     if not minors:
-        available = series(sorted(wheel.tag.interpreter for wheel in wheels))
+        available = join_words(sorted(wheel.tag.interpreter for wheel in wheels))
     elif has_abi3:
         available = f"Python {_describe_minors(minors)} and later"
     else:
@@ -177,7 +177,7 @@ def _only_variant_wheels(machine: Machine, wheels: _Wheels) -> InstallProblem:
 
 
 def _pip_too_old(machine: Machine, wheels: _Wheels) -> InstallProblem:
-    needed, kind = min(machine.first_pip(wheel.tag) for wheel in wheels)
+    needed, kind = min(machine.minimum_pip(wheel.tag) for wheel in wheels)
     reason = (
         f"has wheels for this platform, but pip {dotted(machine.pip or ())} is too old to see "
         f"them: {kind} tags need pip {dotted(needed)} or later"

@@ -6,17 +6,17 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from portwright.audit.loading import Loading
 from portwright.audit.package import SYSTEMS, AuditedPackage, is_extension_module
 from portwright.audit.results import AuditResults
+from portwright.audit.simulation import LoadSimulation
 from portwright.formats.binary import Binary
 from portwright.formats.wheel import Wheel
 from portwright.loader.clean_linux import libc_of
-from portwright.loader.faults import damaged_binary
-from portwright.loader.files import File
+from portwright.loader.files import BinaryFile
+from portwright.loader.findings import damaged_binary
 from portwright.model.findings import Skipped
 from portwright.model.platform import Platform
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 
 
 class _BinaryPlatform(NamedTuple):
@@ -31,8 +31,10 @@ class _BinaryPlatform(NamedTuple):
         return f"{name} with musl" if self.musl else name
 
 
-def _by_platform(binaries: Iterable[tuple[File, Binary]]) -> dict[_BinaryPlatform, list[File]]:
-    groups: dict[_BinaryPlatform, list[File]] = {}
+def _by_platform(
+    binaries: Iterable[tuple[BinaryFile, Binary]],
+) -> dict[_BinaryPlatform, list[BinaryFile]]:
+    groups: dict[_BinaryPlatform, list[BinaryFile]] = {}
     for file, binary in binaries:
         musl = binary.format == "ELF" and libc_of(binary) == "musl"
         platform = _BinaryPlatform(SYSTEMS[binary.format], binary.machine, musl)
@@ -40,8 +42,8 @@ def _by_platform(binaries: Iterable[tuple[File, Binary]]) -> dict[_BinaryPlatfor
     return dict(sorted(groups.items()))
 
 
-def _names(files: list[File]) -> str:
-    return listing([file.name for file in files])
+def _names(files: list[BinaryFile]) -> str:
+    return truncated_list([file.name for file in files])
 
 
 def _check_any(package: AuditedPackage, results: AuditResults) -> None:
@@ -58,7 +60,7 @@ def _check_any(package: AuditedPackage, results: AuditResults) -> None:
         )
 
 
-def _check_tagged_platform(simulation: Loading, results: AuditResults) -> None:
+def _check_tagged_platform(simulation: LoadSimulation, results: AuditResults) -> None:
     """Report binaries for another platform than the package is tagged for."""
     package = simulation.package
     native_stems = {file.path.partition(".")[0] for file, _ in package.matching_binaries()}
@@ -94,7 +96,7 @@ def _check_tagged_platform(simulation: Loading, results: AuditResults) -> None:
 
 def _check_mixture(package: AuditedPackage, results: AuditResults) -> None:
     """Report folders that have binaries for several architectures."""
-    folders: dict[tuple[str, str], list[tuple[File, Binary]]] = {}
+    folders: dict[tuple[str, str], list[tuple[BinaryFile, Binary]]] = {}
     for file, binary in package.binaries():
         folders.setdefault((file.folder, binary.format), []).append((file, binary))
     for pairs in folders.values():
@@ -123,7 +125,7 @@ def _record_platforms(package: AuditedPackage, results: AuditResults) -> None:
     results.record_need("platforms", names, [" or ".join(names)] if names else [])
 
 
-def check_architecture(simulation: Loading, results: AuditResults) -> None:
+def check_architecture(simulation: LoadSimulation, results: AuditResults) -> None:
     """Report damaged binaries, and binaries for the wrong platform."""
     package = simulation.package
     for file in package.files:

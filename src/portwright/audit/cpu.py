@@ -5,7 +5,7 @@ from __future__ import annotations
 from portwright.audit.package import AuditedPackage
 from portwright.audit.results import AuditResults
 from portwright.model.findings import Skipped
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 
 _ON_EVERY_CPU = 2
 """Windows 11 and RHEL 9 require this x86-64 level themselves."""
@@ -15,7 +15,9 @@ def check_cpu(package: AuditedPackage, results: AuditResults) -> None:
     """Warn of binaries that need a recent CPU, and record the instruction sets in use."""
     uses = {file: package.cpu_use.get(file.path) for file, _ in package.matching_binaries()}
     if others := [file.name for file, use in uses.items() if not use]:
-        results.skipped.append(Skipped(f"The instructions of {listing(others)}", "It is not x86."))
+        results.skipped.append(
+            Skipped(f"The instructions of {truncated_list(others)}", "It is not x86.")
+        )
     decoded = {file: use for file, use in uses.items() if use}
     for file, use in decoded.items():
         if use.level > _ON_EVERY_CPU and not use.dispatch:

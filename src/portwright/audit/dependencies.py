@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from portwright.audit.loading import ON_EVERY_MACHINE, Loading
 from portwright.audit.package import is_extension_module
 from portwright.audit.python_abi import breaks_stable_abi
 from portwright.audit.results import AuditResults
+from portwright.audit.simulation import ON_EVERY_MACHINE, LoadSimulation
 from portwright.loader.clean_windows import PYTHON_DLL, comes_with_python
-from portwright.loader.faults import (
-    distinct,
-    link_fault,
+from portwright.loader.files import BinaryFile
+from portwright.loader.findings import (
+    distinct_failures,
+    edge_finding,
     undefined_symbol_finding,
     undefined_symbols,
 )
-from portwright.loader.files import File
 from portwright.loader.graph import LoadEdge
 from portwright.loader.origins import origin_of
 from portwright.model.findings import Finding, Severity, Skipped
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 
 
 def _in_context(
-    simulation: Loading, edge: LoadEdge, finding: Finding, has_entry_points: bool
+    simulation: LoadSimulation, edge: LoadEdge, finding: Finding, has_entry_points: bool
 ) -> Finding:
     """Soften or qualify a finding where the package may not be at fault, or may work anyway."""
     origin = origin_of(edge.need.name) if edge.missing else None
@@ -47,7 +47,7 @@ def _in_context(
     return finding
 
 
-def _without_abi3_violations(simulation: Loading, edge: LoadEdge) -> LoadEdge:
+def _without_abi3_violations(simulation: LoadSimulation, edge: LoadEdge) -> LoadEdge:
     """Remove the imports that the stable ABI check reports, unless that code is ignored."""
     is_python = edge.lookup and PYTHON_DLL.fullmatch(edge.need.name)
     if not is_python or "abi3-violation" in simulation.settings.ignore:
@@ -58,13 +58,13 @@ def _without_abi3_violations(simulation: Loading, edge: LoadEdge) -> LoadEdge:
     return replace(edge, missing_symbols=tuple(rest))
 
 
-def _check_libraries(simulation: Loading, results: AuditResults) -> None:
+def _check_libraries(simulation: LoadSimulation, results: AuditResults) -> None:
     """Report libraries that are missing, unusable, or without a symbol that is imported."""
     has_entry_points = any(simulation.is_entry_point(graph.root) for graph in simulation.graphs)
     in_wheel = simulation.package.wheel is not None
-    for edge, others in distinct(simulation.graphs):
+    for edge, others in distinct_failures(simulation.graphs):
         edge = _without_abi3_violations(simulation, edge)
-        finding = link_fault(edge, here=False, in_wheel=in_wheel)
+        finding = edge_finding(edge, here=False, in_wheel=in_wheel)
         if not finding:
             continue
         finding = _in_context(simulation, edge, finding, has_entry_points)
@@ -74,7 +74,7 @@ def _check_libraries(simulation: Loading, results: AuditResults) -> None:
         results.findings.append(finding)
 
 
-def _check_undefined_symbols(simulation: Loading, results: AuditResults) -> None:
+def _check_undefined_symbols(simulation: LoadSimulation, results: AuditResults) -> None:
     """Report ELF symbols that nothing defines. A plug-in may take them from its host."""
     for chain, symbols in undefined_symbols(simulation.graphs):
         finding = undefined_symbol_finding(chain, symbols)
@@ -86,7 +86,7 @@ def _check_undefined_symbols(simulation: Loading, results: AuditResults) -> None
         results.findings.append(finding)
 
 
-def _off_path_hint(simulation: Loading, root: File, library: File) -> str:
+def _off_path_hint(simulation: LoadSimulation, root: BinaryFile, library: BinaryFile) -> str:
     if not library.is_pe:
         return "Add that folder, starting from $ORIGIN, to its RUNPATH."
     if root.is_program:
@@ -98,7 +98,7 @@ def _off_path_hint(simulation: Loading, root: File, library: File) -> str:
 
 
 def _off_path(
-    simulation: Loading, edge: LoadEdge, library: File, loaded_by: File | None
+    simulation: LoadSimulation, edge: LoadEdge, library: BinaryFile, loaded_by: BinaryFile | None
 ) -> Finding:
     """Report a library that is off the search path. `loaded_by` is a module that does find it."""
     severity: Severity = "warning" if loaded_by or edge.delayed else "error"
@@ -117,7 +117,7 @@ def _off_path(
 
 
 def _why_it_may_be_found(
-    simulation: Loading, root: File, library: File, *, hosted: bool
+    simulation: LoadSimulation, root: BinaryFile, library: BinaryFile, *, hosted: bool
 ) -> str | None:
     """Return a reason not to report a library that is off the search path, if there is one.
 
@@ -138,18 +138,18 @@ def _why_it_may_be_found(
     return None
 
 
-def _check_search_paths(simulation: Loading, results: AuditResults) -> None:
+def _check_search_paths(simulation: LoadSimulation, results: AuditResults) -> None:
     """Report libraries that are in the package, but not where the loader looks."""
     entry_graphs = [graph for graph in simulation.graphs if simulation.is_entry_point(graph.root)]
     hosted = {file for graph in entry_graphs for file in graph.files}
-    loaded_by: dict[File, File] = {}
+    loaded_by: dict[BinaryFile, BinaryFile] = {}
     for graph in entry_graphs:
         if is_extension_module(graph.root) and not any(edge.off_path for edge in graph.edges):
             for file in graph.files:
                 loaded_by.setdefault(file, graph.root)
 
     unchecked: dict[str, dict[str, None]] = {}
-    reported = set[File]()
+    reported = set[BinaryFile]()
     of_plug_ins: list[Finding] = []
     for edge in simulation.edges:
         library = edge.file
@@ -174,10 +174,12 @@ def _check_search_paths(simulation: Loading, results: AuditResults) -> None:
             message += f" The same goes for {len(others)} more libraries."
         results.findings.append(replace(first, severity="warning", message=message))
     for reason, names in unchecked.items():
-        results.skipped.append(Skipped(f"Whether {listing(list(names))} will be found", reason))
+        results.skipped.append(
+            Skipped(f"Whether {truncated_list(list(names))} will be found", reason)
+        )
 
 
-def _record_external_libraries(simulation: Loading, results: AuditResults) -> None:
+def _record_external_libraries(simulation: LoadSimulation, results: AuditResults) -> None:
     """Record the libraries that must come from outside the package."""
     sources: dict[str, dict[str, str]] = {}
     trusted = set()
@@ -193,15 +195,20 @@ def _record_external_libraries(simulation: Loading, results: AuditResults) -> No
     results.record_need(
         "libraries",
         [{"name": name, "from": source or None} for source, names in rows for name in names],
-        [listing(names, 6) + (f", from {source}" if source else "") for source, names in rows],
+        [
+            truncated_list(names, 6) + (f", from {source}" if source else "")
+            for source, names in rows
+        ],
     )
     if trusted:
         reason = "They come from outside the package, and were not read."
-        what = f"The symbols of {listing(sorted(trusted))}, and whether they are loaded in time"
+        what = (
+            f"The symbols of {truncated_list(sorted(trusted))}, and whether they are loaded in time"
+        )
         results.skipped.append(Skipped(what, reason))
 
 
-def check_dependencies(simulation: Loading, results: AuditResults) -> None:
+def check_dependencies(simulation: LoadSimulation, results: AuditResults) -> None:
     """Report what the loader will not find, and record what must come from elsewhere."""
     _check_libraries(simulation, results)
     _check_undefined_symbols(simulation, results)

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from portwright.formats.guard import GUARD, preloaded_by
-from portwright.loader.files import File
+from portwright.loader.files import BinaryFile
 
 _ADDS = ("add_dll_directory", "AddDllDirectory", "SetDllDirectoryW", "SetDllDirectoryA")
 _LOADS = ("CDLL", "WinDLL", "PyDLL", "LoadLibrary", "LoadLibraryW", "LoadLibraryExW", "dlopen")
@@ -50,7 +50,7 @@ class DllSetup:
     shares_symbols: bool = False
     """Whether any file uses RTLD_GLOBAL."""
 
-    def may_reach(self, library: File) -> str | None:
+    def may_reach(self, library: BinaryFile) -> str | None:
         """Return a Python file that may make a library findable."""
         folder = library.folder.rpartition("/")[2].lower()
         for source, words in self.loads_unknown.items():
@@ -158,7 +158,7 @@ def _read(setup: DllSetup, path: str, text: bytes) -> None:
             setup.loads_unknown[path] = {word for split in words for word in split if word}
 
 
-def read_setup(sources: Mapping[str, bytes]) -> DllSetup:
+def read_dll_setup(sources: Mapping[str, bytes]) -> DllSetup:
     """Analyse a package's Python files, which are given by their installed paths."""
     setup = DllSetup()
     for path, text in sorted(sources.items(), key=lambda item: item[0].count("/")):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from portwright.audit.loading import Loading
 from portwright.audit.results import AuditResults
+from portwright.audit.simulation import LoadSimulation
 from portwright.loader.clean_windows import PYTHON_DLL
 from portwright.model.findings import Skipped
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 
 _NO_PYTHON_LIST = (
     "Portwright has no list for this Python on this architecture, or no tag names the Python."
@@ -16,7 +16,7 @@ _UNSETTLED = "Portwright's lists have no ordinals, and their sources disagree on
 _FIND_OUT = "Run `portwright doctor` on Windows to find out."
 
 
-def check_export_coverage(simulation: Loading, results: AuditResults) -> None:
+def check_export_coverage(simulation: LoadSimulation, results: AuditResults) -> None:
     """Record under `skipped` the DLLs that have no list, and the imports that are in doubt."""
     pythons = set[str]()
     others = set[str]()
@@ -40,4 +40,6 @@ def check_export_coverage(simulation: Loading, results: AuditResults) -> None:
         ("Looking up", [*sorted(names), *sorted(by_ordinal)], _UNSETTLED),
     ):
         if items:
-            results.skipped.append(Skipped(f"{start} {listing(items)}", f"{reason} {_FIND_OUT}"))
+            results.skipped.append(
+                Skipped(f"{start} {truncated_list(items)}", f"{reason} {_FIND_OUT}")
+            )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from portwright.audit.package import AuditedPackage
 from portwright.audit.results import AuditResults
-from portwright.loader.windows_names import RENAME, folders_of, name_faults
-from portwright.model.wording import listing
+from portwright.loader.windows_names import RENAME, check_windows_names, folders_of
+from portwright.model.wording import truncated_list
 
 
 def _may_be_for_windows(package: AuditedPackage) -> bool:
@@ -23,9 +23,11 @@ def check_names(package: AuditedPackage, results: AuditResults) -> None:
     """Report names that no system can unpack, and those that Windows can't where it matters."""
     both = sorted(folders_of(package.names).intersection(package.names) - package.symlinks.keys())
     if both:
-        message = f"{listing(both)} is both a file and a folder, so it can't be unpacked anywhere."
+        message = (
+            f"{truncated_list(both)} is both a file and a folder, so it can't be unpacked anywhere."
+        )
         results.add("illegal-name", "error", message, RENAME, both[0])
     if _may_be_for_windows(package):
-        results.findings += name_faults(
+        results.findings += check_windows_names(
             {name: package.install_path(name) for name in package.names}
         )

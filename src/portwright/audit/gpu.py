@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from portwright.audit.loading import Loading
 from portwright.audit.results import AuditResults
+from portwright.audit.simulation import LoadSimulation
 from portwright.cuda.toolkits import (
     CudaLibrary,
     Toolkit,
     cuda_library,
-    is_driver,
-    numbers,
+    is_driver_library,
     oldest_driver,
     toolkit_of_ptx,
+    version_numbers,
 )
 from portwright.formats.binary import GpuCode
-from portwright.loader.files import File
-from portwright.model.wording import dotted, listing
+from portwright.loader.files import BinaryFile
+from portwright.model.wording import dotted, truncated_list
 
 
 def _toolkits(libraries: Iterable[CudaLibrary]) -> tuple[list[Toolkit], bool]:
@@ -38,7 +38,7 @@ def _architectures(codes: Iterable[GpuCode], prefix: str) -> list[str]:
 
 
 def _check_run_time(
-    simulation: Loading, named: dict[str, File], results: AuditResults
+    simulation: LoadSimulation, named: dict[str, BinaryFile], results: AuditResults
 ) -> list[str]:
     """Report and return the CUDA libraries that are only named in strings, and not provided."""
     own = {file.name.lower() for file in simulation.package.files} | simulation.providers.keys()
@@ -57,7 +57,7 @@ def _check_run_time(
     return names
 
 
-def check_gpu(simulation: Loading, results: AuditResults) -> None:
+def check_gpu(simulation: LoadSimulation, results: AuditResults) -> None:
     """Record the toolkit, driver and GPUs that a package needs, and report mixed toolkits."""
     files = {file: None for graph in simulation.graphs for file in graph.files if file.binary}
     binaries = [(file, file.binary) for file in files if file.binary]
@@ -66,12 +66,14 @@ def check_gpu(simulation: Loading, results: AuditResults) -> None:
     codes = {code for _, binary in binaries for code in binary.gpu_code}
     certain = {name: library for name in linked if (library := cuda_library(name))}
     libraries = certain | {name: library for name in named if (library := cuda_library(name))}
-    if not (libraries or codes or any(map(is_driver, linked))):
+    if not (libraries or codes or any(map(is_driver_library, linked))):
         return
     # Strings often list several versions to try, so they count only where nothing is linked.
     toolkits, agree = _toolkits(certain.values())
     if not agree:
-        message = f"It links libraries of different CUDA toolkits: {listing(sorted(certain))}."
+        message = (
+            f"It links libraries of different CUDA toolkits: {truncated_list(sorted(certain))}."
+        )
         results.add("mixed-cuda", "warning", message, "Build every part with the same toolkit.")
     ptx = [code for code in codes if code.ptx]
     ptx_toolkit = toolkit_of_ptx(max(code.ptx for code in ptx if code.ptx)) if ptx else None
@@ -83,13 +85,13 @@ def check_gpu(simulation: Loading, results: AuditResults) -> None:
     ptx_driver = oldest_driver(ptx_toolkit, windows=windows, for_ptx=True) if ptx_toolkit else None
     compiled = _architectures((code for code in codes if not code.ptx), "sm")
     if ptx_driver and not compiled:
-        driver = max(ptx_driver, driver or ptx_driver, key=numbers)
+        driver = max(ptx_driver, driver or ptx_driver, key=version_numbers)
     # A library that no module or program needs is loaded later, if at all.
     first = [
         graph for graph in simulation.graphs if simulation.is_entry_point(graph.root)
     ] or simulation.graphs
     starts = not any(
-        is_driver(edge.need.name) and not edge.delayed for g in first for edge in g.edges
+        is_driver_library(edge.need.name) and not edge.delayed for g in first for edge in g.edges
     )
     cudnn = sorted({library.cudnn for library in libraries.values() if library.cudnn})
     cuda = {

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from portwright.audit.loading import Loading
 from portwright.audit.results import AuditResults
+from portwright.audit.simulation import LoadSimulation
 from portwright.loader.clean_linux import (
     VersionTuple,
     first_glibc,
@@ -11,18 +11,18 @@ from portwright.loader.clean_linux import (
     libc_of,
     parse_version,
 )
-from portwright.loader.files import File
+from portwright.loader.files import BinaryFile
 from portwright.loader.linux import ORIGIN, SYSTEM
-from portwright.model.wording import dotted, listing
+from portwright.model.wording import dotted, truncated_list
 
 _NEVER = (99,)
 """Stands for the glibc of a symbol version that no manylinux allows."""
 _LIBRARIES = {"GLIBC": "glibc", "GLIBCXX": "libstdc++"}
 
 
-def _users_of_versions(simulation: Loading) -> dict[str, dict[File, None]]:
+def _users_of_versions(simulation: LoadSimulation) -> dict[str, dict[BinaryFile, None]]:
     """Return the symbol versions that are needed from the system, with the files that need each."""
-    users: dict[str, dict[File, None]] = {}
+    users: dict[str, dict[BinaryFile, None]] = {}
     for edge in simulation.edges:
         if edge.supplier == SYSTEM and edge.parent.binary and libc_of(edge.parent.binary) != "musl":
             for version in filter(is_limited_by_policy, edge.need.versions):
@@ -30,7 +30,7 @@ def _users_of_versions(simulation: Loading) -> dict[str, dict[File, None]]:
     return users
 
 
-def _check_versions(simulation: Loading, results: AuditResults) -> None:
+def _check_versions(simulation: LoadSimulation, results: AuditResults) -> None:
     """Record the glibc and libstdc++ that are needed, and report versions too new for the tag."""
     users = _users_of_versions(simulation)
     floors: dict[str, VersionTuple] = {version: first_glibc(version) or _NEVER for version in users}
@@ -57,7 +57,7 @@ def _check_versions(simulation: Loading, results: AuditResults) -> None:
             continue
         files = list(users[version])
         message = (
-            f"{listing([file.name for file in files])} {'need' if files[1:] else 'needs'} "
+            f"{truncated_list([file.name for file in files])} {'need' if files[1:] else 'needs'} "
             f"{version}, which a system that accepts {tagged} may not have."
         )
         tag = f"manylinux_{'_'.join(map(str, floor))}_{tagged.arch}"
@@ -65,10 +65,10 @@ def _check_versions(simulation: Loading, results: AuditResults) -> None:
         results.add("too-new-for-tag", "error", message, hint, files[0].path)
 
 
-def check_linux(simulation: Loading, results: AuditResults) -> None:
+def check_linux(simulation: LoadSimulation, results: AuditResults) -> None:
     """Check the symbol versions, stack flags and search paths of ELF files."""
     _check_versions(simulation, results)
-    absolute: dict[str, list[File]] = {}
+    absolute: dict[str, list[BinaryFile]] = {}
     for file, binary in simulation.package.matching_binaries("ELF"):
         if binary.executable_stack and not binary.is_program:
             results.add(
@@ -88,8 +88,8 @@ def check_linux(simulation: Loading, results: AuditResults) -> None:
         results.add(
             "absolute-search-path",
             "warning",
-            f"{listing([file.name for file in files])} will look for libraries outside the "
-            f"package, in {listing(list(absolute))}.",
+            f"{truncated_list([file.name for file in files])} will look for libraries outside the "
+            f"package, in {truncated_list(list(absolute))}.",
             "Whatever is there on a user's machine gets loaded. Start each path with $ORIGIN.",
             files[0].path,
         )

@@ -15,7 +15,7 @@ from portwright.formats.wheel import Wheel, installed_path
 from portwright.formats.x86 import CpuUse
 from portwright.loader.clean_linux import libc_of
 from portwright.loader.exports import PythonRange
-from portwright.loader.files import ArchiveFiles, File, FileSource
+from portwright.loader.files import ArchiveFiles, BinaryFile, FileSource
 from portwright.model.platform import Platform
 from portwright.model.target import Python
 
@@ -26,7 +26,7 @@ _CONDA_SUBDIRS = {"win-64": "win_amd64", "win-32": "win32", "linux-64": "linux_x
 SYSTEMS = {format_: system for system, format_ in FORMATS.items()}
 
 
-def is_extension_module(file: File) -> bool:
+def is_extension_module(file: BinaryFile) -> bool:
     """Return whether a file exports the function by which Python would import it."""
     if not file.binary or file.binary.is_program or not file.name.lower().endswith((".pyd", ".so")):
         return False
@@ -55,7 +55,7 @@ class AuditedPackage:
     wheel: Wheel | None = None
     names: list[str] = field(default_factory=list)
     """Every member, in order, as often as it occurs."""
-    files: list[File] = field(default_factory=list)
+    files: list[BinaryFile] = field(default_factory=list)
     """The binaries, and whatever else is named like one, by their installed paths."""
     symlinks: dict[str, str] = field(default_factory=dict)
     sources: dict[str, bytes] = field(default_factory=dict)
@@ -127,13 +127,13 @@ class AuditedPackage:
         """Return whether a binary is for a platform in the tags. With no tags, every one is."""
         return not self.platforms or any(_runs_on(binary, platform) for platform in self.platforms)
 
-    def binaries(self, format_: str | None = None) -> Iterator[tuple[File, Binary]]:
+    def binaries(self, format_: str | None = None) -> Iterator[tuple[BinaryFile, Binary]]:
         """Yield the files that have machine code, optionally of one format."""
         for file in self.files:
             if file.binary and not file.binary.portable and format_ in (None, file.binary.format):
                 yield file, file.binary
 
-    def matching_binaries(self, format_: str | None = None) -> Iterator[tuple[File, Binary]]:
+    def matching_binaries(self, format_: str | None = None) -> Iterator[tuple[BinaryFile, Binary]]:
         """Yield the binaries that are for the package's own platforms."""
         return (
             (file, binary)

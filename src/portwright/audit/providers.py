@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
 
-from portwright.audit.loading import Loading
 from portwright.audit.results import AuditResults
+from portwright.audit.simulation import LoadSimulation
 from portwright.cuda.toolkits import cuda_library
 from portwright.formats.wheel import Wheel
 from portwright.loader.origins import BUNDLED_HASH, OriginKind, origin_of
 from portwright.model.findings import Failure, Skipped
 from portwright.model.target import DEFAULT_PYTHON, Target
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
@@ -26,7 +26,7 @@ FindProviders = Callable[[Wheel, Target, Collection[str]], Mapping[str, str]]
 CONDA = "its conda dependencies"
 
 
-def _missing(simulation: Loading, *kinds: OriginKind) -> list[str]:
+def _missing(simulation: LoadSimulation, *kinds: OriginKind) -> list[str]:
     """Return the missing libraries whose origin is unknown or is of one of these kinds."""
     names = {
         edge.need.name.lower() for edge in simulation.edges if edge.missing and not edge.unusable
@@ -55,8 +55,8 @@ def _nvidia_wheel(name: str, requires: Iterable[Requirement]) -> str | None:
 
 
 def with_required_packages(
-    simulation: Loading, find: FindProviders, results: AuditResults
-) -> Loading:
+    simulation: LoadSimulation, find: FindProviders, results: AuditResults
+) -> LoadSimulation:
     """Simulate again with what the requirements provide. The index is queried only if needed."""
     package = simulation.package
     wheel = package.wheel
@@ -86,7 +86,7 @@ def with_required_packages(
     try:
         found_in = find(wheel, Target(platform, python), missing)
     except Failure as failure:
-        what = f"Looking for {listing(missing)} in the wheels that it requires"
+        what = f"Looking for {truncated_list(missing)} in the wheels that it requires"
         results.skipped.append(Skipped(what, failure.finding.message))
         return simulation
     return simulation.with_providers(

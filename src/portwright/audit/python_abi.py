@@ -8,17 +8,17 @@ from functools import cache
 
 from packaging.tags import Tag
 
-from portwright.audit.loading import Loading
 from portwright.audit.package import AuditedPackage, is_extension_module
 from portwright.audit.results import AuditResults
+from portwright.audit.simulation import LoadSimulation
 from portwright.formats.binary import Binary
 from portwright.loader import linux
 from portwright.loader.clean_windows import PYTHON_DLL
-from portwright.loader.files import File
+from portwright.loader.files import BinaryFile
 from portwright.loader.windows import PYTHON
 from portwright.model.findings import Skipped
 from portwright.model.platform import Platform
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 
 # As in .cp312-win_amd64.pyd or .cpython-312-x86_64-linux-gnu.so. The groups are the major version,
 # the minor version, and the platform.
@@ -58,7 +58,7 @@ def _tagged_pythons(tags: frozenset[Tag]) -> list[str]:
     return [f"{major}.{minor}{suffix}" for major, minor, suffix in sorted(found)]
 
 
-def _built_for(file: File, binary: Binary) -> Iterator[tuple[str, str]]:
+def _built_for(file: BinaryFile, binary: Binary) -> Iterator[tuple[str, str]]:
     """Yield each version of Python that a binary is tied to, with a description of the tie."""
     for need in binary.needs:
         if (dll := PYTHON_DLL.fullmatch(need.name)) and dll[2]:
@@ -72,7 +72,7 @@ def _check_version(package: AuditedPackage, tags: frozenset[Tag], results: Audit
     """Report binaries that are tied to another Python than the wheel is tagged for."""
     claimed = [] if package.is_abi3 else _tagged_pythons(tags)
     # A wheel may hold the same module for several Pythons, and each takes its own.
-    copies: dict[tuple[str, str], dict[File, list[str]]] = {}
+    copies: dict[tuple[str, str], dict[BinaryFile, list[str]]] = {}
     for file, binary in package.matching_binaries():
         wrong = [words for python, words in _built_for(file, binary) if python not in claimed]
         copies.setdefault((file.folder, file.name.partition(".")[0]), {})[file] = wrong
@@ -112,12 +112,14 @@ def _check_names(package: AuditedPackage, results: AuditResults) -> None:
             hint = "The build took the build machine's suffix. Set EXT_SUFFIX for the target."
             results.add("wrong-python", "error", message, hint, file.path)
         elif entries and not is_extension_module(file) and _SUFFIX.search(file.name):
-            message = f"{file.name} can't be imported by that name: it has {listing(entries)}."
+            message = (
+                f"{file.name} can't be imported by that name: it has {truncated_list(entries)}."
+            )
             hint = "Give the file and its PyInit function the same name."
             results.add("no-entry-point", "warning", message, hint, file.path)
 
 
-def _taken_from_python(simulation: Loading, file: File, binary: Binary) -> set[str]:
+def _taken_from_python(simulation: LoadSimulation, file: BinaryFile, binary: Binary) -> set[str]:
     """Return the symbols that a binary imports from Python."""
     if binary.format == "PE":
         dlls = (need for need in binary.needs if PYTHON_DLL.fullmatch(need.name))
@@ -127,12 +129,12 @@ def _taken_from_python(simulation: Loading, file: File, binary: Binary) -> set[s
     return {name for name in used if not any(name in exports for exports in own)}
 
 
-def _check_stable_abi(simulation: Loading, results: AuditResults) -> None:
+def _check_stable_abi(simulation: LoadSimulation, results: AuditResults) -> None:
     """Report imports that are outside the stable ABI, or newer than the wheel's tag."""
     package = simulation.package
     oldest = _oldest_minor(package)
     # ELF doesn't say where a symbol comes from, and other libraries have names with Py too.
-    unsure = set[File]()
+    unsure = set[BinaryFile]()
     for graph in simulation.graphs:
         if any(not edge.file and edge.supplier != linux.SYSTEM for edge in graph.edges):
             unsure.update(graph.files)
@@ -145,7 +147,9 @@ def _check_stable_abi(simulation: Loading, results: AuditResults) -> None:
             reason = "They may come from a library that was not read."
             results.skipped.append(Skipped("Whether unknown Py symbols break abi3", reason))
         elif outside:
-            message = f"{file.name} uses {listing(outside)}, which the stable ABI does not have."
+            message = (
+                f"{file.name} uses {truncated_list(outside)}, which the stable ABI does not have."
+            )
             hint = "Define Py_LIMITED_API for every source file, or tag the wheel for one Python."
             results.add("abi3-violation", "error", message, hint, file.path)
         newer = {name: minor for name, minor in added.items() if minor and minor > oldest}
@@ -153,13 +157,13 @@ def _check_stable_abi(simulation: Loading, results: AuditResults) -> None:
             needed = max(newer.values())
             message = (
                 f"The wheel is tagged for Python 3.{oldest} and later, but {file.name} uses "
-                f"{listing(list(newer))}, which the stable ABI has only from 3.{needed}."
+                f"{truncated_list(list(newer))}, which the stable ABI has only from 3.{needed}."
             )
             hint = f"Tag it cp3{needed}-abi3, or set Py_LIMITED_API to 0x03{oldest:02X}0000."
             results.add("abi3-violation", "error", message, hint, file.path)
 
 
-def check_python(simulation: Loading, results: AuditResults) -> None:
+def check_python(simulation: LoadSimulation, results: AuditResults) -> None:
     """Check extension modules against the wheel's tags, and record the Python that is needed."""
     package = simulation.package
     tags = package.wheel.tags if package.wheel else frozenset()

@@ -14,7 +14,7 @@ from enum import Enum
 
 from portwright.audit.package import AuditedPackage
 from portwright.audit.results import AuditResults
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 
 _UNLISTED = re.compile(r"[^/]+\.dist-info/RECORD(\.jws|\.p7s)?")
 _STRONG = {"sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s"}
@@ -88,7 +88,7 @@ def check_record(package: AuditedPackage, results: AuditResults) -> None:
         message = "RECORD is not UTF-8 text with three columns."
         results.add("bad-record", "error", message, _HINT)
     for problem, names in groups.items():
-        message = f"RECORD {problem.value} {listing(names)}."
+        message = f"RECORD {problem.value} {truncated_list(names)}."
         results.add(
             "bad-record",
             "warning" if problem is _RecordProblem.WEAK_HASH else "error",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from portwright.loader.files import File
+from portwright.loader.files import BinaryFile
 from portwright.loader.graph import LoadEdge, LoadGraph
 
 _MAX_DEPTH = 50
@@ -25,10 +25,12 @@ def _node(edge: LoadEdge) -> dict[str, Any]:
 
 def dependency_trees(graphs: Iterable[LoadGraph]) -> list[dict[str, Any]]:
     """Return a tree for each graph. A file's dependencies are listed only where it first occurs."""
-    shown = set[File]()
+    shown = set[BinaryFile]()
     roots = []
 
-    def below(file: File, edges: dict[File, list[LoadEdge]], depth: int) -> list[dict[str, Any]]:
+    def below(
+        file: BinaryFile, edges: dict[BinaryFile, list[LoadEdge]], depth: int
+    ) -> list[dict[str, Any]]:
         shown.add(file)
         nodes = [(edge, _node(edge)) for edge in edges.get(file, ())]
         for edge, node in nodes:
@@ -37,7 +39,7 @@ def dependency_trees(graphs: Iterable[LoadGraph]) -> list[dict[str, Any]]:
         return [node for _, node in nodes]
 
     for graph in graphs:
-        edges: dict[File, list[LoadEdge]] = {}
+        edges: dict[BinaryFile, list[LoadEdge]] = {}
         for edge in graph.edges:
             edges.setdefault(edge.parent, []).append(edge)
         roots.append({"path": graph.root.path, "needs": below(graph.root, edges, 0)})

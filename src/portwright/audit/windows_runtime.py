@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from portwright.audit.loading import Loading
 from portwright.audit.package import is_extension_module
 from portwright.audit.results import AuditResults
+from portwright.audit.simulation import LoadSimulation
 from portwright.loader.clean_windows import (
     NEW_MUTEX,
     is_known_dll,
@@ -17,7 +17,7 @@ from portwright.loader.clean_windows import (
 from portwright.loader.graph import LoadEdge
 from portwright.loader.origins import BUNDLED_HASH, origin_of
 from portwright.model.findings import Finding
-from portwright.model.wording import dotted, listing
+from portwright.model.wording import dotted, truncated_list
 
 _UNIVERSAL = "the Universal C Runtime"
 _RUNTIME = re.compile(r"(api-ms-win-crt-.*|ucrtbase)|(msvcr(?:t|\d+))(?:-\w+)?")
@@ -33,7 +33,7 @@ def _runtime(dll: str) -> str | None:
     return _UNIVERSAL if match[1] else f"{match[2]}.dll"
 
 
-def _check_mixture(simulation: Loading, results: AuditResults) -> None:
+def _check_mixture(simulation: LoadSimulation, results: AuditResults) -> None:
     """Warn when one process would load several C runtimes."""
     pythons = "msvcr90.dll" if simulation.package.is_for_python_2 else _UNIVERSAL
     mixtures: dict[frozenset[str], tuple[dict[str, str], str]] = {}
@@ -61,7 +61,7 @@ def _uses_new_mutex(edge: LoadEdge) -> bool:
     return bool(binary and "_Mtx_lock" in edge.need.symbols and (binary.msvc or ()) >= NEW_MUTEX)
 
 
-def _check_msvcp(simulation: Loading, results: AuditResults) -> None:
+def _check_msvcp(simulation: LoadSimulation, results: AuditResults) -> None:
     """Warn of a bundled msvcp140.dll that is too old for code from recent compilers."""
     hint = "Bundle version 14.40 or later under a unique name, as `portwright repair` does."
     for file, binary in simulation.package.matching_binaries("PE"):
@@ -85,7 +85,7 @@ def _check_msvcp(simulation: Loading, results: AuditResults) -> None:
             results.add("old-msvcp", "warning", message, hint, file.path)
 
 
-def check_redistribution(simulation: Loading, results: AuditResults) -> None:
+def check_redistribution(simulation: LoadSimulation, results: AuditResults) -> None:
     """Report bundled libraries whose licences forbid shipping them."""
     if simulation.package.kind == "binary":
         return
@@ -106,7 +106,7 @@ def check_redistribution(simulation: Loading, results: AuditResults) -> None:
         results.add("not-redistributable", "error", message, hint, file.path)
 
 
-def _check_editions(simulation: Loading, results: AuditResults) -> None:
+def _check_editions(simulation: LoadSimulation, results: AuditResults) -> None:
     """Warn of DLLs that only some editions of Windows include."""
     features: dict[str, Finding] = {}
     for edge in simulation.edges:
@@ -114,8 +114,8 @@ def _check_editions(simulation: Loading, results: AuditResults) -> None:
             needs = edge.parent.binary.needs if edge.parent.binary else ()
             names = [need.name for need in needs if optional_feature(need.name) == feature]
             message = (
-                f"{edge.parent.name} needs {listing(names)} from {feature}, which Windows N and "
-                "Windows Server don't include by default."
+                f"{edge.parent.name} needs {truncated_list(names)} from {feature}, which "
+                "Windows N and Windows Server don't include by default."
             )
             hint = "Delay-load it. Users can add the Media Feature Pack, or the server feature."
             finding = Finding(
@@ -132,7 +132,7 @@ def _check_editions(simulation: Loading, results: AuditResults) -> None:
         results.record_need("windows_features", list(features), features)
 
 
-def _check_version(simulation: Loading, results: AuditResults) -> None:
+def _check_version(simulation: LoadSimulation, results: AuditResults) -> None:
     """Record the oldest Windows that the package runs on, with a note if that is recent."""
     floors = []
     for file, binary in simulation.package.matching_binaries("PE"):
@@ -143,12 +143,12 @@ def _check_version(simulation: Loading, results: AuditResults) -> None:
     results.record_need("windows", version, [f"Windows {version} or later"])
     if newest and version != _OLDEST_WINDOWS:
         file, _, causes = newest
-        message = f"{file.name} needs Windows {version} or later, for {listing(causes, 8)}."
+        message = f"{file.name} needs Windows {version} or later, for {truncated_list(causes, 8)}."
         hint = "To support older versions, look such functions up with GetProcAddress."
         results.add("minimum-windows", "note", message, hint, file.path)
 
 
-def check_windows(simulation: Loading, results: AuditResults) -> None:
+def check_windows(simulation: LoadSimulation, results: AuditResults) -> None:
     """Run the checks for Windows binaries, if the package has any."""
     if not any(simulation.package.matching_binaries("PE")):
         return

@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 from portwright.build.source_copy import SourceCopy
-from portwright.host.context import disk_full
+from portwright.host.os_errors import disk_full
 from portwright.host.process import last_lines
 from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Finding
@@ -138,8 +138,12 @@ def explain_configuration(output: str) -> Finding | None:
 
 def _explain_backend(result: CompletedRun, output: str) -> Finding:
     message = f"The build backend failed with {describe_exit(result.code)}."
+    excerpt = last_lines(output, 6)
     if raised := _TRACEBACK_END.findall(output):
-        message = f"The build stopped with {raised[-1][:300].rstrip('.')}."
+        exception = raised[-1][:300]
+        message = f"The build stopped with {exception.rstrip('.')}."
+        if exception[:100] not in excerpt:  # the backend printed more after it
+            excerpt = f"{exception}\n{excerpt}"
     end = last_lines(output)
     hint = next(
         (hint for sign, hint in _BACKEND_HINTS.items() if re.search(sign, end)), _PATCH_HINT
@@ -148,7 +152,7 @@ def _explain_backend(result: CompletedRun, output: str) -> Finding:
     lines = re.findall(r'File "<string>", line (\d+)', output.rpartition("Traceback")[2])
     path = "setup.py" if lines else None
     line = int(lines[-1]) if lines else None
-    return Finding("build-failed", "error", message, hint, path, line, last_lines(output, 6))
+    return Finding("build-failed", "error", message, hint, path, line, excerpt)
 
 
 def _fatal_failure(compile_log: CompileLog, output: str) -> CompileFailure | None:

@@ -12,7 +12,8 @@ from portwright.build.compile_server import serve_compilers_under_wine
 from portwright.build.compilers import Compilers
 from portwright.build.source_copy import SourceCopy, copy_source, source_date
 from portwright.build.toolchain_files import script_compilers
-from portwright.host.context import Context, Log
+from portwright.host.context import Context
+from portwright.host.log import Log
 from portwright.host.process import Sink
 from portwright.model.findings import Finding
 from portwright.model.settings import Job

@@ -7,9 +7,10 @@ import shutil
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
-from portwright.host.cache import digest, remove_tree
 from portwright.host.context import Context
 from portwright.host.credentials import redact
+from portwright.host.folders import remove_tree
+from portwright.host.hashes import digest
 from portwright.host.network import offline_failure
 from portwright.host.process import Completed, capture, last_lines
 from portwright.model.findings import Failure

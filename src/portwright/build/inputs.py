@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from portwright.host.cache import digest, sha256_of
+from portwright.host.hashes import digest, sha256_of
 from portwright.model.settings import WHEEL_PATH, Job
 from portwright.runners.base import inherited_variables
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from portwright.formats.native import mapped
-from portwright.loader.files import File
+from portwright.formats.native import map_file
+from portwright.loader.files import BinaryFile
 
 _SHARED_LIBRARY = re.compile(r"(?i)\.dll$|\.so[.\d]*$")
 
@@ -19,8 +19,8 @@ def programs_in(folder: Path) -> Iterator[Path]:
         if not path.is_file() or path.is_symlink() or "CMakeFiles" in path.parts:
             continue
         if path.suffix == ".exe" or os.access(path, os.X_OK):
-            with mapped(path) as data:
-                binary = File.read(path.name, data).binary
+            with map_file(path) as data:
+                binary = BinaryFile.read(path.name, data).binary
             if binary and binary.is_program:
                 yield path
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from portwright.build.inputs import Inputs, portwright_hash
-from portwright.host.cache import sha256_of
 from portwright.host.credentials import redact, redact_report
-from portwright.host.textfile import write_whole
+from portwright.host.hashes import sha256_of
+from portwright.host.textfile import write_atomically
 from portwright.model.findings import Artifact, Finding, Report, Skipped, Trial
 from portwright.model.platform_table import PLATFORM_TABLE
 from portwright.model.settings import Job
@@ -95,7 +95,7 @@ def _save(artifact: Path, document: dict[str, Any]) -> None:
         "format": FORMAT,
         "tested": document["tested"] and not document["failure"],
     }
-    write_whole(path, json.dumps(current, indent=1))
+    write_atomically(path, json.dumps(current, indent=1))
 
 
 def _load(artifact: Path) -> dict[str, Any] | None:

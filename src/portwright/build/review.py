@@ -11,7 +11,7 @@ from portwright.build.source_copy import SourceCopy
 from portwright.formats.wheel import Wheel
 from portwright.model.findings import Finding
 from portwright.model.settings import Settings
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 from portwright.toolchain.wrappers.compile_log import CompileLog
 
 _NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".pyx")
@@ -83,7 +83,7 @@ def _duplicate_symbols(compile_log: CompileLog) -> Iterator[Finding]:
         yield Finding(
             "duplicate-symbols",
             "warning",
-            f"Several files define {listing(sorted(compile_log.merged_symbols))}. The first "
+            f"Several files define {truncated_list(sorted(compile_log.merged_symbols))}. The first "
             "definition was kept, as link.exe does for `inline` functions.",
             "If they are not the same inline function, rename one or make it static.",
         )

@@ -15,13 +15,13 @@ from portwright.build.patches import apply_patches
 from portwright.build.project import PROJECT_FILES, Project, read_project
 from portwright.build.tree import copy_project
 from portwright.formats.archive import SUFFIXES, unpack
-from portwright.formats.stub import MARK, parse_stub
+from portwright.formats.stub import STUB_FILE, parse_stub
 from portwright.host.context import Context
 from portwright.host.credentials import redact
 from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
 from portwright.index.pages import allows_python
-from portwright.index.resolve import matching
+from portwright.index.resolve import matching_files
 from portwright.model.findings import Failure, Skipped
 
 _NAMES_SHOWN = 8
@@ -82,7 +82,7 @@ def _unpack_sdist(sdist: Path, tree: Path) -> None:
 
 def _find_sdist(index: Index, requirement: Requirement, pythons: Sequence[str]) -> Path:
     """Download the best sdist for a requirement, preferring one that supports these Pythons."""
-    files = index.obtainable(requirement.name)
+    files = index.available_files(requirement.name)
     if not files:
         raise Failure(
             "no-project",
@@ -90,7 +90,7 @@ def _find_sdist(index: Index, requirement: Requirement, pythons: Sequence[str]) 
             f"Check the spelling. {_SOURCE_HINT}",
         )
     sdists = [file for file in files if not file.tags]
-    found = matching(sdists, requirement.specifier)
+    found = matching_files(sdists, requirement.specifier)
     if not found:
         others = ", ".join(map(str, sorted({file.version for file in sdists})[-5:]))
         raise Failure(
@@ -177,7 +177,7 @@ def fetch_source(
             context.step(f"Left out what git ignores: {_short_list(left_out)}")
     else:
         name, folder = fetch_tree(context, index, text, tree, pythons=pythons)
-    marker = tree / MARK
+    marker = tree / STUB_FILE
     if marker.is_file() and (stub := parse_stub(marker.read_bytes())):
         message = f"The sdist of {stub.release} is a stub, with no source code. {stub.words}"
         raise Failure("stub-sdist", message, "Build from its repository, with git+URL@REF.")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from portwright.build.compile_server import start_server
 from portwright.host.context import Context
-from portwright.host.winpaths import OwnDrives
+from portwright.host.winpaths import NativeDrives
 from portwright.model.settings import Dialect
 from portwright.model.target import Python
 from portwright.pythons.windows import python_defines
@@ -53,5 +53,5 @@ def serve_compilers_on_windows(
         handlers = {**CompilerHandlers(clang).handlers(None), **zig_handlers(toolchain)}
         write_wrappers(context, scratch / "tools", list(handlers))
         path = os.pathsep.join([str(scratch / "tools"), os.environ.get("PATH", "")])
-        with start_server(OwnDrives(scratch), handlers) as variables:
+        with start_server(NativeDrives(scratch), handlers) as variables:
             yield {**variables, "PATH": path}, clang.compile_log

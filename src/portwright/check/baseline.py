@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from portwright.host.textfile import decode, write_whole
+from portwright.host.textfile import decode, write_atomically
 from portwright.model.findings import Failure, Finding
 
 FORMAT = 1
@@ -97,4 +97,4 @@ def save_baseline(path: Path, findings: Iterable[Finding]) -> None:
     )
     # One entry to a line keeps changes easy to review.
     lines = ",".join(f"\n  {json.dumps(entry)}" for entry in entries)
-    write_whole(path, f'{{"format": {FORMAT}, "findings": [{lines}\n]}}\n')
+    write_atomically(path, f'{{"format": {FORMAT}, "findings": [{lines}\n]}}\n')

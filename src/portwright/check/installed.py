@@ -13,7 +13,7 @@ from portwright.model.findings import Finding
 _MAX_ROWS_SHOWN = 8
 
 
-def unix_imports(root: Path, members: Sequence[str]) -> Finding | None:
+def find_unix_imports(root: Path, members: Sequence[str]) -> Finding | None:
     """Return a warning if a wheel's Python files import modules that Windows does not have.
 
     `members` are paths in `root`. Files that only other systems import are skipped.

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import progress_display, show
+from portwright.cli.output import print_and_exit, progress_display
 
 
 @click.command(short_help="Check whether a package or binary will load, and what it needs.")
@@ -17,7 +17,7 @@ from portwright.cli.output import progress_display, show
 @shared.audit_options
 @shared.index_options
 @shared.format_option("sarif", "github")
-@shared.noise_options
+@shared.verbosity_options
 def audit(paths: tuple[str, ...], **options: Any) -> None:
     """Check whether each PATH will load on a clean machine. Nothing in it is run.
 
@@ -36,4 +36,4 @@ def audit(paths: tuple[str, ...], **options: Any) -> None:
             access=shared.access_from(options),
             progress=progress,
         )
-    show(report, options["format_"])
+    print_and_exit(report, options["format_"])

@@ -8,7 +8,7 @@ import click
 
 from portwright.cli import options as shared
 from portwright.cli.options import repeated
-from portwright.cli.output import progress_display, render_report, show
+from portwright.cli.output import print_and_exit, progress_display, render_report
 
 
 @click.command(short_help="Cross-compile wheels or programs, and test them on the target.")
@@ -73,4 +73,4 @@ def build(sources: tuple[str, ...], **options: Any) -> None:
         )
     if options["summary"]:
         click.echo(render_report(report, "markdown"), file=options["summary"])
-    show(report, options["format_"])
+    print_and_exit(report, options["format_"])

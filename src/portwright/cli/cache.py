@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from portwright.cli.options import format_option
-from portwright.cli.output import show
+from portwright.cli.output import print_and_exit
 
 
 @click.command(short_help="List, clear or prune the cache.")
@@ -34,4 +34,4 @@ def cache(action: str, kinds: tuple[str, ...], max_size: str | None, format_: st
         report = clear_cache(*kinds)
     else:
         report = list_cache()
-    show(report, format_)
+    print_and_exit(report, format_)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import progress_display, show
+from portwright.cli.output import print_and_exit, progress_display
 
 
 def _flag(name: str, help: str) -> shared.Decorator:
@@ -31,7 +31,7 @@ def _flag(name: str, help: str) -> shared.Decorator:
 @shared.config_option
 @shared.index_options
 @shared.format_option("sarif", "github")
-@shared.noise_options
+@shared.verbosity_options
 def check(paths: tuple[str, ...], **options: Any) -> None:
     """Report what in PATH will break on Windows, without compiling or running it.
 
@@ -43,7 +43,7 @@ def check(paths: tuple[str, ...], **options: Any) -> None:
     """
     from dataclasses import replace
 
-    from portwright.render.plain import plain
+    from portwright.render.sanitize import sanitize
     from portwright.workflows.check import check_source
 
     names = ("fix", "unsafe_fixes", "diff", "online", "write_baseline", "config")
@@ -59,7 +59,7 @@ def check(paths: tuple[str, ...], **options: Any) -> None:
     if as_patch:
         patch = str(report.details["diff"])
         if sys.stdout.isatty():  # keep control characters in the source away from a terminal
-            patch = plain(patch.replace("\r\n", "\n"))
+            patch = sanitize(patch.replace("\r\n", "\n"))
         click.echo(patch.encode(errors="surrogateescape"), nl=False)
     if options["format_"] == "text":
         if as_patch or options["summary"]:
@@ -67,4 +67,4 @@ def check(paths: tuple[str, ...], **options: Any) -> None:
         else:
             view = "all" if options["verbose"] else "brief"
         report = replace(report, details={**report.details, "view": view})
-    show(report, options["format_"], to_stderr=as_patch)
+    print_and_exit(report, options["format_"], to_stderr=as_patch)

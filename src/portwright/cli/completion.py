@@ -17,7 +17,7 @@ COMPLETION_VARIABLE = "_PORTWRIGHT_COMPLETE"
 
 def _known_values(parameter_name: str | None) -> Iterable[object]:
     """Return the values that a parameter accepts, or none if it takes a path or free text."""
-    from portwright.cuda.toolkits import facts
+    from portwright.cuda.toolkits import cuda_tables
     from portwright.host.cache import KINDS
     from portwright.model.platform_table import PLATFORM_TABLE
     from portwright.model.target import PLATFORMS, PYTHONS
@@ -31,7 +31,7 @@ def _known_values(parameter_name: str | None) -> Iterable[object]:
         case "pythons":
             return PYTHONS
         case "cuda":
-            return ("none", *facts()["builds"])
+            return ("none", *cuda_tables()["builds"])
         case "kinds":
             return KINDS
     return ()

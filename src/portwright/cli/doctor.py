@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import show
+from portwright.cli.output import print_and_exit
 
 
 @click.command(
@@ -39,4 +39,4 @@ def doctor(subject: str | None, arguments: tuple[str, ...], **options: Any) -> N
         settings={"timeout": timeout} if timeout else None,
         access=shared.access_from(options),
     )
-    show(report, options["format_"])
+    print_and_exit(report, options["format_"])

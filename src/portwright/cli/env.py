@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import progress_display, show
+from portwright.cli.output import print_and_exit, progress_display
 
 
 @click.command(short_help="Export the toolchain for Bazel, Make or another build system.")
@@ -19,7 +19,7 @@ from portwright.cli.output import progress_display, show
 @shared.repeated("--library", "libraries", metavar="SPEC", help="A conda-forge package to link to.")
 @shared.index_options
 @shared.format_option()
-@shared.noise_options
+@shared.verbosity_options
 def env(**options: Any) -> None:
     """Print the variables that make a build on this machine cross-compile for the target.
 
@@ -36,4 +36,4 @@ def env(**options: Any) -> None:
             access=shared.access_from(options),
             progress=progress,
         )
-    show(report, options["format_"])
+    print_and_exit(report, options["format_"])

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from portwright.cli.output import show
+from portwright.cli.output import print_and_exit
 from portwright.model.findings import Failure, Report
 
 INTERRUPTED = 130
@@ -47,4 +47,4 @@ def exit_with_error(error: Exception) -> NoReturn:
     """Print an exception as a report with one finding, and exit."""
     failure = _as_failure(error)
     report = Report((failure.finding,), status=failure.exit_code)
-    show(report, _requested_format(), to_stderr=True)
+    print_and_exit(report, _requested_format(), to_stderr=True)

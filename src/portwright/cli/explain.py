@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import show
+from portwright.cli.output import print_and_exit
 
 
 @click.command(
@@ -18,4 +18,4 @@ def explain(code: str | None, format_: str) -> None:
     """Explain CODE, such as missing-dll or 0xc0000135. Without CODE, list all codes."""
     from portwright.workflows.explain import explain_code
 
-    show(explain_code(code), format_)
+    print_and_exit(explain_code(code), format_)

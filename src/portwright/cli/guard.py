@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import show
+from portwright.cli.output import print_and_exit
 
 
 @click.command(short_help="Make a wheel explain its own load failures.")
@@ -19,4 +19,4 @@ def guard(wheel: str, out: str, format_: str) -> None:
     """
     from portwright.workflows.guard import guard_wheel
 
-    show(guard_wheel(wheel, out=out), format_)
+    print_and_exit(guard_wheel(wheel, out=out), format_)

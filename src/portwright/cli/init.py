@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import show
+from portwright.cli.output import print_and_exit
 
 
 @click.command(short_help="Create a project's settings file and release workflow.")
@@ -33,4 +33,4 @@ def init(folder: str, **options: Any) -> None:
     report = start_project(
         folder, settings=settings, install_from=options["install_from"], force=options["force"]
     )
-    show(report, options["format_"])
+    print_and_exit(report, options["format_"])

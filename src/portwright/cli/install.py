@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import progress_display, show
+from portwright.cli.output import print_and_exit, progress_display
 
 
 @click.command(short_help="Install the build that fits this machine.")
@@ -19,7 +19,7 @@ from portwright.cli.output import progress_display, show
 @click.option("--dry-run", is_flag=True, help="Only say what would be installed, and why.")
 @shared.index_options
 @shared.format_option()
-@shared.noise_options
+@shared.verbosity_options
 def install(requirements: tuple[str, ...], **options: Any) -> None:
     """Install the best builds that this machine's driver and GPU can run, using pip or uv.
 
@@ -45,4 +45,4 @@ def install(requirements: tuple[str, ...], **options: Any) -> None:
             progress=progress,
             **{key: options[key] for key in keys},
         )
-    show(report, options["format_"])
+    print_and_exit(report, options["format_"])

@@ -11,7 +11,7 @@ import click
 from portwright.model.platform_table import PLATFORM_TABLE
 from portwright.model.settings import Settings
 from portwright.model.target import DEFAULT_PYTHON, PYTHONS
-from portwright.model.wording import series
+from portwright.model.wording import join_words
 
 if TYPE_CHECKING:
     from portwright.workflows.steps.access import Access
@@ -39,13 +39,13 @@ target_option = repeated(
     "--target",
     "targets",
     metavar="TAG",
-    help=f"{series(PLATFORM_TABLE, 'or')}. Default: {series(Settings().targets)}.",
+    help=f"{join_words(PLATFORM_TABLE, 'or')}. Default: {join_words(Settings().targets)}.",
 )
 python_option = repeated(
     "--python",
     "pythons",
     metavar="VERSION",
-    help=f"{series(map(str, PYTHONS), 'or')}. Default: {DEFAULT_PYTHON}.",
+    help=f"{join_words(map(str, PYTHONS), 'or')}. Default: {DEFAULT_PYTHON}.",
 )
 interpreter_option = click.option(
     "--python", metavar="PYTHON", help="An interpreter's path or version. Default: the active one."
@@ -125,7 +125,7 @@ job_options = _combine(
         "--missing", is_flag=True, help="Skip wheels that the index or --out already has."
     ),
 )
-noise_options = _combine(
+verbosity_options = _combine(
     click.option("-v", "--verbose", is_flag=True, help="Show the log as it is written."),
     click.option("-q", "--quiet", is_flag=True, help="Show no progress."),
 )
@@ -145,7 +145,7 @@ target_run_options = _combine(
     _vc_redist_option,
     timeout_option,
     index_options,
-    noise_options,
+    verbosity_options,
 )
 
 

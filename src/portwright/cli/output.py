@@ -45,7 +45,7 @@ def render_report(report: Report, format_: str) -> str:
     return render_text(report)
 
 
-def show(report: Report, format_: str, *, to_stderr: bool = False) -> NoReturn:
+def print_and_exit(report: Report, format_: str, *, to_stderr: bool = False) -> NoReturn:
     """Print a report, and exit with its code. `to_stderr` applies to the text format only."""
     output = render_report(report, format_)
     if format_ != "text":

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import progress_display, show
+from portwright.cli.output import print_and_exit, progress_display
 
 
 @click.command(short_help="List the jobs that build would run.")
@@ -15,7 +15,7 @@ from portwright.cli.output import progress_display, show
 @shared.config_option
 @shared.index_options
 @shared.format_option("markdown", "matrix")
-@shared.noise_options
+@shared.verbosity_options
 def plan(sources: tuple[str, ...], **options: Any) -> None:
     """List the jobs that `build` would run for the same sources and settings.
 
@@ -29,8 +29,8 @@ def plan(sources: tuple[str, ...], **options: Any) -> None:
         report = plan_builds(*sources, **shared.job_arguments(options), progress=progress)
     matrix = report.details["matrix"]
     if options["format_"] != "matrix":
-        show(report, options["format_"])
+        print_and_exit(report, options["format_"])
     if report.exit_code or not isinstance(matrix, dict):
-        show(report, "text", to_stderr=True)
+        print_and_exit(report, "text", to_stderr=True)
     for name, rows in matrix.items():
         click.echo(f"{name}={json.dumps(rows)}")

@@ -8,7 +8,7 @@ import click
 
 from portwright.cli import options as shared
 from portwright.cli.options import repeated
-from portwright.cli.output import progress_display, show
+from portwright.cli.output import print_and_exit, progress_display
 
 
 @click.command(short_help="Publish builds to a static site for pip, uv and conda.")
@@ -27,7 +27,7 @@ from portwright.cli.output import progress_display, show
 @shared.audit_options
 @shared.index_options
 @shared.format_option()
-@shared.noise_options
+@shared.verbosity_options
 def publish(places: tuple[str, ...], **options: Any) -> None:
     """Audit the wheels, sdists and archives in DIR, and add them to a static site.
 
@@ -53,4 +53,4 @@ def publish(places: tuple[str, ...], **options: Any) -> None:
             access=shared.access_from(options),
             progress=progress,
         )
-    show(report, options["format_"])
+    print_and_exit(report, options["format_"])

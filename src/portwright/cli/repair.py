@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import progress_display, show
+from portwright.cli.output import print_and_exit, progress_display
 
 
 @click.command(short_help="Bundle a wheel's missing libraries.")
@@ -17,7 +17,7 @@ from portwright.cli.output import progress_display, show
 @shared.audit_options
 @shared.index_options
 @shared.format_option()
-@shared.noise_options
+@shared.verbosity_options
 def repair(wheel: str, **options: Any) -> None:
     """Write a copy of WHEEL with the libraries that it needs, under unique names.
 
@@ -36,4 +36,4 @@ def repair(wheel: str, **options: Any) -> None:
             access=shared.access_from(options),
             progress=progress,
         )
-    show(report, options["format_"])
+    print_and_exit(report, options["format_"])

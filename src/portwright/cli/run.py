@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import progress_display, show, standard_streams
+from portwright.cli.output import print_and_exit, progress_display, standard_streams
 
 
 @click.command(
@@ -37,4 +37,4 @@ def run(command: tuple[str, ...], **options: Any) -> None:
             access=shared.access_from(options),
             progress=progress,
         )
-    show(report, options["format_"], to_stderr=True)
+    print_and_exit(report, options["format_"], to_stderr=True)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import show
+from portwright.cli.output import print_and_exit
 
 
 @click.command(short_help="Make an sdist that tells pip users why there is no wheel for them.")
@@ -26,4 +26,4 @@ def stub(places: tuple[str, ...], **options: Any) -> None:
 
     access = shared.access_from(options)
     report = make_stubs(*places, message=options["message"], out=options["out"], access=access)
-    show(report, options["format_"])
+    print_and_exit(report, options["format_"])

@@ -8,7 +8,7 @@ import click
 
 from portwright.cli import options as shared
 from portwright.cli.options import repeated
-from portwright.cli.output import progress_display, show
+from portwright.cli.output import print_and_exit, progress_display
 
 
 @click.command(short_help="Show the platforms and Pythons on which packages install.")
@@ -20,7 +20,7 @@ from portwright.cli.output import progress_display, show
 @shared.variant_index_option
 @shared.index_options
 @shared.format_option("markdown", "html")
-@shared.noise_options
+@shared.verbosity_options
 def support(requirements: tuple[str, ...], **options: Any) -> None:
     """Show where requirements install, their dependencies included.
 
@@ -36,4 +36,4 @@ def support(requirements: tuple[str, ...], **options: Any) -> None:
             progress=progress,
             **{key: options[key] for key in ("files", "targets", "pythons", "require")},
         )
-    show(report, options["format_"])
+    print_and_exit(report, options["format_"])

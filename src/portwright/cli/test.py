@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import progress_display, show, standard_streams
+from portwright.cli.output import print_and_exit, progress_display, standard_streams
 
 
 @click.command(short_help="Import a wheel and run its tests on its target platform.")
@@ -36,4 +36,4 @@ def test(wheel: str, command: tuple[str, ...], **options: Any) -> None:
             access=shared.access_from(options),
             progress=progress,
         )
-    show(report, options["format_"])
+    print_and_exit(report, options["format_"])

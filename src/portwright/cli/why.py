@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import click
 
 from portwright.cli import options as shared
-from portwright.cli.output import progress_display, show
+from portwright.cli.output import print_and_exit, progress_display
 
 
 def _read_log(log: BinaryIO) -> str:
@@ -33,7 +33,7 @@ def _read_log(log: BinaryIO) -> str:
 )
 @shared.index_options
 @shared.format_option()
-@shared.noise_options
+@shared.verbosity_options
 def why(requirements: tuple[str, ...], log: BinaryIO | None, **options: Any) -> None:
     """Say whether REQ installs on this machine or a described one, and if not, why.
 
@@ -54,4 +54,4 @@ def why(requirements: tuple[str, ...], log: BinaryIO | None, **options: Any) -> 
             progress=progress,
             **{key: options[key] for key in keys},
         )
-    show(report, options["format_"])
+    print_and_exit(report, options["format_"])

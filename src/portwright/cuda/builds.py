@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from portwright.cuda.toolkits import Toolkit, capability_range, facts, numbers
-from portwright.cuda.variants import CPU, describe, parse_toolkit, toolkits_match
+from portwright.cuda.toolkits import Toolkit, capability_range, cuda_tables, version_numbers
+from portwright.cuda.variants import CPU, describe_toolkit, parse_toolkit, toolkits_match
 from portwright.model.findings import Failure
 from portwright.model.wording import dotted
 
@@ -19,22 +19,22 @@ _SOURCE_FILE = re.compile(r".*\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|pyx|pxd|rs)")
 _BEFORE_LIBRARY_NAME = r'(include\s*[<"]|extern from "|link-lib=(\w+=)?)'
 
 
-def buildable(text: str) -> Toolkit:
+def toolkit_to_build(text: str) -> Toolkit:
     """Return the toolkit to build with for a value of --cuda. 12 means the supported 12.x."""
     wanted = parse_toolkit(text)
-    supported = facts()["builds"]
-    for toolkit in (CPU, *map(numbers, supported)):
+    supported = cuda_tables()["builds"]
+    for toolkit in (CPU, *map(version_numbers, supported)):
         if toolkits_match(toolkit, wanted):
             return toolkit
-    message = f"Portwright can't build with {describe(wanted)}."
+    message = f"Portwright can't build with {describe_toolkit(wanted)}."
     hint = f"Use --cuda {', '.join(supported)} or none. Code from 12.9 runs on any driver for 12."
     raise Failure("no-cuda-build", message, hint)
 
 
 def _can_compile(toolkit: Toolkit, architecture: str, capability: tuple[int, int]) -> bool:
     first, last_major = capability_range(capability)
-    if exception := facts()["targets"].get(architecture):
-        first, last_major = numbers(exception[0]), exception[1]
+    if exception := cuda_tables()["targets"].get(architecture):
+        first, last_major = version_numbers(exception[0]), exception[1]
     is_dropped = 0 < last_major < toolkit[0]
     return first is not None and first <= toolkit and not is_dropped
 
@@ -45,7 +45,7 @@ def architectures(toolkit: Toolkit, requested: Sequence[str]) -> list[str]:
     Those that the toolkit can't compile for are left out.
     """
     capabilities = {}
-    for text in requested or facts()["builds"][dotted(toolkit)]:
+    for text in requested or cuda_tables()["builds"][dotted(toolkit)]:
         match = _ARCHITECTURE.fullmatch(text.strip().lower())
         if not match:
             message = f"{text!r} is not a GPU architecture."
@@ -55,7 +55,7 @@ def architectures(toolkit: Toolkit, requested: Sequence[str]) -> list[str]:
         if _can_compile(toolkit, architecture, capability):
             capabilities[architecture] = capability
     if not capabilities:
-        message = f"{describe(toolkit)} can't compile for {', '.join(requested)}."
+        message = f"{describe_toolkit(toolkit)} can't compile for {', '.join(requested)}."
         raise Failure("gpu-unsupported", message, "Choose another --cuda or --cuda-arch.")
     return sorted(capabilities, key=lambda architecture: capabilities[architecture])
 
@@ -65,9 +65,9 @@ def every_architecture(toolkit: Toolkit) -> list[str]:
     return architectures(toolkit, _DESKTOP_AND_SERVER_GPUS.split())
 
 
-def with_needs(libraries: Iterable[str]) -> list[str]:
+def with_dependencies(libraries: Iterable[str]) -> list[str]:
     """Return NVIDIA's libraries together with those that they load. "cuda-" may be left off."""
-    known = facts()["parts"]
+    known = cuda_tables()["parts"]
     needed = set()
     for library in libraries:
         name = f"cuda-{library}" if f"cuda-{library}" in known else library
@@ -78,11 +78,11 @@ def with_needs(libraries: Iterable[str]) -> list[str]:
     return sorted(needed)
 
 
-def parts_used(files: Iterable[Path]) -> set[str]:
+def libraries_used(files: Iterable[Path]) -> set[str]:
     """Return NVIDIA's libraries whose headers a project includes, or that its build.rs links."""
     patterns = {
         name: re.compile(f"{_BEFORE_LIBRARY_NAME}({row['headers']})".encode())
-        for name, row in facts()["parts"].items()
+        for name, row in cuda_tables()["parts"].items()
     }
     used: set[str] = set()
     for file in files:

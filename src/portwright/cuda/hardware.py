@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from portwright.cuda.toolkits import Toolkit, capability_range, numbers, oldest_driver
-from portwright.cuda.variants import CPU, OTHER
+from portwright.cuda.toolkits import Toolkit, capability_range, oldest_driver, version_numbers
+from portwright.cuda.variants import CPU, OTHER_VENDOR
 from portwright.model.findings import Failure
 from portwright.model.wording import dotted
 
@@ -52,7 +52,7 @@ class GpuHardware:
         """Return why builds for a toolkit can't run here, or None if they can."""
         if toolkit == CPU:
             return None
-        if toolkit == OTHER:
+        if toolkit == OTHER_VENDOR:
             return GpuIncompatibility("gpu-unsupported", "is not for NVIDIA GPUs")
         return self._check_driver(toolkit) or self._check_gpus(toolkit)
 
@@ -62,9 +62,9 @@ class GpuHardware:
             reason = "is newer than any toolkit whose requirements Portwright knows"
             return GpuIncompatibility("driver-too-old", reason)
         if needed and self.driver:
-            installed = numbers(self.driver)
+            installed = version_numbers(self.driver)
             # A driver given as just 525 is taken to be the last of its branch.
-            if installed < numbers(needed)[: len(installed)]:
+            if installed < version_numbers(needed)[: len(installed)]:
                 reason = f"needs driver {needed} or later, not {self.driver}"
                 return GpuIncompatibility("driver-too-old", reason)
         return None

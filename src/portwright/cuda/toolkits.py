@@ -24,12 +24,12 @@ _LINUX_DRIVER, _WINDOWS_DRIVER, _PTX_VERSION = range(3)
 
 
 @cache
-def facts() -> dict[str, Any]:
+def cuda_tables() -> dict[str, Any]:
     """Read the tables of cuda.toml."""
     return tomllib.loads(Path(__file__).with_name("cuda.toml").read_text(encoding="utf-8"))
 
 
-def numbers(text: str) -> tuple[int, ...]:
+def version_numbers(text: str) -> tuple[int, ...]:
     """Parse a dotted version, such as 12.4."""
     return tuple(map(int, text.split(".")))
 
@@ -69,16 +69,16 @@ class CudaLibrary:
         return f"nvidia-{self.component}-cu{major}" if major < 13 else f"nvidia-{self.component}"
 
 
-def is_driver(name: str) -> bool:
+def is_driver_library(name: str) -> bool:
     """Return whether a library's file name is that of a part of NVIDIA's driver."""
     original = _REPAIR_HASH.sub("", name.lower())
-    return any(fnmatchcase(original, pattern) for pattern in facts()["driver"]["libraries"])
+    return any(fnmatchcase(original, pattern) for pattern in cuda_tables()["driver"]["libraries"])
 
 
 def _parse_library_name(name: str) -> tuple[str, tuple[int, ...]] | None:
     """Split a library's file name into its stem and its version."""
     if match := _LINUX_LIBRARY.fullmatch(name):
-        return match[1], numbers(match[2])
+        return match[1], version_numbers(match[2])
     if match := _WINDOWS_LIBRARY.fullmatch(name):
         number = int(match[2])
         # Older DLLs have the minor version too, with no dot: 102 is 10.2.
@@ -94,7 +94,7 @@ def cuda_library(name: str) -> CudaLibrary | None:
     stem, version = parsed
     if stem.startswith("cudnn"):
         return CudaLibrary("cudnn", cudnn=version[0])
-    row = facts()["libraries"].get("npp" if stem.startswith("npp") else stem)
+    row = cuda_tables()["libraries"].get("npp" if stem.startswith("npp") else stem)
     if not row:
         return None
     if majors := row.get("majors", {}).get(str(version[0])):
@@ -107,22 +107,22 @@ def cuda_library(name: str) -> CudaLibrary | None:
 
 def toolkit_of_ptx(version: tuple[int, int]) -> Toolkit | None:
     """Return the oldest toolkit, and so the oldest driver, that reads a version of PTX."""
-    for name, row in facts()["toolkits"].items():
-        if numbers(row[_PTX_VERSION]) >= version:
-            return numbers(name)
+    for name, row in cuda_tables()["toolkits"].items():
+        if version_numbers(row[_PTX_VERSION]) >= version:
+            return version_numbers(name)
     return None
 
 
 def oldest_driver(toolkit: Toolkit, *, windows: bool, for_ptx: bool = False) -> str | None:
     """Return the oldest driver that runs a toolkit's code, or None for an unknown toolkit."""
     column = _WINDOWS_DRIVER if windows else _LINUX_DRIVER
-    minimum_of_major = facts()["floors"].get(str(toolkit[0]))
+    minimum_of_major = cuda_tables()["floors"].get(str(toolkit[0]))
     if minimum_of_major and not for_ptx:
         # 11.0 and 12.0 shipped with drivers older than their major version's minimum.
-        shipped_with = facts()["toolkits"].get(dotted(toolkit), minimum_of_major)
-        return str(min(minimum_of_major[column], shipped_with[column], key=numbers))
-    for name, row in facts()["toolkits"].items():
-        version = numbers(name)
+        shipped_with = cuda_tables()["toolkits"].get(dotted(toolkit), minimum_of_major)
+        return str(min(minimum_of_major[column], shipped_with[column], key=version_numbers))
+    for name, row in cuda_tables()["toolkits"].items():
+        version = version_numbers(name)
         if version[0] == toolkit[0] and version >= toolkit:
             return str(row[column])
     return None
@@ -130,7 +130,7 @@ def oldest_driver(toolkit: Toolkit, *, windows: bool, for_ptx: bool = False) -> 
 
 def known_majors() -> list[int]:
     """Return the major versions of the toolkits in the table, oldest first."""
-    return sorted({numbers(name)[0] for name in facts()["toolkits"]})
+    return sorted({version_numbers(name)[0] for name in cuda_tables()["toolkits"]})
 
 
 def capability_range(capability: tuple[int, int]) -> tuple[Toolkit | None, int]:
@@ -138,8 +138,8 @@ def capability_range(capability: tuple[int, int]) -> tuple[Toolkit | None, int]:
 
     The first is None for an unknown GPU. The last is 0 while the newest toolkit supports it.
     """
-    for name, (first, last_major) in reversed(facts()["capabilities"].items()):
-        since = numbers(name)
+    for name, (first, last_major) in reversed(cuda_tables()["capabilities"].items()):
+        since = version_numbers(name)
         if since[0] == capability[0] and since <= capability:
-            return numbers(first), last_major
+            return version_numbers(first), last_major
     return None, 0

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from portwright.cuda.toolkits import Toolkit, numbers
+from portwright.cuda.toolkits import Toolkit, version_numbers
 from portwright.model.findings import Failure
 from portwright.model.wording import dotted
 
 CPU: Toolkit = ()
 """The toolkit of a build that needs none."""
-OTHER: Toolkit = (0,)
+OTHER_VENDOR: Toolkit = (0,)
 """The toolkit of a build for another vendor's GPUs."""
 
 # Such as cu128, cuda12x or cuda-12.4, as a word of its own or after a digit, as in pt20cu118.
@@ -37,7 +37,7 @@ def toolkit_in(label: str) -> Toolkit | None:
     if _CPU_LABEL.search(label):
         return CPU
     if _OTHER_VENDOR_LABEL.search(label):
-        return OTHER
+        return OTHER_VENDOR
     return None
 
 
@@ -51,7 +51,7 @@ def _pinned_toolkit(requirement: Requirement) -> Toolkit | None:
     pins = [s.version for s in requirement.specifier if s.operator == "=="]
     pins += (s.version.rpartition(".")[0] for s in requirement.specifier if s.operator == "~=")
     match = re.match(r"\d+(\.\d+)?", pins[0]) if pins else None
-    return numbers(match[0]) if match else None
+    return version_numbers(match[0]) if match else None
 
 
 def implied_toolkit(requirements: Iterable[Requirement]) -> Toolkit | None:
@@ -73,11 +73,11 @@ def toolkits_match(one: Toolkit, other: Toolkit) -> bool:
     return all(a == b for a, b in zip(one, other, strict=False))
 
 
-def describe(toolkit: Toolkit) -> str:
+def describe_toolkit(toolkit: Toolkit) -> str:
     """Name a toolkit as it follows "built for", in messages and in JSON."""
     if toolkit == CPU:
         return "the CPU"
-    if toolkit == OTHER:
+    if toolkit == OTHER_VENDOR:
         return "another maker's GPUs"
     return f"CUDA {dotted(toolkit)}"
 
@@ -88,7 +88,7 @@ def parse_toolkit(text: str) -> Toolkit:
     if word in ("none", "cpu"):
         return CPU
     if match := re.fullmatch(r"(\d\d?(?:\.\d)?)(\.\d+|\.?x)?", word):
-        return numbers(match[1])
+        return version_numbers(match[1])
     if toolkit := toolkit_in(word):
         return toolkit
     message = f"{text!r} is not a valid value for --cuda."

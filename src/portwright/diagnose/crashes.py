@@ -6,30 +6,30 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from portwright.diagnose.child import ChildResult
-from portwright.formats.native import mapped
+from portwright.formats.native import map_file
 from portwright.formats.x86 import CpuUse, can_decode, read_cpu_use
-from portwright.host.cpu import cpu_sets
+from portwright.host.cpu import cpu_features
 from portwright.host.process import last_lines
 from portwright.loader.clean_windows import decode_status, is_old_msvcp
-from portwright.loader.files import File
+from portwright.loader.files import BinaryFile
 from portwright.model.findings import Finding
 from portwright.model.wording import dotted
 
 
 def _unsupported_sets(
-    files: Sequence[File], supported: Collection[str]
-) -> Iterator[tuple[File, CpuUse, list[str]]]:
+    files: Sequence[BinaryFile], supported: Collection[str]
+) -> Iterator[tuple[BinaryFile, CpuUse, list[str]]]:
     """Yield each file that uses instruction sets which this CPU doesn't support, with those."""
     for file in files:
-        with mapped(Path(file.path)) as data:
+        with map_file(Path(file.path)) as data:
             use = read_cpu_use(data, file.binary) if file.binary else None
         if use and (unsupported := [name for name in use.sets if name not in supported]):
             yield file, use, unsupported
 
 
-def _illegal_instruction(start: str, files: Sequence[File]) -> Finding:
+def _illegal_instruction(start: str, files: Sequence[BinaryFile]) -> Finding:
     """Name the file and the instruction set if possible. `start` is the first sentence."""
-    supported = cpu_sets()
+    supported = cpu_features()
     path = files[0].path if files else None
     if supported is None or not can_decode():
         message = f"{start} It was built for a newer CPU, or stopped itself with a trap."
@@ -54,7 +54,7 @@ def _illegal_instruction(start: str, files: Sequence[File]) -> Finding:
     return Finding("illegal-instruction", "error", message, hint, path)
 
 
-def old_msvcp(files: Sequence[File]) -> Finding | None:
+def old_msvcp(files: Sequence[BinaryFile]) -> Finding | None:
     """Warn if the files include a msvcp140.dll that recent code crashes on."""
     for file in files:
         if file.binary and is_old_msvcp(file.name, file.binary):
@@ -69,7 +69,7 @@ def old_msvcp(files: Sequence[File]) -> Finding | None:
 
 
 def explain_crash(
-    what: str, result: ChildResult, files: Sequence[File], code: str
+    what: str, result: ChildResult, files: Sequence[BinaryFile], code: str
 ) -> list[Finding]:
     """Report a crash of `what`. `files` are the suspects, the likeliest first."""
     start = f"{what} ended with {result}."

@@ -19,7 +19,7 @@ from portwright.diagnose.machine import wine_version
 from portwright.diagnose.process_model import ProcessModel
 from portwright.diagnose.python_errors import module_not_found, numpy_mismatch
 from portwright.loader.clean_windows import PYTHON_DLL, decode_status
-from portwright.loader.faults import missing
+from portwright.loader.findings import missing_library
 from portwright.loader.search_paths import loader_path
 from portwright.model.findings import Finding, Report
 
@@ -132,7 +132,9 @@ def _from_loader(attempt: _Attempt, raised: _Event) -> list[Finding]:
         name = match[1] or match[2]
         importer = raised["place"][0] if raised["place"] else None
         if not Path(name).is_file():
-            return [missing(name, attempt.name, importer, windows=bool(match[1]), here=True)]
+            return [
+                missing_library(name, attempt.name, importer, windows=bool(match[1]), here=True)
+            ]
     return []
 
 

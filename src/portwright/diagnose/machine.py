@@ -11,8 +11,8 @@ from importlib.metadata import version
 
 from portwright.cuda.detect import detect_nvidia
 from portwright.diagnose.interpreter import Interpreter
-from portwright.host.cpu import cpu_sets
-from portwright.loader.files import OnDisk
+from portwright.host.cpu import cpu_features
+from portwright.loader.files import DiskFiles
 from portwright.loader.search_paths import windows_folders
 from portwright.model.wording import dotted
 
@@ -42,7 +42,7 @@ def _runtime(python: Interpreter) -> dict[str, object]:
     if sys.platform != "win32":
         return {"c_library": python.glibc or ("musl" if sys.platform == "linux" else None)}
     folder = windows_folders("x86" if python.bits == 32 else "x86_64")[0]
-    file = OnDisk().find(f"{folder}/msvcp140.dll", any_case=True)
+    file = DiskFiles().find(f"{folder}/msvcp140.dll", any_case=True)
     if not file or not file.binary:
         return {"vc_redistributable": None}
     return {"vc_redistributable": dotted(file.binary.file_version) or "of no known version"}
@@ -51,7 +51,7 @@ def _runtime(python: Interpreter) -> dict[str, object]:
 def machine_facts(python: Interpreter) -> dict[str, object]:
     """Return what `portwright doctor` prints when it is given no argument."""
     nvidia = detect_nvidia()
-    sets = cpu_sets()
+    sets = cpu_features()
     search = "PATH" if sys.platform == "win32" else "LD_LIBRARY_PATH"
     return {
         "portwright": version("portwright"),

@@ -12,8 +12,13 @@ from pathlib import Path
 from portwright.diagnose.machine import wine_version
 from portwright.formats.binary import Binary, NeededLibrary
 from portwright.loader.clean_linux import is_libc, libc_of
-from portwright.loader.faults import damaged_binary, distinct, link_fault, undefined_symbol_finding
-from portwright.loader.files import File, OnDisk, join
+from portwright.loader.files import BinaryFile, DiskFiles, join
+from portwright.loader.findings import (
+    damaged_binary,
+    distinct_failures,
+    edge_finding,
+    undefined_symbol_finding,
+)
 from portwright.loader.graph import LoadEdge, LoadGraph
 from portwright.loader.linux import LinuxLoader
 from portwright.loader.search_paths import loader_path, path_list, system_folders, windows_folders
@@ -39,9 +44,9 @@ class ProcessModel:
     """Folders to search, recursively, for a library that the loader doesn't see."""
     loader_error: str = ""
     """The real loader's error message."""
-    disk: OnDisk = field(default_factory=OnDisk)
+    disk: DiskFiles = field(default_factory=DiskFiles)
 
-    def read(self, path: str) -> File | None:
+    def read(self, path: str) -> BinaryFile | None:
         """Read a file by its path on this machine."""
         return self.disk.find(loader_path(path), any_case=True)
 
@@ -90,7 +95,7 @@ class ProcessModel:
                 children[:] = [c for c in children if c != "__pycache__" and "-info" not in c]
                 yield loader_path(folder)
 
-    def _good_copy(self, loader: WindowsLoader | LinuxLoader, edge: LoadEdge) -> File | None:
+    def _good_copy(self, loader: WindowsLoader | LinuxLoader, edge: LoadEdge) -> BinaryFile | None:
         """Find another copy of an edge's library that would work."""
         wanted = edge.parent.binary
         for folder in self._folders(loader, edge):
@@ -104,7 +109,7 @@ class ProcessModel:
                 return file
         return None
 
-    def _with_copy(self, edge: LoadEdge, finding: Finding, good: File) -> Finding:
+    def _with_copy(self, edge: LoadEdge, finding: Finding, good: BinaryFile) -> Finding:
         """Add to a finding that a working copy exists, and how to make the loader use it."""
         if wrong := edge.file or edge.unusable:
             first = (
@@ -131,8 +136,8 @@ class ProcessModel:
         self, loader: WindowsLoader | LinuxLoader, graph: LoadGraph
     ) -> Iterator[Finding]:
         """Report the libraries that are missing, unusable or without a symbol."""
-        for edge, _ in distinct([graph]):
-            if not (finding := link_fault(edge, here=True)):
+        for edge, _ in distinct_failures([graph]):
+            if not (finding := edge_finding(edge, here=True)):
                 continue
             if edge.supplier == SYSTEM:
                 if not wine_version():  # Wine misses many functions, harmlessly until called
@@ -146,7 +151,7 @@ class ProcessModel:
 
     def _copy_with_symbols(
         self, loader: WindowsLoader | LinuxLoader, edge: LoadEdge, symbols: Sequence[str]
-    ) -> File | None:
+    ) -> BinaryFile | None:
         for folder in self._folders(loader, edge):
             copy = self.read(join(folder, edge.need.name))
             if copy and copy.binary and copy.binary.exports.issuperset(symbols):
@@ -205,7 +210,7 @@ class ProcessModel:
         file = edge.file or edge.unusable
         return file.path if file else None
 
-    def files(self, path: str) -> list[File]:
+    def files(self, path: str) -> list[BinaryFile]:
         """Return a file and the libraries that it loads, without the system's own."""
         file = self.read(path)
         if not file or not file.binary or file.binary.format == "Mach-O":

@@ -13,19 +13,19 @@ from portwright.diagnose.machine import wine_version
 from portwright.diagnose.process_model import ProcessModel
 from portwright.formats.binary import Binary, NeededLibrary
 from portwright.host.process import last_lines
-from portwright.loader.faults import missing
-from portwright.loader.files import File, OnDisk
+from portwright.loader.files import BinaryFile, DiskFiles
+from portwright.loader.findings import missing_library
 from portwright.loader.graph import LoadEdge
 from portwright.model.findings import Finding, Report
 
 _DELAY_LOAD_FAILED = (0xC06D007E, 0xC06D007F)
 
 
-def _start_failure(file: File, binary: Binary, error: OSError) -> Finding:
+def _start_failure(file: BinaryFile, binary: Binary, error: OSError) -> Finding:
     """Explain why the system would not start a program."""
     if binary.interpreter and not Path(binary.interpreter).exists():
         name = Path(binary.interpreter).name
-        finding = missing(name, file.name, file.path, windows=False, here=True)
+        finding = missing_library(name, file.name, file.path, windows=False, here=True)
         message = f"{file.name} is for {binary.machine}, and its loader {name} is missing."
         return replace(finding, message=message)
     if isinstance(error, PermissionError):
@@ -39,21 +39,23 @@ def _start_failure(file: File, binary: Binary, error: OSError) -> Finding:
     )
 
 
-def _missing_cuda_libraries(process: ProcessModel, file: File, binary: Binary) -> Iterator[Finding]:
+def _missing_cuda_libraries(
+    process: ProcessModel, file: BinaryFile, binary: Binary
+) -> Iterator[Finding]:
     """Warn of missing CUDA libraries that strings name: the usual cause of a silent exit."""
     loader = process.loader(binary)
     for user in process.files(file.path):
         for name in sorted(user.binary.names_in_strings if user.binary else ()):
             edge = LoadEdge((file, user), NeededLibrary(name))
             if cuda_library(name) and loader.locate(edge).missing:
-                finding = missing(
+                finding = missing_library(
                     name, user.name, user.path, windows=file.is_pe, here=True, linked=False
                 )
                 yield replace(finding, severity="warning")
 
 
 def _explain(
-    process: ProcessModel, file: File, binary: Binary, result: ChildResult
+    process: ProcessModel, file: BinaryFile, binary: Binary, result: ChildResult
 ) -> list[Finding]:
     """Return the findings for a program that was started."""
     faults = process.faults(file.path)
@@ -85,7 +87,7 @@ def _explain(
 
 def diagnose_program(path: Path, arguments: Sequence[str], seconds: float) -> Report:
     """Run a program for at most `seconds`, and explain any failure."""
-    process = ProcessModel(str(path), disk=OnDisk(contents=True))
+    process = ProcessModel(str(path), disk=DiskFiles(contents=True))
     file = process.read(str(path))
     assert file and file.binary
     try:

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from portwright.diagnose.interpreter import Interpreter
 from portwright.formats.metadata import parse_metadata
 from portwright.model.findings import Finding
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 
 _NUMPY_ABI = re.compile(
     r"compiled using NumPy 1\.x|_ARRAY_API not found|numpy\.(dtype|ndarray|ufunc) size changed"
@@ -105,7 +105,7 @@ def module_not_found(
                 "source-shadows-wheel", "error", message, "Run it from another folder.", path, line
             )
         message = (
-            f"{name} exists only as {listing([file.name for file in files])}, which {python} "
+            f"{name} exists only as {truncated_list([file.name for file in files])}, which {python} "
             f"for {python.platform} does not import."
         )
         package = owning_distribution(str(files[0])) or "the package"

@@ -19,7 +19,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from portwright.host.context import unencodable
+from portwright.host.os_errors import unencodable
 from portwright.model.findings import Failure
 
 if sys.version_info >= (3, 11, 5):
@@ -79,7 +79,7 @@ def check_members(archive: Path, members: Iterable[tuple[str, int]]) -> None:
 
 
 def open_zip(archive: Path) -> zipfile.ZipFile:
-    """Open a zip file that is within the limits. Call it inside `reading`."""
+    """Open a zip file that is within the limits. Call it inside `archive_errors`."""
     # zipfile would first spend seconds and gigabytes on listing millions of members.
     with archive.open("rb") as file:
         file.seek(max(archive.stat().st_size - 2**17, 0))
@@ -109,7 +109,7 @@ def _is_damage(error: Exception) -> bool:
 
 
 @contextmanager
-def reading(archive: Path) -> Iterator[None]:
+def archive_errors(archive: Path) -> Iterator[None]:
     """Turn the errors of a damaged archive into a Failure that names it."""
     try:
         yield
@@ -196,7 +196,7 @@ def _unpack_tar(archive: Path, folder: Path) -> None:
 
 def unpack(archive: Path, folder: Path) -> None:
     """Unpack a zip file, wheel or tar file. Raise Failure if it is damaged, unsafe or too large."""
-    with reading(archive), _writing_members():
+    with archive_errors(archive), _writing_members():
         if archive.suffix.lower() in (".zip", ".whl"):
             with open_zip(archive) as zip_:
                 zip_.extractall(folder)

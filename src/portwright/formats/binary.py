@@ -21,7 +21,7 @@ _RELEASE_EVERY = 2**24
 """How many bytes of a mapped file are read before its pages are released."""
 
 
-class Corrupt(Exception):
+class CorruptBinaryError(Exception):
     """A binary's tables contradict each other or its length. The message says how."""
 
 
@@ -103,7 +103,7 @@ class BinaryReader:
     def require(self, offset: int, size: int, what: str) -> None:
         """Raise Corrupt unless a range is inside the file. `what` names it in the message."""
         if offset < 0 or offset + size > len(self.data):
-            raise Corrupt(f"it ends before its {what} does")
+            raise CorruptBinaryError(f"it ends before its {what} does")
 
     def unpack(self, layout: str, offset: int, what: str) -> tuple[Any, ...]:
         """Read one record, whose `layout` is a struct format with no byte order."""
@@ -116,7 +116,7 @@ class BinaryReader:
         layout = self._order + layout
         size = struct.calcsize(layout) * count
         if count > MAX_ENTRIES:
-            raise Corrupt(f"its {what} has more than {MAX_ENTRIES:,} entries")
+            raise CorruptBinaryError(f"its {what} has more than {MAX_ENTRIES:,} entries")
         self.require(offset, size, what)
         return struct.iter_unpack(layout, self.data[offset : offset + size])
 
@@ -127,12 +127,12 @@ class BinaryReader:
         for first in range(0, len(offsets), _NAMES_PER_BATCH):
             batch = offsets[first : first + _NAMES_PER_BATCH]
             if not 0 <= min(batch) <= max(batch) < len(data):
-                raise Corrupt("a name in its tables lies outside it")
+                raise CorruptBinaryError("a name in its tables lies outside it")
             ends = [data.find(b"\0", at, at + _MAX_NAME) for at in batch]
             # A Python string costs about 64 bytes besides its characters.
             self._name_bytes -= sum(ends) - sum(batch) + 64 * len(batch)
             if -1 in ends or self._name_bytes < 0:
-                raise Corrupt("a name in its tables is not terminated")
+                raise CorruptBinaryError("a name in its tables is not terminated")
             joined = b"\0".join([data[at:end] for at, end in zip(batch, ends, strict=True)])
             found += joined.decode("utf-8", "replace").split("\0")
         return found

@@ -10,7 +10,14 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from portwright.formats.binary import Binary, BinaryReader, Corrupt, Data, NeededLibrary, Span
+from portwright.formats.binary import (
+    Binary,
+    BinaryReader,
+    CorruptBinaryError,
+    Data,
+    NeededLibrary,
+    Span,
+)
 
 MAGIC = b"\x7fELF"
 # By e_machine. The names are those of Platform.machine.
@@ -80,7 +87,7 @@ class _ElfImage(BinaryReader):
 
     def __init__(self, data: Data) -> None:
         if data[4:5] not in (b"\1", b"\2") or data[5:6] not in (b"\1", b"\2"):
-            raise Corrupt("its header is of an unknown kind")
+            raise CorruptBinaryError("its header is of an unknown kind")
         super().__init__(data, "<" if data[5] == 1 else ">")
         self.is_64_bit = data[4] == 2
         self.kind, self.machine, self._segments, self._sections, *self._counts = self.unpack(
@@ -99,10 +106,12 @@ class _ElfImage(BinaryReader):
                 kind, offset, address, size, flags = row
             segment = _Segment(kind, flags, offset, address, size)
             if segment.kind == _PT_LOAD and (segment.address - segment.offset) % _PAGE:
-                raise Corrupt("a segment is not aligned, as happens when `strip` follows patchelf")
+                raise CorruptBinaryError(
+                    "a segment is not aligned, as happens when `strip` follows patchelf"
+                )
             self.segments.append(segment)
         if not 0 < len(self.segments) < 1024:
-            raise Corrupt(f"it has {len(self.segments)} segments")
+            raise CorruptBinaryError(f"it has {len(self.segments)} segments")
 
     def read_dynamic(self) -> None:
         """Fill in `dynamic`, the values of each tag in the dynamic table."""
@@ -136,7 +145,7 @@ class _ElfImage(BinaryReader):
             for segment in self.of_kind(_PT_LOAD):
                 if 0 <= address - segment.address < segment.size:
                     return address - segment.address + segment.offset
-        raise Corrupt("one of its tables is missing or points outside its segments")
+        raise CorruptBinaryError("one of its tables is missing or points outside its segments")
 
     def strings_of(self, tag: int) -> list[str]:
         """Return the strings that a dynamic tag's entries point to."""
@@ -151,7 +160,7 @@ class _ElfImage(BinaryReader):
             if not step:
                 return
             offset += step
-        raise Corrupt("its version table has no end")
+        raise CorruptBinaryError("its version table has no end")
 
     def versions_needed(self) -> dict[int, tuple[str, str, bool]]:
         """Return, by version index, the library, the version, and whether it is optional."""

@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from portwright.formats.binary import BinaryReader, Corrupt, Data, GpuCode, Span, release_pages
+from portwright.formats.binary import (
+    BinaryReader,
+    CorruptBinaryError,
+    Data,
+    GpuCode,
+    Span,
+    release_pages,
+)
 
 _MAGIC = b"\x50\xed\x55\xba"
 _PTX = 1
@@ -24,7 +31,7 @@ def _entries(reader: BinaryReader, offset: int, end: int) -> Iterator[GpuCode]:
         )
         offset += header + size
         if header < _ENTRY_BYTES or offset > end:
-            raise Corrupt("an entry of its GPU code has an impossible size")
+            raise CorruptBinaryError("an entry of its GPU code has an impossible size")
         if kind in (_PTX, _COMPILED):
             suffix = next((letter for bit, letter in _SUFFIXES.items() if flags & bit), "")
             yield GpuCode(capability, suffix, (major, minor) if kind == _PTX else None)
@@ -39,7 +46,7 @@ def read_fatbins(data: Data, span: Span) -> Iterator[GpuCode]:
     while (offset := data.find(_MAGIC, offset, min(offset + _MAX_PADDING, end))) >= 0:
         header, length = reader.unpack("6xHQ", offset, _WHAT)
         if header < _HEADER_BYTES or offset + header + length > end:
-            raise Corrupt("a container of its GPU code has an impossible size")
+            raise CorruptBinaryError("a container of its GPU code has an impossible size")
         yield from _entries(reader, offset + header, offset + header + length)
         offset += header + length
         release_pages(data)

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
 
-from portwright.formats.archive import check_name, check_size, open_zip, reading
+from portwright.formats.archive import archive_errors, check_name, check_size, open_zip
 from portwright.model.findings import Failure
 
 try:
@@ -222,13 +222,13 @@ def folder_members(folder: Path) -> Iterator[ArchiveMember]:
 
 def _checked_content(path: Path, items: Iterable[bytes]) -> Iterator[bytes]:
     """Yield a member's content, raising Failure for damage."""
-    with reading(path):
+    with archive_errors(path):
         yield from items
 
 
-def checked(path: Path, members: Iterator[ArchiveMember]) -> Iterator[ArchiveMember]:
+def with_archive_errors(path: Path, members: Iterator[ArchiveMember]) -> Iterator[ArchiveMember]:
     """Yield the same members, raising Failure for any damage that is found while they are read."""
-    with reading(path):
+    with archive_errors(path):
         for member in members:
             yield ArchiveMember(
                 member.name, member.size, _checked_content(path, member.chunks), member.link

@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from portwright.formats.members import checked, tar_members, zip_members
+from portwright.formats.members import tar_members, with_archive_errors, zip_members
 
 _COMPILED = re.compile(
     r"\.(c|cc|cpp|cxx|pyx|rs|cu|f|f90|go|zig)$|(^|/)CMakeLists\.txt$", re.IGNORECASE
@@ -90,7 +90,7 @@ def inspect_sdist(path: Path) -> tuple[Metadata, bool]:
     info = b""
     requires = None
     has_egg_info = native = False
-    for member in checked(path, listed):
+    for member in with_archive_errors(path, listed):
         native |= bool(_COMPILED.search(member.name) and not _NOT_BUILT.search(member.name))
         if member.size <= _TEXT_BYTES and re.fullmatch(r"[^/]+/PKG-INFO", member.name):
             info = b"".join(member.chunks)

@@ -118,7 +118,7 @@ def read_binary(data: Data, *, contents: bool = False) -> Binary | None:
 
 
 @contextmanager
-def mapped(path: Path) -> Iterator[Data]:
+def map_file(path: Path) -> Iterator[Data]:
     """Map a file into memory for reading."""
     with path.open("rb") as file:
         if not path.stat().st_size:

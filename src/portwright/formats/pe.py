@@ -13,7 +13,7 @@ from portwright.formats.binary import (
     MAX_ENTRIES,
     Binary,
     BinaryReader,
-    Corrupt,
+    CorruptBinaryError,
     Data,
     NeededLibrary,
     Span,
@@ -70,7 +70,7 @@ class _PeImage(BinaryReader):
         optional = self.start + 24
         magic, *self.linker, self.entry = self.unpack("HBB12xI", optional, "header")
         if magic not in (_PE32, _PE32_PLUS):
-            raise Corrupt("its header is of an unknown kind")
+            raise CorruptBinaryError("its header is of an unknown kind")
         self.word = "Q" if magic == _PE32_PLUS else "I"
         self.subsystem_version = self.unpack("HH", optional + 48, "header")
         listed = optional + (108 if magic == _PE32_PLUS else 92)
@@ -80,7 +80,7 @@ class _PeImage(BinaryReader):
         rows = self.table("8sIIII12xI", optional + size, sections, "section table")
         self.sections = [_PeSection(row[0].rstrip(b"\0"), *row[1:]) for row in rows]
         if not self.sections or sections > _MAX_SECTIONS:
-            raise Corrupt(f"it has {sections} sections")
+            raise CorruptBinaryError(f"it has {sections} sections")
         for section in self.sections:
             if section.offset:
                 self.require(*section.span, f"section {section.name.decode('latin-1')}")
@@ -91,7 +91,7 @@ class _PeImage(BinaryReader):
         if not self._low <= address < self._high:
             holding = (s for s in self.sections if 0 <= address - s.address < s.size)
             if not (section := next(holding, None)):
-                raise Corrupt("one of its tables points outside its sections")
+                raise CorruptBinaryError("one of its tables points outside its sections")
             self._low, self._high = section.address, section.address + section.size
             self._shift = section.offset - section.address
         return address + self._shift
@@ -114,7 +114,7 @@ class _PeImage(BinaryReader):
             batch = self.unpack(f"{fitting}{self.word}", at, "import table")
             entries += batch[: batch.index(0) + 1] if 0 in batch else batch
             if len(entries) > MAX_ENTRIES:
-                raise Corrupt("its import table has no end")
+                raise CorruptBinaryError("its import table has no end")
         by_ordinal = 1 << (width * 8 - 1)
         # A hint of two bytes comes before each name.
         named = self.names(self._offsets([e for e in entries if 0 < e < by_ordinal], 2))
@@ -136,7 +136,7 @@ class _PeImage(BinaryReader):
             if not name or not symbols:
                 return
             yield self.offset(name), symbols
-        raise Corrupt("its import table has no end")
+        raise CorruptBinaryError("its import table has no end")
 
     def needs(self) -> Iterator[NeededLibrary]:
         """Yield the imported DLLs, the delay-loaded ones last."""
@@ -165,7 +165,7 @@ class _PeImage(BinaryReader):
         names, indexes = column("I", tables[1], named), column("H", tables[2], named)
         for name, index in zip(self.names(self._offsets(names)), indexes, strict=True):
             if index >= total:
-                raise Corrupt("its export table names a function that it doesn't have")
+                raise CorruptBinaryError("its export table names a function that it doesn't have")
             exports[name] = addresses[index]
         # An address inside the export table points to a forwarder's string.
         forwarded = ((name, at) for name, at in exports.items() if 0 <= at - start < size)
@@ -202,7 +202,7 @@ def read_pe(data: Data) -> Binary:
     exports, forwards = image.exports()
     try:
         file_version = image.file_version()
-    except Corrupt:
+    except CorruptBinaryError:
         file_version = ()  # the loader doesn't read resources, and packers move them
     sections = image.sections
     return Binary(

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from packaging.utils import canonicalize_name
 
-from portwright.formats.requirements import Wanted, parse_requirement
+from portwright.formats.requirements import RequirementSet, parse_requirement
 from portwright.host.credentials import redact
 from portwright.host.textfile import read_text, read_toml
 from portwright.model.findings import Failure, Skipped, no_such
@@ -38,7 +38,9 @@ def _lines(value: str) -> list[str]:
     return [line for line in value.splitlines() if line.strip()]
 
 
-def _read_declared(folder: Path, wanted: Wanted) -> tuple[str, list[str], Mapping[str, list[str]]]:
+def _read_declared(
+    folder: Path, wanted: RequirementSet
+) -> tuple[str, list[str], Mapping[str, list[str]]]:
     """Return a project's name, its requirements, and those of its extras."""
     document = read_toml(folder / "pyproject.toml") if (folder / "pyproject.toml").is_file() else {}
     if project := document.get("project"):
@@ -66,7 +68,7 @@ def _read_declared(folder: Path, wanted: Wanted) -> tuple[str, list[str], Mappin
     )
 
 
-def _add_project(folder: Path, extras: set[str], wanted: Wanted) -> None:
+def _add_project(folder: Path, extras: set[str], wanted: RequirementSet) -> None:
     """Add the requirements of a project and of some of its extras, which may name one another."""
     name, texts, optional = _read_declared(folder, wanted)
     known: dict[str, list[str]] = {canonicalize_name(k): v for k, v in optional.items()}
@@ -97,7 +99,7 @@ def _requirement_text(
     return f"{text}; {marker}" if marker else text
 
 
-def _add_pins(wanted: Wanted, pins: Iterable[tuple[str, str, object]]) -> None:
+def _add_pins(wanted: RequirementSet, pins: Iterable[tuple[str, str, object]]) -> None:
     """Add each name, version and marker as a constraint."""
     rows = list(pins)
     counts = Counter(name for name, _, _ in rows)
@@ -107,7 +109,9 @@ def _add_pins(wanted: Wanted, pins: Iterable[tuple[str, str, object]]) -> None:
             wanted.constraints.append(parse_requirement(_requirement_text(name, version, marker)))
 
 
-def _note_origin(wanted: Wanted, package: _Table, index: str | None, location: str | None) -> None:
+def _note_origin(
+    wanted: RequirementSet, package: _Table, index: str | None, location: str | None
+) -> None:
     """Record where a locked package must come from, and its hashes."""
     name = canonicalize_name(package["name"])
     wanted.note_hashes(name, str({k: v for k, v in package.items() if "dependencies" not in k}))
@@ -120,7 +124,7 @@ def _note_origin(wanted: Wanted, package: _Table, index: str | None, location: s
         wanted.unread.append(f"{name} @ {redact(location)}")
 
 
-def _read_uv_lock(document: _Table, wanted: Wanted) -> None:
+def _read_uv_lock(document: _Table, wanted: RequirementSet) -> None:
     """Pin the packages from indexes, and require what the source packages depend on."""
     packages = document.get("package", [])
     workspace = set(document.get("manifest", {}).get("members", ()))
@@ -148,7 +152,7 @@ def _read_uv_lock(document: _Table, wanted: Wanted) -> None:
                 wanted.requirements.append(parse_requirement(text))
 
 
-def _read_poetry_lock(document: _Table, wanted: Wanted) -> None:
+def _read_poetry_lock(document: _Table, wanted: RequirementSet) -> None:
     """Read a lock file of Poetry or PDM.
 
     Old ones have no markers, so only the packages that nothing depends on become requirements.
@@ -181,7 +185,7 @@ def _read_poetry_lock(document: _Table, wanted: Wanted) -> None:
     _add_pins(wanted, dict.fromkeys(rows))
 
 
-def _read_pylock(document: _Table, wanted: Wanted) -> None:
+def _read_pylock(document: _Table, wanted: RequirementSet) -> None:
     """Read a pylock.toml (PEP 751)."""
     for package in document["packages"]:
         source: _Table = next(
@@ -194,7 +198,7 @@ def _read_pylock(document: _Table, wanted: Wanted) -> None:
             wanted.requirements.append(parse_requirement(text))
 
 
-def _read_pipfile_lock(document: _Table, wanted: Wanted) -> None:
+def _read_pipfile_lock(document: _Table, wanted: RequirementSet) -> None:
     """Read the default packages of a Pipfile.lock."""
     indexes = {s["name"]: s["url"] for s in document.get("_meta", {}).get("sources", ())}
     for name, entry in document["default"].items():
@@ -215,7 +219,7 @@ def _check_not_blank(lock: Path) -> None:
         raise Failure("bad-requirement", message, _REGENERATE, path=str(lock))
 
 
-def _read_file(path: Path, wanted: Wanted) -> None:
+def _read_file(path: Path, wanted: RequirementSet) -> None:
     """Read a file of any supported kind."""
     if re.fullmatch(r"(uv|poetry|pdm|Pipfile)\.lock|pylock\.(.+\.)?toml", path.name):
         _check_not_blank(path)
@@ -236,12 +240,12 @@ def _read_file(path: Path, wanted: Wanted) -> None:
         wanted.read(path)
 
 
-def gather(texts: Iterable[str], files: Iterable[Path]) -> Wanted:
+def collect_requirements(texts: Iterable[str], files: Iterable[Path]) -> RequirementSet:
     """Collect requirements from command-line arguments and files.
 
     Each of `texts` is a requirement, or the path of a wheel, a project or a requirements file.
     """
-    wanted = Wanted()
+    wanted = RequirementSet()
     paths = list(files)
     path = Path()  # the one being read, for the error message
     for text in texts:

@@ -36,7 +36,7 @@ _WHEEL = re.compile(r"(?<![^/\\-])([^/\\-]++)-[^/\\]+\.whl(\?.*)?(#.*)?$")
 
 
 @dataclass
-class Wanted:
+class RequirementSet:
     """The requirements to install, and the index options that came with them."""
 
     requirements: list[Requirement] = field(default_factory=list)
@@ -211,7 +211,7 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
             joined = ""
 
 
-def quoted(word: str) -> str:
+def quote_argument(word: str) -> str:
     """Quote an argument for a suggested command, so that sh, cmd and PowerShell all accept it."""
     if re.fullmatch(r"[\w./:=+-]+", word):
         return word

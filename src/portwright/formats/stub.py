@@ -10,11 +10,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from portwright.formats.archive import pack
-from portwright.formats.members import checked, tar_members
+from portwright.formats.members import tar_members, with_archive_errors
 from portwright.formats.wheel import ZIP_EPOCH, Wheel
 
 FORMAT = 1
-MARK = "portwright-stub.json"
+STUB_FILE = "portwright-stub.json"
 MAX_BYTES = 2**16
 """No stub is larger than this, so a larger sdist need not be opened."""
 _BACKEND = Path(__file__).parent / "on_target/stub_backend.py"
@@ -51,8 +51,8 @@ def parse_stub(content: bytes) -> Stub | None:
 def read_stub(sdist: Path) -> Stub | None:
     """Return what an sdist says if it is a stub, and otherwise None."""
     if sdist.name.endswith(".tar.gz") and sdist.stat().st_size <= MAX_BYTES:
-        for member in checked(sdist, tar_members(sdist)):
-            if member.name.partition("/")[2] == MARK and member.size <= MAX_BYTES:
+        for member in with_archive_errors(sdist, tar_members(sdist)):
+            if member.name.partition("/")[2] == STUB_FILE and member.size <= MAX_BYTES:
                 return parse_stub(b"".join(member.chunks))
     return None
 
@@ -71,7 +71,9 @@ def write_stub(stub: Stub, wheel: Wheel, scratch: Path) -> Path:
     # Installers don't trust an sdist's metadata before version 2.2, so they run setup.py.
     fields = [b"Metadata-Version: 2.1", f"Version: {wheel.version.public}".encode()]
     (folder / "PKG-INFO").write_bytes(b"\n".join([*fields, *re.findall(_KEPT_FIELDS, head), b""]))
-    (folder / MARK).write_text(json.dumps({"format": FORMAT, **asdict(stub)}, indent=1), "ascii")
+    (folder / STUB_FILE).write_text(
+        json.dumps({"format": FORMAT, **asdict(stub)}, indent=1), "ascii"
+    )
     (folder / "pyproject.toml").write_text(_PYPROJECT, "ascii")
     shutil.copyfile(_BACKEND, folder / "setup.py")
     pack(folder, folder.name, archive, ZIP_EPOCH)

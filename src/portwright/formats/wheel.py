@@ -21,7 +21,7 @@ from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, NormalizedName, parse_wheel_filename
 from packaging.version import Version
 
-from portwright.formats.archive import open_zip, reading, unpack
+from portwright.formats.archive import archive_errors, open_zip, unpack
 from portwright.model.findings import Failure, no_such
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ def read_wheel(path: Path) -> Wheel:
     if not path.is_file():
         raise no_such("file", path)
     _parse_name(path)
-    with reading(path), open_zip(path) as zip_:
+    with archive_errors(path), open_zip(path) as zip_:
         wheel = wheel_from_zip(path, zip_)
     if malformed := wheel.metadata.malformed:
         raise _bad(path, f"the requirement {malformed[0]!r} is malformed")

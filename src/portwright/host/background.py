@@ -20,7 +20,7 @@ class TaskCancelled(BaseException):
     """Unwinds a task whose result is no longer needed."""
 
 
-def end_if_stopped() -> None:
+def raise_if_cancelled() -> None:
     """Raise TaskCancelled if the current thread is a task that was told to stop."""
     if (stop := _stop.get()) and stop.is_set():
         raise TaskCancelled

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
-import shutil
 import stat
 import tempfile
 import time
@@ -16,6 +14,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock, Timeout
 
+from portwright.host.folders import remove_tree
 from portwright.host.manifest import Integrity, check_manifest, make_manifest
 from portwright.model.findings import Failure
 
@@ -37,60 +36,6 @@ LOGS_KEPT = 300
 _MANIFESTS = "manifests"
 _USED = "used"
 """The folder of stamp files, whose times say when each entry was last used."""
-
-
-def digest(*parts: str | bytes) -> str:
-    """Return a short hash of some strings or bytes, for use as a cache key."""
-    encoded = (part if isinstance(part, bytes) else os.fsencode(part) for part in parts)
-    return hashlib.sha256(b"\0".join(encoded)).hexdigest()[:16]
-
-
-def sha256_of(path: Path) -> str:
-    """Return a file's SHA-256, in hexadecimal."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def remove_tree(path: Path) -> None:
-    """Remove a folder even where a build has made parts of it read-only."""
-    shutil.rmtree(path, ignore_errors=True)
-    if path.exists():
-        for folder, children, _ in os.walk(path):
-            for child in (Path(folder, name) for name in children):
-                with suppress(OSError):
-                    if not child.is_symlink():
-                        child.chmod(stat.S_IRWXU)
-        shutil.rmtree(path, ignore_errors=True)
-
-
-def link_tree(source: Path, copy: Path, *, but: str, deep: bool = True) -> None:
-    """Copy a folder as links, leaving out the child named `but`.
-
-    With `deep`, every file is hard-linked. Otherwise each child is a symbolic link.
-    """
-    copy.mkdir(exist_ok=True)
-    for child in (child for child in source.iterdir() if child.name != but):
-        if not deep:
-            (copy / child.name).symlink_to(child)
-        elif child.is_dir():
-            shutil.copytree(child, copy / child.name, symlinks=True, copy_function=os.link)
-        else:
-            os.link(child, copy / child.name)
-
-
-def disk_usage(path: Path) -> int:
-    """Return the size of a file or folder in bytes. Symbolic links are not followed."""
-    if not path.is_dir():
-        return path.lstat().st_size
-    total, pending = 0, [str(path)]
-    while pending:
-        with suppress(OSError), os.scandir(pending.pop()) as children:
-            for child in children:
-                if child.is_dir(follow_symlinks=False):
-                    pending.append(child.path)
-                else:
-                    total += child.stat(follow_symlinks=False).st_size
-    return total
 
 
 class Cache:
@@ -166,10 +111,10 @@ class Cache:
         else:  # an entry from a release that wrote no manifests is trusted
             integrity = Integrity.TOUCHED
         if integrity is Integrity.TOUCHED:
-            self.accept(kind, name)  # so that the next check reads no files
+            self.record_manifest(kind, name)  # so that the next check reads no files
         return integrity is not Integrity.DAMAGED
 
-    def accept(self, kind: str, name: str) -> None:
+    def record_manifest(self, kind: str, name: str) -> None:
         """Record an entry's current contents as correct."""
         self.write(_MANIFESTS, f"{kind}-{name}", make_manifest(self.path(kind, name)))
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from portwright.host.cache import KINDS, Cache, disk_usage
+from portwright.host.cache import KINDS, Cache
+from portwright.host.folders import disk_usage
 from portwright.model.findings import Failure
 
 DEFAULT_LIMIT = "20GB"

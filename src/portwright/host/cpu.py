@@ -80,7 +80,7 @@ def _has_feature(leaf: int, subleaf: int, register: int, bit: int) -> bool:
     return leaf <= highest_leaf and bool(_cpuid(leaf, subleaf)[register] & (1 << bit))
 
 
-def cpu_sets() -> list[str] | None:
+def cpu_features() -> list[str] | None:
     """List this CPU's extensions.
 
     Returns None if the process is not x86-64, or may not allocate executable memory.

@@ -31,7 +31,7 @@ def terminal_encoding() -> str | None:
     return os.environ.get(_LOCALE_VARIABLE)
 
 
-def as_typed(text: str) -> str:
+def decode_from_locale(text: str) -> str:
     """Decode an argument or a variable that was typed in the locale's encoding. Not for paths."""
     encoding = terminal_encoding()
     # Python keeps each byte that isn't UTF-8 as one of these surrogates.

@@ -26,7 +26,7 @@ T = TypeVar("T")
 logging.getLogger("unearth").addHandler(logging.NullHandler())
 
 
-class Refused(Failure):
+class Forbidden(Failure):
     """The server returned 403 Forbidden."""
 
 
@@ -195,5 +195,5 @@ class Network:
                     break
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
                 cause = str(error).rstrip(".") or type(error).__name__
-        error_class = Refused if status == 403 else Failure
+        error_class = Forbidden if status == 403 else Failure
         raise error_class("unreachable", redact(f"Could not download {url}: {cause}."), hint)

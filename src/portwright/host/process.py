@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from portwright.host.background import end_if_stopped
+from portwright.host.background import raise_if_cancelled
 from portwright.model.findings import Failure
 
 Sink = Callable[[bytes], object]
@@ -54,7 +54,7 @@ def wait_for(process: subprocess.Popen[bytes], seconds: float) -> int | None:
     """
     deadline = time.monotonic() + seconds
     while process.poll() is None and time.monotonic() < deadline:
-        end_if_stopped()
+        raise_if_cancelled()
         time.sleep(0.003)
     return process.returncode
 
@@ -149,7 +149,7 @@ def relay(
             selector.register(process.stdout, selectors.EVENT_READ, stdout)
             selector.register(process.stderr, selectors.EVENT_READ, stderr)
             while time.monotonic() < deadline:
-                end_if_stopped()
+                raise_if_cancelled()
                 ended = process.poll() is not None
                 for key, _ in selector.select(0 if ended else 0.02):
                     if data := os.read(key.fd, 2**20):  # more than a pipe holds
@@ -163,7 +163,7 @@ def relay(
         stop.set()
 
 
-class Children:
+class ProcessSet:
     """Processes that several threads start, and that one call to `end` kills."""
 
     def __init__(self) -> None:

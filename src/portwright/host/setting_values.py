@@ -13,11 +13,11 @@ from packaging.utils import canonicalize_name
 
 from portwright.host.commandline import split_commands
 from portwright.host.credentials import redact
-from portwright.host.encoding import as_typed
+from portwright.host.encoding import decode_from_locale
 from portwright.model.findings import Failure
 from portwright.model.settings import WHEEL_PATH, WORKAROUNDS
 from portwright.model.target import Python, parse_platform
-from portwright.model.wording import series
+from portwright.model.wording import join_words
 
 _Parser = Callable[[object], object]
 _MAX_SECONDS = 10**7
@@ -63,7 +63,7 @@ def _scalar(value: object) -> str:
         return str(value).lower()
     if isinstance(value, int):
         return str(value)
-    return as_typed(_string(value))
+    return decode_from_locale(_string(value))
 
 
 def _table(value: object) -> Mapping[str, object]:
@@ -110,7 +110,7 @@ def _one_of(*choices: str) -> Callable[[object], str]:
     def parse(value: object) -> str:
         if value not in choices:
             quoted = [f'"{choice}"' for choice in choices]
-            raise ValueError(f"must be {series(quoted, 'or')}")
+            raise ValueError(f"must be {join_words(quoted, 'or')}")
         return str(value)
 
     return parse
@@ -123,7 +123,7 @@ def _word_list(value: object) -> tuple[str, ...]:
 
 def _command(value: object) -> str:
     """Parse a command, or a list of them. A blank one becomes "", which is distinct from unset."""
-    text = as_typed(" && ".join(_strings(value)))
+    text = decode_from_locale(" && ".join(_strings(value)))
     try:
         return text if split_commands(text) else ""
     except ValueError as error:

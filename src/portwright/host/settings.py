@@ -97,7 +97,7 @@ class SettingsFile:
         return cls()
 
     @classmethod
-    def of_caller(cls) -> SettingsFile:
+    def of_current_folder(cls) -> SettingsFile:
         """Read those settings in the current folder that apply to any source."""
         here = Path.cwd()
         file = cls.find(here)

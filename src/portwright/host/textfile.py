@@ -74,7 +74,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         ) from error
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str) -> None:
     """Write a file atomically, so that a full disk or an interruption leaves it unchanged."""
     path = path.resolve()  # a symbolic link stays one
     staged = path.with_name(f".{path.name}.{os.getpid()}")

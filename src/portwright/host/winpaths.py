@@ -59,7 +59,7 @@ class Drives:
         return output.replace(root, b"C:/").replace(root.replace(b" ", b"\\ "), b"C:/")
 
 
-class OwnDrives(Drives):
+class NativeDrives(Drives):
     """The drives of real Windows, where there is nothing to translate."""
 
     def to_host(self, path: str, cwd: Path) -> str:

@@ -19,14 +19,14 @@ from urllib.request import url2pathname
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from portwright.formats.archive import reading
+from portwright.formats.archive import archive_errors
 from portwright.formats.wheel import metadata_of
 from portwright.host.background import Memo
-from portwright.host.cache import digest
 from portwright.host.context import Context
 from portwright.host.credentials import redact
-from portwright.host.network import Refused, offline_failure
-from portwright.index.pages import IndexFile, IndexLink, file_of, parse_page
+from portwright.host.hashes import digest
+from portwright.host.network import Forbidden, offline_failure
+from portwright.index.pages import IndexFile, IndexLink, parse_link, parse_page
 from portwright.index.remote_file import RemoteFile
 from portwright.model.findings import Failure, Finding
 
@@ -92,7 +92,7 @@ def _local_files(path: Path) -> list[IndexFile] | None:
     if not path.exists():
         return None
     children = sorted(path.glob("*")) or [path]
-    files = list(filter(None, (file_of(IndexLink(child.as_uri())) for child in children)))
+    files = list(filter(None, (parse_link(IndexLink(child.as_uri())) for child in children)))
     page = path / "index.html" if path.is_dir() else path
     if page.suffix in (".html", ".htm") and page.is_file():
         files += parse_page(page.read_bytes(), "text/html", page.as_uri()) or ()
@@ -162,13 +162,13 @@ class Index:
         """List a project's files in every location that may have it."""
         project = canonicalize_name(name)
         listings: list[list[IndexFile] | None] = []
-        denied: dict[str, Refused] = {}
+        denied: dict[str, Forbidden] = {}
         shared = [] if project in self._locked_indexes else [*self._find_links, *self.urls]
         for location in shared:
             page = location if location in self._find_links else f"{location}/{project}/"
             try:
                 listings.append(self._list(page))
-            except Refused as error:
+            except Forbidden as error:
                 denied[location] = error
         for location in self.dedicated_locations(project):
             listings.append(self._list_dedicated(location, project))
@@ -188,7 +188,7 @@ class Index:
         locations = (*self._find_links, *local_indexes)
         return [redact(url) for url in locations if self._list(url) is None]
 
-    def obtainable(self, name: str) -> list[IndexFile]:
+    def available_files(self, name: str) -> list[IndexFile]:
         """List a project's files, but when offline only those that need no download.
 
         If there are none, all are listed, so that `fetch` can name the missing file.
@@ -251,7 +251,7 @@ class Index:
 
     def _metadata_in_wheel(self, wheel: IndexFile) -> bytes:
         path = Path(wheel.filename)
-        with reading(path), self.open(wheel) as stream, zipfile.ZipFile(stream) as zip_:
+        with archive_errors(path), self.open(wheel) as stream, zipfile.ZipFile(stream) as zip_:
             return metadata_of(path, zip_)
 
     def _metadata_file(self, link: IndexLink) -> bytes | None:
@@ -277,7 +277,7 @@ class Index:
             with self.context.cache.scratch() as scratch:
                 self.context.network.download(file.link.url, scratch / file.filename, None)
                 (scratch / file.filename).replace(self.fetch(file))
-            self.context.cache.accept("packages", _cache_name(file))
+            self.context.cache.record_manifest("packages", _cache_name(file))
         return self.fetch(file)
 
     def _is_on_disk(self, file: IndexFile) -> bool:

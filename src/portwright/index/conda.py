@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from portwright.host.cache import digest
 from portwright.host.context import Context
 from portwright.host.credentials import redact
+from portwright.host.hashes import digest
 from portwright.host.installer_config import InstallerConfig
 from portwright.host.network import bad_connection_setting, offline_failure
 from portwright.host.process import Completed, capture, last_lines

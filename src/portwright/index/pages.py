@@ -133,7 +133,7 @@ def _parse_sdist(filename: str, link: IndexLink) -> IndexFile | None:
     return None
 
 
-def file_of(link: IndexLink) -> IndexFile | None:
+def parse_link(link: IndexLink) -> IndexFile | None:
     """Parse a link's file name. Return None unless it is a wheel or sdist with a valid version."""
     filename = link.filename
     if len(filename) > _MAX_FILENAME:
@@ -206,7 +206,7 @@ def _json_links(content: bytes, base: str) -> Iterator[IndexLink]:
 def _parse_html(text: str, base: str) -> list[IndexFile] | None:
     parser = _LinkParser(base)
     parser.feed(text)
-    files = list(filter(None, map(file_of, parser.links)))
+    files = list(filter(None, map(parse_link, parser.links)))
     if files:
         return files
     has_archives = any(link.filename.endswith((".egg", ".whl", *SUFFIXES)) for link in parser.links)
@@ -220,7 +220,7 @@ def parse_page(content: bytes, content_type: str, base: str) -> list[IndexFile] 
     try:
         if "json" in content_type:
             with _PARSE_LOCK:
-                return list(filter(None, map(file_of, _json_links(content, base))))
+                return list(filter(None, map(parse_link, _json_links(content, base))))
         if "html" in content_type:
             return _parse_html(content.decode(errors="replace"), base)
     # JSON of the wrong shape raises most of these, and HTMLParser asserts on bad declarations.

@@ -31,7 +31,7 @@ BuildWheel = Callable[[str, Target], Path]
 _MAX_ROUNDS = 2000
 
 
-def matching(files: Iterable[IndexFile], specifier: SpecifierSet) -> list[IndexFile]:
+def matching_files(files: Iterable[IndexFile], specifier: SpecifierSet) -> list[IndexFile]:
     """Return the files that a specifier allows, newest first. Yanked ones need an exact pin."""
     pinned = is_pinned(specifier)
     usable = [file for file in files if not file.label and (pinned or not file.is_yanked)]
@@ -51,7 +51,7 @@ class _WheelSource:
         self._python_version = python_version
         self._build_wheel = build_wheel
         self._markers = target.markers(python_version)
-        self._listings = Memo(index.obtainable)
+        self._listings = Memo(index.available_files)
         self._direct: dict[str, IndexFile] = {}
         """By project, the wheels that were given by path or URL."""
         self._requires_python: dict[tuple[str, Version], str | None] = {}
@@ -89,12 +89,12 @@ class _WheelSource:
         wheels = [file for file in files if self._target.accepts(file.tags)]
         wheels.sort(key=lambda wheel: min(ranks[tag] for tag in wheel.tags if tag in ranks))
         best: dict[Version, IndexFile] = {}
-        for wheel in matching(wheels, requirement.specifier):
+        for wheel in matching_files(wheels, requirement.specifier):
             best.setdefault(wheel.version, wheel)
         if best:
             return list(best.values())
         sdists = (file for file in files if not file.is_wheel)
-        return matching(sdists, requirement.specifier)[:1]
+        return matching_files(sdists, requirement.specifier)[:1]
 
     def _may_support_python(self, file: IndexFile) -> bool:
         if not allows_python(file.link.requires_python, self._python_version):

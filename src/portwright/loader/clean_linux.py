@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from portwright.formats.binary import Binary
-from portwright.loader.tables import facts, read_names
+from portwright.loader.tables import read_names, read_table
 
 Libc = Literal["glibc", "musl"]
 VersionTuple = tuple[int, ...]
@@ -21,7 +21,7 @@ def parse_version(text: str) -> VersionTuple:
 
 def is_libc(name: str, libc: Libc) -> bool:
     """Return whether a library is part of a C library, as libm and the loader are."""
-    return any(fnmatchcase(name, pattern) for pattern in facts("linux")[libc])
+    return any(fnmatchcase(name, pattern) for pattern in read_table("linux")[libc])
 
 
 def libc_of(binary: Binary) -> Libc | None:
@@ -33,7 +33,7 @@ def libc_of(binary: Binary) -> Libc | None:
 
 def _others(libc: Libc) -> dict[str, str]:
     """Return the policy's libraries besides libc, each with a pattern for its symbols."""
-    return dict(facts("linux")["manylinux" if libc == "glibc" else "musllinux"])
+    return dict(read_table("linux")["manylinux" if libc == "glibc" else "musllinux"])
 
 
 def is_part_of_linux(name: str, libc: Libc) -> bool:
@@ -46,7 +46,7 @@ def may_define(libraries: Iterable[str], symbol: str, libc: Libc) -> bool:
     is_vector_function = re.match(r"_ZGV[a-e]", symbol)  # from libmvec
     if symbol in read_names("glibc_symbols") or is_vector_function:
         return True
-    if libc == "musl" and any(fnmatchcase(symbol, p) for p in facts("linux")["musl-symbols"]):
+    if libc == "musl" and any(fnmatchcase(symbol, p) for p in read_table("linux")["musl-symbols"]):
         return True
     patterns = _others("glibc")
     return any(re.match(patterns[name], symbol) for name in libraries if name in patterns)
@@ -54,7 +54,7 @@ def may_define(libraries: Iterable[str], symbol: str, libc: Libc) -> bool:
 
 def first_glibc(version: str) -> VersionTuple | None:
     """Return the glibc of the oldest manylinux that allows a symbol version, or None."""
-    table = facts("linux")
+    table = read_table("linux")
     if version in table["named-versions"]:
         return parse_version(table["named-versions"][version])
     # ARM and POWER have families of their own, such as CXXABI_ARM_1.3.3, that keep in step.
@@ -73,4 +73,4 @@ def first_glibc(version: str) -> VersionTuple | None:
 
 def is_limited_by_policy(version: str) -> bool:
     """Return whether manylinux sets a ceiling for a symbol version's family."""
-    return version.partition("_")[0] in ("GLIBC", *facts("linux")["ceilings"]["2.5"])
+    return version.partition("_")[0] in ("GLIBC", *read_table("linux")["ceilings"]["2.5"])

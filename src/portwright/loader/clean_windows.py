@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 
 from portwright.formats.binary import Binary
 from portwright.loader.exports import CRT_SET, outside_crt_set
-from portwright.loader.tables import facts, read_names
+from portwright.loader.tables import read_names, read_table
 
 # The groups are the major and minor version, "t" if free-threaded, and "_d" for a debug build.
 PYTHON_DLL = re.compile(r"(?:lib)?python(\d)\.?(\d*)(t?)(_d)?\.dll", re.IGNORECASE)
@@ -24,7 +24,7 @@ _SUBSYSTEMS = {(6, 1): "7", (6, 2): "8", (6, 3): "8.1", (10, 0): "10"}
 @cache
 def _patterns(table: str) -> Mapping[str, tuple[frozenset[str], re.Pattern[str]]]:
     """Return, for each group of a table, its plain names and one regex for its wildcards."""
-    groups: Mapping[str, list[str]] = facts("windows")[table]
+    groups: Mapping[str, list[str]] = read_table("windows")[table]
     wild = {name: [p for p in group if re.search(r"[*?[]", p)] for name, group in groups.items()}
     joined = {name: "|".join(map(translate, own)) or "$" for name, own in wild.items()}
     return {name: (frozenset(groups[name]), re.compile(joined[name])) for name in groups}
@@ -56,7 +56,7 @@ def api_set_family(dll: str) -> str | None:
 
 def is_known_dll(dll: str) -> bool:
     """Return whether a DLL is one of the KnownDLLs, which always come from System32."""
-    return dll.lower().removesuffix(".dll") in facts("windows")["core"]["known"]
+    return dll.lower().removesuffix(".dll") in read_table("windows")["core"]["known"]
 
 
 def is_part_of_windows(dll: str) -> bool:
@@ -101,7 +101,7 @@ def oldest_windows(binary: Binary) -> tuple[str, list[str]] | None:
 
 def decode_status(code: int) -> tuple[str, str] | None:
     """Return the meaning and the usual cause of an NTSTATUS or a WinError."""
-    table = facts("windows")
+    table = read_table("windows")
     entry = table["status"].get(table["winerror"].get(str(code), f"{code % 2**32:08x}"))
     return (entry[0], entry[1]) if entry else None
 

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from portwright.formats.binary import Binary, Corrupt, Data
-from portwright.formats.native import mapped, read_binary
+from portwright.formats.binary import Binary, CorruptBinaryError, Data
+from portwright.formats.native import map_file, read_binary
 from portwright.host.winpaths import match_case
 
 _MAX_LINKS = 40  # as many symbolic links as Linux follows
 
 
 @dataclass(frozen=True, eq=False)
-class File:
+class BinaryFile:
     """A file as the loader sees it: a binary, a damaged binary, or neither."""
 
     path: str
@@ -27,17 +27,17 @@ class File:
     """Why it could not be read as a binary."""
 
     @classmethod
-    def read(cls, path: str, data: Data, *, contents: bool = False) -> File:
+    def read(cls, path: str, data: Data, *, contents: bool = False) -> BinaryFile:
         """Parse a file's content, recording any damage instead of raising."""
         try:
             return cls(path, read_binary(data, contents=contents))
-        except Corrupt as error:
+        except CorruptBinaryError as error:
             return cls(path, None, str(error))
 
     @classmethod
-    def at(cls, path: Path, *, contents: bool = False) -> File:
+    def at(cls, path: Path, *, contents: bool = False) -> BinaryFile:
         """Read a file from disk."""
-        with mapped(path) as data:
+        with map_file(path) as data:
             return cls.read(str(path), data, contents=contents)
 
     @property
@@ -65,19 +65,19 @@ def join(folder: str, name: str) -> str:
 class FileSource(Protocol):
     """Where a loader looks files up."""
 
-    def find(self, path: str, *, any_case: bool) -> File | None:
+    def find(self, path: str, *, any_case: bool) -> BinaryFile | None:
         """Return the file at a path, following symbolic links."""
 
 
 class ArchiveFiles:
     """The files of an archive. An absolute path finds nothing, as on a clean machine."""
 
-    def __init__(self, files: Iterable[File], links: Mapping[str, str]) -> None:
+    def __init__(self, files: Iterable[BinaryFile], links: Mapping[str, str]) -> None:
         self._files = {file.path: file for file in files}
         self._links = links
         self._spellings = {path.lower(): path for path in (*self._files, *links)}
 
-    def find(self, path: str, *, any_case: bool) -> File | None:
+    def find(self, path: str, *, any_case: bool) -> BinaryFile | None:
         if any_case and path not in self._files:
             path = self._spellings.get(path.lower(), path)
         for _ in range(_MAX_LINKS):
@@ -91,15 +91,15 @@ class ArchiveFiles:
         return None
 
 
-class OnDisk:
+class DiskFiles:
     """Files that are read on first use. With a `root`, only paths relative to it are found."""
 
     def __init__(self, root: Path | None = None, *, contents: bool = False) -> None:
         self._root = root
         self._contents = contents
-        self._read: dict[str, File | None] = {}
+        self._read: dict[str, BinaryFile | None] = {}
 
-    def find(self, path: str, *, any_case: bool) -> File | None:
+    def find(self, path: str, *, any_case: bool) -> BinaryFile | None:
         if self._root and posixpath.isabs(path):
             return None
         real = (self._root or Path()) / path
@@ -111,8 +111,10 @@ class OnDisk:
             self._read[key] = None
             if os.path.isfile(real):  # noqa: PTH113 - Path.is_file raises if the name is too long
                 try:
-                    with mapped(real) as data:
-                        self._read[key] = File.read(path, data, contents=self._contents)
+                    with map_file(real) as data:
+                        self._read[key] = BinaryFile.read(path, data, contents=self._contents)
                 except OSError as error:
-                    self._read[key] = File(path, None, f"it could not be read: {error.strerror}")
+                    self._read[key] = BinaryFile(
+                        path, None, f"it could not be read: {error.strerror}"
+                    )
         return self._read[key]

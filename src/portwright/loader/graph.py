@@ -9,20 +9,20 @@ from typing import Protocol
 
 from portwright.formats.binary import NeededLibrary
 from portwright.loader.exports import ExportLookup
-from portwright.loader.files import File
+from portwright.loader.files import BinaryFile
 
 
 @dataclass(frozen=True)
 class LoadEdge:
     """One library that one file needs. With neither `file` nor `supplier`, it is missing."""
 
-    chain: tuple[File, ...]
+    chain: tuple[BinaryFile, ...]
     """The files from the root of the graph to the one that needs the library."""
     need: NeededLibrary
-    file: File | None = None
+    file: BinaryFile | None = None
     supplier: str | None = None
     """What is trusted to provide it: the system, Python or another package."""
-    unusable: File | None = None
+    unusable: BinaryFile | None = None
     """A file of that name that the search found, but that is damaged or for another machine."""
     off_path: bool = False
     """The file is not on the search path, so something else must make it available."""
@@ -36,7 +36,7 @@ class LoadEdge:
     """Some library in the chain is delay-loaded."""
 
     @property
-    def parent(self) -> File:
+    def parent(self) -> BinaryFile:
         """The file that needs the library."""
         return self.chain[-1]
 
@@ -54,13 +54,13 @@ class LoadEdge:
 class LoadGraph:
     """Everything that loading one file leads to."""
 
-    root: File
+    root: BinaryFile
     edges: tuple[LoadEdge, ...]
-    undefined: tuple[tuple[tuple[File, ...], tuple[str, ...]], ...] = ()
+    undefined: tuple[tuple[tuple[BinaryFile, ...], tuple[str, ...]], ...] = ()
     """On Linux: the chain to each file with symbols that nothing defines, and those symbols."""
 
     @property
-    def files(self) -> list[File]:
+    def files(self) -> list[BinaryFile]:
         """The root and every library that was found, once each."""
         return list(dict.fromkeys([self.root, *(edge.file for edge in self.edges if edge.file)]))
 
@@ -68,7 +68,7 @@ class LoadGraph:
 class Loader(Protocol):
     """A model of one system's dynamic loader."""
 
-    def load(self, root: File) -> LoadGraph:
+    def load(self, root: BinaryFile) -> LoadGraph:
         """Resolve the dependencies of a file, recursively."""
 
 
@@ -85,7 +85,7 @@ class LibrarySearch(Protocol):
         """Return the symbols that the edge's file is missing, and the libraries it forwards to."""
 
 
-def walk(root: File, search: LibrarySearch) -> Iterator[LoadEdge]:
+def walk(root: BinaryFile, search: LibrarySearch) -> Iterator[LoadEdge]:
     """Yield the edges breadth first, with delay-loaded ones last.
 
     As in a real loader, a name that has been loaded is not searched for again.
@@ -93,16 +93,16 @@ def walk(root: File, search: LibrarySearch) -> Iterator[LoadEdge]:
     loaded: dict[str, LoadEdge] = {}
     now = deque[LoadEdge]()
     later = deque[LoadEdge]()
-    seen = set[tuple[File, NeededLibrary]]()
+    seen = set[tuple[BinaryFile, NeededLibrary]]()
 
-    def add(chain: tuple[File, ...], needs: Iterable[NeededLibrary], delayed: bool) -> None:
+    def add(chain: tuple[BinaryFile, ...], needs: Iterable[NeededLibrary], delayed: bool) -> None:
         for need in needs:
             if (chain[-1], need) not in seen:
                 seen.add((chain[-1], need))
                 edge = LoadEdge(chain, need, delayed=delayed or need.delayed)
                 (later if edge.delayed else now).append(edge)
 
-    def enter(chain: tuple[File, ...], delayed: bool) -> None:
+    def enter(chain: tuple[BinaryFile, ...], delayed: bool) -> None:
         if binary := chain[-1].binary:
             own = binary.soname if binary.format == "ELF" else chain[-1].name
             if own:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from portwright.formats.binary import NeededLibrary
 from portwright.loader.clean_linux import Libc, is_part_of_linux, may_define
-from portwright.loader.files import File, FileSource, join
+from portwright.loader.files import BinaryFile, FileSource, join
 from portwright.loader.graph import LoadEdge, LoadGraph, walk
 
 SYSTEM = "the system"
@@ -24,25 +24,25 @@ class LinuxLoader:
     library_path: Sequence[str] = ()
     system: Sequence[str] | None = None
     """The system's folders. None on a clean machine, where the wheel policy stands for them."""
-    program: File | None = None
+    program: BinaryFile | None = None
     """The interpreter, whose RPATH counts for all that it loads."""
-    loaded: Mapping[str, File] = field(default_factory=dict)
+    loaded: Mapping[str, BinaryFile] = field(default_factory=dict)
     """What the process has already, by soname."""
     supplier: Callable[[str], str | None] = lambda name: None
     """Returns what provides a library that is not on the search path."""
-    elsewhere: Callable[[str, File], File | None] = lambda name, parent: None
+    elsewhere: Callable[[str, BinaryFile], BinaryFile | None] = lambda name, parent: None
     """Tried next: returns a copy that is off the search path, so that the walk can continue."""
     in_process: Callable[[str], bool] = lambda symbol: False
     """Returns whether a symbol is in the global scope, as the interpreter's are."""
 
-    def load(self, root: File) -> LoadGraph:
+    def load(self, root: BinaryFile) -> LoadGraph:
         edges = tuple(walk(root, self))
         return LoadGraph(root, edges, tuple(self._undefined(root, edges)))
 
     def key(self, name: str) -> str:
         return name
 
-    def _expand(self, file: File, paths: Sequence[str]) -> Iterator[str]:
+    def _expand(self, file: BinaryFile, paths: Sequence[str]) -> Iterator[str]:
         """Yield search paths with $ORIGIN replaced by the file's folder."""
         for path in paths:
             if ORIGIN.match(path):
@@ -50,7 +50,7 @@ class LinuxLoader:
             elif self.system is not None:  # else it is a folder of the build machine
                 yield path
 
-    def folders(self, chain: tuple[File, ...]) -> Iterator[str]:
+    def folders(self, chain: tuple[BinaryFile, ...]) -> Iterator[str]:
         """Yield the folders that are searched for a library that the chain's last file needs."""
         files = [*reversed(chain), self.program]
         ancestors = [(file, file.binary) for file in files if file and file.binary]
@@ -99,8 +99,8 @@ class LinuxLoader:
         return tuple(sorted(edge.need.versions - defined)), []
 
     def _undefined(
-        self, root: File, edges: Sequence[LoadEdge]
-    ) -> Iterator[tuple[tuple[File, ...], tuple[str, ...]]]:
+        self, root: BinaryFile, edges: Sequence[LoadEdge]
+    ) -> Iterator[tuple[tuple[BinaryFile, ...], tuple[str, ...]]]:
         """Yield each file's chain, with its symbols that nothing in the graph defines."""
         if any(
             edge.missing_symbols or not (edge.file or edge.supplier == SYSTEM) for edge in edges

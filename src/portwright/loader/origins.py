@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from portwright.cuda.toolkits import cuda_library, is_driver
+from portwright.cuda.toolkits import cuda_library, is_driver_library
 from portwright.loader.clean_linux import is_libc
 from portwright.loader.clean_windows import PYTHON_DLL, absent_group, api_set_family
 
@@ -95,7 +95,7 @@ def _driver(kind: OriginKind, source: str) -> LibraryOrigin:
 
 
 def _gpu(name: str) -> LibraryOrigin | None:
-    if is_driver(name):
+    if is_driver_library(name):
         return _driver("nvidia-driver", "NVIDIA's driver")
     if absent_group(name) == "graphics-driver":
         return _driver("graphics-driver", "a graphics driver")

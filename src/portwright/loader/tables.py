@@ -9,7 +9,7 @@ from typing import Any
 
 
 @cache
-def facts(name: str) -> dict[str, Any]:
+def read_table(name: str) -> dict[str, Any]:
     """Read NAME.toml."""
     return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8"))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from portwright.formats.binary import NeededLibrary
 from portwright.loader.clean_windows import api_set_family, is_known_dll, is_part_of_windows
 from portwright.loader.exports import ExportLookup, PythonRange, look_up_imports
-from portwright.loader.files import File, FileSource, join
+from portwright.loader.files import BinaryFile, FileSource, join
 from portwright.loader.graph import LoadEdge, LoadGraph, walk
 
 SYSTEM = "Windows"
@@ -31,16 +31,16 @@ class WindowsLoader:
     """None on a clean machine, where tables stand for it and for Python's DLLs."""
     after_system: Sequence[str] = ()
     """For programs and older Pythons: the current folder and PATH."""
-    loaded: Mapping[str, File] = field(default_factory=dict)
+    loaded: Mapping[str, BinaryFile] = field(default_factory=dict)
     """What the process has already, by lower-case name."""
     supplier: Callable[[str], str | None] = lambda name: None
     """Returns what provides a DLL that is not on the search path."""
-    elsewhere: Callable[[str, File], File | None] = lambda name, parent: None
+    elsewhere: Callable[[str, BinaryFile], BinaryFile | None] = lambda name, parent: None
     """Tried next: returns a copy that is off the search path, so that the walk can continue."""
     pythons: PythonRange | None = None
     """On a clean machine: the releases of Python that the process may be, if that is known."""
 
-    def load(self, root: File) -> LoadGraph:
+    def load(self, root: BinaryFile) -> LoadGraph:
         edges = walk(root, self)
         if self.system32 is None:
             edges = map(self._bind_by_list, edges)
@@ -74,7 +74,7 @@ class WindowsLoader:
         copy = self.elsewhere(name, edge.parent)
         return copy.binary.exports if copy and copy.binary else frozenset()
 
-    def folders(self, root: File) -> list[str | None]:
+    def folders(self, root: BinaryFile) -> list[str | None]:
         """Return the search path. None stands for a clean machine's System32."""
         return [root.folder, *self.before_system, self.system32, *self.after_system]
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from portwright.model.findings import Finding, Severity
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 
 _RESERVED = re.compile(
     r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?", re.IGNORECASE
@@ -73,7 +73,7 @@ def _too_long(places: Mapping[str, str]) -> Iterator[Finding]:
     yield Finding("path-too-long", severity, message, hint, longest)
 
 
-def name_faults(places: Mapping[str, str]) -> Iterator[Finding]:
+def check_windows_names(places: Mapping[str, str]) -> Iterator[Finding]:
     """Report the names that Windows can't unpack. `places` maps each to its installed path."""
     folders = folders_of(places)
     everything = sorted({*places, *folders})
@@ -82,7 +82,7 @@ def name_faults(places: Mapping[str, str]) -> Iterator[Finding]:
             message = f"{last} is a device name on Windows, so the file can't be created there."
             yield Finding("reserved-name", "error", message, RENAME, name)
     if illegal := [name for name in everything if _ILLEGAL.search(name.rpartition("/")[2])]:
-        message = f"Windows does not allow the name {listing(illegal)}."
+        message = f"Windows does not allow the name {truncated_list(illegal)}."
         hint = 'Use none of < > : " | ? * \\ in a name, and no dot or space at its end.'
         yield Finding("illegal-name", "error", message, hint, illegal[0])
     yield from _collisions(everything, folders)

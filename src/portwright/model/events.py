@@ -37,5 +37,5 @@ Progress = Callable[[Event], None]
 """A progress callback. It may be called from any thread."""
 
 
-def unwatched(event: Event) -> None:
+def ignore_progress(event: Event) -> None:
     """Ignore an event. This is the default progress callback."""

@@ -11,7 +11,7 @@ from packaging.tags import Tag, compatible_tags, cpython_tags
 from portwright.model.findings import Failure
 from portwright.model.platform import Platform
 from portwright.model.platform_table import PLATFORM_TABLE, PlatformSpec, find_spec, spec_of
-from portwright.model.wording import series
+from portwright.model.wording import join_words
 
 PLATFORMS = tuple(tag for spec in PLATFORM_TABLE.values() for tag in spec.tags)
 """The platform tags that can be built."""
@@ -77,8 +77,8 @@ def parse_platform(text: str) -> str:
         raise Failure(
             "unknown-target",
             f"{text!r} is not a target that Portwright can build for or run.",
-            f"Use --target {series(PLATFORM_TABLE, 'or')}. For older systems, use "
-            f"{series(older, 'or')}.",
+            f"Use --target {join_words(PLATFORM_TABLE, 'or')}. For older systems, use "
+            f"{join_words(older, 'or')}.",
         )
     return str(platform)
 

@@ -12,7 +12,7 @@ def dotted(numbers: Iterable[int]) -> str:
     return ".".join(map(str, numbers))
 
 
-def listing(names: Sequence[str], shown: int = 3) -> str:
+def truncated_list(names: Sequence[str], shown: int = 3) -> str:
     """List the first names and count the rest, as in "a, b, c and 2 more"."""
     text = ", ".join(name[:_MAX_NAME_LENGTH] for name in names[:shown])
     if len(names) > shown:
@@ -20,7 +20,7 @@ def listing(names: Sequence[str], shown: int = 3) -> str:
     return text
 
 
-def series(words: Iterable[str], last: str = "and") -> str:
+def join_words(words: Iterable[str], last: str = "and") -> str:
     """Join distinct words as in "a, b and c", with the conjunction `last`."""
     *others, final = list(dict.fromkeys(words)) or ["nothing"]
     return f"{', '.join(others)} {last} {final}" if others else final

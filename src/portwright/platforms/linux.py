@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from portwright.host.cache import link_tree
 from portwright.host.context import Context
+from portwright.host.folders import link_tree
 from portwright.model.findings import Failure
 from portwright.model.target import Target
 from portwright.platforms.base import PlatformSupport, PythonFiles
@@ -111,7 +111,7 @@ class Linux:
         with _private_home(context) as home:
             # This machine's interpreter, with the target's headers.
             base = home / "python"
-            link_tree(build_cpython, base, but="include", deep=False)
+            link_tree(build_cpython, base, exclude="include", deep=False)
             (base / "include").symlink_to(target_cpython / "include")
             venv = LinuxVirtualEnv(NativeRunner(home), target.build_target, base, packages)
             platform = f"linux-{target.platform_info.arch}"

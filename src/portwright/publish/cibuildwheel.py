@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from portwright.formats.projects import gather
+from portwright.formats.projects import collect_requirements
 from portwright.model.findings import Skipped
 from portwright.model.platform_table import PLATFORM_TABLE, PlatformSpec
 from portwright.model.target import PYTHONS, Python
@@ -122,7 +122,7 @@ def _inline_requirement_files(items: Sequence[str], folder: Path) -> Iterator[st
         if word.startswith("-r"):
             filename = word.removeprefix("-r") or next(words, "")
             filename = re.sub(r"\{(project|package)\}", ".", filename)
-            yield from map(str, gather((), [folder / filename]).requirements)
+            yield from map(str, collect_requirements((), [folder / filename]).requirements)
         else:
             yield word
 

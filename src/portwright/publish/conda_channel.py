@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator
 
 from portwright.model.platform_table import PLATFORM_TABLE
-from portwright.publish.record import PublishedFile, SiteRecord
+from portwright.publish.site_record import PublishedFile, SiteRecord
 
 CHANNEL = "conda"
 """The channel's folder in the site."""

@@ -19,15 +19,15 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from portwright.cuda.variants import toolkit_in
-from portwright.formats.installing import install_wheel
 from portwright.formats.wheel import Wheel, installed_path, unpack_wheel
-from portwright.host.cache import sha256_of
+from portwright.formats.wheel_install import install_wheel
+from portwright.host.hashes import sha256_of
 from portwright.model.platform import Platform
 from portwright.model.platform_table import BUILD_MACHINE, find_spec
 from portwright.model.target import PYTHONS, Python, Target
 from portwright.model.wording import dotted
 from portwright.publish.conda_channel import CHANNEL
-from portwright.publish.record import CPU, PublishedFile
+from portwright.publish.site_record import CPU, PublishedFile
 from portwright.publish.tags import supports_python
 
 _PREFIX_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"

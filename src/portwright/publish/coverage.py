@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from portwright.model.findings import Finding
-from portwright.publish.record import CPU, PublishedFile, SiteRecord
+from portwright.publish.site_record import CPU, PublishedFile, SiteRecord
 from portwright.publish.tags import (
     ANY_PYTHON,
     SPECS_BY_FAMILY,

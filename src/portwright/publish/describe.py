@@ -12,15 +12,15 @@ from typing import Any
 from packaging.utils import InvalidSdistFilename, canonicalize_name, parse_sdist_filename
 from packaging.version import InvalidVersion, Version
 
-from portwright.cuda.variants import OTHER, toolkit_in
+from portwright.cuda.variants import OTHER_VENDOR, toolkit_in
 from portwright.formats.metadata import inspect_sdist
 from portwright.formats.wheel import Wheel
-from portwright.host.cache import sha256_of
-from portwright.model.pips import first_pip
+from portwright.host.hashes import sha256_of
+from portwright.model.pip_tags import minimum_pip
 from portwright.model.platform import Platform
 from portwright.model.target import PLATFORMS, Python
 from portwright.model.wording import dotted
-from portwright.publish.record import CPU, PublishedFile
+from portwright.publish.site_record import CPU, PublishedFile
 from portwright.publish.tags import python_labels
 
 _METADATA_HEADER_BYTES = 2**16  # the long description that follows can be large
@@ -59,7 +59,7 @@ def _variant(version: Version) -> str:
     """Return the variant that a local version names: cpu, cu129, or another label such as rocm."""
     local = version.local or ""
     toolkit = toolkit_in(local)
-    if toolkit == OTHER:
+    if toolkit == OTHER_VENDOR:
         return re.sub(r"\W", "", local)
     return "cu" + "".join(map(str, toolkit)) if toolkit else CPU
 
@@ -77,7 +77,7 @@ def _oldest_driver(needs: Mapping[str, Any]) -> str | None:
 
 def describe_wheel(wheel: Wheel, needs: Mapping[str, Any]) -> PublishedFile:
     """Describe a wheel. `needs` is what its audit found that it needs from a machine."""
-    oldest_pip = min(first_pip(tag, Python(0))[0] for tag in wheel.tags)
+    oldest_pip = min(minimum_pip(tag, Python(0))[0] for tag in wheel.tags)
     header = wheel.raw_metadata[:_METADATA_HEADER_BYTES].decode(errors="replace")
     summary = str(HeaderParser().parsestr(header)["Summary"] or "")
     pins = [

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader
 
-from portwright.cuda.toolkits import numbers
+from portwright.cuda.toolkits import version_numbers
 from portwright.cuda.variants import toolkit_in
 from portwright.index.pages import allows_python
 from portwright.model.target import DEFAULT_PYTHON, PYTHONS
 from portwright.model.wording import dotted
-from portwright.publish.record import CPU, PublishedFile, SiteRecord, parse_version
+from portwright.publish.site_record import CPU, PublishedFile, SiteRecord, parse_version
 from portwright.publish.tags import ANY_PYTHON, SPECS_BY_FAMILY, platform_family, supports_python
 
 _OTHER_TITLES = {
@@ -74,7 +74,7 @@ def _variant_title(variant: str) -> str:
 
 
 def _sorted_pythons(labels: Iterable[str]) -> list[str]:
-    return sorted(set(labels), key=lambda label: (numbers(label.rstrip("t+")), label))
+    return sorted(set(labels), key=lambda label: (version_numbers(label.rstrip("t+")), label))
 
 
 def _systems(wheels: Iterable[PublishedFile]) -> list[str]:
@@ -119,7 +119,7 @@ def _version_rows(wheels: Sequence[PublishedFile]) -> list[_VersionRow]:
             variant=_variant_title(builds[0].variant),
             cells=cells,
             driver=_driver_cell(builds),
-            pip=max(pips, key=numbers, default="any"),
+            pip=max(pips, key=version_numbers, default="any"),
             yanked=builds[0].yanked,
         )
         rows.append(row)

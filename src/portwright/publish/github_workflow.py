@@ -8,9 +8,9 @@ import re
 import shlex
 from pathlib import Path
 
-from portwright.host.cache import digest
 from portwright.host.commandline import split_commands
 from portwright.host.credentials import redact
+from portwright.host.hashes import digest
 from portwright.model.findings import Failure
 from portwright.model.settings import Settings
 

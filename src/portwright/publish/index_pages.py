@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
-from portwright.publish.record import CPU, PublishedFile, SiteRecord
+from portwright.publish.site_record import CPU, PublishedFile, SiteRecord
 from portwright.publish.variant_wheels import variants_files
 
 FULL_INDEX = "simple"

@@ -16,12 +16,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from portwright.host.cache import remove_tree, sha256_of
+from portwright.host.folders import remove_tree
+from portwright.host.hashes import sha256_of
 from portwright.model.findings import Failure
 from portwright.publish.conda_channel import channel_pages
 from portwright.publish.front_page import render_front_page
 from portwright.publish.index_pages import index_pages
-from portwright.publish.record import RECORD_NAME, PublishedFile, SiteRecord
+from portwright.publish.site_record import RECORD_NAME, PublishedFile, SiteRecord
 
 _STAGING = ".portwright-staging"
 _LOCK = ".portwright-lock"

@@ -11,7 +11,7 @@ from pathlib import Path
 from portwright.host.credentials import redact
 from portwright.host.process import capture, last_lines
 from portwright.model.findings import Failure, Finding
-from portwright.publish.record import PublishedFile
+from portwright.publish.site_record import PublishedFile
 
 
 def why_not_uploaded(entry: PublishedFile) -> str | None:

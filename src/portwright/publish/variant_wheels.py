@@ -12,8 +12,8 @@ from packaging.version import Version
 
 from portwright.cuda.variants import toolkit_in
 from portwright.formats.wheel import ZIP_EPOCH, Wheel, relabel, unpack_wheel, write_wheel
-from portwright.host.cache import sha256_of
-from portwright.publish.record import PublishedFile
+from portwright.host.hashes import sha256_of
+from portwright.publish.site_record import PublishedFile
 
 _SCHEMA = "https://variants-schema.wheelnext.dev/peps/825/v0.1.1.json"
 

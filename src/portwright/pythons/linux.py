@@ -7,8 +7,9 @@ import re
 import shutil
 from pathlib import Path
 
-from portwright.host.cache import digest, link_tree
 from portwright.host.context import Context
+from portwright.host.folders import link_tree
+from portwright.host.hashes import digest
 from portwright.model.target import Target
 from portwright.pythons.versions import require_cpython
 from portwright.toolchain.glibc import fetch_sysroot
@@ -72,7 +73,7 @@ def fetch_cpython_on_sysroot(context: Context, target: Target) -> Path:
     glibc = fetch_sysroot(context, target.platform_info) / "lib64"
 
     def fill(folder: Path) -> None:
-        link_tree(cpython, folder, but="bin")
+        link_tree(cpython, folder, exclude="bin")
         (folder / "bin").mkdir()
         program = shutil.copy(cpython / "bin/python", folder / "bin")
         # A library with a RUNPATH would not look here, so all of glibc is loaded at the start.

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from portwright.host.cache import Cache, digest
+from portwright.host.cache import Cache
+from portwright.host.hashes import digest
 
 
 def _link(source: str, copy: str) -> None:

@@ -32,7 +32,7 @@ def overlay_target_libraries(
         is_same_platform = platform is not None and find_spec(platform) is target.spec
         return is_same_platform and (tag.interpreter, tag.abi) in pythons
 
-    for file in index.obtainable(wheel.name):
+    for file in index.available_files(wheel.name):
         if file.version == wheel.version and any(map(is_for_target, file.tags)):
             with open_zip(index.fetch(file)) as archive:
                 for name in filter(_FOR_COMPILERS.search, archive.namelist()):

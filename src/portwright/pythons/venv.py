@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from portwright.formats.installing import install_wheel
 from portwright.formats.wheel import Wheel
+from portwright.formats.wheel_install import install_wheel
 from portwright.index.client import Index
 from portwright.index.resolve import BuildWheel, resolve
 from portwright.model.target import Target

@@ -6,7 +6,7 @@ import re
 
 from portwright.model.findings import Failure
 from portwright.model.target import PYTHONS, Target
-from portwright.model.wording import series
+from portwright.model.wording import join_words
 from portwright.toolchain.pins import is_pinned, pinned
 
 
@@ -20,7 +20,7 @@ def require_cpython(target: Target) -> None:
     if not can_run(target):
         others = [str(python) for python in PYTHONS if can_run(Target(target.platform, python))]
         message = f"Portwright has no CPython {target.python} for {target.platform}."
-        raise Failure("no-emulator", message, f"With --python, it has {series(others)}.")
+        raise Failure("no-emulator", message, f"With --python, it has {join_words(others)}.")
 
 
 def full_version(target: Target) -> str:

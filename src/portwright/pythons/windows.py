@@ -7,8 +7,8 @@ from pathlib import Path
 
 from portwright.formats.native import read_binary
 from portwright.formats.pe import rename_imports
-from portwright.host.cache import link_tree
 from portwright.host.context import Context
+from portwright.host.folders import link_tree
 from portwright.model.target import Python, Target
 from portwright.pythons.versions import require_cpython
 from portwright.runners.wine.emulated import zlib_source
@@ -114,7 +114,7 @@ def fetch_build_cpython(context: Context, target: Target) -> Path:
     machine = MingwFacts(**target.spec.toolchain).dlltool_machine
 
     def fill(entry: Path) -> None:
-        link_tree(cpython, entry / cpython.name, but="libs")
+        link_tree(cpython, entry / cpython.name, exclude="libs")
         libs, definitions = entry / cpython.name / "libs", entry.parent / "exports.def"
         libs.mkdir()
         for dll in cpython.glob("python3*.dll"):

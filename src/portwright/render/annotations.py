@@ -9,9 +9,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from portwright.model.findings import Finding, Report
-from portwright.render.plain import plain
-from portwright.render.porting import traits
-from portwright.workflows.steps.codes import look_up
+from portwright.render.porting import describe_traits
+from portwright.render.sanitize import sanitize
+from portwright.workflows.steps.codes import find_explanation
 
 
 def _locate(finding: Finding) -> tuple[Path | None, str | None]:
@@ -36,7 +36,7 @@ def _annotation_text(finding: Finding, member: str | None) -> str:
     parts = [f"{member}:"] if member else []
     parts += [finding.message, finding.hint]
     if finding.effect:
-        parts.append(f"({traits(finding)})")
+        parts.append(f"({describe_traits(finding)})")
     if len(finding.chain) > 2:  # the message names both ends
         parts.append(f"Chain: {' -> '.join(finding.chain)}.")
     return " ".join(parts)
@@ -52,7 +52,7 @@ def _sarif_result(finding: Finding) -> dict[str, object]:
             region["startColumn"] = finding.column
         locations.append({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}})
     # In a SARIF message, square brackets start a link.
-    text = plain(_annotation_text(finding, member)).replace("[", "\\[").replace("]", "\\]")
+    text = sanitize(_annotation_text(finding, member)).replace("[", "\\[").replace("]", "\\]")
     return {
         "ruleId": finding.code,
         "level": finding.severity,
@@ -69,10 +69,10 @@ def render_sarif(report: Report) -> str:
             "shortDescription": {"text": entry.summary},
             "fullDescription": {"text": entry.detail},
         }
-        for entry in map(look_up, sorted({finding.code for finding in report.findings}))
+        for entry in map(find_explanation, sorted({finding.code for finding in report.findings}))
     ]
     notices = [
-        {"level": "note", "message": {"text": plain(f"Skipped: {item.what}. {item.reason}")}}
+        {"level": "note", "message": {"text": sanitize(f"Skipped: {item.what}. {item.reason}")}}
         for item in report.skipped
     ]
     run = {
@@ -91,7 +91,7 @@ def render_sarif(report: Report) -> str:
 
 def _escape(text: object, *, is_property: bool = False) -> str:
     """Percent-encode the characters that delimit a workflow command."""
-    escaped = plain(text).replace("%", "%25").replace("\n", "%0A")
+    escaped = sanitize(text).replace("%", "%25").replace("\n", "%0A")
     return escaped.replace(":", "%3A").replace(",", "%2C") if is_property else escaped
 
 

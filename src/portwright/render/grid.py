@@ -10,7 +10,7 @@ from typing import Any
 from click import style
 
 from portwright.model.findings import Report
-from portwright.render.plain import one_line
+from portwright.render.sanitize import one_line
 
 _Json = Mapping[str, Any]
 _COLOURS = {"wheel": "green", "old": "cyan", "source": "yellow", "blocked": "red"}

@@ -8,7 +8,7 @@ from typing import Any
 
 from click import style
 
-from portwright.render.plain import one_line
+from portwright.render.sanitize import one_line
 
 _HEADINGS = ("Package", "Target", "Python", "CUDA", "Result", "Seconds")
 _BUILT_RESULTS = ("tested", "unverified", "audited", "failed")

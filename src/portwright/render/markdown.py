@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from portwright.model.findings import Report
 from portwright.render.grid import markdown_grid
 from portwright.render.jobs import markdown_table
-from portwright.render.plain import one_line
+from portwright.render.sanitize import one_line
 
 
 def _escape(text: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from click import style
 
 from portwright.model.findings import Finding, Report, Skipped
-from portwright.render.plain import one_line
+from portwright.render.sanitize import one_line
 
 _STAGES = {"build": "Make it build", "run": "Make it run", "silent": "Stop silent corruption"}
 _EFFECTS = {
@@ -22,7 +22,7 @@ _FIXES = {"safe": "fixable with --fix", "unsafe": "fixable with --fix --unsafe-f
 _MAX_LISTED = 3
 
 
-def traits(finding: Finding) -> str:
+def describe_traits(finding: Finding) -> str:
     """Describe a finding of `check`: its effect, the compilers it affects, and its fix."""
     if not finding.effect:
         return ""

@@ -10,7 +10,7 @@ import click
 
 from portwright.host.credentials import redact
 from portwright.model.events import Event, Output, Step, Transfer
-from portwright.render.plain import one_line, plain
+from portwright.render.sanitize import one_line, sanitize
 from portwright.render.sizes import format_size
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class ProgressDisplay:
             case Step(text, detail):
                 click.secho(one_line(redact(text)), bold=not detail, err=True)
             case Output(text) if self._verbose:
-                click.echo(plain(text), nl=False, err=True)
+                click.echo(sanitize(text), nl=False, err=True)
             case Transfer() as transfer if (transfer.total or transfer.done) >= _MIN_BYTES_SHOWN:
                 with self._lock:
                     self._show_transfer(transfer)

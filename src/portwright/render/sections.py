@@ -11,7 +11,7 @@ from click import style
 
 from portwright.render.grid import terminal_grid
 from portwright.render.jobs import terminal_table
-from portwright.render.plain import one_line
+from portwright.render.sanitize import one_line
 from portwright.render.sizes import format_size
 
 _Json = Mapping[str, Any]

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from click import style
 
 from portwright.model.findings import Artifact, Finding, Report, Trial
-from portwright.model.wording import listing
-from portwright.render.plain import one_line, plain
-from portwright.render.porting import porting_lines, traits
+from portwright.model.wording import truncated_list
+from portwright.render.porting import describe_traits, porting_lines
+from portwright.render.sanitize import one_line, sanitize
 from portwright.render.sections import SECTIONS
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
@@ -28,10 +28,10 @@ def _finding_lines(finding: Finding, *, show_subject: bool) -> Iterator[str]:
         yield f"  at:   {one_line(location)}"
     if len(finding.chain) > 2:  # the message names both ends
         yield f"  via:  {one_line(' -> '.join(finding.chain))}"
-    for line in plain(finding.excerpt or "").splitlines():
+    for line in sanitize(finding.excerpt or "").splitlines():
         yield f"  {style('|', dim=True)} {line}"
     if finding.effect:
-        yield f"  what: {traits(finding)}"
+        yield f"  what: {describe_traits(finding)}"
     yield f"  hint: {one_line(finding.hint)}"
     if finding.log:
         yield f"  log:  {one_line(finding.log)}"
@@ -49,7 +49,7 @@ def _trial_lines(trial: Trial) -> Iterator[str]:
         yield f"    {one_line(trial.unverified)}"
     if trial.loaded:
         verb = "loaded" if trial.python else "started"  # a trial of programs has no Python
-        yield f"    {verb} {one_line(listing(trial.loaded, _NAMES_SHOWN))}"
+        yield f"    {verb} {one_line(truncated_list(trial.loaded, _NAMES_SHOWN))}"
     if trial.command and trial.passed:
         yield f"    ran {one_line(trial.command)}"
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from portwright.formats.archive import unpack
-from portwright.formats.native import mapped
+from portwright.formats.native import map_file
 from portwright.formats.wheel import Wheel, read_wheel, retag, unpack_wheel, write_wheel
 from portwright.host.process import Sink
 from portwright.loader.clean_windows import absent_group
-from portwright.loader.files import File
+from portwright.loader.files import BinaryFile
 from portwright.loader.origins import BUNDLED_HASH
 from portwright.model.findings import Finding
 from portwright.model.platform import LEGACY_MANYLINUX, Platform
@@ -22,7 +22,7 @@ from portwright.repair.tools import HIDDEN_SUFFIX, run_auditwheel, run_delvewhee
 
 def _needed(path: Path, bundled: Mapping[str, Path], found: set[Path]) -> set[Path]:
     """Add to `found` the bundled DLLs that a binary needs, directly or indirectly."""
-    binary = File.at(path).binary
+    binary = BinaryFile.at(path).binary
     for need in binary.needs if binary else ():
         if (dll := bundled.get(need.name.lower())) and dll not in found:
             found.add(dll)
@@ -59,7 +59,7 @@ def _local_paths(folder: Path, private: Path) -> Iterator[Finding]:
     root = os.fsencode(private)
     spellings = [root, root.replace(b"/", b"\\"), root.replace(b"/", b"\\\\")]
     for path in filter(Path.is_file, sorted(folder.rglob("*"))):
-        with mapped(path) as data:
+        with map_file(path) as data:
             found = any(data.find(text) >= 0 for text in spellings)
         if found:
             message = "The project wrote a path of this machine into its wheel."

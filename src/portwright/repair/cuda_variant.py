@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from portwright.cuda.builds import with_needs
+from portwright.cuda.builds import with_dependencies
 from portwright.cuda.toolkits import cuda_library
 from portwright.formats.wheel import Wheel
 from portwright.toolchain.cuda.sdk import RUNTIME, CudaSdk
@@ -38,7 +38,7 @@ def _load_order(path: Path) -> int:
 def large_libraries(sdk: CudaSdk, names: Iterable[str]) -> dict[str, list[Path]]:
     """Return, by part of the SDK, the files that a binary which links `names` may load."""
     used = {library.component for name in names if (library := cuda_library(name))}
-    parts = [p for p in with_needs((used & sdk.parts.keys()) - {RUNTIME}) if p in sdk.parts]
+    parts = [p for p in with_dependencies((used & sdk.parts.keys()) - {RUNTIME}) if p in sdk.parts]
     return {part: sorted(sdk.shared_folder(part).iterdir()) for part in parts}
 
 

@@ -13,7 +13,7 @@ from portwright.formats.binary import Binary, NeededLibrary
 from portwright.loader import linux
 from portwright.loader.clean_linux import is_part_of_linux, libc_of
 from portwright.loader.clean_windows import is_part_of_windows
-from portwright.loader.files import File, OnDisk, join
+from portwright.loader.files import BinaryFile, DiskFiles, join
 from portwright.loader.graph import LoadEdge
 from portwright.loader.origins import origin_of
 from portwright.loader.search_paths import path_list, system_folders
@@ -34,7 +34,7 @@ class RepairPlan:
 
 
 def _folders(
-    chain: tuple[File, ...], binary: Binary, given: Sequence[Path], ambient: bool
+    chain: tuple[BinaryFile, ...], binary: Binary, given: Sequence[Path], ambient: bool
 ) -> Iterator[str]:
     """Yield the folders to search: those given, and with `ambient` this machine's own."""
     yield from (folder.absolute().as_posix() for folder in given)
@@ -43,25 +43,25 @@ def _folders(
     elif ambient and binary.format == "ELF":
         libc = libc_of(binary) or "glibc"
         variable = path_list(os.environ.get("LD_LIBRARY_PATH"))
-        loader = linux.LinuxLoader(OnDisk(), libc, variable, system_folders(libc))
+        loader = linux.LinuxLoader(DiskFiles(), libc, variable, system_folders(libc))
         yield from filter(os.path.isabs, loader.folders(chain))
 
 
 def _find(
-    chain: tuple[File, ...], need: NeededLibrary, given: Sequence[Path], ambient: bool
-) -> File | None:
+    chain: tuple[BinaryFile, ...], need: NeededLibrary, given: Sequence[Path], ambient: bool
+) -> BinaryFile | None:
     """Return the first of the copies that have the most of the symbols and versions needed."""
     parent = chain[-1].binary
     assert parent
-    scores: dict[File, int] = {}
+    scores: dict[BinaryFile, int] = {}
     for folder in _folders(chain, parent, given, ambient):
-        file = OnDisk(Path(folder)).find(need.name, any_case=parent.format == "PE")
+        file = DiskFiles(Path(folder)).find(need.name, any_case=parent.format == "PE")
         if not file or not file.binary:
             continue
         binary = file.binary
         if (binary.format, binary.machine) == (parent.format, parent.machine):
             score = len(parent.imported & binary.exports) + len(need.versions & binary.versions)
-            scores[File(join(folder, file.path), binary)] = score
+            scores[BinaryFile(join(folder, file.path), binary)] = score
     return max(scores, key=scores.__getitem__, default=None)
 
 
@@ -72,8 +72,11 @@ def _is_system_library(name: str, parent: Binary) -> bool:
 
 
 def library_to_bundle(
-    chain: tuple[File, ...], need: NeededLibrary, folders: Sequence[Path], ambient: bool = False
-) -> File | None:
+    chain: tuple[BinaryFile, ...],
+    need: NeededLibrary,
+    folders: Sequence[Path],
+    ambient: bool = False,
+) -> BinaryFile | None:
     """Find a suitable copy of a library, unless it is one that must not be bundled."""
     parent = chain[-1].binary
     origin = origin_of(need.name)
@@ -95,7 +98,7 @@ def plan_repair(
     this machine's own search path is used after `folders`.
     """
     plan = RepairPlan()
-    pending = deque[tuple[tuple[File, ...], NeededLibrary]]()
+    pending = deque[tuple[tuple[BinaryFile, ...], NeededLibrary]]()
     seen = set[str]()
     for edge in edges:
         if edge.missing:

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from portwright.formats.wheel import Wheel, rewrite_tags, with_platform_tags
-from portwright.host.context import disk_full
+from portwright.host.os_errors import disk_full
 from portwright.host.process import Sink, capture, last_lines
 from portwright.model.findings import Failure
 from portwright.repair.plan import RepairPlan

@@ -9,7 +9,8 @@ import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
-from portwright.host.context import Context, disk_full
+from portwright.host.context import Context
+from portwright.host.os_errors import disk_full
 from portwright.host.process import Completed, capture, last_lines
 from portwright.model.findings import Failure
 from portwright.toolchain.pins import entry_name, unpack_pinned

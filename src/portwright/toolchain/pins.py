@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 
 from portwright.formats.archive import open_zip
-from portwright.host.cache import digest
 from portwright.host.context import Context
+from portwright.host.hashes import digest
 from portwright.host.network import offline_failure
 from portwright.index.client import Index
 from portwright.index.conda import channel_url

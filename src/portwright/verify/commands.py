@@ -10,8 +10,8 @@ from pathlib import Path
 
 from portwright.formats.wheel import Wheel
 from portwright.host.commandline import split_commands
-from portwright.host.context import Log
 from portwright.host.credentials import redact
+from portwright.host.log import Log
 from portwright.host.process import Sink, last_lines
 from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Failure, Finding
@@ -19,7 +19,7 @@ from portwright.model.settings import Job
 from portwright.pythons.venv import VirtualEnv
 from portwright.runners.base import Command, CompletedRun, Runner
 from portwright.verify.evidence import Evidence
-from portwright.verify.shadowing import put_wheel_first, remove_shadows, source_imported
+from portwright.verify.source_shadows import put_wheel_first, remove_shadows, source_imported
 from portwright.verify.suites import suite_doubt
 
 _KEPT_BYTES = 2**16

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from portwright.formats.wheel import Wheel
-from portwright.host.context import Log
+from portwright.host.log import Log
 from portwright.host.process import last_lines
 from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Failure, Finding, Skipped
@@ -15,9 +15,9 @@ from portwright.model.settings import Settings
 from portwright.pythons.venv import VirtualEnv
 from portwright.runners.base import CompletedRun
 from portwright.verify.evidence import Evidence
+from portwright.verify.import_probe import Import, Probe, Raised, plan_imports, run_probe
 from portwright.verify.linkage import missing_dll
 from portwright.verify.modules import is_stray, owner_of
-from portwright.verify.probing import Import, Probe, Raised, plan_imports, run_probe
 
 MAX_FINDINGS = 10
 # A line of Wine's loader trace, with the missing DLL and the file that needs it.

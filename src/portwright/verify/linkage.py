@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from portwright.loader.clean_windows import absent_group, comes_with_python
-from portwright.loader.export_faults import PYTHON_HINT
-from portwright.loader.faults import distinct, link_fault, missing
-from portwright.loader.files import File, OnDisk
+from portwright.loader.export_findings import PYTHON_HINT
+from portwright.loader.files import BinaryFile, DiskFiles
+from portwright.loader.findings import distinct_failures, edge_finding, missing_library
 from portwright.loader.windows import PYTHON, WindowsLoader
 from portwright.model.findings import Finding
 from portwright.pythons.venv import VirtualEnv
@@ -16,20 +16,22 @@ from portwright.pythons.venv import VirtualEnv
 
 def missing_dll(dll: str, needed_by: str, path: str | None) -> Finding:
     """Make the finding for a DLL that was not found."""
-    return missing(dll, needed_by, path, windows=True, here=False)
+    return missing_library(dll, needed_by, path, windows=True, here=False)
 
 
-def check_linkage(venv: VirtualEnv, files: OnDisk, roots: Iterable[File]) -> Iterator[Finding]:
+def check_linkage(
+    venv: VirtualEnv, files: DiskFiles, roots: Iterable[BinaryFile]
+) -> Iterator[Finding]:
     """Find the imports of `roots` that Windows would not bind. `files` are those of site-packages.
 
     Python's own DLLs are read. Wine's differ from Windows', so lists of exports are used for those.
     """
-    base = OnDisk(venv.base)
+    base = DiskFiles(venv.base)
     pythons = (base.find(path.name, any_case=True) for path in venv.base.glob("python*.dll"))
     loaded = {file.name.lower(): file for file in pythons if file}
     installed = {path.name.lower(): path for path in venv.site_packages.rglob("*.[dD][lL][lL]")}
 
-    def elsewhere(name: str, parent: File) -> File | None:
+    def elsewhere(name: str, parent: BinaryFile) -> BinaryFile | None:
         path = installed.get(name.lower())
         if not path:
             return None
@@ -39,10 +41,10 @@ def check_linkage(venv: VirtualEnv, files: OnDisk, roots: Iterable[File]) -> Ite
         return PYTHON if comes_with_python(name, venv.target.python.minor) else None
 
     loader = WindowsLoader(files, loaded=loaded, supplier=supplier, elsewhere=elsewhere)
-    for link, _ in distinct(map(loader.load, roots)):
+    for link, _ in distinct_failures(map(loader.load, roots)):
         # Wine itself reports a missing DLL, unless it is one that can't be hidden from Wine.
         noticed = link.missing and absent_group(link.need.name) != "unhideable"
-        if not link.delayed and not noticed and (finding := link_fault(link, here=False)):
+        if not link.delayed and not noticed and (finding := edge_finding(link, here=False)):
             if link.file in loaded.values():
                 finding = replace(finding, hint=PYTHON_HINT)
             yield finding

@@ -6,22 +6,22 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from portwright.audit.examine import examine
-from portwright.audit.intake import ARCHIVE_NAME, read_subject
+from portwright.audit.checks import run_checks
 from portwright.audit.package import AuditedPackage
 from portwright.audit.providers import FindProviders
+from portwright.audit.reader import ARCHIVE_NAME, read_package
 from portwright.audit.tree import dependency_trees
 from portwright.formats.wheel import Wheel
 from portwright.formats.x86 import can_decode
-from portwright.host.context import file_errors
+from portwright.host.os_errors import file_errors
 from portwright.host.settings import SettingsFile, SettingsStack
-from portwright.model.events import Progress, Step, unwatched
+from portwright.model.events import Progress, Step, ignore_progress
 from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped
 from portwright.model.settings import Settings
 from portwright.model.target import Target
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 from portwright.workflows.steps.access import Access, StrPath, open_context
-from portwright.workflows.steps.codes import with_known_codes
+from portwright.workflows.steps.codes import validate_codes
 
 
 def provider_search(access: Access | None, progress: Progress | None) -> FindProviders:
@@ -33,21 +33,27 @@ def provider_search(access: Access | None, progress: Progress | None) -> FindPro
     def find(wheel: Wheel, target: Target, wanted: Collection[str]) -> Mapping[str, str]:
         # These are slow to import, and most audits never need them.
         from portwright.index.client import Index
-        from portwright.index.providers import find_providers
+        from portwright.index.dependency_libraries import find_dependency_libraries
 
         with open_context(access, progress, builds=False) as context:
-            context.step(f"Looking for {listing(sorted(wanted))} in the wheels that it requires")
-            return find_providers(Index(context, wheel.path.parent), wheel.requires, target, wanted)
+            context.step(
+                f"Looking for {truncated_list(sorted(wanted))} in the wheels that it requires"
+            )
+            return find_dependency_libraries(
+                Index(context, wheel.path.parent), wheel.requires, target, wanted
+            )
 
     return find
 
 
-def caller_settings(options: Mapping[str, object] | None, config: StrPath | None) -> SettingsStack:
+def load_audit_settings(
+    options: Mapping[str, object] | None, config: StrPath | None
+) -> SettingsStack:
     """Read and validate the settings in `config`, or else in the current folder's own file."""
     with file_errors(Path(config or ".")):
         file = SettingsFile.read(Path(config)) if config else SettingsFile.find(Path.cwd())
     stack = SettingsStack(options, file)
-    with_known_codes(stack.resolve())
+    validate_codes(stack.resolve())
     return stack
 
 
@@ -79,20 +85,22 @@ class _AuditRun:
             else:
                 unopened.append(name)
         if unopened:
-            self.skipped.append(Skipped(listing(unopened), "Archives inside were not opened."))
+            self.skipped.append(
+                Skipped(truncated_list(unopened), "Archives inside were not opened.")
+            )
 
     def audit(self, path: Path) -> None:
         """Audit one path. A path that can't be read is recorded, and doesn't stop the others."""
         self.progress(Step(f"Auditing {path}"))
         try:
             with file_errors(path):
-                package = read_subject(path, cpu=self.cpu)
-                result = examine(package, self._settings(package), self.find, cpu=self.cpu)
+                package = read_package(path, cpu=self.cpu)
+                result = run_checks(package, self._settings(package), self.find, cpu=self.cpu)
         except Failure as failure:
             self.findings.append(replace(failure.finding, subject=str(path)))
             self.status = failure.exit_code
             return
-        results = result.verdict
+        results = result.results
         inner = list(self._inner(package))
         self.findings += results.findings
         self.skipped += results.skipped
@@ -119,9 +127,9 @@ def audit_files(
 
     The report's `details` have `needs`, and with `tree` also `trees`: one entry for each package.
     """
-    stack = caller_settings(settings, config)
+    stack = load_audit_settings(settings, config)
     find = provider_search(access, progress)
-    run = _AuditRun(stack, find, progress or unwatched, cpu and can_decode())
+    run = _AuditRun(stack, find, progress or ignore_progress, cpu and can_decode())
     run.trees = [] if tree else None
     if cpu and not run.cpu:
         reason = "That requires the iced-x86 package. Install it into Portwright's environment."

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from portwright.host.cache import KINDS, Cache, disk_usage
+from portwright.host.cache import KINDS, Cache
 from portwright.host.cache_limit import prune, size_limit
-from portwright.host.context import file_errors
+from portwright.host.folders import disk_usage
+from portwright.host.os_errors import file_errors
 from portwright.model.findings import Failure, Report
 
 

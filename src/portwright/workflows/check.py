@@ -18,14 +18,14 @@ from portwright.check.plan import make_plan
 from portwright.check.rule import Diagnostic
 from portwright.check.rules.file_names import file_name_findings
 from portwright.check.workers import WorkerPool
-from portwright.host.context import file_errors
+from portwright.host.os_errors import file_errors
 from portwright.host.settings import SettingsFile, SettingsStack
-from portwright.model.events import Progress, Step, unwatched
+from portwright.model.events import Progress, Step, ignore_progress
 from portwright.model.findings import Failure, Finding, Report, Skipped
 from portwright.model.settings import Settings
 from portwright.workflows.steps.access import Access, StrPath
 from portwright.workflows.steps.check_paths import CheckedPaths, open_checked_paths
-from portwright.workflows.steps.codes import expand_code, with_known_codes
+from portwright.workflows.steps.codes import expand_code, validate_codes
 
 DEFAULT_BASELINE = "portwright-baseline.json"
 
@@ -84,7 +84,7 @@ def _read_settings(
         if config or failure.finding.path != "pyproject.toml":
             raise
         file = SettingsFile()  # the file is then listed as skipped, with the reason
-    return with_known_codes(SettingsStack(options, file).resolve())
+    return validate_codes(SettingsStack(options, file).resolve())
 
 
 def _collect_findings(
@@ -167,7 +167,7 @@ def check_source(
     findings are those that remain. With `diff`, nothing is changed and `details["diff"]` has the
     patch, in which bytes that are not UTF-8 are surrogate escapes.
     """
-    notify = progress or unwatched
+    notify = progress or ignore_progress
     details: dict[str, object] = {}
     with ExitStack() as stack:
         checked = stack.enter_context(open_checked_paths([str(p) for p in paths], access, progress))

@@ -15,11 +15,11 @@ from portwright.diagnose.machine import machine_facts
 from portwright.diagnose.process_model import NATIVE_FORMAT
 from portwright.diagnose.programs import diagnose_program
 from portwright.diagnose.python_errors import declared_requirement
-from portwright.formats.requirements import quoted
-from portwright.host.context import file_errors
+from portwright.formats.requirements import quote_argument
+from portwright.host.os_errors import file_errors
 from portwright.host.settings import SettingsStack
-from portwright.loader.faults import damaged_binary
-from portwright.loader.files import OnDisk
+from portwright.loader.files import DiskFiles
+from portwright.loader.findings import damaged_binary
 from portwright.model.findings import Failure, Report, Skipped, no_such
 from portwright.workflows.audit import audit_files
 from portwright.workflows.explain import error_number, explain_code
@@ -34,7 +34,7 @@ def _diagnose_file(
     path: Path, arguments: Sequence[str], python: str | None, timeout: float | None
 ) -> Report:
     """Try a program or a library, or audit it if it is for another system."""
-    file = OnDisk().find(path.absolute().as_posix(), any_case=False)
+    file = DiskFiles().find(path.absolute().as_posix(), any_case=False)
     if not file:
         raise no_such("file", path)
     if not file.binary:
@@ -70,7 +70,8 @@ def _with_availability(report: Report, python: Interpreter, access: Access | Non
         return report  # modules are often named unlike their packages
     if not answer.exit_code:
         start = "{} -m pip install" if "pip" in python.installed else "uv pip install --python {}"
-        command = f"{start.format(quoted(python.executable))} {quoted(declared or module)}"
+        installer = start.format(quote_argument(python.executable))
+        command = f"{installer} {quote_argument(declared or module)}"
         caution = "" if declared else ", if the package of that name provides this module"
         finding = replace(finding, hint=f"Install it with `{command}`{caution}.")
     details = {**report.details, "remedies": answer.details["remedies"]}

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from portwright.build.bazel import write_bazel
 from portwright.build.toolchain_files import write_toolchain_files
-from portwright.cuda.builds import buildable
-from portwright.host.cache import digest
-from portwright.host.context import file_errors
+from portwright.cuda.builds import toolkit_to_build
+from portwright.host.hashes import digest
+from portwright.host.os_errors import file_errors
 from portwright.host.settings import SettingsFile, SettingsStack
-from portwright.host.textfile import write_whole
+from portwright.host.textfile import write_atomically
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Report
 from portwright.model.settings import Job
@@ -82,7 +82,7 @@ def export_toolchain(
         target = Target(chosen.targets[0], python)
         rust = rust or Path("Cargo.toml").exists()
         sdk = fetch_cuda_sdk(
-            context, Job("", Path.cwd(), ".", target, chosen, buildable(chosen.cuda[0]))
+            context, Job("", Path.cwd(), ".", target, chosen, toolkit_to_build(chosen.cuda[0]))
         )
         name = f"env-{target}-{digest(str((rust, sdk)), *chosen.libraries, *chosen.build_tools)}"
         folder = Path(out).absolute() if out else context.cache.path("tools", name)
@@ -100,10 +100,10 @@ def export_toolchain(
                 if python_files.import_libraries:
                     variables["PYO3_CROSS_LIB_DIR"] = str(python_files.import_libraries)
                 files["cargo"] = folder / "cargo.toml"
-                write_whole(files["cargo"], _cargo_settings(variables))
+                write_atomically(files["cargo"], _cargo_settings(variables))
             lines = _shell_lines(files, variables, written.path)
             files["shell"] = folder / "env.sh"
-            write_whole(files["shell"], "".join(f"{line}\n" for line in lines))
+            write_atomically(files["shell"], "".join(f"{line}\n" for line in lines))
     toolchain = {
         "target": target.platform,
         "variables": variables,

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from portwright.loader.clean_windows import decode_status
 from portwright.model.codes import Explanation
 from portwright.model.findings import Failure, Report
-from portwright.workflows.steps.codes import explanations, look_up
+from portwright.workflows.steps.codes import explanations, find_explanation
 
 # A number as error messages print it, such as [WinError 126], -1073741515 or 0xc0000135.
 _ERROR_NUMBER = re.compile(
@@ -68,5 +68,5 @@ def explain_code(code: str | None = None) -> Report:
         entries = list(explanations().values())
     else:
         number = error_number(code)
-        entries = [look_up(code) if number is None else _explain_number(number)]
+        entries = [find_explanation(code) if number is None else _explain_number(number)]
     return Report(details={"explanations": list(map(asdict, entries))})

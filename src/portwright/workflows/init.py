@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from portwright.build.project import Project, read_project
-from portwright.cuda.builds import buildable
-from portwright.host.context import file_errors
+from portwright.cuda.builds import toolkit_to_build
 from portwright.host.credentials import redact
+from portwright.host.os_errors import file_errors
 from portwright.host.settings import FORMAT, SettingsFile, SettingsStack, parse_layer
-from portwright.host.textfile import read_toml, write_whole
+from portwright.host.textfile import read_toml, write_atomically
 from portwright.index.pages import allows_python
 from portwright.model.findings import Artifact, Failure, Report, Skipped
 from portwright.model.settings import Settings
@@ -160,7 +160,7 @@ def start_project(
             )
         effective = SettingsStack(None, file).resolve(project.name or "")
         for version in effective.cuda:
-            buildable(version)  # raises Failure for an unknown CUDA version
+            toolkit_to_build(version)  # raises Failure for an unknown CUDA version
         if _has_content(root / WORKFLOW_PATH) and not force:
             skipped.append(
                 Skipped(f"Writing {WORKFLOW_PATH}", "It already exists. --force replaces it.")
@@ -170,6 +170,6 @@ def start_project(
             contents[WORKFLOW_PATH] = release_workflow(root, effective, install_from)
         for name, text in contents.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
-            write_whole(root / name, text)
+            write_atomically(root / name, text)
     artifacts = tuple(Artifact(root / name) for name in contents)
     return Report((), artifacts, tuple(skipped), {"outcome": _next_steps(install_from)})

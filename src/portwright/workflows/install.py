@@ -17,7 +17,7 @@ from portwright.advise.installer import (
 from portwright.advise.selection import accept_compiling, select
 from portwright.cuda.variants import parse_toolkit
 from portwright.diagnose.interpreter import Interpreter, find_interpreter
-from portwright.formats.requirements import quoted
+from portwright.formats.requirements import quote_argument
 from portwright.host.context import Context
 from portwright.host.credentials import redact
 from portwright.host.process import last_lines
@@ -141,7 +141,7 @@ def _install(
 
 
 def _display(command: Sequence[str]) -> str:
-    return " ".join(quoted(redact(argument)) for argument in command)
+    return " ".join(quote_argument(redact(argument)) for argument in command)
 
 
 def install_packages(
@@ -180,7 +180,7 @@ def install_packages(
         request = replace(
             request,
             options=replace(request.options, installed=interpreter.installed),
-            python_command=quoted(interpreter.executable),
+            python_command=quote_argument(interpreter.executable),
             has_pip=has_pip,
         )
         advice = accept_compiling(select(request, hardware))

@@ -10,10 +10,11 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from portwright.audit.examine import examine
-from portwright.audit.intake import read_subject
+from portwright.audit.checks import run_checks
+from portwright.audit.reader import read_package
 from portwright.formats.wheel import Wheel
-from portwright.host.context import Context, file_errors
+from portwright.host.context import Context
+from portwright.host.os_errors import file_errors
 from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
 from portwright.model.events import Progress
@@ -29,13 +30,13 @@ from portwright.model.findings import (
 from portwright.publish.conda_package import conda_dependencies, conda_path, write_conda_package
 from portwright.publish.coverage import check_coverage
 from portwright.publish.describe import describe_archive, describe_wheel, is_publishable
-from portwright.publish.record import PublishedFile, SiteRecord
 from portwright.publish.site import SiteUpdate, open_site
+from portwright.publish.site_record import PublishedFile, SiteRecord
 from portwright.publish.upload import upload_command, upload_file, why_not_uploaded
 from portwright.publish.variant_wheels import variant_path, write_variant_wheel
-from portwright.workflows.audit import caller_settings, provider_search
+from portwright.workflows.audit import load_audit_settings, provider_search
 from portwright.workflows.steps.access import Access, StrPath, open_context
-from portwright.workflows.steps.publishable import judge_records
+from portwright.workflows.steps.publishable import check_build_records
 
 # The address is shown in shell commands on the front page, so it may have no login or query.
 _SITE_URL = re.compile(r"(https?|file)://[\w.~:/%+-]*", re.ASCII)
@@ -97,11 +98,11 @@ class _Publisher:
         find = provider_search(self.access, self.context.progress)
         for file in self._list_files(places):
             self.context.step(f"Auditing {file}")
-            subject = read_subject(file)
+            subject = read_package(file)
             wheel = subject.wheel
-            audit = examine(subject, self.stack.resolve(wheel.name if wheel else ""), find)
+            audit = run_checks(subject, self.stack.resolve(wheel.name if wheel else ""), find)
             self.findings += audit.errors
-            needs = audit.verdict.needs
+            needs = audit.results.needs
             entry = describe_wheel(wheel, needs) if wheel else describe_archive(file, needs)
             if entry:
                 yield _InputFile(file, entry, wheel)
@@ -112,7 +113,7 @@ class _Publisher:
     def check_records(self, inputs: Sequence[_InputFile]) -> None:
         """Report the files whose build records show a failed test, or none."""
         built = [file.path for file in inputs if file.wheel or file.entry.kind == "programs"]
-        self._add_unless_ignored(judge_records(built))
+        self._add_unless_ignored(check_build_records(built))
 
     def update_site(
         self, folder: Path, inputs: Sequence[_InputFile], options: _SiteOptions
@@ -267,7 +268,7 @@ def publish_site(
         yank_reason=reason,
     )
     command = upload_command(repository_url) if upload else None
-    stack = caller_settings(settings, config)
+    stack = load_audit_settings(settings, config)
     with open_context(access, progress, builds=False) as context, file_errors(Path(to or ".")):
         publisher = _Publisher(context, stack, access)
         inputs = list(publisher.audit_inputs([Path(place) for place in places]))

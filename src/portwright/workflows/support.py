@@ -16,7 +16,7 @@ from portwright.model.events import Progress
 from portwright.model.findings import Failure, Finding, Report
 from portwright.model.platform import Platform
 from portwright.model.platform_table import PLATFORM_TABLE
-from portwright.model.wording import series
+from portwright.model.wording import join_words
 from portwright.workflows.steps.access import Access, StrPath
 from portwright.workflows.steps.query import open_request, parse_python_version, read_requirements
 
@@ -53,7 +53,7 @@ def _check_required(
     for (_, has_wheels), cells in groups.items():
         example = cells[-1]
         obstacle = example.obstacles[0]
-        where = f"{platform} with Python {series(cell.python for cell in cells)}"
+        where = f"{platform} with Python {join_words(cell.python for cell in cells)}"
         hint = (
             f"For details, run `portwright why` with --target {platform} --python {example.python}."
         )
@@ -91,7 +91,9 @@ def support_grid(
     inputs = [redact(str(text)) for text in (*requirements, *files)]
     # A project may well declare that it needs nothing, but an empty file proves nothing.
     if required and not (wanted.requirements or wanted.projects):
-        message = f"There is no requirement in {series(inputs)}, so --require has nothing to check."
+        message = (
+            f"There is no requirement in {join_words(inputs)}, so --require has nothing to check."
+        )
         raise Failure("bad-requirement", message, "Check that this is the file you meant.")
 
     with open_request(wanted, machines[0], access, progress) as request:

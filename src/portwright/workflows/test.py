@@ -9,8 +9,9 @@ from pathlib import Path
 
 from portwright.build.records import record_trials
 from portwright.formats.wheel import Wheel, read_wheel
-from portwright.host.context import Context, Log
+from portwright.host.context import Context
 from portwright.host.credentials import redact
+from portwright.host.log import Log
 from portwright.host.settings import SettingsStack
 from portwright.index.pages import allows_python
 from portwright.model.events import Progress
@@ -20,7 +21,7 @@ from portwright.model.target import PLATFORMS, PREFERRED_PYTHONS, Target
 from portwright.pythons.versions import full_version
 from portwright.verify.commands import run_wheel_suite
 from portwright.verify.evidence import Evidence, not_verified
-from portwright.verify.shadowing import shadows
+from portwright.verify.source_shadows import shadows
 from portwright.workflows.steps.access import Access, StrPath, open_context
 from portwright.workflows.steps.target_session import Streams, open_venv_with, user_command
 from portwright.workflows.steps.trials import examine_installed

@@ -12,12 +12,12 @@ from portwright.advise.machine import LATEST_PATCH, Machine
 from portwright.advise.request import InstallRequest, solve_if_no_compiling
 from portwright.advise.wheel_mismatch import unsupported_python, why_no_wheel
 from portwright.cuda.variants import parse_toolkit
-from portwright.index.pages import IndexFile, IndexLink, allows_python, file_of
+from portwright.index.pages import IndexFile, IndexLink, allows_python, parse_link
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Finding, Report, Skipped
 from portwright.model.platform import Platform
 from portwright.model.target import Python
-from portwright.model.wording import series
+from portwright.model.wording import join_words
 from portwright.workflows.steps.access import Access, StrPath
 from portwright.workflows.steps.query import (
     find_hardware,
@@ -50,7 +50,7 @@ def _assumptions(machine: Machine, target: str | None, python: StrPath | None) -
 def _unexplained_failure(logged: InstallerLog, request: InstallRequest) -> Finding:
     """Report a log that shows a failure although its request resolves."""
     if logged.failed_builds:
-        message = f"The log shows that the build of {series(logged.failed_builds)} failed."
+        message = f"The log shows that the build of {join_words(logged.failed_builds)} failed."
         hint = "The cause is in the build's own output, above that line."
         return Finding("build-failed", "error", message, hint)
     machine = replace(request.machine, pip=None)
@@ -95,7 +95,7 @@ def explain_install(
         machine = replace(machine, cuda=parse_toolkit(cuda))
     hardware = find_hardware(machine, driver, gpus, detect=not target and not has_log)
 
-    wheels = list(filter(None, (file_of(IndexLink(name)) for name in logged.unsupported_wheels)))
+    wheels = list(filter(None, (parse_link(IndexLink(name)) for name in logged.unsupported_wheels)))
     # These need no index, so they come first, and are reported even if it can't be reached.
     local_findings = [*logged.findings, *_explain_unsupported(wheels, machine)]
     if has_log and not (requirements or files):

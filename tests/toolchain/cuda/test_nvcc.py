@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from portwright import Failure
-from portwright.cuda.builds import architectures, buildable
+from portwright.cuda.builds import architectures, toolkit_to_build
 from portwright.toolchain.args.nvcc import UnsupportedOptionError
 from portwright.toolchain.cuda.nvcc import Nvcc
 
@@ -97,9 +97,9 @@ def test_an_option_that_is_not_supported_is_named(option):
 
 
 def test_toolkits_and_their_architectures():
-    assert [buildable(text) for text in ("none", "12", "cu130")] == [(), (12, 9), (13, 0)]
+    assert [toolkit_to_build(text) for text in ("none", "12", "cu130")] == [(), (12, 9), (13, 0)]
     assert architectures((13, 0), ["9.0a", "6.1", "sm_86"]) == ["86", "90a"]
     assert architectures((11, 8), ["12.0", "6.1"]) == ["61"]
-    for add_failure in (lambda: buildable("12.4"), lambda: architectures((13, 0), ["6.1"])):
+    for add_failure in (lambda: toolkit_to_build("12.4"), lambda: architectures((13, 0), ["6.1"])):
         with pytest.raises(Failure):
             add_failure()

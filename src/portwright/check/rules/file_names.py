@@ -8,7 +8,7 @@ from dataclasses import replace
 from portwright.check.file_types import is_auxiliary
 from portwright.check.files import SourceTree
 from portwright.check.rule import Rule
-from portwright.loader.windows_names import name_faults
+from portwright.loader.windows_names import check_windows_names
 from portwright.model.findings import Finding, Severity
 
 SYMBOLIC_LINK = Rule(
@@ -23,7 +23,7 @@ SYMBOLIC_LINK = Rule(
 
 def file_name_findings(tree: SourceTree) -> Iterator[Finding]:
     """Report names that Windows does not allow, and symbolic links."""
-    found = list(name_faults({name: name for name in tree.names}))
+    found = list(check_windows_names({name: name for name in tree.names}))
     for path in tree.links:
         message = "This is a symbolic link, which Git for Windows checks out as a text file."
         is_minor = is_auxiliary(path) or path.endswith((".md", ".rst"))

@@ -9,7 +9,8 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from portwright.host.context import Context, disk_full
+from portwright.host.context import Context
+from portwright.host.os_errors import disk_full
 from portwright.host.process import Completed, capture, spawn
 from portwright.model.events import Transfer
 

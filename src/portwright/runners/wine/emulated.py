@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from portwright.formats.archive import unpack
-from portwright.host.cache import digest
 from portwright.host.context import Context
 from portwright.host.credentials import redact
+from portwright.host.hashes import digest
 from portwright.host.network import offline_failure
 from portwright.host.process import capture, last_lines
 from portwright.model.findings import Failure

@@ -16,8 +16,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from portwright.host.cache import digest
-from portwright.host.context import Context, disk_full
+from portwright.host.context import Context
+from portwright.host.hashes import digest
+from portwright.host.os_errors import disk_full
 from portwright.host.process import last_lines, wait_for
 from portwright.model.findings import Failure
 from portwright.runners.wine.affinity import starting_on

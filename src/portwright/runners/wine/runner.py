@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from portwright.host.context import Context
-from portwright.host.encoding import as_typed
+from portwright.host.encoding import decode_from_locale
 from portwright.host.process import relay, spawn
 from portwright.host.winpaths import Drives, match_case
 from portwright.loader.clean_windows import absent_group
@@ -178,9 +178,9 @@ class WineRunner:
             **env,
             "PATH": f"{env['PATH']};{search}" if "PATH" in env else search,
         }
-        line = subprocess.list2cmdline(map(as_typed, command.args))
+        line = subprocess.list2cmdline(map(decode_from_locale, command.args))
         fields = [self.drives.to_windows(command.cwd), line]
-        fields += [as_typed(f"{name}={value}") for name, value in variables.items()]
+        fields += [decode_from_locale(f"{name}={value}") for name, value in variables.items()]
         return "".join(f"{field}\0" for field in fields).encode("utf-16-le", "surrogatepass")
 
     def _exit_code(self, answer: bytes, command: Command) -> int:

@@ -6,8 +6,8 @@ import re
 import shutil
 from pathlib import Path
 
-from portwright.host.cache import digest
 from portwright.host.context import Context
+from portwright.host.hashes import digest
 from portwright.runners.base import Command, inherited_variables
 from portwright.runners.wine.install import Wine
 from portwright.toolchain.mingw.install import compile_helper

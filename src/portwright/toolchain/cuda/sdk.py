@@ -21,15 +21,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from portwright.cuda.builds import architectures, every_architecture, parts_used, with_needs
+from portwright.cuda.builds import (
+    architectures,
+    every_architecture,
+    libraries_used,
+    with_dependencies,
+)
 from portwright.cuda.toolkits import Toolkit, cuda_library, oldest_driver
-from portwright.cuda.variants import describe
-from portwright.formats.native import mapped, read_binary
+from portwright.cuda.variants import describe_toolkit
+from portwright.formats.native import map_file, read_binary
 from portwright.host.context import Context
 from portwright.model.findings import Failure, Finding
 from portwright.model.platform_table import PLATFORM_TABLE
 from portwright.model.settings import Job
-from portwright.model.wording import series
+from portwright.model.wording import join_words
 from portwright.toolchain.cuda import libraries as linking
 from portwright.toolchain.cuda.nvcc import FOR_CMAKE, Nvcc
 from portwright.toolchain.pins import (
@@ -51,7 +56,7 @@ LICENCE = Finding(
     "The terms say which files may be shipped, and they apply to what you build. Each package's "
     "own copy is kept in the cache, as License.txt.",
 )
-_WITH_CUDA = series(name for name, spec in PLATFORM_TABLE.items() if spec.cuda)
+_WITH_CUDA = join_words(name for name, spec in PLATFORM_TABLE.items() if spec.cuda)
 CUDA_PLATFORMS_ONLY = f"CUDA builds are for {_WITH_CUDA}."
 RUNTIME = "cuda-runtime"
 # By header: what its functions return where there is no driver, and its library on each system.
@@ -111,7 +116,7 @@ def _write_link_libraries(context: Context, folder: Path, *, windows: bool) -> N
     for path in folder.glob("loaded/*"):
         library = cuda_library(path.name)
         name = linking.link_name(path.name)
-        with mapped(path) as data:
+        with map_file(path) as data:
             binary = read_binary(data)
         exports = binary.exports if binary else ()
         functions = [symbol for symbol in exports if re.fullmatch(r"(__)?(cu|nv)\w+", symbol)]
@@ -263,7 +268,7 @@ def fetch_cuda_sdk(context: Context, job: Job) -> CudaSdk | None:
     name = _group(toolkit)
     chosen = architectures(toolkit, settings.cuda_architectures)
     files = (Path(folder, file) for folder, _, names in os.walk(job.tree) for file in names)
-    wanted = with_needs([*parts_used(files), *settings.cuda_libraries])
+    wanted = with_dependencies([*libraries_used(files), *settings.cuda_libraries])
 
     def install(part: str, folder: Path) -> None:
         destinations = {
@@ -283,7 +288,7 @@ def fetch_cuda_sdk(context: Context, job: Job) -> CudaSdk | None:
         return context.cache.ensure("cuda", entry, lambda folder: install(part, folder))
 
     def install_programs(folder: Path) -> None:
-        context.step(f"{describe(toolkit)} is about to be fetched. {LICENCE.message}")
+        context.step(f"{describe_toolkit(toolkit)} is about to be fetched. {LICENCE.message}")
         _install_programs(context, name, folder)
 
     programs = context.cache.ensure(

@@ -10,7 +10,7 @@ from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 
-from portwright.host.cache import digest
+from portwright.host.hashes import digest
 from portwright.toolchain.mingw.toolchain import MingwToolchain
 
 # An error about a name that is declared twice, up to the note with its previous declaration.

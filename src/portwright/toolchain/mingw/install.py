@@ -8,8 +8,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from portwright.host.cache import digest
 from portwright.host.context import Context
+from portwright.host.hashes import digest
 from portwright.model.platform import Platform
 from portwright.toolchain.llvm import fetch_llvm, run_tool
 from portwright.toolchain.mingw import zig_sysroot

@@ -11,8 +11,8 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from portwright.host.cache import digest
 from portwright.host.context import Context
+from portwright.host.hashes import digest
 from portwright.toolchain.args.gnu import ClangCommand
 from portwright.toolchain.pins import entry_name, unpack_pinned
 

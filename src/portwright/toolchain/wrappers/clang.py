@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-from portwright.host.cache import digest
+from portwright.host.hashes import digest
 from portwright.host.process import Completed
 from portwright.model.settings import Dialect
 from portwright.model.target import Python

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from portwright.host.cache import digest
+from portwright.host.hashes import digest
 from portwright.toolchain.args.cl import translate_cl
 from portwright.toolchain.args.gnu import ClangCommand, translate_gnu
 from portwright.toolchain.args.link import translate_link

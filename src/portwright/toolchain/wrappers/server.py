@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from portwright.host.context import Context
-from portwright.host.process import Children
+from portwright.host.process import ProcessSet
 from portwright.host.winpaths import Drives
 from portwright.model.findings import Failure
 from portwright.toolchain.args.windows_cmdline import expand_response_files, split_command_line
@@ -40,7 +40,7 @@ class Call:
     cwd: Path
     env: Mapping[str, str]
     drives: Drives
-    children: Children
+    children: ProcessSet
     connection: socket.socket
 
     def to_host(self, path: str) -> str:
@@ -90,7 +90,7 @@ class _Server(socketserver.ThreadingTCPServer):
         self.drives = drives
         self.handlers = handlers
         self.secret = secrets.token_hex(32).encode()
-        self.children = Children()
+        self.children = ProcessSet()
 
 
 class _Connection(socketserver.BaseRequestHandler):

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from portwright.host.context import Context, Log
+from portwright.host.context import Context
+from portwright.host.log import Log
 from portwright.index.client import Index
 from portwright.model.findings import Finding
 from portwright.model.settings import Job

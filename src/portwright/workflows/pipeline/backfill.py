@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from portwright.index.client import Index, local_path
 from portwright.index.pages import allows_python
-from portwright.index.resolve import matching
+from portwright.index.resolve import matching_files
 from portwright.model.findings import Failure, Report
 from portwright.model.settings import Job
 from portwright.model.target import Target
@@ -28,7 +28,9 @@ def every_version(index: Index, text: str) -> Iterator[str]:
     if not wanted or wanted.url:
         message = "--all-versions takes requirements, not folders, files or URLs."
         raise Failure("bad-requirement", message, 'Write one such as "annoy>=1.16".')
-    found = matching((file for file in index.files(wanted.name) if not file.tags), wanted.specifier)
+    found = matching_files(
+        (file for file in index.files(wanted.name) if not file.tags), wanted.specifier
+    )
     # If there is none, building the requirement itself reports why.
     yield from dict.fromkeys(f"{wanted.name}=={file.version}" for file in found) or [text]
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from portwright.build.source import Source
-from portwright.cuda.builds import buildable
+from portwright.cuda.builds import toolkit_to_build
 from portwright.cuda.toolkits import Toolkit
-from portwright.cuda.variants import describe
+from portwright.cuda.variants import describe_toolkit
 from portwright.index.pages import allows_python
 from portwright.model.findings import Failure, Skipped
 from portwright.model.platform import Platform
@@ -88,7 +88,7 @@ class Batch:
 
 def plan_batches(source: Source, settings: Settings) -> Iterator[Batch | Skipped]:
     """Yield a batch for each CUDA variant and platform, or the reason that there is none."""
-    toolkits = list(dict.fromkeys(map(buildable, settings.cuda)))
+    toolkits = list(dict.fromkeys(map(toolkit_to_build, settings.cuda)))
     platforms = {name: spec_of(Platform.parse(name)) for name in settings.targets}
     if all(toolkits) and not any(spec.cuda for spec in platforms.values()):
         raise Failure("no-cuda-build", CUDA_PLATFORMS_ONLY, "Choose one of them, or --cuda none.")
@@ -101,7 +101,7 @@ def plan_batches(source: Source, settings: Settings) -> Iterator[Batch | Skipped
         for platform, spec in platforms.items():
             if cuda and not spec.cuda:
                 yield Skipped(
-                    f"{source.name} {platform} with {describe(cuda)}", CUDA_PLATFORMS_ONLY
+                    f"{source.name} {platform} with {describe_toolkit(cuda)}", CUDA_PLATFORMS_ONLY
                 )
             else:
                 yield Batch(source, with_cuda if cuda else settings, platform, cuda)

@@ -11,8 +11,9 @@ from portwright.build.environment import open_build_env
 from portwright.build.project import Project
 from portwright.build.source import fetch_source
 from portwright.formats.wheel import Wheel
-from portwright.host.context import Context, Log
+from portwright.host.context import Context
 from portwright.host.credentials import redact
+from portwright.host.log import Log
 from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
 from portwright.model.findings import Failure, Finding, has_errors
@@ -30,9 +31,9 @@ def _with_rule_hint(finding: Finding, job: Job) -> Finding:
     """Add the advice of `check`, if what stopped a build for Windows is a hazard that it knows."""
     if not job.target.is_windows or finding.severity != "error":
         return finding
-    from portwright.check.failures import with_rule  # slow, and seldom needed
+    from portwright.check.build_failures import add_rule_hint  # slow, and seldom needed
 
-    return with_rule(finding, job.tree / job.project)
+    return add_rule_hint(finding, job.tree / job.project)
 
 
 @dataclass

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from portwright.build.records import Rejected
-from portwright.host.context import Log, file_errors
+from portwright.host.log import Log
+from portwright.host.os_errors import file_errors
 from portwright.model.findings import (
     Artifact,
     Failure,

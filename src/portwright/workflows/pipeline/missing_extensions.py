@@ -9,14 +9,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from portwright.formats.archive import reading
+from portwright.formats.archive import archive_errors
 from portwright.formats.wheel import Wheel, wheel_from_zip
 from portwright.index.client import Index
 from portwright.model.findings import Failure, Finding
 from portwright.model.platform_table import BUILD_MACHINE
 from portwright.model.settings import Job
 from portwright.model.target import Target
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 
 _LINUX = BUILD_MACHINE.tags[0]
 # An extension module. The group is its path without the ABI tag and the file extension.
@@ -45,7 +45,7 @@ def _published_wheel(index: Index, wheel: Wheel, target: Target) -> Wheel | None
         if candidates:
             file = candidates[0]
             path = Path(file.filename)
-            with reading(path), index.open(file) as stream, zipfile.ZipFile(stream) as zip_:
+            with archive_errors(path), index.open(file) as stream, zipfile.ZipFile(stream) as zip_:
                 other = wheel_from_zip(path, zip_)
             # Another project may have the same name.
             return other if set(other.top_level) & set(wheel.top_level) else None
@@ -65,7 +65,7 @@ def _compare(job: Job, wheel: Wheel, other: Wheel, where: str) -> Finding | None
     return Finding(
         "missing-extension",
         "error" if is_error else "warning",
-        f"Native code is missing: the wheel lacks {listing(names) or 'the binaries'}, which "
+        f"Native code is missing: the wheel lacks {truncated_list(names) or 'the binaries'}, which "
         f"{where} has.",
         f"{hint} --allow-pure accepts the wheel as it is." if is_error else hint,
     )

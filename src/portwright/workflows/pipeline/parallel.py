@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from portwright.build.source import Source
-from portwright.host.background import Task, end_if_stopped
-from portwright.host.context import Log
+from portwright.host.background import Task, raise_if_cancelled
+from portwright.host.log import Log
 from portwright.host.process import usable_cpus
 from portwright.model.events import Event, Output, Progress
 from portwright.model.settings import Job
@@ -68,7 +68,7 @@ class ParallelBuilds:
 
         def build() -> BuildResult:
             with self._slots:
-                end_if_stopped()
+                raise_if_cancelled()
                 return self._builder.build(job, self._source.project, log)
 
         self._started[str(job)] = Task(build), log, output

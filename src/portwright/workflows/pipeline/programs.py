@@ -6,24 +6,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from portwright.audit.examine import examine
-from portwright.audit.intake import read_subject
+from portwright.audit.checks import run_checks
+from portwright.audit.reader import read_package
 from portwright.build.outputs import programs_in
 from portwright.build.project import Project
 from portwright.build.source_copy import source_date
 from portwright.formats.archive import pack, unpack
-from portwright.host.context import Context, Log
+from portwright.host.context import Context
+from portwright.host.log import Log
 from portwright.index.client import Index
-from portwright.loader.files import OnDisk
+from portwright.loader.files import DiskFiles
 from portwright.model.findings import Finding
 from portwright.model.settings import Job
 from portwright.platforms.base import support_for
 from portwright.pythons.venv import PackageSource
-from portwright.repair.beside import put_cuda_beside, put_libraries_beside
+from portwright.repair.programs import bundle_program_cuda, bundle_program_libraries
 from portwright.toolchain.cuda.sdk import CudaSdk
 from portwright.verify.programs import try_programs
-from portwright.workflows.guard import UNUSED_CUDA
 from portwright.workflows.pipeline.artifacts import TestRun
+from portwright.workflows.pipeline.label_and_guard import UNUSED_CUDA
 
 _OWN_COMPILER = (
     "The project chose a compiler or a target of its own. Have it use CC, CXX and Cargo's target."
@@ -44,12 +45,12 @@ class BuiltArchive:
         return False
 
     def audit(self, job: Job, index: Index) -> list[Finding]:
-        verdict = examine(read_subject(self.path), job.settings, lambda *_: {}).verdict
-        findings = list(verdict.findings)
+        results = run_checks(read_package(self.path), job.settings, lambda *_: {}).results
+        findings = list(results.findings)
         for path in self.foreign:
             message = f"{Path(path).name} is not for {job.target.platform}."
             findings.append(Finding("wrong-architecture", "error", message, _OWN_COMPILER, path))
-        if job.cuda and "cuda" not in verdict.needs:
+        if job.cuda and "cuda" not in results.needs:
             findings.append(UNUSED_CUDA)
         return findings
 
@@ -67,7 +68,7 @@ class BuiltArchive:
 
 
 def _is_foreign(folder: Path, name: str, job: Job) -> bool:
-    file = OnDisk(folder).find(name, any_case=False)
+    file = DiskFiles(folder).find(name, any_case=False)
     if not file or not file.binary:
         return False
     wanted = (job.target.spec.binary_format, job.target.platform_info.machine)
@@ -85,9 +86,9 @@ def archive_programs(
 ) -> BuiltArchive:
     """Put the libraries from `search` beside the programs in `folder`, and pack it."""
     programs = list(programs_in(folder))
-    put_libraries_beside(context, programs, search)
+    bundle_program_libraries(context, programs, search)
     if sdk:
-        put_cuda_beside(context, programs, sdk, large=job.settings.bundle_cuda)
+        bundle_program_cuda(context, programs, sdk, large=job.settings.bundle_cuda)
     parts = [job.name, project.version, job.target.platform, job.variant]
     if job.settings.profile == "debug":
         parts.append("debug")

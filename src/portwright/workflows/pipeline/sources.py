@@ -12,9 +12,10 @@ from pathlib import Path
 from portwright.build.inputs import Inputs
 from portwright.build.records import read_records, record_rejection, write_record
 from portwright.build.source import Source, fetch_source
-from portwright.cuda.builds import buildable
-from portwright.host.context import Context, file_errors
+from portwright.cuda.builds import toolkit_to_build
+from portwright.host.context import Context
 from portwright.host.credentials import redact
+from portwright.host.os_errors import file_errors
 from portwright.host.settings import SettingsFile, SettingsStack
 from portwright.index.client import Index
 from portwright.model.events import Progress
@@ -30,7 +31,7 @@ from portwright.workflows.pipeline.cluster import Cluster, open_cluster
 from portwright.workflows.pipeline.jobs import STOPS_EVERY_JOB, JobResult, failure_report, run_batch
 from portwright.workflows.pipeline.summary import BuildSummary
 from portwright.workflows.steps.access import Access, StrPath, open_context
-from portwright.workflows.steps.codes import with_known_codes
+from portwright.workflows.steps.codes import validate_codes
 from portwright.workflows.steps.delivery import check_out
 
 
@@ -144,7 +145,7 @@ class _BuildRun:
             settings=self.builder.settings,
         )
         self.summary.add(Report(skipped=source.skipped()))
-        settings = with_known_codes(self.builder.settings.resolve(source.name, source.path))
+        settings = validate_codes(self.builder.settings.resolve(source.name, source.path))
         source = replace(source.patched(settings.patches), given=redact(text))
         inputs = Inputs.of(source.tree)  # workers don't get this machine's variables
         self._inputs[source.tree] = replace(inputs, variables=[]) if self.cluster else inputs
@@ -225,8 +226,8 @@ def run_sources(
     scheduler: str | None = None,
 ) -> BuildSummary:
     """Build or plan the sources and the requirements files, or else the current folder."""
-    for text in with_known_codes(stack.resolve()).cuda:
-        buildable(text)  # an unknown toolkit fails before any work
+    for text in validate_codes(stack.resolve()).cuda:
+        toolkit_to_build(text)  # an unknown toolkit fails before any work
     check_out(options.out)
     with ExitStack() as opened:
         builds = not (scheduler or options.only_plan)
@@ -259,5 +260,6 @@ def read_settings(settings: Mapping[str, object] | None, config: StrPath | None)
     """Combine the caller's settings with those of `config`, or of the current folder's file."""
     with file_errors(Path(config or ".")):
         return SettingsStack(
-            settings, SettingsFile.read(Path(config)) if config else SettingsFile.of_caller()
+            settings,
+            SettingsFile.read(Path(config)) if config else SettingsFile.of_current_folder(),
         )

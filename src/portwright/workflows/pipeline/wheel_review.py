@@ -6,7 +6,7 @@ from packaging.utils import canonicalize_name
 
 from portwright.build.source import Source
 from portwright.formats.wheel import Wheel
-from portwright.host.context import Log
+from portwright.host.log import Log
 from portwright.index.client import Index
 from portwright.model.findings import Failure, Finding
 from portwright.model.settings import Job

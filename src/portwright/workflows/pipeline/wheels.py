@@ -6,14 +6,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from portwright.audit.examine import examine
-from portwright.audit.intake import read_subject
-from portwright.audit.loading import Loading
+from portwright.audit.checks import run_checks
+from portwright.audit.reader import read_package
+from portwright.audit.simulation import LoadSimulation
 from portwright.build.source_copy import source_date
 from portwright.formats.wheel import Wheel
-from portwright.host.context import Context, Log
+from portwright.host.context import Context
+from portwright.host.log import Log
 from portwright.index.client import Index
-from portwright.index.providers import find_providers
+from portwright.index.dependency_libraries import find_dependency_libraries
 from portwright.model.findings import Finding
 from portwright.model.settings import Job
 from portwright.model.target import Target
@@ -22,9 +23,9 @@ from portwright.pythons.venv import PackageSource
 from portwright.repair.bundle import bundle
 from portwright.toolchain.cuda.sdk import CudaSdk
 from portwright.verify.commands import run_test_command
-from portwright.workflows.guard import finish_wheel
 from portwright.workflows.pipeline.artifacts import TestRun
-from portwright.workflows.repair import plan_for
+from portwright.workflows.pipeline.label_and_guard import label_and_guard
+from portwright.workflows.steps.repair_plan import plan_wheel_repair
 from portwright.workflows.steps.trials import examine_installed
 
 
@@ -43,9 +44,9 @@ class BuiltWheel:
 
     def audit(self, job: Job, index: Index) -> list[Finding]:
         def find(wheel: Wheel, _: Target, wanted: Collection[str]) -> Mapping[str, str]:
-            return find_providers(index, wheel.requires, job.target, wanted)
+            return find_dependency_libraries(index, wheel.requires, job.target, wanted)
 
-        return examine(read_subject(self.path), job.settings, find).verdict.findings
+        return run_checks(read_package(self.path), job.settings, find).results.findings
 
     def test(self, context: Context, job: Job, packages: PackageSource, log: Log) -> TestRun:
         settings = job.settings
@@ -78,15 +79,15 @@ def repair_built_wheel(
     """Bundle a new wheel's libraries from `search`, and add its label and its guard."""
     for name in ("bundled", "finished"):
         (scratch / name).mkdir()
-    loading = Loading(read_subject(wheel.path), job.settings)
+    loading = LoadSimulation(read_package(wheel.path), job.settings)
     bundled, of_bundling = bundle(
         wheel,
-        plan_for(loading, search, ambient=False),
+        plan_wheel_repair(loading, search, ambient=False),
         scratch / "bundled",
         epoch=source_date(job),
         log=log.write,
         private=context.cache.root,
         platform=job.target.platform_info,
     )
-    finished, of_finishing = finish_wheel(bundled, job, sdk, scratch / "finished")
+    finished, of_finishing = label_and_guard(bundled, job, sdk, scratch / "finished")
     return BuiltWheel(finished) if finished else None, [*of_bundling, *of_finishing]

@@ -10,11 +10,12 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
 
-from portwright.host.context import Context, file_errors
-from portwright.model.events import Progress, unwatched
+from portwright.host.context import Context
+from portwright.host.os_errors import file_errors
+from portwright.model.events import Progress, ignore_progress
 from portwright.model.findings import Failure
 from portwright.model.platform_table import PLATFORM_TABLE
-from portwright.model.wording import series
+from portwright.model.wording import join_words
 
 StrPath = str | PathLike[str]
 """A path, as a string or a path object."""
@@ -41,7 +42,7 @@ def _check_build_machine() -> None:
         raise Failure(
             "unsupported-host",
             f"Portwright can't build or run on {sys.platform} {platform.machine()}.",
-            f"An x86-64 Linux machine builds for {series(PLATFORM_TABLE)}. On x86-64 Windows, "
+            f"An x86-64 Linux machine builds for {join_words(PLATFORM_TABLE)}. On x86-64 Windows, "
             "`portwright install` compiles for that machine.",
         )
 
@@ -65,7 +66,7 @@ def open_context(
     access = access or Access()
     cache = Cache()
     limit = size_limit()
-    progress = progress or unwatched
+    progress = progress or ignore_progress
     offline = os.environ.get("PORTWRIGHT_OFFLINE", "").lower() in ("1", "true", "yes")
     with file_errors(cache.home):
         config = read_installer_config()

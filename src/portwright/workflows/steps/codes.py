@@ -17,7 +17,7 @@ def explanations() -> dict[str, Explanation]:
     return {**{code: rule.explanation for code, rule in all_rules().items()}, **catalogue()}
 
 
-def look_up(code: str) -> Explanation:
+def find_explanation(code: str) -> Explanation:
     """Return a code's explanation, or fail with a suggestion of a similar code."""
     name = code.strip().lower()
     if found := catalogue().get(name) or explanations().get(name):
@@ -35,10 +35,10 @@ def expand_code(name: str) -> frozenset[str]:
     prefix = name.removesuffix("-*") + "-"
     rule_codes = explanations().keys() - catalogue().keys()
     matching = [code for code in rule_codes if code.startswith(prefix)]
-    return frozenset(matching or [look_up(name).code])
+    return frozenset(matching or [find_explanation(name).code])
 
 
-def with_known_codes(settings: Settings) -> Settings:
+def validate_codes(settings: Settings) -> Settings:
     """Check that the codes in `select` and `ignore` exist, and return the settings."""
     for code in (*settings.ignore, *settings.select):
         expand_code(code)

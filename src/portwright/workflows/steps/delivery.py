@@ -7,8 +7,9 @@ import tempfile
 from pathlib import Path
 
 from portwright.build.records import Rejected
-from portwright.host.cache import sha256_of
-from portwright.host.context import Log, file_errors
+from portwright.host.hashes import sha256_of
+from portwright.host.log import Log
+from portwright.host.os_errors import file_errors
 from portwright.model.findings import Failure, Skipped
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from portwright.build.records import BuildRecord, read_record
 from portwright.model.findings import Finding
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 
 
 def _why_not_tested(record: BuildRecord | None) -> str | None:
@@ -22,7 +22,7 @@ def _why_not_tested(record: BuildRecord | None) -> str | None:
     return next((trial.unverified for trial in trials if trial.unverified), None)
 
 
-def judge_records(files: Sequence[Path]) -> Iterator[Finding]:
+def check_build_records(files: Sequence[Path]) -> Iterator[Finding]:
     """Yield an error for each file whose latest test failed, and warnings for untested files."""
     untested: dict[str, list[str]] = {}
     for file in files:
@@ -39,7 +39,7 @@ def judge_records(files: Sequence[Path]) -> Iterator[Finding]:
         yield Finding(
             "not-tested",
             "warning",
-            f"Not tested: {listing(names)}. {reason}",
+            f"Not tested: {truncated_list(names)}. {reason}",
             "A published file can't be replaced, only yanked. `portwright build` tests what it "
             "builds, and keeps the records in .portwright next to the files: copy that folder too.",
         )

@@ -18,10 +18,10 @@ from portwright.advise.request import InstallRequest
 from portwright.cuda.detect import detect_nvidia
 from portwright.cuda.hardware import GpuHardware, parse_capability, parse_driver
 from portwright.diagnose.interpreter import VERSION, Interpreter, find_interpreter
-from portwright.formats.projects import gather
-from portwright.formats.requirements import Wanted, quoted
-from portwright.host.context import file_errors
+from portwright.formats.projects import collect_requirements
+from portwright.formats.requirements import RequirementSet, quote_argument
 from portwright.host.installer_config import read_installer_config
+from portwright.host.os_errors import file_errors
 from portwright.host.settings import SettingsFile, SettingsStack
 from portwright.index.client import Index
 from portwright.model.events import Progress
@@ -115,7 +115,7 @@ def find_target(target: str | None, python: StrPath | None, pip: str | None) -> 
             has_pip = bool(machine.pip or pip)
     if pip:
         machine = replace(machine, pip=parse_pip(pip))
-    command = quoted(path) if path and not target else "python"
+    command = quote_argument(path) if path and not target else "python"
     return InstallTarget(machine, command, has_pip)
 
 
@@ -136,10 +136,10 @@ def find_hardware(
 
 def read_requirements(
     requirements: Sequence[StrPath], files: Sequence[StrPath], constraints: Sequence[StrPath] = ()
-) -> Wanted:
+) -> RequirementSet:
     """Read requirements from arguments and files, and apply pip's own configuration."""
     with file_errors(Path()):
-        wanted = gather(map(str, requirements), map(Path, files))
+        wanted = collect_requirements(map(str, requirements), map(Path, files))
         config = read_installer_config()
         configured = [path for path in config.constraints if "://" not in path]
         for path in (*constraints, *configured):
@@ -172,7 +172,7 @@ def _index_arguments(access: Access) -> tuple[str, ...]:
 
 @contextmanager
 def open_request(
-    wanted: Wanted,
+    wanted: RequirementSet,
     machine: Machine,
     access: Access | None,
     progress: Progress | None,

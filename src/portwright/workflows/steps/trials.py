@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from portwright.check.installed import unix_imports
+from portwright.check.installed import find_unix_imports
 from portwright.formats.wheel import Wheel
-from portwright.host.context import Log
+from portwright.host.log import Log
 from portwright.model.settings import Settings
 from portwright.pythons.venv import VirtualEnv
 from portwright.verify.evidence import Evidence
@@ -27,7 +27,7 @@ def examine_installed(
     if not evidence.loaded and not evidence.doubts and not has_command:
         evidence.doubts.append("It has nothing to import, and there is no test command.")
     if venv.target.is_windows and not evidence.failed:
-        finding = unix_imports(venv.site_packages, wheel.installed)
+        finding = find_unix_imports(venv.site_packages, wheel.installed)
         if finding and finding.code not in settings.ignore:
             evidence.findings.append(finding)
     return evidence

@@ -33,9 +33,7 @@ _NEXT_STEP = (
 
 
 def _find_by_name(finding: Finding) -> Diagnostic | None:
-    # The excerpt has the tool's output. A backend's exception is quoted in the message too, and may
-    # be too far from the end of the output to be in the excerpt.
-    output = f"{finding.excerpt or ''}\n{finding.message}"
+    output = finding.excerpt or ""  # the tool's own words
     for pattern, look_up in _MISSING_NAMES.items():
         if match := re.search(pattern, output):
             diagnostic = look_up(".".join(filter(None, match.groups())))
@@ -57,7 +55,7 @@ def _find_by_line(root: Path, path: str, line: int) -> Diagnostic | None:
     return None
 
 
-def with_rule(finding: Finding, root: Path) -> Finding:
+def add_rule_hint(finding: Finding, root: Path) -> Finding:
     """Add a rule's hint to a build error, if a rule knows the missing name or the failing line."""
     if finding.code not in _BUILD_ERRORS:
         return finding

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from portwright.host.context import Context
-from portwright.loader.files import File
+from portwright.loader.files import BinaryFile
 from portwright.repair.cuda_variant import large_libraries
 from portwright.repair.plan import library_to_bundle
 from portwright.toolchain.cuda.sdk import CudaSdk
 from portwright.toolchain.llvm import patch_elf
 
 
-def put_libraries_beside(
+def bundle_program_libraries(
     context: Context, programs: Iterable[Path], search: Sequence[Path]
 ) -> None:
     """Copy libraries from `search`, recursively. Any that are not found are left to the audit."""
@@ -25,7 +25,7 @@ def put_libraries_beside(
         if path in seen:
             continue
         seen.add(path)
-        file = File.at(path, contents=True)
+        file = BinaryFile.at(path, contents=True)
         if not file.binary:
             continue
         found = {need.name: library_to_bundle((file,), need, search) for need in file.binary.needs}
@@ -40,7 +40,7 @@ def put_libraries_beside(
             patch_elf(context, path, "--set-rpath", "$ORIGIN")
 
 
-def put_cuda_beside(
+def bundle_program_cuda(
     context: Context, programs: Sequence[Path], sdk: CudaSdk, *, large: bool
 ) -> None:
     """Copy the CUDA libraries that programs load by name.
@@ -49,7 +49,9 @@ def put_cuda_beside(
     cuBLAS are copied only with `large`.
     """
     for folder in {program.parent for program in programs}:
-        for file in [File.at(path, contents=True) for path in folder.iterdir() if path.is_file()]:
+        for file in [
+            BinaryFile.at(path, contents=True) for path in folder.iterdir() if path.is_file()
+        ]:
             names = file.binary.names_in_strings if file.binary else frozenset()
             wanted = [path for path in sdk.shared_folder().iterdir() if path.name in names]
             if large:

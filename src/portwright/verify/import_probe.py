@@ -10,8 +10,8 @@ from typing import Literal
 
 from portwright.formats.binary import Binary
 from portwright.formats.wheel import Wheel
-from portwright.host.context import Log
-from portwright.loader.files import OnDisk
+from portwright.host.log import Log
+from portwright.loader.files import DiskFiles
 from portwright.model.findings import Skipped
 from portwright.model.settings import Settings
 from portwright.pythons.venv import VirtualEnv
@@ -85,7 +85,7 @@ def plan_imports(venv: VirtualEnv, wheel: Wheel, evidence: Evidence) -> list[Imp
     """
     suffix = r"(?i)\.(pyd|dll)$" if venv.target.is_windows else r"^(?![^/]*\.libs/).*\.so$"
     loadable = [path for path in wheel.installed if re.search(suffix, path)]
-    disk = OnDisk(venv.site_packages)
+    disk = DiskFiles(venv.site_packages)
     machine = venv.target.platform_info.machine
     files = {path: file for path in loadable if (file := disk.find(path, any_case=False))}
     binaries = {path: file.binary for path, file in files.items() if file.binary}

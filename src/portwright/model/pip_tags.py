@@ -8,7 +8,7 @@ from packaging.tags import Tag
 
 from portwright.model.target import Python
 
-Pip = tuple[int, ...]
+PipVersion = tuple[int, ...]
 """A version of pip."""
 # A pattern of platform tags, the first pip to support them, and their name. From pip's releases.
 _PLATFORM_TAGS = (
@@ -21,9 +21,9 @@ _PLATFORM_TAGS = (
 )
 
 
-def first_pip(tag: Tag, python: Python, arch: str | None = None) -> tuple[Pip, str]:
+def minimum_pip(tag: Tag, python: Python, arch: str | None = None) -> tuple[PipVersion, str]:
     """Return the oldest pip that accepts a tag, and the feature that older ones don't support."""
-    minimums: list[tuple[Pip, str]] = [
+    minimums: list[tuple[PipVersion, str]] = [
         (pip, name) for pattern, pip, name in _PLATFORM_TAGS if re.match(pattern, tag.platform)
     ]
     if arch == "arm64" and re.fullmatch(r"macosx_10_\d+_universal2", tag.platform):

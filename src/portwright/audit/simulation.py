@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 
-from portwright.audit.dll_setup import DllSetup, read_setup
+from portwright.audit.dll_setup import DllSetup, read_dll_setup
 from portwright.audit.package import AuditedPackage, is_extension_module
 from portwright.formats.binary import Binary
 from portwright.loader import linux, windows
 from portwright.loader.clean_linux import libc_of
 from portwright.loader.clean_windows import PYTHON_DLL, absent_group, comes_with_python
-from portwright.loader.files import File
+from portwright.loader.files import BinaryFile
 from portwright.loader.graph import LoadEdge, Loader, LoadGraph
 from portwright.loader.linux import LinuxLoader
 from portwright.loader.windows import PYTHON, WindowsLoader
@@ -28,7 +28,7 @@ _CONDA_FOLDERS = ("", "Library/bin", "Library/mingw-w64/bin", "Library/usr/bin",
 
 
 @dataclass
-class Loading:
+class LoadSimulation:
     """The load graphs of a package's binaries on a clean machine."""
 
     package: AuditedPackage
@@ -40,8 +40,8 @@ class Loading:
 
     def __post_init__(self) -> None:
         package = self.package
-        self.setup = read_setup(package.sources if package.files else {})
-        self._by_name: dict[str, list[File]] = {}
+        self.setup = read_dll_setup(package.sources if package.files else {})
+        self._by_name: dict[str, list[BinaryFile]] = {}
         for file, binary in package.binaries():
             for name in {file.name.lower(), (binary.soname or file.name).lower()}:
                 self._by_name.setdefault(name, []).append(file)
@@ -57,7 +57,7 @@ class Loading:
         pythons = self.package.pythons
         return pythons[0].minor if pythons and not self.package.is_abi3 else None
 
-    def is_entry_point(self, file: File) -> bool:
+    def is_entry_point(self, file: BinaryFile) -> bool:
         """Return whether a file is loaded directly: a module, a program, or a ctypes library."""
         is_named = file.path in self.setup.preloaded or self.package.kind == "binary"
         return file.is_program or is_extension_module(file) or is_named
@@ -66,9 +66,9 @@ class Loading:
         """Load the entry points, and then the libraries that none of them needs."""
         binaries = [pair for pair in self.package.matching_binaries() if pair[1].format != "Mach-O"]
         needed = {need.name.lower() for _, binary in binaries for need in binary.needs}
-        reached = set[File]()
+        reached = set[BinaryFile]()
 
-        def order(pair: tuple[File, Binary]) -> tuple[bool, bool]:
+        def order(pair: tuple[BinaryFile, Binary]) -> tuple[bool, bool]:
             file, binary = pair
             names = {file.name.lower(), (binary.soname or "").lower()}
             return not self.is_entry_point(file), not needed.isdisjoint(names)
@@ -79,12 +79,12 @@ class Loading:
                 reached.update(graph.files)
                 yield graph
 
-    def _elsewhere(self, name: str, parent: File) -> File | None:
+    def _elsewhere(self, name: str, parent: BinaryFile) -> BinaryFile | None:
         """Find a library anywhere in the package that `parent` could load."""
         wanted = parent.binary
         if not wanted:
             return None
-        candidates: Sequence[File | None] = self._by_name.get(name.lower(), [])
+        candidates: Sequence[BinaryFile | None] = self._by_name.get(name.lower(), [])
         if self.package.neighbours:
             candidates = [self.package.file_source.find(name, any_case=False)]
         for file in candidates:
@@ -121,7 +121,7 @@ class Loading:
         scope = self.package.binaries() if self.setup.shares_symbols else ()
         return bool(_PYTHON_SYMBOL.match(symbol)) or any(symbol in b.exports for _, b in scope)
 
-    def _loader(self, root: File, binary: Binary) -> Loader:
+    def _loader(self, root: BinaryFile, binary: Binary) -> Loader:
         """Set up the loader of the process that would load `root`."""
         package = self.package
         setup = self.setup
@@ -153,6 +153,6 @@ class Loading:
         """Return whether the package has a library, or leaves it to Python or another package."""
         return name.lower() in self._by_name or bool(self._supplier(in_python=True)(name))
 
-    def with_providers(self, providers: Mapping[str, str]) -> Loading:
+    def with_providers(self, providers: Mapping[str, str]) -> LoadSimulation:
         """Return a new simulation in which other packages provide more libraries."""
         return replace(self, providers={**providers, **self.providers}) if providers else self

@@ -13,7 +13,7 @@ from installer.destinations import SchemeDictionaryDestination
 from installer.exceptions import InstallerError
 from installer.sources import WheelFile
 
-from portwright.formats.archive import reading
+from portwright.formats.archive import archive_errors
 from portwright.formats.wheel import Wheel
 from portwright.model.findings import Failure
 
@@ -66,7 +66,7 @@ def install_wheel(
     )
     try:
         with (
-            reading(wheel.path),
+            archive_errors(wheel.path),
             WheelFile.open(wheel.path) as source,
             warnings.catch_warnings(),
         ):

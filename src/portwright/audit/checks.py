@@ -13,16 +13,16 @@ from portwright.audit.export_coverage import check_export_coverage
 from portwright.audit.file_names import check_names
 from portwright.audit.gpu import check_gpu
 from portwright.audit.linux_policy import check_linux
-from portwright.audit.loading import Loading
 from portwright.audit.package import AuditedPackage
 from portwright.audit.providers import FindProviders, with_required_packages
 from portwright.audit.python_abi import check_python
 from portwright.audit.record import check_record
 from portwright.audit.results import AuditResults
+from portwright.audit.simulation import LoadSimulation
 from portwright.audit.windows_runtime import check_redistribution, check_windows
 from portwright.model.findings import Finding, Skipped
 from portwright.model.settings import Settings
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 
 MAX_FINDINGS_PER_CODE = 25
 _ORDER = ("error", "warning", "note")
@@ -42,12 +42,12 @@ _BINARY_CHECKS = (
 class CompletedAudit:
     """The results of an audit, and the load graphs that they came from."""
 
-    simulation: Loading
-    verdict: AuditResults
+    simulation: LoadSimulation
+    results: AuditResults
 
     @property
     def errors(self) -> list[Finding]:
-        return [finding for finding in self.verdict.findings if finding.severity == "error"]
+        return [finding for finding in self.results.findings if finding.severity == "error"]
 
 
 def _findings_to_show(
@@ -82,17 +82,17 @@ def _adjust_for_sdist(package: AuditedPackage, results: AuditResults) -> None:
         for f in results.findings
     ]
     if files := [file for file, _ in package.binaries()]:
-        message = f"The sdist has binaries: {listing([file.name for file in files])}."
+        message = f"The sdist has binaries: {truncated_list([file.name for file in files])}."
         hint = "If they are left over from a build, exclude them."
         results.add("prebuilt-binary", "note", message, hint, files[0].path)
 
 
-def examine(
+def run_checks(
     package: AuditedPackage, settings: Settings, find: FindProviders, *, cpu: bool = False
 ) -> CompletedAudit:
     """Audit a package. With `cpu`, also check the x86 instructions that it uses."""
     results = AuditResults()
-    simulation = with_required_packages(Loading(package, settings), find, results)
+    simulation = with_required_packages(LoadSimulation(package, settings), find, results)
     for check in _BINARY_CHECKS:
         check(simulation, results)
     if cpu:

@@ -8,7 +8,7 @@ from itertools import groupby
 from portwright.loader.exports import ONLY_IN_WINE, ExportLookup, exporters_of, list_name
 from portwright.loader.graph import LoadEdge
 from portwright.model.findings import Finding, Severity
-from portwright.model.wording import listing, series
+from portwright.model.wording import join_words, truncated_list
 
 PYTHON_HINT = (
     "Build it with the headers and import library of the oldest Python that it is for, and "
@@ -29,7 +29,7 @@ _WINE_HINT = "Only Wine has it. Look it up with GetProcAddress, and do without i
 def _ranges(releases: Sequence[str], chosen: Collection[str]) -> str:
     """List the chosen releases, writing consecutive ones as "3.12.0 to 3.12.9"."""
     runs = [list(run) for is_chosen, run in groupby(releases, chosen.__contains__) if is_chosen]
-    return series(run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs)
+    return join_words(run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs)
 
 
 def _hint(edge: LoadEdge, name: str, is_absent: bool) -> str:
@@ -42,7 +42,7 @@ def _hint(edge: LoadEdge, name: str, is_absent: bool) -> str:
     if stem.startswith(("ucrtbase", "vcruntime", "msvcrt")):
         return _RUNTIME_HINT  # naming another C runtime that has it would invite mixing the two
     if edge.parent.binary and (homes := exporters_of(name, edge.parent.binary.machine)):
-        return f"{name} is in {series(homes)}. Correct the import library or the DLL's name."
+        return f"{name} is in {join_words(homes)}. Correct the import library or the DLL's name."
     return _WINDOWS_HINT
 
 
@@ -51,7 +51,7 @@ def not_exported(edge: LoadEdge, lookup: ExportLookup) -> Finding:
     absent = [name for name in edge.missing_symbols if name in lookup.absent]
     names = absent or edge.missing_symbols
     them = "it" if len(names) == 1 else "them"
-    message = f"{edge.parent.name} needs {listing(names)} from {edge.need.name}, which "
+    message = f"{edge.parent.name} needs {truncated_list(names)} from {edge.need.name}, which "
     if lookup.releases:
         affected = {release for name in names for release in lookup.missing_symbols[name]}
         if any(lookup.missing_symbols[name] != affected for name in names):

@@ -12,11 +12,11 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from portwright.formats.archive import reading
+from portwright.formats.archive import archive_errors
 from portwright.formats.wheel import Wheel, wheel_from_zip
 from portwright.index.client import Index
 from portwright.index.pages import allows_python
-from portwright.index.resolve import matching
+from portwright.index.resolve import matching_files
 from portwright.model.target import Target
 
 _MAX_WHEELS_READ = 60
@@ -30,11 +30,11 @@ def _newest_wheel(index: Index, requirement: Requirement, target: Target) -> Whe
         if target.accepts(file.tags)
         and allows_python(file.link.requires_python, target.python.version)
     ]
-    files = matching(compatible, requirement.specifier)
+    files = matching_files(compatible, requirement.specifier)
     if not files:
         return None
     path = Path(files[0].filename)
-    with reading(path), index.open(files[0]) as stream, zipfile.ZipFile(stream) as zip_:
+    with archive_errors(path), index.open(files[0]) as stream, zipfile.ZipFile(stream) as zip_:
         return wheel_from_zip(path, zip_)
 
 
@@ -48,7 +48,7 @@ def _applies(requirement: Requirement, markers: Mapping[str, str], extras: Itera
         return False
 
 
-def find_providers(
+def find_dependency_libraries(
     index: Index, requires: Iterable[Requirement], target: Target, wanted: Collection[str]
 ) -> dict[str, str]:
     """Map the lower-case file name of each library to the release that ships it.

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from portwright.loader.export_faults import not_exported
-from portwright.loader.files import File
+from portwright.loader.export_findings import not_exported
+from portwright.loader.files import BinaryFile
 from portwright.loader.graph import LoadEdge, LoadGraph
 from portwright.loader.origins import LibraryOrigin, origin_of
 from portwright.model.findings import Finding
-from portwright.model.wording import listing
+from portwright.model.wording import truncated_list
 
 _INSTALL_IT = "Install the package that provides it, or reinstall this one if it should include it."
 
@@ -29,7 +29,7 @@ def _bundle_hint(origin: LibraryOrigin | None, *, in_wheel: bool) -> str:
     return hint
 
 
-def missing(
+def missing_library(
     name: str,
     parent: str,
     path: str | None,
@@ -66,13 +66,13 @@ def missing(
     return Finding(code, "error", message, hint, path, remedy="bundle" if in_wheel else None)
 
 
-def damaged_binary(file: File, hint: str) -> Finding:
+def damaged_binary(file: BinaryFile, hint: str) -> Finding:
     """Report a file that is named like a binary but can't be read as one."""
     message = f"{file.name} is damaged, or is not a binary: {file.damage or 'it has no header'}."
     return Finding("bad-binary", "error", message, hint, file.path)
 
 
-def _unusable(edge: LoadEdge, file: File) -> Finding:
+def _unusable(edge: LoadEdge, file: BinaryFile) -> Finding:
     """Report a library that was found, but is damaged or for another architecture."""
     start = f"{edge.parent.name} needs {edge.need.name}, but {file.path}"
     wanted = edge.parent.binary
@@ -86,10 +86,10 @@ def _unusable(edge: LoadEdge, file: File) -> Finding:
     )
 
 
-def _missing_symbols(edge: LoadEdge, file: File) -> Finding:
+def _missing_symbols(edge: LoadEdge, file: BinaryFile) -> Finding:
     """Report a library that was found, but without some symbols or symbol versions."""
     names = [f"ordinal {name[1:]}" if name[0] == "#" else name for name in edge.missing_symbols]
-    what = listing(names) if file.is_pe else f"the version {listing(names)}"
+    what = truncated_list(names) if file.is_pe else f"the version {truncated_list(names)}"
     message = (
         f"{edge.parent.name} needs {what} from {edge.need.name}, which {file.path} does not have."
     )
@@ -98,13 +98,13 @@ def _missing_symbols(edge: LoadEdge, file: File) -> Finding:
     return Finding(code, "error", message, hint, edge.parent.path)
 
 
-def link_fault(edge: LoadEdge, *, here: bool, in_wheel: bool = True) -> Finding | None:
-    """Report what is wrong with an edge, if anything. `missing` describes the options."""
+def edge_finding(edge: LoadEdge, *, here: bool, in_wheel: bool = True) -> Finding | None:
+    """Report what is wrong with an edge, if anything. `missing_library` describes the options."""
     parent = edge.parent
     if edge.unusable:
         finding = _unusable(edge, edge.unusable)
     elif edge.missing:
-        finding = missing(
+        finding = missing_library(
             edge.need.name,
             parent.name,
             parent.path,
@@ -124,7 +124,7 @@ def link_fault(edge: LoadEdge, *, here: bool, in_wheel: bool = True) -> Finding 
     return replace(finding, chain=edge.names)
 
 
-def undefined_symbol_finding(chain: Sequence[File], symbols: Sequence[str]) -> Finding:
+def undefined_symbol_finding(chain: Sequence[BinaryFile], symbols: Sequence[str]) -> Finding:
     """Report the undefined symbols of the last ELF file in a chain."""
     hint = "Link the library that defines it, in the version that the headers came from."
     if all(symbol.startswith(("Py", "_Py")) for symbol in symbols):
@@ -134,12 +134,14 @@ def undefined_symbol_finding(chain: Sequence[File], symbols: Sequence[str]) -> F
     elif any("B5cxx11" in symbol or "__cxx11" in symbol or "Ss" in symbol for symbol in symbols):
         # These are how the new and the old std::string appear in mangled names.
         hint += " Both must agree on _GLIBCXX_USE_CXX11_ABI."
-    message = f"{chain[-1].name} needs {listing(symbols)}, which none of its libraries defines."
+    message = (
+        f"{chain[-1].name} needs {truncated_list(symbols)}, which none of its libraries defines."
+    )
     names = tuple(file.name for file in chain)
     return Finding("missing-symbol", "error", message, hint, chain[-1].path, chain=names)
 
 
-def distinct(graphs: Iterable[LoadGraph]) -> Iterator[tuple[LoadEdge, int]]:
+def distinct_failures(graphs: Iterable[LoadGraph]) -> Iterator[tuple[LoadEdge, int]]:
     """Yield one edge for each problem, with the number of other files that it affects."""
     groups: dict[object, list[LoadEdge]] = {}
     for graph in graphs:
@@ -154,7 +156,7 @@ def distinct(graphs: Iterable[LoadGraph]) -> Iterator[tuple[LoadEdge, int]]:
 
 def undefined_symbols(
     graphs: Iterable[LoadGraph],
-) -> Iterator[tuple[tuple[File, ...], tuple[str, ...]]]:
+) -> Iterator[tuple[tuple[BinaryFile, ...], tuple[str, ...]]]:
     """Yield, once for each file with undefined symbols, its chain and those symbols."""
     found = {chain[-1]: (chain, names) for graph in graphs for chain, names in graph.undefined}
     return iter(found.values())

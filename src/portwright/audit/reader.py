@@ -14,21 +14,21 @@ from pathlib import Path
 
 from portwright.audit.dll_setup import is_about_loading
 from portwright.audit.package import AuditedPackage
-from portwright.formats.archive import open_zip, reading
+from portwright.formats.archive import archive_errors, open_zip
 from portwright.formats.binary import Data
 from portwright.formats.members import (
     MAX_IN_MEMORY,
     ArchiveMember,
-    checked,
     conda_members,
     folder_members,
     tar_members,
+    with_archive_errors,
     zip_members,
 )
-from portwright.formats.native import mapped, may_be_binary
+from portwright.formats.native import map_file, may_be_binary
 from portwright.formats.wheel import wheel_from_zip
 from portwright.formats.x86 import read_cpu_use
-from portwright.loader.files import File, OnDisk
+from portwright.loader.files import BinaryFile, DiskFiles
 from portwright.model.findings import Failure, no_such
 
 LIBRARY_NAME = re.compile(r"\.(pyd|dll|exe|so(\.\d+)*)$", re.IGNORECASE)
@@ -54,7 +54,7 @@ def _whole(chunks: Iterable[bytes], size: int) -> Iterator[Data]:
 
 def _add_binary(package: AuditedPackage, path: str, data: Data, *, cpu: bool) -> None:
     """Parse a file that looks or is named like a binary, and add it to the package."""
-    file = File.read(path, data, contents=True)
+    file = BinaryFile.read(path, data, contents=True)
     if not file.binary and not file.damage:
         # A linker script or a flattened link is short text, and harms nothing until it is needed.
         is_text = re.fullmatch(rb"[\t\n\r -~]{1,4096}", data[:4097])
@@ -64,7 +64,7 @@ def _add_binary(package: AuditedPackage, path: str, data: Data, *, cpu: bool) ->
         if not LIBRARY_NAME.search(path) and package.kind != "binary":
             return
         if not harmless:
-            file = File(path, None, "it has no header" if len(data) else "it is empty")
+            file = BinaryFile(path, None, "it has no header" if len(data) else "it is empty")
     package.files.append(file)
     if cpu and file.binary and (use := read_cpu_use(data, file.binary)):
         package.cpu_use[path] = use
@@ -113,7 +113,7 @@ def _open(path: Path, stack: ExitStack) -> tuple[AuditedPackage, Iterator[Archiv
         start = file.read(262)
     name = path.name.lower()
     if name.endswith(".whl"):
-        with reading(path):
+        with archive_errors(path):
             zip_ = stack.enter_context(open_zip(path))
             package = AuditedPackage(path, "wheel", wheel_from_zip(path, zip_))
         return package, zip_members(path, zip_, links=False)
@@ -133,20 +133,22 @@ def _open(path: Path, stack: ExitStack) -> tuple[AuditedPackage, Iterator[Archiv
     )
 
 
-def read_subject(path: Path, *, cpu: bool = False) -> AuditedPackage:
+def read_package(path: Path, *, cpu: bool = False) -> AuditedPackage:
     """Read a file or folder for an audit. With `cpu`, also decode its x86 code."""
     if not (path.is_file() or path.is_dir()):
         raise no_such("file or folder", path)
     with ExitStack() as stack:
         opened = _open(path, stack)
         if not opened:
-            package = AuditedPackage(path, "binary", neighbours=OnDisk(path.parent, contents=True))
-            _add_binary(package, path.name, stack.enter_context(mapped(path)), cpu=cpu)
+            package = AuditedPackage(
+                path, "binary", neighbours=DiskFiles(path.parent, contents=True)
+            )
+            _add_binary(package, path.name, stack.enter_context(map_file(path)), cpu=cpu)
             return package
         package, listed = opened
         # Python code can set up the search only for libraries that are there.
         sources = not package.wheel or any(map(_PLAIN_LIBRARY.search, package.wheel.members))
-        for member in listed if package.kind == "folder" else checked(path, listed):
+        for member in listed if package.kind == "folder" else with_archive_errors(path, listed):
             package.names.append(member.name)
             if member.link is None:
                 _add_member(package, member, cpu=cpu, sources=sources)

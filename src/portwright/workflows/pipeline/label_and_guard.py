@@ -1,0 +1,72 @@
+"""Adding the CUDA label and the guard to a wheel that was just built."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from portwright.audit.reader import read_package
+from portwright.audit.simulation import LoadSimulation
+from portwright.build.source_copy import source_date
+from portwright.cuda.toolkits import oldest_driver
+from portwright.formats.wheel import (
+    Wheel,
+    read_wheel,
+    relabel,
+    unpack_wheel,
+    write_wheel,
+)
+from portwright.model.findings import Finding
+from portwright.model.settings import Job, Settings
+from portwright.model.wording import dotted
+from portwright.repair.cuda_variant import add_cuda_dependencies, with_local_label
+from portwright.repair.guard import add_guard
+from portwright.toolchain.cuda.sdk import CudaSdk
+from portwright.workflows.steps.guard_inputs import cuda_needs, guard_inputs
+
+UNUSED_CUDA = Finding(
+    "cuda-unused",
+    "error",
+    "It was built with CUDA available, but has no GPU code and links none of NVIDIA's libraries.",
+    "Turn on the project's own switch for CUDA builds alone: --cuda-env NAME=VALUE, such as "
+    "CMAKE_ARGS=-DGGML_CUDA=ON, or the cuda-environment and cuda-config-settings settings.",
+)
+
+
+def label_and_guard(
+    wheel: Wheel, job: Job, sdk: CudaSdk | None, scratch: Path
+) -> tuple[Wheel | None, list[Finding]]:
+    """Add the CUDA label, CUDA requirements and guard to a new wheel, as its job asks.
+
+    The wheel is None if a CUDA build turns out to have no CUDA in it.
+    """
+    if not (sdk or job.settings.guard):
+        return wheel, []
+    simulation = LoadSimulation(read_package(wheel.path), Settings())
+    folder = scratch / "unpacked"
+    programs = unpack_wheel(wheel, folder)
+    needs = guard_inputs(simulation)
+    version = wheel.version
+    requires = []
+    if sdk:
+        if not cuda_needs(simulation):
+            return None, [UNUSED_CUDA]
+        names = [edge.need.name for edge in simulation.edges if edge.missing]
+        libraries = add_cuda_dependencies(
+            folder, wheel, sdk, names, bundle=job.settings.bundle_cuda
+        )
+        driver = str(oldest_driver(job.cuda, windows=job.target.is_windows))
+        cuda = dotted(job.cuda), driver
+        needs = replace(needs, cuda=cuda, preload=libraries.preload, advice=libraries.advice)
+        version = with_local_label(version, job.variant)
+        requires = libraries.requires
+    findings = []
+    if job.settings.guard or needs.preload:
+        hint = "If it fails to load, users will see only Python's own error."
+        skipped = add_guard(folder, replace(wheel, version=version), needs)[1]
+        findings = [
+            Finding("not-guarded", "warning", f"{s.what}: {s.reason}", hint) for s in skipped
+        ]
+    name = relabel(folder, wheel, version, requires) if sdk else wheel.path.name
+    write_wheel(folder, scratch / name, source_date(job), programs)
+    return read_wheel(scratch / name), findings
