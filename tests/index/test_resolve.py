@@ -153,7 +153,7 @@ def test_offline_uses_what_was_fetched_and_nothing_else(context, server, publish
 
 def test_an_index_that_is_down_is_not_a_missing_package(context, server):
     server.faults += [500] * 3
-    with pytest.raises(Failure, match="answered 500"):
+    with pytest.raises(Failure, match="returned 500"):
         chosen(context, "lib")
 
 

@@ -104,9 +104,9 @@ def module_not_found(
             return Finding(
                 "source-shadows-wheel", "error", message, "Run it from another folder.", path, line
             )
+        names = truncated_list([file.name for file in files])
         message = (
-            f"{name} exists only as {truncated_list([file.name for file in files])}, which {python} "
-            f"for {python.platform} does not import."
+            f"{name} exists only as {names}, which {python} for {python.platform} does not import."
         )
         package = owning_distribution(str(files[0])) or "the package"
         hint = f"It was installed for another Python. Reinstall {package} with this one's pip."
