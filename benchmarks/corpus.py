@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from portwright.index.client import Index
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 CORPUS = tomllib.loads(Path(__file__).with_name("corpus.toml").read_text(encoding="utf-8"))
 HASHES = {text: sha256 for listed in CORPUS["build"].values() for text, sha256 in listed.items()}

@@ -14,7 +14,7 @@ from measuring import cost
 import portwright
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from making import make_wheel
+from sample_projects import make_wheel
 
 PEER = "dumb-pypi==1.15.0"
 TAGS = [f"cp3{n}-cp3{n}-{p}" for n in range(10, 15) for p in ("win_amd64", "manylinux_2_28_x86_64")]

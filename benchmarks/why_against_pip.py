@@ -14,8 +14,8 @@ from packaging.specifiers import SpecifierSet
 from portwright.advise.catalogue import Catalogue
 from portwright.advise.finder import CandidateFinder, ResolveOptions
 from portwright.index.client import Index
-from portwright.workflows.steps.access import open_context
-from portwright.workflows.steps.query import find_target
+from portwright.workflows.shared.context import open_context
+from portwright.workflows.shared.install_request import find_target
 
 PACKAGES = """
 aiohttp bcrypt black cffi charset-normalizer coverage cryptography cython greenlet httptools

@@ -30,7 +30,7 @@ from portwright.runners.wine.prefix import SYSTEM32, fetch_template
 from portwright.toolchain.llvm import fetch_llvm
 from portwright.toolchain.mingw.install import fetch_mingw_toolchain
 from portwright.toolchain.pins import pinned
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 SUBDIRS = ("win-64", "win-arm64")
 PACKAGES = ("python >=3.8", "ucrt", "vc14_runtime")

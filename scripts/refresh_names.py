@@ -12,7 +12,7 @@ from portwright.loader.tables import read_table
 from portwright.runners.wine.install import find_wine
 from portwright.runners.wine.prefix import SYSTEM32, fetch_template
 from portwright.toolchain.mingw.install import fetch_mingw_toolchain
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 LOADER = Path(__file__).parents[1] / "src/portwright/loader"
 GLIBC = ("libc.so.6", "libm.so.6", "libresolv.so.2", "libmvec.so.1", "ld-linux-x86-64.so.2")

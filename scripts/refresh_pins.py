@@ -1,6 +1,6 @@
-"""Rewrite pins.toml from the wishes below: `python scripts/refresh_pins.py [PATTERN]`.
+"""Rewrite pins.toml from the specs below: `python scripts/refresh_pins.py [PATTERN]`.
 
-Only the groups whose names match PATTERN change. Each wish is solved against the configured conda
+Only the groups whose names match PATTERN change. Each spec is solved against the configured conda
 channel or looked up on the configured index.
 Run the tests and the corpus benchmark before committing the result.
 """
@@ -22,8 +22,9 @@ from portwright.index.client import Index
 from portwright.index.conda import channel_url
 from portwright.model.platform import Platform
 from portwright.model.platform_table import PLATFORM_TABLE
+from portwright.model.target import PYTHONS
 from portwright.model.wording import dotted
-from portwright.workflows.steps.access import Access, open_context
+from portwright.workflows.shared.context import Access, open_context
 
 PINS = Path(__file__).parents[1] / "src/portwright/toolchain/pins.toml"
 HEADER = """\
@@ -41,7 +42,6 @@ CUDA = {
     "12.9": ("12.9.1", "9.19.0.56", "12.9.86"),
     "13.0": ("13.0.2", "9.19.0.56", None),
 }
-PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t"]
 # Solved for, but of no use to us: Linux runtimes of the compiler, and packages with no files.
 UNUSED = {
     "compiler-rt22",
@@ -126,7 +126,7 @@ def cuda(only, index, toolkit):
             yield f"{name}-{part.removeprefix('cuda-')}-{platform}", partial(wheels, [part], tag)
 
 
-def wishes(channel, index):
+def pin_groups(channel, index):
     """Each group's name, and a function that gives its files."""
     conda = partial(solve, channel, "linux-64")
     only = partial(conda, dependencies=False, glibc="2.28")
@@ -170,7 +170,9 @@ def wishes(channel, index):
     for toolkit in CUDA:
         yield from cuda(only, index, toolkit)
     for spec in PLATFORM_TABLE.values():
-        for python in () if spec.missing_modules else PYTHONS:
+        if spec.name == "win_arm64":  # its CPython is pinned alone, above
+            continue
+        for python in map(str, PYTHONS):
             abi, files = cpython(channel, spec.conda_subdir, python)
             yield f"{abi}-{spec.name}", files
 
@@ -178,7 +180,7 @@ def wishes(channel, index):
 def main():
     groups = tomllib.loads(PINS.read_text(encoding="utf-8"))
     with open_context(Access()) as context:
-        for name, files in wishes(channel_url(context), Index(context)):
+        for name, files in pin_groups(channel_url(context), Index(context)):
             if re.search(sys.argv[1] if sys.argv[1:] else "", name):
                 groups[name] = dict(files())
     tables = [

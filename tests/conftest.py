@@ -8,17 +8,17 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from forging import LinuxForge, WindowsForge
 from hypothesis import settings
 from indexes import Releases
-from making import unpack_release
+from sample_projects import unpack_release
+from tiny_binaries import LinuxForge, WindowsForge
 
 from portwright import Access
 from portwright.index.conda import conda_environment
 from portwright.model.target import Python, Target
 from portwright.pythons.windows import fetch_windows_cpython
 from portwright.toolchain.mingw.install import fetch_mingw_toolchain
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -133,7 +133,7 @@ def releases(server, tmp_path, monkeypatch):
     for name in ("PIP_FIND_LINKS", "PIP_EXTRA_INDEX_URL", "VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("portwright.index.client.FRESH_SECONDS", 0)
-    monkeypatch.setattr("portwright.workflows.steps.query.detect_nvidia", lambda: None)
+    monkeypatch.setattr("portwright.workflows.shared.install_request.detect_nvidia", lambda: None)
     return Releases(server, tmp_path / "made")
 
 

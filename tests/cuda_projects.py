@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from making import write_files
+from sample_projects import write_files
 
 from portwright import build_wheels
 

@@ -3,8 +3,8 @@
 Each case is the files, and the code that the audit must give; None where the module loads.
 """
 
-from forging import contents, rpath, runpath
-from making import write_files
+from sample_projects import write_files
+from tiny_binaries import contents, rpath, runpath
 
 ADD = "import os\nos.add_dll_directory(os.path.join(os.path.dirname(__file__), {!r}))"
 PRELOAD = "import ctypes, pathlib\nctypes.CDLL(str(pathlib.Path(__file__).parent / {!r}){})"

@@ -1,6 +1,6 @@
 """Publish test releases on a local index."""
 
-from making import make_tar, make_wheel
+from sample_projects import make_tar, make_wheel
 
 WIN = "cp312-cp312-win_amd64"
 LINUX = "cp312-cp312-manylinux_2_17_x86_64"

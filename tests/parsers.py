@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from portwright import Failure
-from portwright.advise.logs import read_log
+from portwright.advise.installer_output import read_log
 from portwright.audit.dll_setup import read_dll_setup
 from portwright.build.project import read_project
 from portwright.check.baseline import read_baseline

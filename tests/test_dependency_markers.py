@@ -4,8 +4,8 @@ import re
 import tomllib
 
 import pytest
-from making import ROOT
 from packaging.requirements import Requirement
+from sample_projects import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 REQUIREMENTS = list(map(Requirement, PROJECT["dependencies"]))

@@ -9,7 +9,7 @@ import subprocess
 import sysconfig
 
 import pytest
-from making import EXAMPLES, ROOT
+from sample_projects import EXAMPLES, ROOT
 
 from portwright.cli.commands import portwright
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from graphlib import TopologicalSorter
 
 import grimp
-from making import ROOT
+from sample_projects import ROOT
 
 
 def test_there_are_no_import_cycles():

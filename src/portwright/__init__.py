@@ -33,8 +33,8 @@ if TYPE_CHECKING:
     from portwright.workflows.publish import publish_site
     from portwright.workflows.repair import repair_wheel
     from portwright.workflows.run import run_command
-    from portwright.workflows.steps.access import Access, StrPath
-    from portwright.workflows.steps.target_session import Streams
+    from portwright.workflows.shared.context import Access, StrPath
+    from portwright.workflows.shared.target_session import Streams
     from portwright.workflows.stub import make_stubs
     from portwright.workflows.support import support_grid
     from portwright.workflows.test import verify_wheel
@@ -109,8 +109,8 @@ _EXPORTS = {
     "portwright.workflows.publish": ["publish_site"],
     "portwright.workflows.repair": ["repair_wheel"],
     "portwright.workflows.run": ["run_command"],
-    "portwright.workflows.steps.access": ["Access", "StrPath"],
-    "portwright.workflows.steps.target_session": ["Streams"],
+    "portwright.workflows.shared.context": ["Access", "StrPath"],
+    "portwright.workflows.shared.target_session": ["Streams"],
     "portwright.workflows.stub": ["make_stubs"],
     "portwright.workflows.support": ["support_grid"],
     "portwright.workflows.test": ["verify_wheel"],

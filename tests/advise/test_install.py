@@ -6,8 +6,8 @@ import subprocess
 import sys
 
 import pytest
-from driving import report
-from making import make_wheel, write_files
+from run_cli import report
+from sample_projects import make_wheel, write_files
 
 from portwright import Access, install_packages
 

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from making import write_files
+from sample_projects import write_files
 
 from portwright.advise.installer import installer_variables
 from portwright.host.installer_config import read_installer_config

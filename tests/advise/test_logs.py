@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from driving import report
 from indexes import LINUX, WIN
+from run_cli import report
 
 from portwright import explain_install
-from portwright.advise.logs import read_log
+from portwright.advise.installer_output import read_log
 
 PIP = [sys.executable, "-m", "pip", "install", "--dry-run", "--no-cache-dir", "--retries=0"]
 UV = [

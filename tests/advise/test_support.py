@@ -1,7 +1,7 @@
 import pytest
-from driving import portwright, report
 from indexes import LINUX, WIN
-from making import write_files
+from run_cli import portwright, report
+from sample_projects import write_files
 
 from portwright import Failure, support_grid
 

@@ -4,9 +4,9 @@ import json
 import subprocess
 
 import pytest
-from driving import portwright, report
 from indexes import LINUX, WIN
-from making import make_wheel, write_files
+from run_cli import portwright, report
+from sample_projects import make_wheel, write_files
 
 from portwright import Access, Failure, explain_install
 

@@ -7,9 +7,9 @@ import zipfile
 
 import pytest
 from conda_package_streaming.transmute import transmute
-from driving import portwright, report
-from forging import contents, runpath
-from making import make_tar, make_wheel, make_zip, write_files
+from run_cli import portwright, report
+from sample_projects import make_tar, make_wheel, make_zip, write_files
+from tiny_binaries import contents, runpath
 
 from portwright import Access, audit_files
 

@@ -1,8 +1,8 @@
 """Imports that a DLL of Windows or Python does not export, in binaries that really have them."""
 
 import pytest
-from forging import contents
-from making import make_wheel, make_zip, module_source
+from sample_projects import make_wheel, make_zip, module_source
+from tiny_binaries import contents
 
 from portwright import Access, audit_files
 

@@ -7,10 +7,10 @@ import tarfile
 import zipfile
 
 import pytest
-from driving import portwright, report
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from making import make_tar, make_wheel, make_zip, members, write_files
+from run_cli import portwright, report
+from sample_projects import make_tar, make_wheel, make_zip, members, write_files
 
 from portwright import audit_files
 from portwright.audit.dll_setup import read_dll_setup

@@ -1,8 +1,8 @@
 """The audit on Linux processors that Portwright has no toolchain for."""
 
 import pytest
-from forging import contents, runpath
-from making import make_wheel
+from sample_projects import make_wheel
+from tiny_binaries import contents, runpath
 
 from portwright import Access, audit_files
 

@@ -1,12 +1,13 @@
 """Rewriting build.rs so that it sees the target."""
 
 import pytest
-from making import write_files
+from sample_projects import write_files
 
 from portwright.build.cargo_scripts import retarget_build_scripts, rewrite_for_target
-from portwright.build.source_copy import copy_source
+from portwright.build.working_copy import make_working_copy
+from portwright.model.job import Job
 from portwright.model.platform_table import PLATFORM_TABLE
-from portwright.model.settings import Job, Settings
+from portwright.model.settings import Settings
 from portwright.model.target import DEFAULT_PYTHON, Target
 
 LINKS = 'if cfg!(windows) { println!("cargo:rustc-link-lib=ws2_32"); }'
@@ -70,7 +71,7 @@ def test_a_rewrite_is_reported_and_can_be_turned_off(tmp_path, platform, disable
     tree = write_files(tmp_path / "tree", {"Cargo.toml": "", "build.rs": LINKS})
     settings = Settings(disable_workarounds=disabled)
     job = Job("demo", tree, ".", Target(platform, DEFAULT_PYTHON), settings)
-    source = copy_source(job, tmp_path)
+    source = make_working_copy(job, tmp_path)
     assert [finding.path for finding in retarget_build_scripts(source, job)] == paths
     assert (source.tree / "build.rs").read_text() == expected
     assert (tree / "build.rs").read_text() == LINKS

@@ -3,7 +3,7 @@
 import pytest
 
 from portwright.build.diagnosis import explain_failure
-from portwright.build.source_copy import SourceCopy
+from portwright.build.working_copy import WorkingCopy
 from portwright.runners.base import CompletedRun
 from portwright.toolchain.wrappers.compile_log import CompileFailure, CompileLog
 
@@ -12,7 +12,7 @@ def explained(folder, output="", errors=None, **options):
     compile_log = CompileLog(frozenset())
     if errors is not None:
         compile_log.add_failure(CompileFailure(errors, folder, (), (), True, False))
-    source = SourceCopy(folder, folder, frozenset())
+    source = WorkingCopy(folder, folder, frozenset())
     return explain_failure(source, compile_log, CompletedRun(1), output, **options)
 
 

@@ -4,10 +4,10 @@ import hashlib
 import json
 
 import pytest
-from making import make_wheel
+from sample_projects import make_wheel
 
+from portwright.build.record_checks import check_build_records
 from portwright.build.records import read_record
-from portwright.workflows.steps.publishable import check_build_records
 
 TRIAL = {"python": "3.12", "ran_on": "Wine", "passed": True, "loaded": ["demo"], "command": None}
 

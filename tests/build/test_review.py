@@ -3,16 +3,16 @@
 from pathlib import Path
 
 import pytest
-from making import make_wheel
+from sample_projects import make_wheel
 
 from portwright.build.review import review_compiles, review_wheel
-from portwright.build.source_copy import SourceCopy
+from portwright.build.working_copy import WorkingCopy
 from portwright.formats.wheel import read_wheel
 from portwright.model.settings import Settings
 from portwright.toolchain.wrappers.compile_log import CompileFailure, CompileLog
 
 TREE = Path("/c/src")
-SOURCE = SourceCopy(TREE, TREE, frozenset({TREE / "a.c"}))
+SOURCE = WorkingCopy(TREE, TREE, frozenset({TREE / "a.c"}))
 FAILED = CompileFailure("a.c:1:1: error: no", TREE, (), (), True, False)
 PROBE = CompileFailure("t.c:1:1: error: no", TREE, (), (), True, True)
 

@@ -1,12 +1,12 @@
 from pathlib import Path
 
 import pytest
-from driving import report
-from making import commit_all, git, make_tar, snapshot, write_files
+from run_cli import report
+from sample_projects import commit_all, git, make_tar, snapshot, write_files
 
 from portwright import Failure
+from portwright.build.fetch_source import fetch_source
 from portwright.build.git import split_url
-from portwright.build.source import fetch_source
 from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
 

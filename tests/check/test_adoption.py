@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 import yaml
-from checking import checked, evaluate
-from driving import portwright, report
-from making import ROOT, commit_all, make_tar, write_files
+from marked_sources import checked, evaluate
+from run_cli import portwright, report
+from sample_projects import ROOT, commit_all, make_tar, write_files
 
 from portwright import Failure, check_source
 from portwright.check import workers

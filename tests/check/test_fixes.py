@@ -3,11 +3,11 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from checking import checked
-from driving import portwright
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from making import snapshot, write_files
+from marked_sources import checked
+from run_cli import portwright
+from sample_projects import snapshot, write_files
 
 from portwright import check_source
 from portwright.build.patches import apply_patches

@@ -5,8 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from driving import portwright, report
-from making import EXAMPLES, c_project, write_files
+from run_cli import portwright, report
+from sample_projects import EXAMPLES, c_project, write_files
 
 from portwright import build_wheels, check_source
 from portwright.check import posix_table, unix_only_table

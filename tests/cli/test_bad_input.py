@@ -3,8 +3,8 @@
 import socket
 
 import pytest
-from driving import portwright, report
-from making import commit_all, make_tar, make_wheel, write_files
+from run_cli import portwright, report
+from sample_projects import commit_all, make_tar, make_wheel, write_files
 
 CASES = [
     ("build", "no-project"),

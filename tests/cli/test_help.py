@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from driving import portwright, report
+from run_cli import portwright, report
 
 from portwright.cli.commands import COMMAND_SECTIONS
 from portwright.model.platform_table import PLATFORM_TABLE

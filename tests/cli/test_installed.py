@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from driving import report
-from making import ROOT, c_project
+from run_cli import report
+from sample_projects import ROOT, c_project
 
 pytestmark = pytest.mark.wine
 

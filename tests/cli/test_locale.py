@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from driving import report
-from making import c_project, make_tar, write_files
+from run_cli import report
+from sample_projects import c_project, make_tar, write_files
 
 from portwright.host.settings import SettingsStack
 

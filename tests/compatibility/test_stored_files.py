@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from making import make_wheel, write_files
+from sample_projects import make_wheel, write_files
 
 import portwright
 from portwright.host.settings import SettingsFile

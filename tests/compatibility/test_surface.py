@@ -12,7 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from driving import portwright as run_portwright
+from run_cli import portwright as run_portwright
 
 import portwright
 from portwright.cli.output import render_report

@@ -4,15 +4,15 @@ import os
 import sys
 
 import pytest
-from driving import portwright, report
-from forging import contents, runpath
-from making import make_wheel, unpack_release, write_files
+from run_cli import portwright, report
+from sample_projects import make_wheel, unpack_release, write_files
+from tiny_binaries import contents, runpath
 
 from portwright import diagnose_load
 from portwright.formats.archive import unpack
 from portwright.host.cpu import cpu_features
 from portwright.index.conda import conda_environment
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 # numpy 2.0.2 and cftime 1.6.2, for CPython 3.11 on x86-64 Linux.
 NUMPY_MISMATCH = {

@@ -5,7 +5,7 @@ import zlib
 
 import pytest
 from installer.sources import WheelFile
-from making import make_tar, make_wheel, make_zip
+from sample_projects import make_tar, make_wheel, make_zip
 
 from portwright import Failure
 from portwright.formats import archive, members

@@ -1,7 +1,7 @@
 """The requirements and pins that are read from each kind of lock file."""
 
 import pytest
-from making import write_files
+from sample_projects import write_files
 
 from portwright.formats.projects import collect_requirements
 

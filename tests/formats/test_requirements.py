@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from making import make_wheel, write_files
+from sample_projects import make_wheel, write_files
 
 from portwright import Failure
 from portwright.formats.metadata import inspect_sdist

@@ -1,8 +1,8 @@
 """Editing a wheel's tags, version and requirements."""
 
 import pytest
-from making import make_wheel
 from packaging.version import Version
+from sample_projects import make_wheel
 
 from portwright.formats.wheel import (
     ZIP_EPOCH,

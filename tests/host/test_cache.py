@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from driving import COMMAND
+from run_cli import COMMAND
 
 from portwright import Failure, clear_cache, list_cache
 from portwright.host.cache import Cache

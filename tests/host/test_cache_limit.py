@@ -2,12 +2,12 @@ import os
 import time
 
 import pytest
-from driving import portwright, report
+from run_cli import portwright, report
 
 from portwright import Failure, prune_cache
 from portwright.host.cache import Cache
 from portwright.host.cache_limit import size_limit
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 
 def fill(folder):

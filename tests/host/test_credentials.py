@@ -1,10 +1,10 @@
 import pytest
-from driving import report
+from run_cli import report
 
 from portwright import Access, Failure, Output, explain_install
 from portwright.host.credentials import redact
 from portwright.host.log import Log
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 HIDDEN = [
     ("https://me:hunter2@a.invalid/simple", "https://****@a.invalid/simple"),

@@ -4,14 +4,14 @@ import time
 from pathlib import Path
 
 import pytest
-from making import make_wheel, write_files
+from sample_projects import make_wheel, write_files
 
 from portwright import Access, Failure, Transfer
 from portwright.host.installer_config import read_installer_config
 from portwright.host.os_errors import file_errors
 from portwright.index.client import Index
 from portwright.index.conda import channel_url
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 
 def test_a_download_survives_errors_and_reports_progress(server, tmp_path):

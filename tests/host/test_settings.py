@@ -1,7 +1,7 @@
 from dataclasses import fields
 
 import pytest
-from making import write_files
+from sample_projects import write_files
 
 from portwright import Failure
 from portwright.host.setting_values import PARSERS

@@ -1,5 +1,5 @@
 import pytest
-from making import write_files
+from sample_projects import write_files
 
 from portwright.host.winpaths import Drives
 

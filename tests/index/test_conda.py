@@ -11,13 +11,13 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from making import make_tar
+from sample_projects import make_tar
 
 from portwright import Access, Failure
 from portwright.host.hashes import digest
 from portwright.index.conda import conda_environment
 from portwright.model.platform import Platform
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 PLACEHOLDER = "/opt/placeholder"
 WINDOWS = Platform.parse("win_amd64")

@@ -1,13 +1,13 @@
 """Resolving the requirements of build and test environments."""
 
 import pytest
-from making import make_tar, make_wheel
+from sample_projects import make_tar, make_wheel
 
 from portwright import Access, Failure, explain_install
 from portwright.index.client import Index
 from portwright.index.resolve import resolve
 from portwright.model.target import Python, Target
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import tomllib
 
 import pytest
 from faults import linux_cases, windows_cases
-from forging import contents
-from making import ROOT, make_wheel, write_files
+from sample_projects import ROOT, make_wheel, write_files
+from tiny_binaries import contents
 
 from portwright import audit_files, diagnose_load, run_command
 

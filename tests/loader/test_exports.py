@@ -3,7 +3,7 @@
 import tomllib
 
 import pytest
-from making import make_wheel
+from sample_projects import make_wheel
 
 from portwright import verify_wheel
 from portwright.formats.binary import Binary, NeededLibrary
@@ -11,17 +11,17 @@ from portwright.loader.exports import FOLDER, look_up_imports
 from portwright.loader.files import ArchiveFiles, BinaryFile
 from portwright.loader.windows import WindowsLoader
 from portwright.model.target import PYTHONS, Python, Target
-from portwright.pythons.versions import can_run
+from portwright.pythons.availability import can_run
 from portwright.pythons.windows import fetch_windows_cpython
 from portwright.toolchain.pins import pinned
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 
 def test_the_lists_cover_every_pinned_python_and_runtime():
     read = tomllib.loads((FOLDER / "sources.toml").read_text())
     releases = {name.rpartition("-")[0] for name in read}
     targets = [Target(name, python) for name in ("win_amd64", "win_arm64") for python in PYTHONS]
-    pins = {name for target in filter(can_run, targets) for name in pinned(target.python_group)}
+    pins = {name for target in filter(can_run, targets) for name in pinned(target.cpython_pin_name)}
     wanted = {
         name.rpartition("-")[0]
         for name in pins

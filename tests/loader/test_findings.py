@@ -26,7 +26,7 @@ LIBRARIES = [
 
 @pytest.mark.parametrize(("name", "code", "bundle", "redistributable"), LIBRARIES)
 def test_the_remedy_is_bundle_exactly_where_the_hint_says_so(name, code, bundle, redistributable):
-    finding = missing_library(name, "m.pyd", None, windows=True, here=False)
+    finding = missing_library(name, "m.pyd", None, windows=True, on_this_machine=False)
     assert (finding.code, finding.remedy) == (code, "bundle" if bundle else None)
     assert ("portwright repair --add-path" in finding.hint) == bundle
     origin = origin_of(name)
@@ -46,12 +46,15 @@ def test_the_remedy_is_bundle_exactly_where_the_hint_says_so(name, code, bundle,
 )
 def test_the_hint_outside_a_wheel(name, hint):
     assert (
-        missing_library(name, "app", None, windows=False, here=False, in_wheel=False).hint == hint
+        missing_library(
+            name, "app", None, windows=False, on_this_machine=False, in_wheel=False
+        ).hint
+        == hint
     )
 
 
 def test_a_library_that_only_strings_name():
     finding = missing_library(
-        "a.dll", "it needs b.exe", None, windows=True, here=True, linked=False
+        "a.dll", "it needs b.exe", None, windows=True, on_this_machine=True, linked=False
     )
     assert finding.message == "it needs b.exe may load a.dll, which was not found."

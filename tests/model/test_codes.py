@@ -1,8 +1,8 @@
 import ast
 import re
 
-from driving import portwright, report
-from making import ROOT
+from run_cli import portwright, report
+from sample_projects import ROOT
 
 from portwright.model.codes import catalogue
 

@@ -4,7 +4,7 @@ from packaging.tags import parse_tag
 
 from portwright import Failure
 from portwright.model.target import PYTHONS, Python, Target
-from portwright.pythons.versions import full_version
+from portwright.pythons.availability import full_version
 
 
 @pytest.mark.parametrize(

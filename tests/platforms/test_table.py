@@ -6,7 +6,7 @@ from portwright.model.platform import Platform
 from portwright.model.platform_table import PLATFORM_TABLE, find_spec
 from portwright.model.target import PYTHONS, Target, parse_platform
 from portwright.platforms.base import support_for
-from portwright.pythons.versions import can_run
+from portwright.pythons.availability import can_run
 from portwright.toolchain.pins import is_pinned
 
 

@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from driving import portwright, report, wait_until
-from making import make_wheel, module_source
+from run_cli import portwright, report, wait_until
+from sample_projects import make_wheel, module_source
 
 from portwright import publish_site
 from portwright.index.conda import channel_url, conda_environment
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 VARIANTS = {"cpu": "1.0", "cu129": "1.0+cu129", "cu130": "1.0+cu130"}
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 import yaml
-from driving import portwright, report
-from making import snapshot, write_files
+from run_cli import portwright, report
+from sample_projects import snapshot, write_files
 
 from portwright.index.conda import conda_environment
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 WORKFLOW = Path(".github/workflows/portwright.yml")
 PYPROJECT = """

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 from conda_package_streaming.package_streaming import stream_conda_component
-from driving import report
-from making import make_wheel, make_zip, members, snapshot
+from run_cli import report
+from sample_projects import make_wheel, make_zip, members, snapshot
 
 from portwright import Access, Failure, publish_site
 from portwright.index.client import Index
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 WINDOWS, LINUX = "cp312-cp312-win_amd64", "cp312-cp312-manylinux_2_28_x86_64"
 

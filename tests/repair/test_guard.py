@@ -4,8 +4,8 @@ import ast
 from pathlib import Path
 
 import pytest
-from driving import portwright, report
-from making import make_wheel, members, module_source
+from run_cli import portwright, report
+from sample_projects import make_wheel, members, module_source
 
 from portwright import guard_wheel
 from portwright.formats.archive import unpack

@@ -4,9 +4,9 @@ import sys
 import zipfile
 
 import pytest
-from driving import report
-from forging import contents
-from making import make_wheel, make_zip, members, write_files
+from run_cli import report
+from sample_projects import make_wheel, make_zip, members, write_files
+from tiny_binaries import contents
 
 from portwright import Failure, repair_wheel, verify_wheel
 

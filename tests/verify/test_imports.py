@@ -1,8 +1,8 @@
 """`test`, on wheels compiled to be faulty."""
 
 import pytest
-from driving import report
-from making import make_wheel, module_source, write_files
+from run_cli import report
+from sample_projects import make_wheel, module_source, write_files
 
 from portwright import verify_wheel
 

@@ -1,7 +1,7 @@
 """Whose a missing module is decides between failed and not verified."""
 
 import pytest
-from making import make_wheel, write_files
+from sample_projects import make_wheel, write_files
 
 from portwright.formats.wheel import read_wheel
 from portwright.verify.modules import is_stray, owner_of

@@ -1,9 +1,9 @@
 """Commands that exit with 0 and have tested nothing."""
 
 import pytest
-from making import write_files
+from sample_projects import write_files
 
-from portwright.verify.suites import suite_doubt
+from portwright.verify.suites import why_suite_is_unverified
 
 FILES = {
     "test_defines.py": '"""Tests."""\nimport demo\nX = 1\ndef test_a():\n    assert demo.f()\n',
@@ -13,7 +13,7 @@ FILES = {
 
 
 @pytest.mark.parametrize(
-    ("output", "doubt"),
+    ("output", "unverified_reason"),
     [
         ("===== 3 passed, 1 skipped, 2 warnings in 0.12s =====", None),
         ("1 xfailed in 61.00s (0:01:01)", None),
@@ -32,9 +32,9 @@ FILES = {
         ("Ran 1 test in 0.000s\n\nFAILED (errors=1)", "reported failures"),
     ],
 )
-def test_the_closing_line_of_a_runner(tmp_path, output, doubt):
-    found = suite_doubt([(["runner"], output)], tmp_path)
-    assert doubt in found if doubt else found is None
+def test_the_closing_line_of_a_runner(tmp_path, output, unverified_reason):
+    found = why_suite_is_unverified([(["runner"], output)], tmp_path)
+    assert unverified_reason in found if unverified_reason else found is None
 
 
 @pytest.mark.parametrize(
@@ -58,11 +58,13 @@ def test_the_closing_line_of_a_runner(tmp_path, output, doubt):
     ],
 )
 def test_commands_that_start_nothing(tmp_path, command, is_a_suite):
-    doubt = suite_doubt([(command.split(), "")], write_files(tmp_path, FILES))
-    assert (doubt is None) == is_a_suite
+    unverified_reason = why_suite_is_unverified(
+        [(command.split(), "")], write_files(tmp_path, FILES)
+    )
+    assert (unverified_reason is None) == is_a_suite
 
 
 def test_one_real_suite_among_several_commands_will_do(tmp_path):
     runs = [(["python", "-V"], ""), (["pytest"], "1 skipped in 0.1s"), (["t"], "1 passed in 0.1s")]
-    assert suite_doubt(runs, tmp_path) is None
-    assert suite_doubt([], tmp_path) == "The test command is blank."
+    assert why_suite_is_unverified(runs, tmp_path) is None
+    assert why_suite_is_unverified([], tmp_path) == "The test command is blank."

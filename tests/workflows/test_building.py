@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from driving import report
-from making import (
+from run_cli import report
+from sample_projects import (
     EXAMPLES,
     c_project,
     commit_all,

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 from cuda_projects import ADD, built, with_nvcc
-from driving import portwright, report
-from making import EXAMPLES, make_zip, members, module_source
+from run_cli import portwright, report
+from sample_projects import EXAMPLES, make_zip, members, module_source
 
 from portwright.formats.archive import unpack
 from portwright.formats.native import read_binary
 from portwright.index.conda import conda_environment
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 pytestmark = pytest.mark.wine
 

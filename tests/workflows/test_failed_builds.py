@@ -4,8 +4,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from driving import portwright, report
-from making import c_project, module_source, write_files
+from run_cli import portwright, report
+from sample_projects import c_project, module_source, write_files
 
 pytestmark = pytest.mark.wine
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from driving import COMMAND, process_folders, report, wait_until
-from making import c_project, make_wheel, snapshot
+from run_cli import COMMAND, process_folders, report, wait_until
+from sample_projects import c_project, make_wheel, snapshot
 
 from portwright.host.cache import Cache
 

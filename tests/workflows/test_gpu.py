@@ -15,8 +15,8 @@ from pathlib import Path
 
 import pytest
 from cuda_projects import ADD, built, with_nvcc
-from driving import report
-from making import EXAMPLES, members, module_source
+from run_cli import report
+from sample_projects import EXAMPLES, members, module_source
 
 from portwright.cuda import detect
 from portwright.formats.archive import unpack

@@ -8,12 +8,12 @@ import time
 from pathlib import Path
 
 import pytest
-from driving import portwright, report
-from making import EXAMPLES, members, write_files
+from run_cli import portwright, report
+from sample_projects import EXAMPLES, members, write_files
 
 from portwright import build_wheels, export_toolchain
 from portwright.index.conda import conda_environment
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 pytestmark = pytest.mark.wine
 

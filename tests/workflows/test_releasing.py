@@ -10,8 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from driving import COMMAND, portwright, report, wait_until
-from making import c_project, make_tar, make_wheel, module_source
+from run_cli import COMMAND, portwright, report, wait_until
+from sample_projects import c_project, make_tar, make_wheel, module_source
 
 LINUX = ["--target", "linux_x86_64"]
 

@@ -8,8 +8,8 @@ import uuid
 from pathlib import Path
 
 import pytest
-from driving import COMMAND, portwright, process_folders, report, wait_until
-from making import c_project, write_files
+from run_cli import COMMAND, portwright, process_folders, report, wait_until
+from sample_projects import c_project, write_files
 
 from portwright.model.target import PYTHONS
 

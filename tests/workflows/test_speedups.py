@@ -7,8 +7,8 @@ import uuid
 from pathlib import Path
 
 import pytest
-from driving import COMMAND, process_folders, report, wait_until
-from making import c_project, write_files
+from run_cli import COMMAND, process_folders, report, wait_until
+from sample_projects import c_project, write_files
 
 from portwright import Output, build_wheels
 

@@ -3,8 +3,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from driving import report
-from making import make_tar, make_wheel
+from run_cli import report
+from sample_projects import make_tar, make_wheel
 
 MESSAGE = 'Windows comes in 2.0, "soon" %s {x} \\ é'
 

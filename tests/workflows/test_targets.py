@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from driving import portwright, report
-from making import EXAMPLES, c_project, members, module_source, write_files
+from run_cli import portwright, report
+from sample_projects import EXAMPLES, c_project, members, module_source, write_files
 
 from portwright import build_wheels
 from portwright.formats.native import read_binary

@@ -5,11 +5,11 @@ import subprocess
 import sys
 
 import pytest
-from driving import portwright
-from making import ROOT
+from run_cli import portwright
+from sample_projects import ROOT
 
 from portwright.index.conda import channel_url
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 pytestmark = pytest.mark.wine
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from portwright.advise.blocker_findings import explain_blocker, explain_compiling
 from portwright.advise.caveats import (
     VersionFallback,
     false_successes,
@@ -12,7 +13,6 @@ from portwright.advise.caveats import (
     pin_warnings,
     unchecked_sources,
 )
-from portwright.advise.explanations import explain_blocker, explain_compiling
 from portwright.advise.finder import CandidateFinder
 from portwright.advise.remedies import Remedy, drop_extras, find_remedies, prefetch_for_remedies
 from portwright.advise.request import InstallRequest

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from portwright.advise.blocker_findings import explain_skipped_release
 from portwright.advise.catalogue import Candidate
-from portwright.advise.explanations import explain_skipped_release
 from portwright.advise.finder import CandidateFinder
 from portwright.advise.request import InstallRequest, solve_if_no_compiling
 from portwright.advise.requirements import by_project, public_version, rewrite

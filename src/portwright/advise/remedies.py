@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from portwright.advise.explanations import likely_meant
+from portwright.advise.blocker_findings import likely_meant
 from portwright.advise.machine import (
     LATEST_PATCH,
     PIP_KNOWS_EVERY_PLATFORM_TAG,

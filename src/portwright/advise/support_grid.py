@@ -9,8 +9,8 @@ from typing import Literal
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from portwright.advise.blocker_findings import explain_blocker, explain_compiling
 from portwright.advise.caveats import find_fallbacks
-from portwright.advise.explanations import explain_blocker, explain_compiling
 from portwright.advise.finder import CandidateFinder
 from portwright.advise.machine import Machine
 from portwright.advise.request import InstallRequest

@@ -64,7 +64,7 @@ def _check_libraries(simulation: LoadSimulation, results: AuditResults) -> None:
     in_wheel = simulation.package.wheel is not None
     for edge, others in distinct_failures(simulation.graphs):
         edge = _without_abi3_violations(simulation, edge)
-        finding = edge_finding(edge, here=False, in_wheel=in_wheel)
+        finding = edge_finding(edge, on_this_machine=False, in_wheel=in_wheel)
         if not finding:
             continue
         finding = _in_context(simulation, edge, finding, has_entry_points)

@@ -11,10 +11,10 @@ import os
 import re
 from pathlib import Path
 
-from portwright.build.source_copy import SourceCopy
+from portwright.build.working_copy import WorkingCopy
 from portwright.model.findings import Finding
+from portwright.model.job import Job
 from portwright.model.platform_table import BUILD_MACHINE, PlatformSpec
-from portwright.model.settings import Job
 
 WORKAROUND = "build-scripts"
 # cfg(...) or cfg!(...), with parentheses nested up to four deep.
@@ -110,7 +110,7 @@ def _rewritten(path: str, *, partly: bool) -> Finding:
     return Finding("build-script-rewritten", "note", message, hint, path)
 
 
-def retarget_build_scripts(source: SourceCopy, job: Job) -> list[Finding]:
+def retarget_build_scripts(source: WorkingCopy, job: Job) -> list[Finding]:
     """Rewrite the build scripts in a copy of the source, and report each one that changed."""
     if WORKAROUND in job.settings.disable_workarounds:
         return []

@@ -8,7 +8,7 @@ import re
 import shutil
 from pathlib import Path
 
-from portwright.build.source_copy import SourceCopy
+from portwright.build.working_copy import WorkingCopy
 from portwright.host.os_errors import disk_full
 from portwright.host.process import last_lines
 from portwright.loader.clean_windows import describe_exit
@@ -107,7 +107,7 @@ def _cause(error: str, failure: CompileFailure) -> tuple[str, str, str]:
     )
 
 
-def explain_compile_failure(source: SourceCopy, failure: CompileFailure) -> Finding:
+def explain_compile_failure(source: WorkingCopy, failure: CompileFailure) -> Finding:
     """Explain the first error of a compile or link, with its source line."""
     error = _ERROR.search(failure.errors)
     if not error:
@@ -212,7 +212,7 @@ def _explain_cargo(output: str) -> Finding | None:
 
 
 def explain_failure(
-    source: SourceCopy,
+    source: WorkingCopy,
     compile_log: CompileLog,
     result: CompletedRun,
     output: str,

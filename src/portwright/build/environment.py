@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from portwright.build.cargo_scripts import retarget_build_scripts
-from portwright.build.compile_server import serve_compilers_under_wine
-from portwright.build.compilers import Compilers
-from portwright.build.source_copy import SourceCopy, copy_source, source_date
+from portwright.build.compile_server_setup import serve_compilers_under_wine
+from portwright.build.compiler_setup import CompilerSetup
 from portwright.build.toolchain_files import script_compilers
+from portwright.build.working_copy import WorkingCopy, make_working_copy, source_date
 from portwright.host.context import Context
 from portwright.host.log import Log
 from portwright.host.process import Sink
 from portwright.model.findings import Finding
-from portwright.model.settings import Job
+from portwright.model.job import Job
 from portwright.platforms.base import support_for
 from portwright.pythons.venv import PackageSource, VirtualEnv
 from portwright.runners.base import Command, CompletedRun, Runner
@@ -37,8 +37,8 @@ class BuildEnv:
     """Everything that one run of a build system needs."""
 
     job: Job
-    source: SourceCopy
-    compilers: Compilers
+    source: WorkingCopy
+    compilers: CompilerSetup
     runner: Runner
     venv: VirtualEnv | None
     """None for a project of programs, which is built with no Python."""
@@ -96,7 +96,7 @@ def open_build_env(
         else:
             runner = NativeRunner(stack.enter_context(context.cache.scratch()))
             (runner.home / "temp").mkdir()
-        source = copy_source(job, runner.home)
+        source = make_working_copy(job, runner.home)
         findings = retarget_build_scripts(source, job)
         # Wine can start a Linux program but can't wait for it, so it needs the compile server.
         if venv and isinstance(runner, WineRunner):

@@ -11,7 +11,8 @@ from functools import cache
 from pathlib import Path
 
 from portwright.host.hashes import digest, sha256_of
-from portwright.model.settings import WHEEL_PATH, Job
+from portwright.model.job import Job
+from portwright.model.settings import WHEEL_PATH
 from portwright.runners.base import inherited_variables
 
 # A build can read any variable, by a name that it computes or from a package that it imports. So

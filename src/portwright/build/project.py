@@ -14,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 from portwright.host.credentials import redact
 from portwright.host.textfile import read_text, read_toml
 from portwright.model.findings import Failure
-from portwright.model.settings import Job
+from portwright.model.job import Job
 
 _PROGRAM_FILES = {"Cargo.toml": "cargo", "CMakeLists.txt": "cmake"}
 PROJECT_FILES = ("pyproject.toml", "setup.py", *_PROGRAM_FILES)

@@ -17,8 +17,8 @@ from portwright.host.credentials import redact, redact_report
 from portwright.host.hashes import sha256_of
 from portwright.host.textfile import write_atomically
 from portwright.model.findings import Artifact, Finding, Report, Skipped, Trial
+from portwright.model.job import Job
 from portwright.model.platform_table import PLATFORM_TABLE
-from portwright.model.settings import Job
 from portwright.model.wording import dotted
 from portwright.toolchain.pins import pinned
 

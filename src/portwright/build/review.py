@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from portwright.build.diagnosis import explain_compile_failure, explain_configuration
-from portwright.build.source_copy import SourceCopy
+from portwright.build.working_copy import WorkingCopy
 from portwright.formats.wheel import Wheel
 from portwright.model.findings import Finding
 from portwright.model.settings import Settings
@@ -20,7 +20,7 @@ _ROWS_SHOWN = 8
 _UNIVERSAL = {"-msse3", "-mssse3", "-msse4.1", "-msse4.2", "-mcrc32", "-mpopcnt", "-mcx16"}
 
 
-def _nothing_compiled(source: SourceCopy, settings: Settings) -> list[Finding]:
+def _nothing_compiled(source: WorkingCopy, settings: Settings) -> list[Finding]:
     own = (path for path in source.files if path.is_relative_to(source.project))
     native = sorted(path for path in own if path.suffix in _NATIVE_SOURCES)
     if not native:
@@ -36,7 +36,7 @@ def _nothing_compiled(source: SourceCopy, settings: Settings) -> list[Finding]:
 
 
 def review_wheel(
-    source: SourceCopy, compile_log: CompileLog, wheel: Wheel, output: str, settings: Settings
+    source: WorkingCopy, compile_log: CompileLog, wheel: Wheel, output: str, settings: Settings
 ) -> list[Finding]:
     """Report native code that the backend left out of a wheel without failing."""
     if compile_log.real_failures:
@@ -89,7 +89,7 @@ def _duplicate_symbols(compile_log: CompileLog) -> Iterator[Finding]:
         )
 
 
-def _added_features(source: SourceCopy, compile_log: CompileLog) -> Iterator[Finding]:
+def _added_features(source: WorkingCopy, compile_log: CompileLog) -> Iterator[Finding]:
     rows = [
         f"{os.path.relpath(file, source.project)}: {' '.join(features)}"
         for file, features in sorted(compile_log.added_features.items())
@@ -107,7 +107,7 @@ def _added_features(source: SourceCopy, compile_log: CompileLog) -> Iterator[Fin
         )
 
 
-def _truncated_pointers(source: SourceCopy, compile_log: CompileLog) -> Iterator[Finding]:
+def _truncated_pointers(source: WorkingCopy, compile_log: CompileLog) -> Iterator[Finding]:
     casts = [
         (os.path.relpath(file, source.project), line, warning)
         for (file, line), warning in sorted(compile_log.narrow_casts.items())
@@ -131,7 +131,7 @@ def _truncated_pointers(source: SourceCopy, compile_log: CompileLog) -> Iterator
     )
 
 
-def review_compiles(source: SourceCopy, compile_log: CompileLog) -> list[Finding]:
+def review_compiles(source: WorkingCopy, compile_log: CompileLog) -> list[Finding]:
     """Report the options that were dropped or added, and the compiler's most serious warnings."""
     return [
         *_dropped_options(compile_log),

@@ -7,12 +7,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from portwright.build.compilers import CMAKE_VARIABLES, Compilers
+from portwright.build.compiler_setup import CMAKE_VARIABLES, CompilerSetup
 from portwright.build.dependencies import fetch_dependencies
-from portwright.build.source_copy import SourceCopy
+from portwright.build.working_copy import WorkingCopy
 from portwright.host.context import Context
+from portwright.model.job import Job
 from portwright.model.platform_table import BUILD_MACHINE
-from portwright.model.settings import Job, Settings
+from portwright.model.settings import Settings
 from portwright.model.target import Target
 from portwright.platforms.base import support_for
 from portwright.runners.qemu import write_starter
@@ -153,8 +154,8 @@ def write_toolchain_files(
 
 
 def script_compilers(
-    context: Context, job: Job, source: SourceCopy, sdk: CudaSdk | None, *, for_programs: bool
-) -> Compilers:
+    context: Context, job: Job, source: WorkingCopy, sdk: CudaSdk | None, *, for_programs: bool
+) -> CompilerSetup:
     """Set up the compilers for a build that runs on this machine."""
     home = source.tree.parent
     log_folder = home / "tools/calls"
@@ -179,7 +180,7 @@ def script_compilers(
     library_folders = [prefix / shared for prefix in files.prefixes]
     if sdk:
         library_folders.append(sdk.shared_folder())
-    return Compilers(
+    return CompilerSetup(
         variables,
         files.tools,
         files.path,

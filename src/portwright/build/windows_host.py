@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from portwright.build.compile_server import start_server
+from portwright.build.compile_server_setup import start_server
 from portwright.host.context import Context
 from portwright.host.winpaths import NativeDrives
 from portwright.model.settings import Dialect
@@ -18,7 +18,7 @@ from portwright.pythons.windows import python_defines
 from portwright.toolchain.mingw.install import fetch_mingw_toolchain
 from portwright.toolchain.wrappers.clang import Clang
 from portwright.toolchain.wrappers.compile_log import CompileLog
-from portwright.toolchain.wrappers.compilers import CompilerHandlers
+from portwright.toolchain.wrappers.compiler_handlers import CompilerHandlers
 from portwright.toolchain.wrappers.server import write_wrappers
 from portwright.toolchain.wrappers.tools import zig_handlers
 

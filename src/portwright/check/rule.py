@@ -1,7 +1,9 @@
 """Rules, the diagnostics that they report, and their fixes.
 
 Files are checked independently, so a check that depends on another file uses facts. One check adds
-a string to `Document.facts`, and a diagnostic names it in `only_if` or `unless`:
+a string to `Document.facts`, and a diagnostic names it in `only_if` or `unless`. For example,
+a header that defines `strcasecmp` adds "has:strcasecmp", and a call of it in any file is reported
+`unless` that fact is known. These are the facts:
 
     has:NAME, file:NAME      a header defines this name, or the project has this header
     target:NAME              the project builds this library

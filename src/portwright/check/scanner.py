@@ -15,7 +15,7 @@ from portwright.check.languages.c import CSource
 from portwright.check.languages.cmake import CMakeSource
 from portwright.check.languages.manifests import Manifest
 from portwright.check.languages.python import PythonSource
-from portwright.check.languages.python_guards import mark_guards
+from portwright.check.languages.python_visibility import mark_guards
 from portwright.check.languages.rust import RustSource
 from portwright.check.project_index import ProjectIndex
 from portwright.check.rule import CHECKS, Diagnostic

@@ -21,7 +21,7 @@ def _known_values(parameter_name: str | None) -> Iterable[object]:
     from portwright.host.cache import KINDS
     from portwright.model.platform_table import PLATFORM_TABLE
     from portwright.model.target import PLATFORMS, PYTHONS
-    from portwright.workflows.steps.codes import explanations
+    from portwright.workflows.shared.codes import explanations
 
     match parameter_name:
         case "code" | "ignore" | "select":

@@ -14,7 +14,7 @@ from portwright.model.target import DEFAULT_PYTHON, PYTHONS
 from portwright.model.wording import join_words
 
 if TYPE_CHECKING:
-    from portwright.workflows.steps.access import Access
+    from portwright.workflows.shared.context import Access
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -151,7 +151,7 @@ target_run_options = _combine(
 
 def access_from(options: dict[str, Any]) -> Access:
     """Collect the index options."""
-    from portwright.workflows.steps.access import Access
+    from portwright.workflows.shared.context import Access
 
     variants: dict[str, list[str]] = {}
     for pair in options.get("variant_index", ()):

@@ -12,7 +12,7 @@ import click
 if TYPE_CHECKING:
     from portwright.model.events import Progress
     from portwright.model.findings import Report
-    from portwright.workflows.steps.target_session import Streams
+    from portwright.workflows.shared.target_session import Streams
 
 
 def render_report(report: Report, format_: str) -> str:
@@ -58,7 +58,7 @@ def print_and_exit(report: Report, format_: str, *, to_stderr: bool = False) -> 
 @contextmanager
 def progress_display(options: dict[str, Any]) -> Iterator[Progress]:
     """Yield a progress callback that honours --verbose and --quiet."""
-    from portwright.render.progress import ProgressDisplay
+    from portwright.cli.progress import ProgressDisplay
 
     with closing(ProgressDisplay(verbose=options["verbose"], quiet=options["quiet"])) as display:
         yield display
@@ -66,7 +66,7 @@ def progress_display(options: dict[str, Any]) -> Iterator[Progress]:
 
 def standard_streams(format_: str) -> Streams:
     """Connect a user's command to this process's streams. JSON keeps standard output to itself."""
-    from portwright.workflows.steps.target_session import Streams
+    from portwright.workflows.shared.target_session import Streams
 
     def write(stream: BinaryIO, data: bytes) -> None:
         stream.write(data)

@@ -33,7 +33,7 @@ def toolkit_to_build(text: str) -> Toolkit:
 
 def _can_compile(toolkit: Toolkit, architecture: str, capability: tuple[int, int]) -> bool:
     first, last_major = capability_range(capability)
-    if exception := cuda_tables()["targets"].get(architecture):
+    if exception := cuda_tables()["architectures"].get(architecture):
         first, last_major = version_numbers(exception[0]), exception[1]
     is_dropped = 0 < last_major < toolkit[0]
     return first is not None and first <= toolkit and not is_dropped

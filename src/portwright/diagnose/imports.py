@@ -133,7 +133,9 @@ def _from_loader(attempt: _Attempt, raised: _Event) -> list[Finding]:
         importer = raised["place"][0] if raised["place"] else None
         if not Path(name).is_file():
             return [
-                missing_library(name, attempt.name, importer, windows=bool(match[1]), here=True)
+                missing_library(
+                    name, attempt.name, importer, windows=bool(match[1]), on_this_machine=True
+                )
             ]
     return []
 

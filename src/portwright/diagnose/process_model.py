@@ -137,7 +137,7 @@ class ProcessModel:
     ) -> Iterator[Finding]:
         """Report the libraries that are missing, unusable or without a symbol."""
         for edge, _ in distinct_failures([graph]):
-            if not (finding := edge_finding(edge, here=True)):
+            if not (finding := edge_finding(edge, on_this_machine=True)):
                 continue
             if edge.supplier == SYSTEM:
                 if not wine_version():  # Wine misses many functions, harmlessly until called

@@ -25,7 +25,7 @@ def _start_failure(file: BinaryFile, binary: Binary, error: OSError) -> Finding:
     """Explain why the system would not start a program."""
     if binary.interpreter and not Path(binary.interpreter).exists():
         name = Path(binary.interpreter).name
-        finding = missing_library(name, file.name, file.path, windows=False, here=True)
+        finding = missing_library(name, file.name, file.path, windows=False, on_this_machine=True)
         message = f"{file.name} is for {binary.machine}, and its loader {name} is missing."
         return replace(finding, message=message)
     if isinstance(error, PermissionError):
@@ -49,7 +49,12 @@ def _missing_cuda_libraries(
             edge = LoadEdge((file, user), NeededLibrary(name))
             if cuda_library(name) and loader.locate(edge).missing:
                 finding = missing_library(
-                    name, user.name, user.path, windows=file.is_pe, here=True, linked=False
+                    name,
+                    user.name,
+                    user.path,
+                    windows=file.is_pe,
+                    on_this_machine=True,
+                    linked=False,
                 )
                 yield replace(finding, severity="warning")
 

@@ -35,18 +35,18 @@ def missing_library(
     path: str | None,
     *,
     windows: bool,
-    here: bool,
+    on_this_machine: bool,
     in_wheel: bool = True,
     linked: bool = True,
 ) -> Finding:
     """Report that `parent` needs a library that is missing.
 
-    With `here`, it is missing on this machine and the hint is for a user. Otherwise it is missing
-    on a clean machine and the hint is for the maintainer, who can bundle it if it is `in_wheel`.
-    A library that is not `linked` is only named in the parent's strings.
+    With `on_this_machine`, it is missing on this machine and the hint is for a user. Otherwise it
+    is missing on a clean machine and the hint is for the maintainer, who can bundle it if it is
+    `in_wheel`. A library that is not `linked` is only named in the parent's strings.
     """
     origin = origin_of(name)
-    if here:
+    if on_this_machine:
         problem = "was not found"
     elif windows:
         problem = "a clean Windows does not have"
@@ -58,7 +58,7 @@ def missing_library(
     code = "missing-dll" if windows else "missing-library"
     if origin and origin.kind == "debug":
         code = "debug-runtime"
-    if here:
+    if on_this_machine:
         return Finding(code, "error", message, origin.user_hint if origin else _INSTALL_IT, path)
     if origin and origin.maintainer_hint:
         return Finding(code, "error", message, origin.maintainer_hint, path)
@@ -98,7 +98,7 @@ def _missing_symbols(edge: LoadEdge, file: BinaryFile) -> Finding:
     return Finding(code, "error", message, hint, edge.parent.path)
 
 
-def edge_finding(edge: LoadEdge, *, here: bool, in_wheel: bool = True) -> Finding | None:
+def edge_finding(edge: LoadEdge, *, on_this_machine: bool, in_wheel: bool = True) -> Finding | None:
     """Report what is wrong with an edge, if anything. `missing_library` describes the options."""
     parent = edge.parent
     if edge.unusable:
@@ -109,7 +109,7 @@ def edge_finding(edge: LoadEdge, *, here: bool, in_wheel: bool = True) -> Findin
             parent.name,
             parent.path,
             windows=parent.is_pe,
-            here=here,
+            on_this_machine=on_this_machine,
             in_wheel=in_wheel,
         )
     elif edge.missing_symbols and edge.file:

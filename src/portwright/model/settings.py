@@ -1,4 +1,4 @@
-"""The settings of a project, and the build jobs that are made from them."""
+"""What a user can set."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
-
-from portwright.model.target import Target
 
 Dialect = Literal["gnu", "msvc"]
 Compiler = Literal["any", "msvc", "mingw"]
@@ -61,26 +59,3 @@ class Settings:
         """The arguments for Cargo or CMake, in a project of programs."""
         given = self.config_settings.get("args", [])
         return [given] if isinstance(given, str) else given
-
-
-@dataclass(frozen=True)
-class Job:
-    """One source tree to build for one target."""
-
-    name: str
-    tree: Path
-    """A private, patched copy of the source, which builds copy again and never change."""
-    project: str
-    """The project's folder within `tree`, with forward slashes."""
-    target: Target
-    settings: Settings
-    cuda: tuple[int, ...] = ()
-    """The CUDA toolkit's version. It is empty for a CPU build."""
-
-    @property
-    def variant(self) -> str:
-        """The wheel's local version, such as cu129. It is empty for a CPU build."""
-        return "".join(map(str, ["cu", *self.cuda])) if self.cuda else ""
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.target} {self.variant}".rstrip()

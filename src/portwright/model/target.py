@@ -58,7 +58,16 @@ class Python:
         return self.version + self.suffix
 
 
-PYTHONS = tuple(sorted([*map(Python, range(10, 15)), Python(13, True), Python(14, True)]))
+PYTHONS = (
+    Python(10),
+    Python(11),
+    Python(12),
+    Python(13),
+    Python(13, free_threaded=True),
+    Python(14),
+    Python(14, free_threaded=True),
+)
+"""The CPythons that Portwright builds for, oldest first. CONTRIBUTING.md says how to add one."""
 DEFAULT_PYTHON = Python(12)
 # The order in which to choose when the user names none and the default may not fit.
 PREFERRED_PYTHONS = tuple(
@@ -109,7 +118,7 @@ class Target:
         return Target(PLATFORM_TABLE[self.spec.builds_on].tags[0], self.python)
 
     @property
-    def python_group(self) -> str:
+    def cpython_pin_name(self) -> str:
         """The name of its CPython's pins, which are the same for every glibc."""
         return f"{self.python.abi}-{self.spec.name}"
 

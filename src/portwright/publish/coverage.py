@@ -1,4 +1,4 @@
-"""Find gaps in a release: builds that its other wheels, or the previous release, suggest."""
+"""Find the wheels that a release is missing, judging by its others and by the last release."""
 
 from __future__ import annotations
 

@@ -11,12 +11,12 @@ from portwright.host.context import Context
 from portwright.host.folders import link_tree
 from portwright.host.hashes import digest
 from portwright.model.target import Target
-from portwright.pythons.versions import require_cpython
+from portwright.pythons.availability import require_cpython
 from portwright.toolchain.glibc import fetch_sysroot
 from portwright.toolchain.llvm import patch_elf
 from portwright.toolchain.pins import entry_name, unpack_pinned
 
-LAYOUT = "1"
+CACHE_VERSION = "1"
 """Raise this when a change here alters what is unpacked."""
 LOADER = "ld-linux-x86-64.so.2"
 """The name of glibc's dynamic loader on the build machine."""
@@ -46,10 +46,10 @@ def fetch_linux_cpython(context: Context, target: Target) -> Path:
         return member if _WANTED.match(member) and not member.endswith(".a") else None
 
     require_cpython(target)
-    group = target.python_group
+    group = target.cpython_pin_name
     return context.cache.ensure(
         "python",
-        entry_name(group, LAYOUT),
+        entry_name(group, CACHE_VERSION),
         lambda to: unpack_pinned(context, group, to, path_in_entry),
     )
 

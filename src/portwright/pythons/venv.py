@@ -14,9 +14,9 @@ from portwright.formats.wheel_install import install_wheel
 from portwright.index.client import Index
 from portwright.index.resolve import BuildWheel, resolve
 from portwright.model.target import Target
+from portwright.pythons.availability import full_version
 from portwright.pythons.shared_wheels import SharedWheels
 from portwright.pythons.target_libraries import overlay_target_libraries
-from portwright.pythons.versions import full_version
 from portwright.runners.base import Command, CompletedRun, Runner
 
 

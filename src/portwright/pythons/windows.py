@@ -10,7 +10,7 @@ from portwright.formats.pe import rename_imports
 from portwright.host.context import Context
 from portwright.host.folders import link_tree
 from portwright.model.target import Python, Target
-from portwright.pythons.versions import require_cpython
+from portwright.pythons.availability import require_cpython
 from portwright.runners.wine.emulated import zlib_source
 from portwright.toolchain.llvm import fetch_llvm, run_tool
 from portwright.toolchain.mingw.install import fetch_mingw_toolchain
@@ -18,7 +18,7 @@ from portwright.toolchain.mingw.toolchain import MingwFacts
 from portwright.toolchain.patching import patch_file
 from portwright.toolchain.pins import entry_name, unpack_pinned
 
-LAYOUT = "3"
+CACHE_VERSION = "3"
 """Raise this when a change here alters what is unpacked."""
 _FIRST_WITH_COPYFILE2 = Python(12)
 # What python.org's Python has at its top, and the UCRT, which is part of Windows.
@@ -95,7 +95,7 @@ def fetch_windows_cpython(context: Context, target: Target) -> Path:
         with (folder / "include/pyconfig.h").open("a", encoding="utf-8") as header:
             header.write(_AUTOLINK.format(library=target.python.library))
 
-    return context.cache.ensure("python", entry_name(str(target), LAYOUT), fill) / inner
+    return context.cache.ensure("python", entry_name(str(target), CACHE_VERSION), fill) / inner
 
 
 def python_defines(python: Python) -> list[str]:

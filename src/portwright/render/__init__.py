@@ -1,1 +1,1 @@
-"""Render reports and progress as text, JSON, Markdown, SARIF and annotations."""
+"""Render reports as text, JSON, Markdown, SARIF and annotations."""

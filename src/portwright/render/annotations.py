@@ -11,7 +11,7 @@ from urllib.parse import quote
 from portwright.model.findings import Finding, Report
 from portwright.render.porting import describe_traits
 from portwright.render.sanitize import sanitize
-from portwright.workflows.steps.codes import find_explanation
+from portwright.workflows.shared.codes import find_explanation
 
 
 def _locate(finding: Finding) -> tuple[Path | None, str | None]:

@@ -86,7 +86,7 @@ class CompletedRun:
     """All 32 bits of the exit code on Windows. On Linux, minus a signal's number."""
     wine_gap: Finding | None = None
     """Set if Wine stopped the program at a function that it does not implement."""
-    doubt: str | None = None
+    unverified_reason: str | None = None
     """Why a code of 0 doesn't show that the command would succeed on the real platform."""
 
     @property

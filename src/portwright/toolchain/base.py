@@ -70,7 +70,7 @@ class Toolchain(Protocol):
     def flags(self) -> Flags: ...
 
     def script_flags(self, folder: Path) -> Flags:
-        """Return what shell scripts need besides, since they don't retry as the server does.
+        """Return the extra flags for shell wrappers, which don't retry as the server does.
 
         Any file that the flags name is written into `folder`.
         """

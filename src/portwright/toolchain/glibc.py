@@ -14,7 +14,7 @@ from portwright.toolchain.base import GCC_COMPATIBILITY, Flags
 from portwright.toolchain.llvm import fetch_llvm
 from portwright.toolchain.pins import entry_name, is_pinned, unpack_pinned
 
-LAYOUT = "1"
+CACHE_VERSION = "1"
 """Raise this when a change here alters what is unpacked."""
 _GCC = "usr/lib64/gcc"
 _OPENMP = {"lib/libomp.so": "lib/libomp.so", "include/omp.h": "include/omp.h"}
@@ -83,7 +83,7 @@ def fetch_sysroot(context: Context, platform: Platform) -> Path:
         unpack_pinned(context, group, folder, _path_in_sysroot)
         (folder / _GCC / "libgcc_s.so").write_text("INPUT(-lgcc_eh -lgcc)\n")  # Rust asks for it
 
-    return context.cache.ensure("tools", entry_name(group, LAYOUT), fill)
+    return context.cache.ensure("tools", entry_name(group, CACHE_VERSION), fill)
 
 
 def _fetch_openmp(context: Context, platform: Platform) -> list[Path]:

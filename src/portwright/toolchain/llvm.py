@@ -15,7 +15,7 @@ from portwright.host.process import Completed, capture, last_lines
 from portwright.model.findings import Failure
 from portwright.toolchain.pins import entry_name, unpack_pinned
 
-LAYOUT = "1"
+CACHE_VERSION = "1"
 """Raise this when a change here alters what is unpacked."""
 BINUTILS = ("ar", "ranlib", "nm", "strip", "objcopy", "objdump", "dlltool", "windres")
 _PROGRAM = re.compile(rf"bin/(clang|lld|pkgconf|llvm-(?:{'|'.join(BINUTILS)}|lib|ml64))(?:-\d+)?")
@@ -36,7 +36,7 @@ def fetch_llvm(context: Context) -> Path:
         for link, program in {"clang++": "clang", "ld.lld": "lld"}.items():
             (folder / "bin" / link).symlink_to(program)
 
-    return context.cache.ensure("tools", entry_name("clang", LAYOUT), fill)
+    return context.cache.ensure("tools", entry_name("clang", CACHE_VERSION), fill)
 
 
 def bare_variables(temporary: Path) -> dict[str, str]:

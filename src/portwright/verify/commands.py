@@ -15,12 +15,12 @@ from portwright.host.log import Log
 from portwright.host.process import Sink, last_lines
 from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Failure, Finding
-from portwright.model.settings import Job
+from portwright.model.job import Job
 from portwright.pythons.venv import VirtualEnv
 from portwright.runners.base import Command, CompletedRun, Runner
 from portwright.verify.evidence import Evidence
 from portwright.verify.source_shadows import put_wheel_first, remove_shadows, source_imported
-from portwright.verify.suites import suite_doubt
+from portwright.verify.suites import why_suite_is_unverified
 
 _KEPT_BYTES = 2**16
 
@@ -60,7 +60,7 @@ def run_suite(
 ) -> int:
     """Run commands until one fails, and return its exit code or 0.
 
-    Each runs with the folder, variables and streams of `template`. Findings and doubts are added
+    Each runs with the folder, variables and streams of `template`. What they show is added
     to `evidence`. Without a `log`, the output went to the user, so findings have no excerpt.
     """
     runs = []
@@ -86,11 +86,11 @@ def run_suite(
         if finding := explain_command(shown, result, _excerpt(log)):
             evidence.findings.append(finding)
             return result.exit_code
-        if result.doubt:
-            evidence.doubts.append(result.doubt)
+        if result.unverified_reason:
+            evidence.unverified_reasons.append(result.unverified_reason)
         runs.append((words, output.decode(errors="replace")))
-    if doubt := suite_doubt(runs, template.cwd):
-        evidence.doubts.append(doubt)
+    if unverified_reason := why_suite_is_unverified(runs, template.cwd):
+        evidence.unverified_reasons.append(unverified_reason)
     return 0
 
 
@@ -113,7 +113,7 @@ def run_wheel_suite(
     status = run_suite(venv.run, template, commands, evidence, log)
     if finding := source_imported(venv, wheel, template.cwd):
         evidence.findings.append(finding)
-        evidence.doubts.append(finding.message)
+        evidence.unverified_reasons.append(finding.message)
     return status
 
 

@@ -15,16 +15,16 @@ class Evidence:
     loaded: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    unverified_reasons: list[str] = field(default_factory=list)
     """Why the artifact can't be called tested, even if nothing failed."""
 
     @property
     def failed(self) -> bool:
         return any(finding.severity == "error" for finding in self.findings)
 
-    def trial(self, python: str, ran_on: str, command: str | None) -> Trial:
-        """Give the verdict: passed, failed, or not verified because of a doubt."""
-        reasons = [] if self.failed else list(dict.fromkeys(self.doubts))
+    def to_trial(self, python: str, ran_on: str, command: str | None) -> Trial:
+        """Give the verdict: passed, failed, or not verified."""
+        reasons = [] if self.failed else list(dict.fromkeys(self.unverified_reasons))
         return Trial(
             python,
             ran_on,

@@ -36,7 +36,7 @@ _WINE_STUB = 0x80000100  # EXCEPTION_WINE_STUB: an unimplemented function was ca
 
 @dataclass
 class _ImportReporter:
-    """Turns the results of import probes into findings and doubts in `evidence`."""
+    """Turns the results of import probes into `evidence`."""
 
     venv: VirtualEnv
     wheel: Wheel
@@ -106,7 +106,7 @@ class _ImportReporter:
             )
         finding = self._explain(step, raised)
         if step.kind == "extension":
-            # Without its packages an extension may well raise. That is already a doubt.
+            # Without its packages an extension may well raise. It is already not verified.
             is_own_fault = raised.absent or _BINARY_FAULT.search(raised.error)
             if is_own_fault and finding.severity == "error" and not is_stray(step.name, self.wheel):
                 self._add(finding)
@@ -118,7 +118,7 @@ class _ImportReporter:
             return []
         if (finding.code, finding.severity, finding.path, finding.line) not in self._causes:
             without = f" without {raised.absent}" if raised.absent else ""
-            self.evidence.doubts.append(f"{step.name} could not be imported{without}.")
+            self.evidence.unverified_reasons.append(f"{step.name} could not be imported{without}.")
         self._add(finding)
         # The package's failure must not hide a crash in its extension.
         return [replace(step, kind="extension")] if step.binary else []
@@ -155,11 +155,11 @@ class _ImportReporter:
             hint = "Look for a non-daemon thread, or a handler that waits at exit."
             excerpt = last_lines(probe.stacks, 8)
             self._add(Finding("exit-hung", "warning", message, hint, excerpt=excerpt))
-            self.evidence.doubts.append(message)
+            self.evidence.unverified_reasons.append(message)
         elif probe.process.code:
             self.crashed(None, probe.process)
-        if probe.process.doubt:
-            self.evidence.doubts.append(probe.process.doubt)
+        if probe.process.unverified_reason:
+            self.evidence.unverified_reasons.append(probe.process.unverified_reason)
 
 
 def check_imports(

@@ -16,7 +16,7 @@ from portwright.pythons.venv import VirtualEnv
 
 def missing_dll(dll: str, needed_by: str, path: str | None) -> Finding:
     """Make the finding for a DLL that was not found."""
-    return missing_library(dll, needed_by, path, windows=True, here=False)
+    return missing_library(dll, needed_by, path, windows=True, on_this_machine=False)
 
 
 def check_linkage(
@@ -44,7 +44,11 @@ def check_linkage(
     for link, _ in distinct_failures(map(loader.load, roots)):
         # Wine itself reports a missing DLL, unless it is one that can't be hidden from Wine.
         noticed = link.missing and absent_group(link.need.name) != "unhideable"
-        if not link.delayed and not noticed and (finding := edge_finding(link, here=False)):
+        if (
+            not link.delayed
+            and not noticed
+            and (finding := edge_finding(link, on_this_machine=False))
+        ):
             if link.file in loaded.values():
                 finding = replace(finding, hint=PYTHON_HINT)
             yield finding

@@ -11,7 +11,7 @@ from portwright.host.log import Log
 from portwright.host.process import last_lines
 from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Failure, Finding
-from portwright.model.settings import Job
+from portwright.model.job import Job
 from portwright.runners.base import Command, Runner
 from portwright.verify.commands import prepare_test_command, run_suite
 from portwright.verify.evidence import Evidence

@@ -81,7 +81,7 @@ def _does_nothing(words: Sequence[str], cwd: Path) -> bool:
     return not operands
 
 
-def suite_doubt(runs: Sequence[tuple[Sequence[str], str]], cwd: Path) -> str | None:
+def why_suite_is_unverified(runs: Sequence[tuple[Sequence[str], str]], cwd: Path) -> str | None:
     """Return why commands that all exited with 0 don't count as passed tests, if they don't.
 
     `runs` has each command with its output.

@@ -20,8 +20,8 @@ from portwright.model.findings import Artifact, Failure, Finding, Report, Skippe
 from portwright.model.settings import Settings
 from portwright.model.target import Target
 from portwright.model.wording import truncated_list
-from portwright.workflows.steps.access import Access, StrPath, open_context
-from portwright.workflows.steps.codes import validate_codes
+from portwright.workflows.shared.codes import validate_codes
+from portwright.workflows.shared.context import Access, StrPath, open_context
 
 
 def provider_search(access: Access | None, progress: Progress | None) -> FindProviders:

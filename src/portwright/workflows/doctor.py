@@ -23,7 +23,7 @@ from portwright.loader.findings import damaged_binary
 from portwright.model.findings import Failure, Report, Skipped, no_such
 from portwright.workflows.audit import audit_files
 from portwright.workflows.explain import error_number, explain_code
-from portwright.workflows.steps.access import Access, StrPath
+from portwright.workflows.shared.context import Access, StrPath
 
 IMPORT_SECONDS = 300
 PROGRAM_SECONDS = 5

@@ -17,11 +17,11 @@ from portwright.host.settings import SettingsFile, SettingsStack
 from portwright.host.textfile import write_atomically
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Report
-from portwright.model.settings import Job
+from portwright.model.job import Job
 from portwright.model.target import DEFAULT_PYTHON, Python, Target
 from portwright.platforms.base import PythonFiles, support_for
 from portwright.toolchain.cuda.sdk import fetch_cuda_sdk
-from portwright.workflows.steps.access import Access, StrPath, open_context
+from portwright.workflows.shared.context import Access, StrPath, open_context
 
 # A folder with this file was written by `env`, and may be overwritten.
 _MARK = "toolchain.cmake"

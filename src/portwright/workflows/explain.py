@@ -8,7 +8,7 @@ from dataclasses import asdict
 from portwright.loader.clean_windows import decode_status
 from portwright.model.codes import Explanation
 from portwright.model.findings import Failure, Report
-from portwright.workflows.steps.codes import explanations, find_explanation
+from portwright.workflows.shared.codes import explanations, find_explanation
 
 # A number as error messages print it, such as [WinError 126], -1073741515 or 0xc0000135.
 _ERROR_NUMBER = re.compile(

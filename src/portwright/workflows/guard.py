@@ -20,9 +20,9 @@ from portwright.host.os_errors import file_errors
 from portwright.model.findings import Artifact, Failure, Report
 from portwright.model.settings import Settings
 from portwright.repair.guard import add_guard
-from portwright.workflows.steps.access import StrPath
-from portwright.workflows.steps.delivery import check_out, deliver
-from portwright.workflows.steps.guard_inputs import guard_inputs
+from portwright.workflows.shared.context import StrPath
+from portwright.workflows.shared.delivery import check_out, deliver
+from portwright.workflows.shared.guard_inputs import guard_inputs
 
 
 def guard_wheel(wheel: StrPath, *, out: StrPath = "wheelhouse") -> Report:

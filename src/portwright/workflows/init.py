@@ -19,7 +19,7 @@ from portwright.model.settings import Settings
 from portwright.model.target import PYTHONS
 from portwright.publish.cibuildwheel import import_cibuildwheel
 from portwright.publish.github_workflow import WORKFLOW_PATH, needs_secret, release_workflow
-from portwright.workflows.steps.access import StrPath
+from portwright.workflows.shared.context import StrPath
 
 _SETTINGS_NAME = "portwright.toml"
 _PROPOSED_TARGETS = ("win_amd64", "linux_x86_64", "linux_aarch64")

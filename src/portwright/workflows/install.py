@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from portwright.advise.advice import Advice
+from portwright.advise.install_choice import accept_compiling, select
 from portwright.advise.installer import (
     exact_pins,
     find_installer,
     hashed_requirements,
     installer_variables,
 )
-from portwright.advise.selection import accept_compiling, select
 from portwright.cuda.variants import parse_toolkit
 from portwright.diagnose.interpreter import Interpreter, find_interpreter
 from portwright.formats.requirements import quote_argument
@@ -24,8 +24,8 @@ from portwright.host.process import last_lines
 from portwright.model.events import Progress, Step
 from portwright.model.findings import Failure, Finding, Report
 from portwright.model.target import Python
-from portwright.workflows.steps.access import Access, StrPath
-from portwright.workflows.steps.query import (
+from portwright.workflows.shared.context import Access, StrPath
+from portwright.workflows.shared.install_request import (
     find_hardware,
     machine_of,
     open_request,

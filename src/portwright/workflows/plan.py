@@ -9,7 +9,7 @@ from pathlib import Path
 from portwright.model.events import Progress
 from portwright.model.findings import Report
 from portwright.workflows.pipeline.sources import BuildOptions, read_settings, run_sources
-from portwright.workflows.steps.access import Access, StrPath
+from portwright.workflows.shared.context import Access, StrPath
 
 
 def plan_builds(

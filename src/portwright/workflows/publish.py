@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 
 from portwright.audit.checks import run_checks
 from portwright.audit.reader import read_package
+from portwright.build.record_checks import check_build_records
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Context
 from portwright.host.os_errors import file_errors
@@ -35,8 +36,7 @@ from portwright.publish.site_record import PublishedFile, SiteRecord
 from portwright.publish.upload import upload_command, upload_file, why_not_uploaded
 from portwright.publish.variant_wheels import variant_path, write_variant_wheel
 from portwright.workflows.audit import load_audit_settings, provider_search
-from portwright.workflows.steps.access import Access, StrPath, open_context
-from portwright.workflows.steps.publishable import check_build_records
+from portwright.workflows.shared.context import Access, StrPath, open_context
 
 # The address is shown in shell commands on the front page, so it may have no login or query.
 _SITE_URL = re.compile(r"(https?|file)://[\w.~:/%+-]*", re.ASCII)

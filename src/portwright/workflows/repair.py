@@ -18,9 +18,9 @@ from portwright.model.findings import Artifact, Failure, Finding, Report, Skippe
 from portwright.repair.bundle import bundle, bundled_members
 from portwright.repair.plan import RepairPlan
 from portwright.workflows.audit import load_audit_settings, provider_search
-from portwright.workflows.steps.access import Access, StrPath
-from portwright.workflows.steps.delivery import check_out, deliver
-from portwright.workflows.steps.repair_plan import plan_wheel_repair
+from portwright.workflows.shared.context import Access, StrPath
+from portwright.workflows.shared.delivery import check_out, deliver
+from portwright.workflows.shared.repair_plan import plan_wheel_repair
 
 # Repairing writes a new RECORD, which would hide that files were changed.
 _BEYOND_REPAIR = ("bad-binary", "bad-record")

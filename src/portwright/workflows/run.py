@@ -10,10 +10,10 @@ from portwright.host.settings import SettingsStack
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Report, Skipped
 from portwright.model.target import PREFERRED_PYTHONS, Python, Target
-from portwright.pythons.versions import can_run
+from portwright.pythons.availability import can_run
 from portwright.verify.commands import explain_command
-from portwright.workflows.steps.access import Access, StrPath, open_context
-from portwright.workflows.steps.target_session import Streams, open_venv_with, user_command
+from portwright.workflows.shared.context import Access, StrPath, open_context
+from portwright.workflows.shared.target_session import Streams, open_venv_with, user_command
 
 
 def run_command(
@@ -46,6 +46,10 @@ def run_command(
         crashed = result.wine_gap or result.code != result.exit_code
         finding = explain_command(shlex.join(command), result) if crashed else None
         details = {"ran_on": venv.description, "exit_code": result.code}
-        doubts = [Skipped("Verifying the exit code", result.doubt)] if result.doubt else []
+        unverified_reasons = (
+            [Skipped("Verifying the exit code", result.unverified_reason)]
+            if result.unverified_reason
+            else []
+        )
         findings = (finding,) if finding else ()
-        return Report(findings, (), tuple(doubts), details, result.exit_code)
+        return Report(findings, (), tuple(unverified_reasons), details, result.exit_code)

@@ -10,8 +10,8 @@ from portwright.formats.wheel import Wheel, read_wheel
 from portwright.index.client import Index
 from portwright.index.pages import IndexFile
 from portwright.model.findings import Artifact, Failure, Finding, Report
-from portwright.workflows.steps.access import Access, StrPath, open_context
-from portwright.workflows.steps.delivery import deliver
+from portwright.workflows.shared.context import Access, StrPath, open_context
+from portwright.workflows.shared.delivery import deliver
 
 MAX_MESSAGE = 4000
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from portwright.advise.explanations import explain_blocker
+from portwright.advise.blocker_findings import explain_blocker
 from portwright.advise.machine import Machine
 from portwright.advise.request import InstallRequest
 from portwright.advise.requirements import rewrite
@@ -17,8 +17,12 @@ from portwright.model.findings import Failure, Finding, Report
 from portwright.model.platform import Platform
 from portwright.model.platform_table import PLATFORM_TABLE
 from portwright.model.wording import join_words
-from portwright.workflows.steps.access import Access, StrPath
-from portwright.workflows.steps.query import open_request, parse_python_version, read_requirements
+from portwright.workflows.shared.context import Access, StrPath
+from portwright.workflows.shared.install_request import (
+    open_request,
+    parse_python_version,
+    read_requirements,
+)
 
 # These are shown by default besides the platforms that Portwright builds for.
 _OTHER_COMMON_PLATFORMS = ("win32", "musllinux_x86_64", "macosx_arm64", "macosx_x86_64")

@@ -18,13 +18,13 @@ from portwright.model.events import Progress
 from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped
 from portwright.model.settings import Settings
 from portwright.model.target import PLATFORMS, PREFERRED_PYTHONS, Target
-from portwright.pythons.versions import full_version
+from portwright.pythons.availability import full_version
 from portwright.verify.commands import run_wheel_suite
 from portwright.verify.evidence import Evidence, not_verified
 from portwright.verify.source_shadows import shadows
-from portwright.workflows.steps.access import Access, StrPath, open_context
-from portwright.workflows.steps.target_session import Streams, open_venv_with, user_command
-from portwright.workflows.steps.trials import examine_installed
+from portwright.workflows.shared.context import Access, StrPath, open_context
+from portwright.workflows.shared.import_checks import check_installed_wheel
+from portwright.workflows.shared.target_session import Streams, open_venv_with, user_command
 
 # With these findings the test never ran, so it is not recorded against the wheel.
 _NOT_STARTED = ("command-not-found", "cannot-start", "missing-file", "no-emulator", "wine-failed")
@@ -89,7 +89,7 @@ def _try_wheel(
     status = 0
     with open_venv_with(context, stack, target, [wheel.path]) as venv:
         try:
-            evidence = examine_installed(venv, wheel, settings, log, has_command=bool(command))
+            evidence = check_installed_wheel(venv, wheel, settings, log, has_command=bool(command))
             evidence.findings = [replace(finding, log=log.path) for finding in evidence.findings]
             if command and not evidence.failed:
                 context.step(f"Running on {venv.description}")
@@ -103,7 +103,7 @@ def _try_wheel(
         except Failure as failure:
             evidence.findings.append(failure.finding)
             status = failure.exit_code
-    trial = evidence.trial(str(target.python), venv.description, shown)
+    trial = evidence.to_trial(str(target.python), venv.description, shown)
     findings = tuple(replace(finding, job=label) for finding in evidence.findings)
     skipped = (*evidence.skipped, *not_verified(wheel.path.name, trial))
     return Report(findings, (Artifact(wheel.path, (trial,)),), skipped, status=status)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from portwright.advise.catalogue import Release
 from portwright.advise.gpu_advice import advise_with_gpu
-from portwright.advise.logs import InstallerLog, read_log
+from portwright.advise.installer_output import InstallerLog, read_log
 from portwright.advise.machine import LATEST_PATCH, Machine
 from portwright.advise.request import InstallRequest, solve_if_no_compiling
 from portwright.advise.wheel_mismatch import unsupported_python, why_no_wheel
@@ -18,8 +18,8 @@ from portwright.model.findings import Failure, Finding, Report, Skipped
 from portwright.model.platform import Platform
 from portwright.model.target import Python
 from portwright.model.wording import join_words
-from portwright.workflows.steps.access import Access, StrPath
-from portwright.workflows.steps.query import (
+from portwright.workflows.shared.context import Access, StrPath
+from portwright.workflows.shared.install_request import (
     find_hardware,
     find_target,
     open_request,

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from checking import assert_marked, checked
+from marked_sources import assert_marked, checked
 
 SETUP = """
     import sys

@@ -1,5 +1,5 @@
 import pytest
-from checking import assert_marked, checked
+from marked_sources import assert_marked, checked
 
 LONGS = r"""
     #include <stdint.h>

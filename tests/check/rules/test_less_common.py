@@ -1,7 +1,7 @@
 """The forms of each rule that the larger samples do not have."""
 
 import pytest
-from checking import assert_marked
+from marked_sources import assert_marked
 
 C = r"""
     #include <stdio.h>

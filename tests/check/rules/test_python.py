@@ -1,5 +1,5 @@
 import pytest
-from checking import assert_marked
+from marked_sources import assert_marked
 
 UNIX = """
     import os, signal, sys

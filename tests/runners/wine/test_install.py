@@ -12,7 +12,7 @@ from portwright.runners.wine import debian as wine_debian
 from portwright.runners.wine import install as wine_install
 from portwright.runners.wine.install import examine_unpacked_wine, find_wine, install_hint
 from portwright.runners.wine.prefix import SYSTEM32, _check_booted, _link_duplicates
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 CC = shutil.which("cc")
 needs_cc = pytest.mark.skipif(not CC, reason="the made-up loaders need a C compiler")

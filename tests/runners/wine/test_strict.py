@@ -4,8 +4,8 @@ import json
 import textwrap
 
 import pytest
-from driving import portwright, report
-from making import write_files
+from run_cli import portwright, report
+from sample_projects import write_files
 
 pytestmark = pytest.mark.wine
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from portwright.runners.base import Command
-from portwright.runners.wine.strictness import SHELL, linux_paths, shell_doubt
+from portwright.runners.wine.strictness import SHELL, linux_paths, why_shell_is_unreliable
 
 
 def command(*args, cwd="/home/me"):
@@ -32,4 +32,4 @@ def test_linux_folders_are_hidden_but_for_what_the_user_named(args, cwd, shown):
 )
 def test_an_old_cmd_is_doubted_where_it_may_lose_a_failure(major, line, is_doubted):
     wine = SimpleNamespace(major=major, version=f"{major}.0")
-    assert bool(shell_doubt(wine, command(SHELL, "/c", line), None)) == is_doubted
+    assert bool(why_shell_is_unreliable(wine, command(SHELL, "/c", line), None)) == is_doubted

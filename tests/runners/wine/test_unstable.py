@@ -18,7 +18,7 @@ from portwright.runners.wine.prefix import (
 )
 from portwright.toolchain.llvm import patch_elf
 from portwright.toolchain.wrappers.scripts import write_script
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 pytestmark = pytest.mark.unstable
 

@@ -3,8 +3,8 @@
 import math
 
 import pytest
-from driving import portwright
-from making import write_files
+from run_cli import portwright
+from sample_projects import write_files
 
 from portwright.formats.archive import unpack
 

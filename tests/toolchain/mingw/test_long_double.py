@@ -1,8 +1,8 @@
 """`long double` has 8 bytes, as under MSVC, and the runtimes agree."""
 
 import pytest
-from driving import portwright
-from making import write_files
+from run_cli import portwright
+from sample_projects import write_files
 
 from portwright.formats.archive import unpack
 

@@ -1,7 +1,7 @@
 """link.exe as rustc calls it."""
 
 import pytest
-from making import write_files
+from sample_projects import write_files
 
 from portwright.toolchain.rust.linker import link_arguments
 

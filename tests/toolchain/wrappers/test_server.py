@@ -5,17 +5,17 @@ import struct
 from contextlib import ExitStack, suppress
 
 import pytest
-from making import write_files
+from sample_projects import write_files
 
 from portwright.formats.native import read_binary
 from portwright.host.winpaths import Drives
 from portwright.toolchain.mingw.install import fetch_mingw_toolchain
 from portwright.toolchain.wrappers.clang import Clang
 from portwright.toolchain.wrappers.compile_log import CompileLog
-from portwright.toolchain.wrappers.compilers import CompilerHandlers
+from portwright.toolchain.wrappers.compiler_handlers import CompilerHandlers
 from portwright.toolchain.wrappers.server import serve
 from portwright.toolchain.wrappers.tools import program_handlers
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 DLL = "\n__declspec(dllexport) int f(void) {{ return {}; }}\n"
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from portwright.model.settings import Job, Settings
+from portwright.model.job import Job
+from portwright.model.settings import Settings
 from portwright.model.target import DEFAULT_PYTHON, Target
 from portwright.workflows.pipeline.artifacts import BuildResult
 from portwright.workflows.pipeline.retries import MsvcDialect

@@ -1,4 +1,4 @@
-"""Rewrite Cython statements as Python. A C type becomes an annotation, and a cast a product."""
+"""Rewrite Cython statements as Python: C types as annotations, and casts as multiplications."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from portwright.host.context import Context
 from portwright.runners.wine.apt import Apt, AptError
 
-LAYOUT = "2"
+CACHE_VERSION = "2"
 """Raise this when a change alters which packages are fetched, or how they are unpacked."""
 _PACKAGES = ("wine64", "libwine")
 # Of libwine's many dependencies, console programs need only these, where it has them.

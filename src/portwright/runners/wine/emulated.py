@@ -29,7 +29,7 @@ def _unavailable(cause: str, output: str = "") -> Failure:
     return Failure(
         "no-emulator",
         f"Wine for this processor could not be downloaded: {cause}.",
-        "It comes from the Debian mirror that apt uses. A Debian container has one.",
+        "Run Portwright on Debian, or in a Debian container, where apt has a Debian mirror.",
         excerpt=redact(last_lines(output)) or None,
     )
 
@@ -77,7 +77,7 @@ def _emulator(spec: PlatformSpec) -> Emulator:
 
 
 def _wine_root(context: Context, emulator: Emulator) -> Path:
-    name = f"{emulator.debian_arch}-{SUITE}-{debian.LAYOUT}"
+    name = f"{emulator.debian_arch}-{SUITE}-{debian.CACHE_VERSION}"
     return context.cache.ensure("wine", name, lambda folder: _fetch(context, emulator, folder))
 
 

@@ -166,7 +166,7 @@ def _fetch(context: Context, root: Path, unusable: Sequence[UnusableWineError]) 
 
 
 def _fetched_wine(context: Context, unusable: Sequence[UnusableWineError]) -> Wine:
-    name = f"apt-{wine_debian.LAYOUT}"
+    name = f"apt-{wine_debian.CACHE_VERSION}"
     root = context.cache.ensure("wine", name, lambda folder: _fetch(context, folder, unusable))
     try:
         return examine_unpacked_wine(root)

@@ -25,7 +25,7 @@ from portwright.runners.wine.affinity import starting_on
 from portwright.runners.wine.install import Wine
 from portwright.toolchain.mingw.install import compile_helper
 
-LAYOUT = "4"
+CACHE_VERSION = "4"
 """Raise this when a change here alters the template."""
 BOOT_SECONDS = 600
 TEMPLATE_BYTES = 800 * 2**20
@@ -210,7 +210,7 @@ def _make_template(context: Context, wine: Wine, prefix: Path) -> None:
 
 def fetch_template(context: Context, wine: Wine) -> Path:
     """Return the cached prefix from which private ones are made."""
-    key = digest(str(wine.loader), wine.version, str(wine.server.stat().st_mtime), LAYOUT)
+    key = digest(str(wine.loader), wine.version, str(wine.server.stat().st_mtime), CACHE_VERSION)
     return context.cache.ensure(
         "wine", f"prefix-{key}", lambda to: _make_template(context, wine, to)
     )

@@ -31,10 +31,10 @@ from portwright.runners.wine.prefix import (
 )
 from portwright.runners.wine.strictness import (
     SHELL,
-    SWITCH,
+    STRICT_VARIABLE,
     install_helpers,
     linux_paths,
-    shell_doubt,
+    why_shell_is_unreliable,
 )
 
 _SYSTEM_PATH = (r"C:\windows\system32", r"C:\windows", r"C:\windows\system32\wbem")
@@ -110,12 +110,14 @@ class WineRunner:
         self._wait_for_boot()
         command = replace(command, args=[self._program(command), *command.args[1:]])
         dll = "strict.dll"
-        doubt = None
-        if self._testing and command.env.get(SWITCH) == "0":
-            doubt = f"{SWITCH}=0 let Wine accept what Windows would reject."
+        unverified_reason = None
+        if self._testing and command.env.get(STRICT_VARIABLE) == "0":
+            unverified_reason = f"{STRICT_VARIABLE}=0 let Wine accept what Windows would reject."
         elif self._testing:
             dll = "testing.dll"
-            doubt = shell_doubt(self.wine, command, self._batch_file(command))
+            unverified_reason = why_shell_is_unreliable(
+                self.wine, command, self._batch_file(command)
+            )
             hidden = linux_paths(command, self.drives.to_windows(command.cwd))
             (self.drives.c / "portwright/linux-paths").write_bytes(hidden)
         request = self.drives.c / "portwright/request"
@@ -151,7 +153,7 @@ class WineRunner:
             )
         code = self._exit_code(request.read_bytes(), command)
         gap = self._gap(*(part.decode() for part in gaps[0])) if gaps else None
-        return CompletedRun(code, gap, doubt)
+        return CompletedRun(code, gap, unverified_reason)
 
     def _batch_file(self, command: Command) -> Path | None:
         """Find the batch file that a command runs, directly or through cmd.exe."""

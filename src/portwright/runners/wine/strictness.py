@@ -13,7 +13,7 @@ from portwright.runners.wine.install import Wine
 from portwright.toolchain.mingw.install import compile_helper
 
 SHELL = r"C:\portwright\cmd.exe"
-SWITCH = "PORTWRIGHT_STRICT"
+STRICT_VARIABLE = "PORTWRIGHT_STRICT"
 """Set to 0 in a command's environment, it turns off the checks that only tested code gets."""
 _ON_TARGET = Path(__file__).with_name("on_target")
 _DLL_FLAGS = ("-shared", "-fms-extensions", "-lntdll")
@@ -54,7 +54,7 @@ def linux_paths(command: Command, cwd: str) -> bytes:
     return "".join(f"{line}\0" for line in lines).encode("utf-16-le", "surrogatepass")
 
 
-def shell_doubt(wine: Wine, command: Command, batch_file: Path | None) -> str | None:
+def why_shell_is_unreliable(wine: Wine, command: Command, batch_file: Path | None) -> str | None:
     """Say why a command's exit code can't be trusted, if cmd.exe may have lost a failure."""
     if wine.major >= _FIRST_WITH_CONDITIONS:
         return None

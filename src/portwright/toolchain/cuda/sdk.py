@@ -32,8 +32,8 @@ from portwright.cuda.variants import describe_toolkit
 from portwright.formats.native import map_file, read_binary
 from portwright.host.context import Context
 from portwright.model.findings import Failure, Finding
+from portwright.model.job import Job
 from portwright.model.platform_table import PLATFORM_TABLE
-from portwright.model.settings import Job
 from portwright.model.wording import join_words
 from portwright.toolchain.cuda import libraries as linking
 from portwright.toolchain.cuda.nvcc import FOR_CMAKE, Nvcc
@@ -46,7 +46,7 @@ from portwright.toolchain.pins import (
 )
 from portwright.toolchain.wrappers.scripts import write_python_tool
 
-LAYOUT = "2"
+CACHE_VERSION = "2"
 """Raise this when a change here alters what is unpacked."""
 LICENCE = Finding(
     "nvidia-licence",
@@ -283,7 +283,7 @@ def fetch_cuda_sdk(context: Context, job: Job) -> CudaSdk | None:
 
     def fetch(part: str) -> Path:
         entry = entry_name(
-            _part_group(toolkit, part, windows), LAYOUT, linking.LAZY_SOURCE.read_bytes()
+            _part_group(toolkit, part, windows), CACHE_VERSION, linking.LAZY_SOURCE.read_bytes()
         )
         return context.cache.ensure("cuda", entry, lambda folder: install(part, folder))
 
@@ -292,7 +292,7 @@ def fetch_cuda_sdk(context: Context, job: Job) -> CudaSdk | None:
         _install_programs(context, name, folder)
 
     programs = context.cache.ensure(
-        "cuda", entry_name(f"{name}-programs", LAYOUT), install_programs
+        "cuda", entry_name(f"{name}-programs", CACHE_VERSION), install_programs
     )
     # 11.8 has no nvJitLink, and nothing in it needs that.
     parts = {p: fetch(p) for p in (RUNTIME, *wanted) if is_pinned(_part_group(toolkit, p, windows))}

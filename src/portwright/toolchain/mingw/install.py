@@ -20,7 +20,7 @@ from portwright.toolchain.mingw.zig_clang import fetch_zig_clang
 from portwright.toolchain.patching import patch_file, patch_mismatch
 from portwright.toolchain.pins import entry_name, is_pinned, unpack_pinned
 
-LAYOUT = "3"
+CACHE_VERSION = "3"
 """Raise this when a change here alters what is unpacked."""
 WIN_AMD64 = Platform("Windows", "win_amd64")
 _COMPLEX = Path(__file__).parent / "on_target/complex.c"
@@ -127,9 +127,9 @@ def _install_sysroot(context: Context, toolchain: MingwToolchain) -> None:
 
 def _sysroot_entry_name(toolchain: MingwToolchain) -> str:
     group = f"sysroot-{toolchain.spec.name}"
-    recipe = digest(LAYOUT, toolchain.llvm.name, *map(Path.read_bytes, _SUPPORT_SOURCES))
+    recipe = digest(CACHE_VERSION, toolchain.llvm.name, *map(Path.read_bytes, _SUPPORT_SOURCES))
     if toolchain.facts.sysroot == "zig":
-        return f"{group}-{digest(entry_name('zig', zig_sysroot.LAYOUT, recipe))}"
+        return f"{group}-{digest(entry_name('zig', zig_sysroot.CACHE_VERSION, recipe))}"
     return entry_name(group, recipe)
 
 

@@ -26,7 +26,7 @@ def find_library(name: str, folders: Iterable[Path]) -> Path | None:
     return next(filter(Path.is_file, candidates), None)
 
 
-class Aliases:
+class AliasFolder:
     """A folder, searched last, that gives files the names by which a project asks for them."""
 
     def __init__(self, root: Path) -> None:

@@ -17,7 +17,7 @@ from portwright.toolchain.llvm import run_tool
 from portwright.toolchain.mingw.toolchain import MingwToolchain
 from portwright.toolchain.pins import unpack_pinned_wheels
 
-LAYOUT = "2"
+CACHE_VERSION = "2"
 """Raise this when a change here alters the sysroot."""
 # For each start-up object: Zig's name for it, and the source and flags of a link that makes Zig
 # compile it.

@@ -21,7 +21,7 @@ from portwright.toolchain.args.retry_flags import duplicate_symbols, relax
 from portwright.toolchain.base import without_unused_warnings
 from portwright.toolchain.llvm import bare_variables
 from portwright.toolchain.mingw.header_fixups import HeaderFixups
-from portwright.toolchain.mingw.lookup import Aliases, find_library
+from portwright.toolchain.mingw.lookup import AliasFolder, find_library
 from portwright.toolchain.mingw.toolchain import SUPPORT_LIBRARY, MingwToolchain
 from portwright.toolchain.wrappers.ccache import Ccache, lock_for_source
 from portwright.toolchain.wrappers.compile_log import CompileLog
@@ -49,7 +49,7 @@ class Clang:
     include_folders: Sequence[Path]
     library_folders: Sequence[Path]
     python: Python | None = None
-    """Given if its pyconfig.h names its library only to MSVC, as an unchanged one does."""
+    """Set for a user's own CPython, whose pyconfig.h links its import library only under MSVC."""
     ccache: Ccache | None = None
 
     @cached_property
@@ -69,7 +69,7 @@ class Clang:
         return [*given, *self.library_folders, *self.toolchain.library_folders]
 
     def _flags(
-        self, call: Call, command: ClangCommand, aliases: Aliases, *, as_cl: bool
+        self, call: Call, command: ClangCommand, aliases: AliasFolder, *, as_cl: bool
     ) -> list[str]:
         """Return the arguments that go before the project's own."""
         own = self.toolchain.flags
@@ -111,7 +111,7 @@ class Clang:
         # Calls with the same search path share their aliases.
         search = [*command.include_folders, *(str(Path(path).parent) for path in command.sources)]
         plain = (path.removeprefix(str(call.drives.c)) for path in (str(call.cwd), *search))
-        aliases = Aliases(self.scratch / digest(*plain))
+        aliases = AliasFolder(self.scratch / digest(*plain))
         before = self._flags(call, command, aliases, as_cl=as_cl)
         after = []
         if command.links and (command.sources or command.objects):
@@ -144,7 +144,12 @@ class Clang:
         return result, [arg for arg in args if arg not in command.args]
 
     def _add_aliases(
-        self, call: Call, command: ClangCommand, errors: str, aliases: Aliases, aliased: set[str]
+        self,
+        call: Call,
+        command: ClangCommand,
+        errors: str,
+        aliases: AliasFolder,
+        aliased: set[str],
     ) -> bool:
         """Add aliases for the files that were not found, and return whether any was new."""
         before = len(aliased)

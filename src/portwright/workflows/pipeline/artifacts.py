@@ -10,7 +10,7 @@ from portwright.host.context import Context
 from portwright.host.log import Log
 from portwright.index.client import Index
 from portwright.model.findings import Finding
-from portwright.model.settings import Job
+from portwright.model.job import Job
 from portwright.pythons.venv import PackageSource
 from portwright.verify.evidence import Evidence
 

@@ -13,10 +13,10 @@ from portwright.index.client import Index, local_path
 from portwright.index.pages import allows_python
 from portwright.index.resolve import matching_files
 from portwright.model.findings import Failure, Report
-from portwright.model.settings import Job
+from portwright.model.job import Job
 from portwright.model.target import Target
-from portwright.pythons.versions import full_version
-from portwright.workflows.steps.access import Access
+from portwright.pythons.availability import full_version
+from portwright.workflows.shared.context import Access
 
 
 def every_version(index: Index, text: str) -> Iterator[str]:

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from portwright.build.source import Source
+from portwright.build.fetch_source import Source
 from portwright.cuda.builds import toolkit_to_build
 from portwright.cuda.toolkits import Toolkit
 from portwright.cuda.variants import describe_toolkit
 from portwright.index.pages import allows_python
 from portwright.model.findings import Failure, Skipped
+from portwright.model.job import Job
 from portwright.model.platform import Platform
 from portwright.model.platform_table import spec_of
-from portwright.model.settings import Job, Settings
+from portwright.model.settings import Settings
 from portwright.model.target import DEFAULT_PYTHON, PREFERRED_PYTHONS, Python, Target
-from portwright.pythons.versions import full_version
+from portwright.pythons.availability import full_version
 from portwright.toolchain.cuda.sdk import CUDA_PLATFORMS_ONLY
 
 

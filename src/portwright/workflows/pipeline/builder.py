@@ -8,8 +8,8 @@ from pathlib import Path
 
 from portwright.build.builders.dispatch import BackendResult, run_build_system
 from portwright.build.environment import open_build_env
+from portwright.build.fetch_source import fetch_source
 from portwright.build.project import Project
-from portwright.build.source import fetch_source
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Context
 from portwright.host.credentials import redact
@@ -17,7 +17,7 @@ from portwright.host.log import Log
 from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
 from portwright.model.findings import Failure, Finding, has_errors
-from portwright.model.settings import Job
+from portwright.model.job import Job
 from portwright.model.target import Target
 from portwright.pythons.venv import PackageSource
 from portwright.toolchain.cuda.sdk import CudaSdk, fetch_cuda_sdk

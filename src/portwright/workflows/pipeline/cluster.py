@@ -20,9 +20,9 @@ from portwright.model.findings import Failure
 from portwright.model.settings import WHEEL_PATH
 from portwright.workflows.pipeline.batches import Batch
 from portwright.workflows.pipeline.builder import ArtifactBuilder
-from portwright.workflows.pipeline.jobs import JobResult, failure_report, run_batch
-from portwright.workflows.steps.access import Access, open_context
-from portwright.workflows.steps.delivery import deliver
+from portwright.workflows.pipeline.run_batch import JobResult, failure_report, run_batch
+from portwright.workflows.shared.context import Access, open_context
+from portwright.workflows.shared.delivery import deliver
 
 MAX_SOURCE_BYTES = 10**9
 _CONNECT_SECONDS = 15

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from portwright.audit.reader import read_package
 from portwright.audit.simulation import LoadSimulation
-from portwright.build.source_copy import source_date
+from portwright.build.working_copy import source_date
 from portwright.cuda.toolkits import oldest_driver
 from portwright.formats.wheel import (
     Wheel,
@@ -17,12 +17,13 @@ from portwright.formats.wheel import (
     write_wheel,
 )
 from portwright.model.findings import Finding
-from portwright.model.settings import Job, Settings
+from portwright.model.job import Job
+from portwright.model.settings import Settings
 from portwright.model.wording import dotted
 from portwright.repair.cuda_variant import add_cuda_dependencies, with_local_label
 from portwright.repair.guard import add_guard
 from portwright.toolchain.cuda.sdk import CudaSdk
-from portwright.workflows.steps.guard_inputs import cuda_needs, guard_inputs
+from portwright.workflows.shared.guard_inputs import cuda_needs, guard_inputs
 
 UNUSED_CUDA = Finding(
     "cuda-unused",

@@ -13,8 +13,8 @@ from portwright.formats.archive import archive_errors
 from portwright.formats.wheel import Wheel, wheel_from_zip
 from portwright.index.client import Index
 from portwright.model.findings import Failure, Finding
+from portwright.model.job import Job
 from portwright.model.platform_table import BUILD_MACHINE
-from portwright.model.settings import Job
 from portwright.model.target import Target
 from portwright.model.wording import truncated_list
 
@@ -89,7 +89,7 @@ def find_missing_extensions(
     )
     is_released = (job.tree / job.project / "PKG-INFO").is_file()
     missing = None
-    doubts = []
+    unverified_reasons = []
     other = None
     if nothing_compiled or (is_released and test):
         other = _published_wheel(index, wheel, job.target)
@@ -100,11 +100,11 @@ def find_missing_extensions(
         if other := build(replace(job, target=Target(_LINUX, job.target.python), cuda=())):
             missing = _compare(job, wheel, other, "the same source's wheel for Linux")
         else:
-            doubts.append("It is pure Python, though the project has native sources.")
+            unverified_reasons.append("It is pure Python, though the project has native sources.")
     if missing:
         found = [*(finding for finding in found if finding is not nothing_compiled), missing]
     accepted = job.settings.allow_pure and not wheel.is_native
     codes = {finding.code for finding in found} - set(job.settings.ignore)
     if not accepted and not codes.isdisjoint(_MISSING_CODE_FINDINGS):
-        doubts.append("A part of its native code is missing.")
-    return found, doubts
+        unverified_reasons.append("A part of its native code is missing.")
+    return found, unverified_reasons

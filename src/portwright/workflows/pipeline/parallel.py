@@ -7,12 +7,12 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
-from portwright.build.source import Source
+from portwright.build.fetch_source import Source
 from portwright.host.background import Task, raise_if_cancelled
 from portwright.host.log import Log
 from portwright.host.process import usable_cpus
 from portwright.model.events import Event, Output, Progress
-from portwright.model.settings import Job
+from portwright.model.job import Job
 from portwright.workflows.pipeline.artifacts import BuildResult
 from portwright.workflows.pipeline.builder import ArtifactBuilder
 

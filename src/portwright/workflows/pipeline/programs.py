@@ -10,14 +10,14 @@ from portwright.audit.checks import run_checks
 from portwright.audit.reader import read_package
 from portwright.build.outputs import programs_in
 from portwright.build.project import Project
-from portwright.build.source_copy import source_date
+from portwright.build.working_copy import source_date
 from portwright.formats.archive import pack, unpack
 from portwright.host.context import Context
 from portwright.host.log import Log
 from portwright.index.client import Index
 from portwright.loader.files import DiskFiles
 from portwright.model.findings import Finding
-from portwright.model.settings import Job
+from portwright.model.job import Job
 from portwright.platforms.base import support_for
 from portwright.pythons.venv import PackageSource
 from portwright.repair.programs import bundle_program_cuda, bundle_program_libraries

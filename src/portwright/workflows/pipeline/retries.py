@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from portwright.model.findings import Finding
-from portwright.model.settings import Job
+from portwright.model.job import Job
 from portwright.workflows.pipeline.artifacts import BuildResult
 
 

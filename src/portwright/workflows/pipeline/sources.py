@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
 from pathlib import Path
 
+from portwright.build.fetch_source import Source, fetch_source
 from portwright.build.inputs import Inputs
 from portwright.build.records import read_records, record_rejection, write_record
-from portwright.build.source import Source, fetch_source
 from portwright.cuda.builds import toolkit_to_build
 from portwright.host.context import Context
 from portwright.host.credentials import redact
@@ -22,17 +22,22 @@ from portwright.model.events import Progress
 from portwright.model.findings import Failure, Report, Skipped
 from portwright.model.settings import Settings
 from portwright.model.target import Target
-from portwright.pythons.versions import full_version
+from portwright.pythons.availability import full_version
 from portwright.toolchain.cuda.sdk import LICENCE
 from portwright.workflows.pipeline.backfill import every_version, needing_a_build, wheel_on_index
 from portwright.workflows.pipeline.batches import Batch, plan_batches, supported_targets
 from portwright.workflows.pipeline.builder import ArtifactBuilder
 from portwright.workflows.pipeline.cluster import Cluster, open_cluster
-from portwright.workflows.pipeline.jobs import STOPS_EVERY_JOB, JobResult, failure_report, run_batch
+from portwright.workflows.pipeline.run_batch import (
+    STOPS_EVERY_JOB,
+    JobResult,
+    failure_report,
+    run_batch,
+)
 from portwright.workflows.pipeline.summary import BuildSummary
-from portwright.workflows.steps.access import Access, StrPath, open_context
-from portwright.workflows.steps.codes import validate_codes
-from portwright.workflows.steps.delivery import check_out
+from portwright.workflows.shared.codes import validate_codes
+from portwright.workflows.shared.context import Access, StrPath, open_context
+from portwright.workflows.shared.delivery import check_out
 
 
 @dataclass(frozen=True, kw_only=True)

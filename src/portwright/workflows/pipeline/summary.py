@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from portwright.build.source import Source
+from portwright.build.fetch_source import Source
 from portwright.model.findings import Artifact, Finding, Report, Skipped
 from portwright.model.platform import Platform
 from portwright.model.platform_table import spec_of
 from portwright.model.wording import dotted
-from portwright.workflows.pipeline.jobs import JobResult
+from portwright.workflows.pipeline.run_batch import JobResult
 
 
 @dataclass(frozen=True)

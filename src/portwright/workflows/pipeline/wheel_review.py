@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from packaging.utils import canonicalize_name
 
-from portwright.build.source import Source
+from portwright.build.fetch_source import Source
 from portwright.formats.wheel import Wheel
 from portwright.host.log import Log
 from portwright.index.client import Index
 from portwright.model.findings import Failure, Finding
-from portwright.model.settings import Job
+from portwright.model.job import Job
 from portwright.workflows.pipeline.builder import ArtifactBuilder
 from portwright.workflows.pipeline.missing_extensions import find_missing_extensions
 from portwright.workflows.pipeline.wheels import BuiltWheel

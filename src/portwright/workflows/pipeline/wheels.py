@@ -9,14 +9,14 @@ from pathlib import Path
 from portwright.audit.checks import run_checks
 from portwright.audit.reader import read_package
 from portwright.audit.simulation import LoadSimulation
-from portwright.build.source_copy import source_date
+from portwright.build.working_copy import source_date
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Context
 from portwright.host.log import Log
 from portwright.index.client import Index
 from portwright.index.dependency_libraries import find_dependency_libraries
 from portwright.model.findings import Finding
-from portwright.model.settings import Job
+from portwright.model.job import Job
 from portwright.model.target import Target
 from portwright.platforms.base import support_for
 from portwright.pythons.venv import PackageSource
@@ -25,8 +25,8 @@ from portwright.toolchain.cuda.sdk import CudaSdk
 from portwright.verify.commands import run_test_command
 from portwright.workflows.pipeline.artifacts import TestRun
 from portwright.workflows.pipeline.label_and_guard import label_and_guard
-from portwright.workflows.steps.repair_plan import plan_wheel_repair
-from portwright.workflows.steps.trials import examine_installed
+from portwright.workflows.shared.import_checks import check_installed_wheel
+from portwright.workflows.shared.repair_plan import plan_wheel_repair
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class BuiltWheel:
             venv.install([str(self.path), *settings.test_requires])
             has_command = bool(settings.test_command)
             project = job.tree / job.project
-            evidence = examine_installed(
+            evidence = check_installed_wheel(
                 venv, self.wheel, settings, log, has_command=has_command, project=project
             )
             if not evidence.failed:

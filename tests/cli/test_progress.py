@@ -1,7 +1,7 @@
 import pytest
 
 from portwright import Output, Step, Transfer
-from portwright.render.progress import ProgressDisplay
+from portwright.cli.progress import ProgressDisplay
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from portwright.model.findings import (
     Trial,
     has_errors,
 )
-from portwright.model.settings import Job
+from portwright.model.job import Job
 from portwright.verify.evidence import not_verified
 from portwright.workflows.pipeline.artifacts import BuildResult, BuiltArtifact
 from portwright.workflows.pipeline.batches import Batch
@@ -28,13 +28,13 @@ from portwright.workflows.pipeline.builder import ArtifactBuilder
 from portwright.workflows.pipeline.parallel import ParallelBuilds
 from portwright.workflows.pipeline.wheel_review import review_built_wheel
 from portwright.workflows.pipeline.wheels import BuiltWheel
-from portwright.workflows.steps.delivery import deliver, reject
+from portwright.workflows.shared.delivery import deliver, reject
 
 STOPS_EVERY_JOB = ("disk-full", "no-wine", "no-emulator")
 _IS_PURE = ("nothing-compiled", "pure-fallback")
 _HOW_TO_BUNDLE = (
-    "Name the conda-forge package that has it in the `libraries` setting. If something else "
-    "brings it, list it in `external-dlls`."
+    "Name the conda-forge package that has it in the `libraries` setting. If another package "
+    "provides it, list it in `external-dlls`."
 )
 
 
@@ -107,13 +107,13 @@ class _Pipeline:
         """Review, audit, test and deliver. Return the jobs that are finished by this."""
         artifact = built.artifact
         findings = built.findings
-        doubts: list[str] = []
+        unverified_reasons: list[str] = []
         if isinstance(artifact, BuiltWheel):
             # A setup.py reveals the Pythons that it supports only now.
             self.requires_python = artifact.wheel.requires_python or self.requires_python
             if job not in self.batch.jobs(self.requires_python):
                 return []
-            findings, doubts = review_built_wheel(
+            findings, unverified_reasons = review_built_wheel(
                 self.builder, self.batch.source, job, artifact.wheel, findings, test=self.test
             )
         self._add(findings, job, log)
@@ -127,7 +127,7 @@ class _Pipeline:
         if not any(finding.code in _IS_PURE for finding in built.findings):
             served += filter(artifact.serves, self.batch.jobs(self.requires_python)[1:])
         passed_audit = self._audit(artifact, job, log)
-        trials = self._test(artifact, served, doubts, log) if passed_audit else None
+        trials = self._test(artifact, served, unverified_reasons, log) if passed_audit else None
         if trials is None:
             self._reject(artifact, log)
         else:
@@ -144,7 +144,11 @@ class _Pipeline:
         return not has_errors(findings)
 
     def _test(
-        self, artifact: BuiltArtifact, jobs: Sequence[Job], doubts: Sequence[str], log: Log
+        self,
+        artifact: BuiltArtifact,
+        jobs: Sequence[Job],
+        unverified_reasons: Sequence[str],
+        log: Log,
     ) -> list[Trial] | None:
         """Test on each job's target. Return the trials, or None if any failed."""
         name = artifact.path.name
@@ -154,7 +158,7 @@ class _Pipeline:
         trials: list[Trial | None] = []
         for job in jobs:
             try:
-                trials.append(self._trial(artifact, job, doubts, log))
+                trials.append(self._trial(artifact, job, unverified_reasons, log))
             except Failure as failure:
                 # A target that can't be run here is no fault of the build.
                 if failure.finding.code != "no-emulator":
@@ -168,13 +172,13 @@ class _Pipeline:
         return [trial for trial in trials if trial]
 
     def _trial(
-        self, artifact: BuiltArtifact, job: Job, doubts: Sequence[str], log: Log
+        self, artifact: BuiltArtifact, job: Job, unverified_reasons: Sequence[str], log: Log
     ) -> Trial | None:
         """Test on one job's target. If that can't be set up, record why and return None."""
         with self._recording_failure(job, log):
             run = artifact.test(self.builder.context, job, self.builder.packages, log)
-            run.evidence.doubts += doubts
-            trial = run.evidence.trial(run.python, run.ran_on, job.settings.test_command)
+            run.evidence.unverified_reasons += unverified_reasons
+            trial = run.evidence.to_trial(run.python, run.ran_on, job.settings.test_command)
             self._add(run.evidence.findings, job, log)
             self.skipped += [*run.evidence.skipped, *not_verified(artifact.path.name, trial)]
             return trial

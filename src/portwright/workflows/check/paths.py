@@ -14,7 +14,7 @@ from portwright.formats.archive import SUFFIXES
 from portwright.host.credentials import redact
 from portwright.model.events import Progress
 from portwright.model.findings import Failure
-from portwright.workflows.steps.access import Access, open_context
+from portwright.workflows.shared.context import Access, open_context
 
 _PROJECT_MARKERS = ("portwright.toml", ".git", "pyproject.toml", "setup.py", "Cargo.toml")
 
@@ -107,7 +107,7 @@ def open_checked_paths(
         message = f"{redact(to_fetch[0])} is not a folder or source file."
         raise Failure("missing-file", message, "Check an sdist or a requirement by itself.")
     # These are slow to import, and local paths do not need them.
-    from portwright.build.source import fetch_tree
+    from portwright.build.fetch_source import fetch_tree
     from portwright.index.client import Index
 
     with (

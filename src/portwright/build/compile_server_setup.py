@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from portwright.build.compilers import CMAKE_VARIABLES, Compilers
+from portwright.build.compiler_setup import CMAKE_VARIABLES, CompilerSetup
 from portwright.build.dependencies import fetch_dependencies
-from portwright.build.source_copy import SourceCopy
 from portwright.build.toolchain_files import write_toolchain_files
+from portwright.build.working_copy import WorkingCopy
 from portwright.host.context import Context
 from portwright.host.winpaths import Drives
-from portwright.model.settings import Job
+from portwright.model.job import Job
 from portwright.pythons.venv import VirtualEnv
 from portwright.pythons.windows import python_defines
 from portwright.runners.wine.runner import WineRunner
@@ -28,7 +28,7 @@ from portwright.toolchain.wrappers.cargo import rust_handlers
 from portwright.toolchain.wrappers.ccache import fetch_ccache
 from portwright.toolchain.wrappers.clang import Clang
 from portwright.toolchain.wrappers.compile_log import CompileLog
-from portwright.toolchain.wrappers.compilers import CompilerHandlers
+from portwright.toolchain.wrappers.compiler_handlers import CompilerHandlers
 from portwright.toolchain.wrappers.cross_files import WINDOWS_CMAKE_FILES, meson_cross_file
 from portwright.toolchain.wrappers.server import Call, Handler, serve, write_wrappers
 from portwright.toolchain.wrappers.tools import program_handlers
@@ -115,7 +115,7 @@ class _Setup:
         cross_file.write_text(meson_cross_file(Path(), self.job.target.spec, None), "utf-8")
         return cross_file
 
-    def add_compiler(self, source: SourceCopy, *, with_cuda: bool) -> CompilerHandlers:
+    def add_compiler(self, source: WorkingCopy, *, with_cuda: bool) -> CompilerHandlers:
         drive_c = self.runner.home
         scratch = self.own_folder / "compiler"
         scratch.mkdir()
@@ -181,11 +181,11 @@ class _Setup:
 def serve_compilers_under_wine(
     context: Context,
     job: Job,
-    source: SourceCopy,
+    source: WorkingCopy,
     runner: WineRunner,
     venv: VirtualEnv,
     sdk: CudaSdk | None,
-) -> Iterator[Compilers]:
+) -> Iterator[CompilerSetup]:
     """Set up the compilers and libraries for a build that runs under Wine."""
     # On drive C:, the toolchain has the same plain paths on every machine.
     toolchain = fetch_mingw_toolchain(context, job.target.platform_info).relocated(runner.mount)
@@ -206,7 +206,7 @@ def serve_compilers_under_wine(
         dll_folders.append(sdk.shared_folder())
     setup.write_cmake_files()
     with start_server(runner.drives, setup.handlers) as variables:
-        yield Compilers(
+        yield CompilerSetup(
             setup.variables | variables,
             wrappers,
             [*setup.path, *dll_folders],

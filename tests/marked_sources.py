@@ -4,7 +4,7 @@ import re
 import textwrap
 from pathlib import Path
 
-from making import write_files
+from sample_projects import write_files
 
 from portwright import check_source
 

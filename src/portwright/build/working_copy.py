@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from portwright.formats.wheel import epoch_from
-from portwright.model.settings import Job
+from portwright.model.job import Job
 
 
 @dataclass(frozen=True)
-class SourceCopy:
+class WorkingCopy:
     """One build's copy of the source, which it may change."""
 
     tree: Path
@@ -32,11 +32,11 @@ class SourceCopy:
         return text.replace(f"{self.project}/", "").replace(f"{home}/", shown)
 
 
-def copy_source(job: Job, home: Path) -> SourceCopy:
+def make_working_copy(job: Job, home: Path) -> WorkingCopy:
     """Copy a job's source to src/ in a build's private folder."""
     tree = shutil.copytree(job.tree, home / "src", symlinks=True)
     files = frozenset(Path(folder, name) for folder, _, names in os.walk(tree) for name in names)
-    return SourceCopy(tree, tree / job.project, files)
+    return WorkingCopy(tree, tree / job.project, files)
 
 
 def source_date(job: Job) -> int:

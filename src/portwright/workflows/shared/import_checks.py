@@ -13,7 +13,7 @@ from portwright.verify.evidence import Evidence
 from portwright.verify.imports import check_imports
 
 
-def examine_installed(
+def check_installed_wheel(
     venv: VirtualEnv,
     wheel: Wheel,
     settings: Settings,
@@ -24,8 +24,10 @@ def examine_installed(
 ) -> Evidence:
     """Import an installed wheel, and read the modules that importing it did not reach."""
     evidence = check_imports(venv, wheel, settings, log, project)
-    if not evidence.loaded and not evidence.doubts and not has_command:
-        evidence.doubts.append("It has nothing to import, and there is no test command.")
+    if not evidence.loaded and not evidence.unverified_reasons and not has_command:
+        evidence.unverified_reasons.append(
+            "It has nothing to import, and there is no test command."
+        )
     if venv.target.is_windows and not evidence.failed:
         finding = find_unix_imports(venv.site_packages, wheel.installed)
         if finding and finding.code not in settings.ignore:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from packaging.requirements import Requirement
 
 from portwright.advise.advice import Advice, advise
+from portwright.advise.blocker_findings import explain_blocker
 from portwright.advise.cuda_builds import (
     CudaBuild,
     best_build,
@@ -16,7 +17,6 @@ from portwright.advise.cuda_builds import (
     list_builds,
     request_toolkit,
 )
-from portwright.advise.explanations import explain_blocker
 from portwright.advise.gpu_advice import GPU_ARCHITECTURES_UNCHECKED, advise_with_gpu
 from portwright.advise.request import InstallRequest, pin_to_wheels, pin_variants
 from portwright.advise.requirements import by_project

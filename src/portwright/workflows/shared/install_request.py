@@ -28,7 +28,7 @@ from portwright.model.events import Progress
 from portwright.model.findings import Failure, Skipped
 from portwright.model.platform import Platform
 from portwright.model.target import Python
-from portwright.workflows.steps.access import Access, StrPath, open_context
+from portwright.workflows.shared.context import Access, StrPath, open_context
 
 # A 32-bit Python on a 64-bit kernel reports the kernel's architecture.
 _32_BIT_ARCH = {"x86_64": "i686", "aarch64": "armv7l", "armv8l": "armv7l"}

@@ -13,7 +13,7 @@ CMAKE_VARIABLES = {"CMAKE_POLICY_VERSION_MINIMUM": "3.5"}
 
 
 @dataclass(frozen=True)
-class Compilers:
+class CompilerSetup:
     """The variables and folders that give one build its compilers."""
 
     variables: Mapping[str, str]

@@ -13,7 +13,7 @@ from portwright.check.rules.dependencies import UNIX_DEPENDENCY, recorded_requir
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Finding, Skipped
 from portwright.model.settings import Settings
-from portwright.workflows.steps.access import Access
+from portwright.workflows.shared.context import Access
 from portwright.workflows.support import support_grid
 
 _TARGET = "win_amd64"

@@ -23,9 +23,9 @@ from portwright.host.settings import SettingsFile, SettingsStack
 from portwright.model.events import Progress, Step, ignore_progress
 from portwright.model.findings import Failure, Finding, Report, Skipped
 from portwright.model.settings import Settings
-from portwright.workflows.steps.access import Access, StrPath
-from portwright.workflows.steps.check_paths import CheckedPaths, open_checked_paths
-from portwright.workflows.steps.codes import expand_code, validate_codes
+from portwright.workflows.check.paths import CheckedPaths, open_checked_paths
+from portwright.workflows.shared.codes import expand_code, validate_codes
+from portwright.workflows.shared.context import Access, StrPath
 
 DEFAULT_BASELINE = "portwright-baseline.json"
 
@@ -198,7 +198,7 @@ def check_source(
         skipped = _collect_skipped(checked, tree, result)
         from_index: list[Finding] = []
         if online:
-            from portwright.workflows.steps.check_online import check_requirements  # slow to import
+            from portwright.workflows.check.online import check_requirements  # slow to import
 
             from_index, not_queried = check_requirements(result, resolved, access, progress)
             skipped += not_queried

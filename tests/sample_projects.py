@@ -12,7 +12,7 @@ from pathlib import Path
 
 from portwright.formats.archive import unpack
 from portwright.index.client import Index
-from portwright.workflows.steps.access import open_context
+from portwright.workflows.shared.context import open_context
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from portwright.build.copy_project import copy_project
 from portwright.build.git import fetch_repository, split_url
 from portwright.build.ignored import is_clutter
 from portwright.build.patches import apply_patches
 from portwright.build.project import PROJECT_FILES, Project, read_project
-from portwright.build.tree import copy_project
 from portwright.formats.archive import SUFFIXES, unpack
 from portwright.formats.stub import STUB_FILE, parse_stub
 from portwright.host.context import Context

@@ -1,0 +1,32 @@
+"""One source tree, to be built for one target."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from portwright.model.settings import Settings
+from portwright.model.target import Target
+
+
+@dataclass(frozen=True)
+class Job:
+    """One source tree to build for one target."""
+
+    name: str
+    tree: Path
+    """A private, patched copy of the source, which builds copy again and never change."""
+    project: str
+    """The project's folder within `tree`, with forward slashes."""
+    target: Target
+    settings: Settings
+    cuda: tuple[int, ...] = ()
+    """The CUDA toolkit's version. It is empty for a CPU build."""
+
+    @property
+    def variant(self) -> str:
+        """The wheel's local version, such as cu129. It is empty for a CPU build."""
+        return "".join(map(str, ["cu", *self.cuda])) if self.cuda else ""
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.target} {self.variant}".rstrip()

@@ -1,1 +1,0 @@
-"""Steps that several commands share, or that one has split off."""
