@@ -3,7 +3,11 @@
 import pytest
 from sample_projects import write_files
 
-from portwright.build.cargo_scripts import retarget_build_scripts, rewrite_for_target
+from portwright.build.cargo_scripts import (
+    lines_that_see_linux,
+    retarget_build_scripts,
+    rewrite_for_target,
+)
 from portwright.build.working_copy import make_working_copy
 from portwright.model.job import Job
 from portwright.model.platform_table import PLATFORM_TABLE
@@ -50,8 +54,8 @@ def test_a_script_that_knows_of_cross_builds_is_left_alone(script):
     [
         'if cfg!(windows) { Command::new("cmd") } else { Command::new("sh") };',
         'let (a, b) = if cfg!(target_os = "windows") { ("cmd", "/C") } else { ("sh", "-c") };',
-        'let win = cfg!(windows); let npm = if win { "npm.cmd" } else { "npm" };',
-        '#[cfg(windows)] const P: &str = "npm.cmd"; #[cfg(not(windows))] const P: &str = "npm";',
+        'let w = cfg!(windows); let npm = if w { "npm.cmd" } else { "npm" }; Command::new(npm);',
+        'use process; #[cfg(windows)] const P = "npm.cmd"; #[cfg(not(windows))] const P = "npm";',
         'if cfg!(unix) { println!("cargo:warning=x"); } else { Command::new("nuget").status(); }',
     ],
 )
@@ -60,18 +64,37 @@ def test_the_choice_of_a_program_still_sees_linux_and_that_of_a_library_does_not
 
 
 @pytest.mark.parametrize(
-    ("platform", "disabled", "expected", "paths"),
+    ("platform", "disabled", "expected", "codes"),
     [
-        ("win_amd64", (), LINKS_ON_TARGET, ["build.rs"]),
-        ("win_amd64", ("build-scripts",), LINKS, []),
+        ("win_amd64", (), LINKS_ON_TARGET, ["build-script-rewritten"]),
+        ("win_amd64", ("build-scripts",), LINKS, ["build-script-sees-linux"]),
         ("manylinux_2_28_x86_64", (), LINKS, []),
     ],
 )
-def test_a_rewrite_is_reported_and_can_be_turned_off(tmp_path, platform, disabled, expected, paths):
+def test_a_rewrite_is_reported_and_can_be_turned_off(tmp_path, platform, disabled, expected, codes):
     tree = write_files(tmp_path / "tree", {"Cargo.toml": "", "build.rs": LINKS})
     settings = Settings(disable_workarounds=disabled)
     job = Job("demo", tree, ".", Target(platform, DEFAULT_PYTHON), settings)
     source = make_working_copy(job, tmp_path)
-    assert [finding.path for finding in retarget_build_scripts(source, job)] == paths
+    assert [finding.code for finding in retarget_build_scripts(source, job)] == codes
     assert (source.tree / "build.rs").read_text() == expected
     assert (tree / "build.rs").read_text() == LINKS
+
+
+def test_the_name_of_a_program_that_is_not_started_is_the_targets():
+    script = 'let exe = if cfg!(windows) { "a.exe" } else { "a" }; println!("cargo:x={exe}");'
+    assert rewritten(script) == script.replace("windows", "all()")
+
+
+@pytest.mark.parametrize(
+    ("script", "lines"),
+    [
+        ('if cfg!(windows) { Command::new("cmd") } else { Command::new("sh") };', []),
+        ('if cfg!(windows) { Command::new("cmd"); println!("cargo:rustc-link-lib=x"); }', [1]),
+        (f'var("TARGET");\n{LINKS}', [2]),
+        (f'var("CARGO_CFG_TARGET_OS");\n{LINKS}', []),
+        ('#[cfg(target_os = "macos")] f();', []),
+    ],
+)
+def test_what_still_sees_linux_and_may_matter_is_listed(script, lines):
+    assert lines_that_see_linux(rewritten(script).encode(), PLATFORM_TABLE["win_amd64"]) == lines

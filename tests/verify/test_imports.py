@@ -192,3 +192,18 @@ def test_abi3_is_held_to_the_oldest_pythons_functions(tmp_path, compile_dll):
     result = verify_wheel(wheel, settings={"pythons": ["3.10", "3.12"]})
     assert [trial.passed for trial in result.artifacts[0].trials] == [False, True]
     assert "PyType_GetName from python3.dll" in result.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("body", "tested"), [("pass", True), ("pytest.skip()", False), ("os._exit(0)", False)]
+)
+def test_a_pytest_that_prints_no_summary_is_still_counted(tmp_path, body, tested):
+    write_files(tmp_path, {"test_a.py": f"import os, pytest\ndef test(): {body}"})
+    settings = {"test-requires": ["pytest"], "targets": ["linux_x86_64"]}
+    result = verify_wheel(make_wheel(tmp_path / "w"), ["pytest", "-qq"], settings=settings)
+    assert (result.exit_code, result.artifacts[0].tested) == (0, tested)
+
+
+def test_a_broken_module_in_a_namespace_is_not_verified(tmp_path):
+    result = verify_wheel(make_wheel(tmp_path, files={"demo/api.py": "from .absent import x"}))
+    assert result.artifacts[0].trials[0].unverified.startswith("demo.api could not be imported")

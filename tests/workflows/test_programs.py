@@ -84,6 +84,17 @@ def test_a_program_that_dies_at_start_is_not_delivered():
     assert (answer["exit"], answer["codes"], answer["artifacts"]) == (1, ["program-died"], [])
 
 
+@pytest.mark.parametrize(
+    ("body", "codes", "tested"),
+    [("assert(0);", ["program-died"], []), ("abort();", [], [False]), ("return 2;", [], [True])],
+)
+def test_an_abort_on_windows_is_not_an_ordinary_exit_code(body, codes, tested):
+    source = f"#undef NDEBUG\n#include <assert.h>\n#include <stdlib.h>\nint main() {{ {body} }}"
+    result = build_wheels(write_files(Path("p"), {**TOOL, "tool.c": source}))
+    assert [finding.code for finding in result.findings] == codes
+    assert [artifact.tested for artifact in result.artifacts] == tested
+
+
 def test_a_program_for_another_machine_is_not_delivered(windows):
     stray = windows.program().path
     cmake = (

@@ -15,8 +15,10 @@ from portwright.build.working_copy import WorkingCopy
 from portwright.model.findings import Finding
 from portwright.model.job import Job
 from portwright.model.platform_table import BUILD_MACHINE, PlatformSpec
+from portwright.model.wording import truncated_list
 
 WORKAROUND = "build-scripts"
+SEES_LINUX = "build-script-sees-linux"
 # cfg(...) or cfg!(...), with parentheses nested up to four deep.
 _CFG = re.compile(rb"\bcfg!?\s*\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)")
 # A predicate about the platform. Other strings are matched only in order to skip them.
@@ -24,6 +26,8 @@ _PREDICATE = re.compile(rb'\btarget_(os|arch|env|family)\s*=\s*"(\w*)"|"[^"]*"|\
 # Such a script knows of cross builds, or would then need what only the target has.
 _HANDLES_CROSS_BUILDS = re.compile(rb'CARGO_CFG_TARGET_|"TARGET"|"HOST"|std::(os|arch)::')
 _PLATFORM_BUILD_DEPENDENCIES = re.compile(rb"(?m)^\[target\..*build-dependencies")
+_READS_TARGET = b"CARGO_CFG_TARGET_"
+_WINDOWS_SHELL = re.compile(rb'(?i)"(cmd|powershell|pwsh)(\.exe)?"')
 _WINDOWS_PROGRAM = re.compile(
     rb'(?i)"(cmd|powershell|pwsh|py|where|nmake|msbuild|[^"\n]*\.(exe|bat|cmd|ps1))"'
 )
@@ -62,12 +66,14 @@ def _has_windows_programs(script: bytes, spec: PlatformSpec) -> bool:
     """Return whether a script might start one of Windows' programs if it saw the target."""
     if spec.rust_cfg["os"] != "windows":
         return False
+    if not re.search(rb"\b(Command|process)\b", script):  # a crate may still start a shell for it
+        return bool(_WINDOWS_SHELL.search(script))
     guarded = (_guarded_code(script, cfg.end()) for cfg in _CFG.finditer(script))
     return bool(_WINDOWS_PROGRAM.search(script) or any(map(_STARTS_PROGRAM.search, guarded)))
 
 
-def rewrite_for_target(script: bytes, spec: PlatformSpec) -> bytes:
-    """Replace each `cfg` predicate that differs on the target by `all()` or `any()`."""
+def _for_target(cfg: bytes, spec: PlatformSpec) -> bytes:
+    """Replace each predicate that differs on the target by `all()` or `any()`."""
 
     def evaluate(predicate: re.Match[bytes]) -> bytes:
         if predicate[0].startswith(b'"'):
@@ -79,50 +85,83 @@ def rewrite_for_target(script: bytes, spec: PlatformSpec) -> bytes:
             return predicate[0]
         return b"all()" if holds else b"any()"
 
-    def rewrite(cfg: re.Match[bytes]) -> bytes:
-        if is_careful and not _only_directs_cargo(script, cfg):
-            return cfg[0]
-        return _PREDICATE.sub(evaluate, cfg[0])
+    return _PREDICATE.sub(evaluate, cfg)
 
+
+def rewrite_for_target(script: bytes, spec: PlatformSpec) -> bytes:
+    """Rewrite each `cfg` that can safely describe the target."""
     if _HANDLES_CROSS_BUILDS.search(script):
         return script
     is_careful = _has_windows_programs(script, spec)
+
+    def rewrite(cfg: re.Match[bytes]) -> bytes:
+        if is_careful and not _only_directs_cargo(script, cfg):
+            return cfg[0]
+        return _for_target(cfg[0], spec)
+
     return _CFG.sub(rewrite, script)
 
 
-def _may_be_rewritten(script: Path) -> bool:
-    manifest = script.with_name("Cargo.toml")
-    # Cargo would reject a change to a crate that `cargo vendor` copied.
-    is_vendored = script.with_name(".cargo-checksum.json").exists()
-    if script.is_symlink() or is_vendored or not manifest.is_file():
+def lines_that_see_linux(script: bytes, spec: PlatformSpec) -> list[int]:
+    """List the lines whose `cfg` would be otherwise on the target, and may shape what is built."""
+    if _READS_TARGET in script:  # its author knows the difference
+        return []
+    lines = []
+    for cfg in _CFG.finditer(script):
+        code = _guarded_code(script, cfg.end())
+        starts_program = _WINDOWS_SHELL.search(code) or _STARTS_PROGRAM.search(code)
+        only_starts_program = starts_program and b"cargo:" not in code
+        if _for_target(cfg[0], spec) != cfg[0] and not only_starts_program:
+            lines.append(script.count(b"\n", 0, cfg.start()) + 1)
+    return lines
+
+
+def _is_own_build_script(file: Path) -> bool:
+    if file.name != "build.rs" or file.is_symlink() or not file.with_name("Cargo.toml").is_file():
         return False
-    return not _PLATFORM_BUILD_DEPENDENCIES.search(manifest.read_bytes())
+    # Cargo would reject a change to a crate that `cargo vendor` copied.
+    return not file.with_name(".cargo-checksum.json").exists()
 
 
-def _rewritten(path: str, *, partly: bool) -> Finding:
-    message = "In the build's copy of this script, `cfg` was rewritten to describe the target."
-    if partly:
-        message += " It also starts programs, so only what guards Cargo's directives was changed."
-    hint = (
+def _rewritten(path: str) -> Finding:
+    return Finding(
+        "build-script-rewritten",
+        "note",
+        "In the build's copy of this script, `cfg` was rewritten to describe the target.",
         "Have it read CARGO_CFG_TARGET_OS, and it is left alone. "
-        f'disable-workarounds = ["{WORKAROUND}"] turns this off.'
+        f'disable-workarounds = ["{WORKAROUND}"] turns this off.',
+        path,
     )
-    return Finding("build-script-rewritten", "note", message, hint, path)
+
+
+def _sees_linux(path: str, lines: list[int]) -> Finding:
+    places = truncated_list([f"line {line}" for line in dict.fromkeys(lines)])
+    return Finding(
+        SEES_LINUX,
+        "warning",
+        f"This build script runs on x86-64 Linux, and its `cfg` on {places} describes that, not "
+        "the target. A library or value that it chooses there may be wrong.",
+        "To test for the target, read CARGO_CFG_TARGET_OS or CARGO_CFG_TARGET_ARCH instead.",
+        path,
+        lines[0],
+    )
 
 
 def retarget_build_scripts(source: WorkingCopy, job: Job) -> list[Finding]:
-    """Rewrite the build scripts in a copy of the source, and report each one that changed."""
-    if WORKAROUND in job.settings.disable_workarounds:
-        return []
+    """Rewrite the build scripts in a copy of the source. Report what changed, and what didn't."""
+    spec = job.target.spec
+    is_enabled = WORKAROUND not in job.settings.disable_workarounds
     findings = []
-    for script in sorted(file for file in source.files if file.name == "build.rs"):
-        if not _may_be_rewritten(script):
-            continue
-        before = script.read_bytes()
-        after = rewrite_for_target(before, job.target.spec)
+    for script in sorted(filter(_is_own_build_script, source.files)):
+        path = os.path.relpath(script, source.project)
+        before = after = script.read_bytes()
+        manifest = script.with_name("Cargo.toml").read_bytes()
+        if is_enabled and not _PLATFORM_BUILD_DEPENDENCIES.search(manifest):
+            after = rewrite_for_target(before, spec)
         if after != before:
             script.unlink()  # it may be read-only
             script.write_bytes(after)
-            path = os.path.relpath(script, source.project)
-            findings.append(_rewritten(path, partly=_has_windows_programs(before, job.target.spec)))
+            findings.append(_rewritten(path))
+        if lines := lines_that_see_linux(after, spec):
+            findings.append(_sees_linux(path, lines))
     return findings

@@ -106,7 +106,9 @@ class VirtualEnv(ABC):
         """Put files into site-packages, where they stay whatever is installed."""
         self._own_files |= files
         for name, text in self._own_files.items():
-            (self.site_packages / name).write_text(text, encoding="utf-8")
+            file = self.site_packages / name
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(text, encoding="utf-8")
 
     def add_script(self, script: Path) -> str:
         """Copy one of Portwright's scripts to the target, and return its path there."""

@@ -19,6 +19,7 @@ from portwright.model.job import Job
 from portwright.pythons.venv import VirtualEnv
 from portwright.runners.base import Command, CompletedRun, Runner
 from portwright.verify.evidence import Evidence
+from portwright.verify.pytest_plugin import add_pytest_plugin, take_counts
 from portwright.verify.source_shadows import put_wheel_first, remove_shadows, source_imported
 from portwright.verify.suites import why_suite_is_unverified
 
@@ -57,6 +58,7 @@ def run_suite(
     commands: Sequence[Sequence[str]],
     evidence: Evidence,
     log: Log | None,
+    pytest_counts: Path | None = None,
 ) -> int:
     """Run commands until one fails, and return its exit code or 0.
 
@@ -88,7 +90,7 @@ def run_suite(
             return result.exit_code
         if result.unverified_reason:
             evidence.unverified_reasons.append(result.unverified_reason)
-        runs.append((words, output.decode(errors="replace")))
+        runs.append((words, take_counts(pytest_counts) + output.decode(errors="replace")))
     if unverified_reason := why_suite_is_unverified(runs, template.cwd):
         evidence.unverified_reasons.append(unverified_reason)
     return 0
@@ -110,7 +112,7 @@ def run_wheel_suite(
 ) -> int:
     """Run commands as `run_suite` does, so that they test the installed wheel."""
     put_wheel_first(venv, wheel)
-    status = run_suite(venv.run, template, commands, evidence, log)
+    status = run_suite(venv.run, template, commands, evidence, log, add_pytest_plugin(venv))
     if finding := source_imported(venv, wheel, template.cwd):
         evidence.findings.append(finding)
         evidence.unverified_reasons.append(finding.message)

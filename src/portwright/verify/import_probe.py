@@ -18,7 +18,7 @@ from portwright.pythons.venv import VirtualEnv
 from portwright.runners.base import Command, CompletedRun
 from portwright.verify.evidence import Evidence
 from portwright.verify.linkage import check_linkage
-from portwright.verify.modules import packages
+from portwright.verify.modules import namespace_modules, packages
 
 DEFAULT_SECONDS = 300
 _SECONDS_TO_EXIT = 20
@@ -35,6 +35,8 @@ class Import:
     name: str
     """A module's name, or a DLL's path in site-packages."""
     binary: str | None = None
+    may_be_optional: bool = False
+    """Whether the package might work without it, so that its exception is only a warning."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,7 @@ def plan_imports(venv: VirtualEnv, wheel: Wheel, evidence: Evidence) -> list[Imp
             evidence.skipped.append(Skipped(member, "It is installed outside site-packages."))
     names = [name for name in packages(wheel) if all(name != each.name for each in native)]
     pure = [Import("module", name) for name in names]
+    pure += [Import("module", name, may_be_optional=True) for name in namespace_modules(wheel)]
     return pure + sorted(native, key=lambda each: each.kind == "dll")
 
 

@@ -111,7 +111,7 @@ class _ImportReporter:
             if is_own_fault and finding.severity == "error" and not is_stray(step.name, self.wheel):
                 self._add(finding)
             return []
-        if step.kind == "module" and is_stray(step.name, self.wheel):
+        if step.may_be_optional or (step.kind == "module" and is_stray(step.name, self.wheel)):
             finding = replace(finding, severity="warning")
         if finding.severity == "error":
             self._add(finding)

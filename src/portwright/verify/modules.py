@@ -19,7 +19,8 @@ _STRAY = re.compile(
 )
 # Modules of other projects whose names look private. Each is listed in its own wheel's RECORD.
 _PRIVATE_ELSEWHERE = ("_cffi_backend", "_distutils_hack", "_pytest", "_yaml")
-_NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs")
+_NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".rs")
+_DEFINES_MODULE = r"PyInit_{0}\b|_(MODULE|PLUGIN|INIT)\w*\(\s*{0}\b|pymodule\b[^{{]*\b{0}\b"
 
 
 def packages(wheel: Wheel) -> list[str]:
@@ -34,6 +35,22 @@ def packages(wheel: Wheel) -> list[str]:
     return names
 
 
+def namespace_modules(wheel: Wheel) -> list[str]:
+    """List the public modules that lie directly in a top-level folder with no __init__.py.
+
+    Importing such a folder runs no code, so it shows nothing by itself.
+    """
+    names = []
+    for path in map(PurePosixPath, wheel.installed):
+        folder = str(path.parent)
+        is_namespace = folder in wheel.top_level and f"{folder}/__init__.py" not in wheel.installed
+        is_public = path.stem.isidentifier() and not path.stem.startswith("_")
+        is_wanted = not _STRAY.fullmatch(path.stem) and not is_stray(folder, wheel)
+        if path.suffix == ".py" and is_namespace and is_public and is_wanted:
+            names.append(f"{folder}.{path.stem}")
+    return sorted(names)
+
+
 def is_stray(name: str, wheel: Wheel) -> bool:
     """Return whether a package is the project's tests or the like, which users don't import."""
     top = name.partition(".")[0]
@@ -46,11 +63,15 @@ def _is_in_source(name: str, project: Path) -> bool:
     for folder in (project, *(child for child in project.iterdir() if child.is_dir())):
         if _STRAY.fullmatch(folder.name) and folder != project:
             continue
-        files = [f"{name}/__init__.py", *(name + end for end in (".py", *_NATIVE_SOURCES))]
         # A package's own helper may be named after the library that it wraps.
-        is_package = folder != project and (folder / "__init__.py").exists()
-        if not is_package and any((folder / file).exists() for file in files):
+        if folder != project and (folder / "__init__.py").exists():
+            continue
+        if any((folder / f"{name}{end}").exists() for end in ("/__init__.py", ".py", ".pyx")):
             return True
+        # So may a file of bindings, which defines no module of that name.
+        for source in filter(Path.is_file, (folder / f"{name}{end}" for end in _NATIVE_SOURCES)):
+            if re.search(_DEFINES_MODULE.format(re.escape(name)).encode(), source.read_bytes()):
+                return True
     return False
 
 

@@ -21,6 +21,10 @@ _FIRST_STATUS = 0x80000000  # the lowest NTSTATUS of a warning or an error
 _LOADER_FAILED = re.compile(
     r"error while loading shared|version `.*' not found|symbol lookup error"
 )
+# Under Wine, abort() is an ordinary exit code. The runtimes print this before they call it.
+_ABORTED = re.compile(r"terminate called|libc\+\+abi: terminating|Assertion failed")
+_ABORT_CODE = 3
+_PANICKED = re.compile(r"thread 'main'.* panicked at")
 
 
 def _crashed(code: int) -> bool:
@@ -28,27 +32,43 @@ def _crashed(code: int) -> bool:
     return code < 0 or _FIRST_STATUS <= code < 2**32 - 256
 
 
-def _start(runner: Runner, command: Command, name: str, log: Log) -> Finding | None:
+def _died(name: str, code: int, log: Log) -> Finding:
+    return Finding(
+        "program-died",
+        "error",
+        f"{name} ended with {describe_exit(code)} when it was started with --help.",
+        "Look at what runs before main(), and at libraries that were built with another runtime.",
+        name,
+        excerpt=last_lines(log.tail, 4) or None,
+    )
+
+
+def _start(
+    runner: Runner, command: Command, name: str, job: Job, evidence: Evidence, log: Log
+) -> None:
     """Start a program. One that rejects --help, or goes on running, has started all the same."""
     log.section(runner.describe(f"Starting {name}"))
     try:
         result = runner.run(command)
     except Failure as failure:
         if failure.finding.code == "timeout":
-            return None
+            return
         raise
+    log.flush()
     if result.wine_gap:
-        return result.wine_gap
-    if not _crashed(result.code) and not (result.code and _LOADER_FAILED.search(log.tail)):
-        return None
-    return Finding(
-        "program-died",
-        "error",
-        f"{name} ended with {describe_exit(result.code)} when it was started with --help.",
-        "Look at what runs before main(), and at libraries that were built with another runtime.",
-        name,
-        excerpt=last_lines(log.tail, 4) or None,
-    )
+        evidence.findings.append(result.wine_gap)
+    elif not result.code:
+        return
+    elif _crashed(result.code) or _LOADER_FAILED.search(log.tail) or _ABORTED.search(log.tail):
+        evidence.findings.append(_died(name, result.code, log))
+    elif job.settings.test_command is None:
+        # Either may be only its way of rejecting --help, which a test command would settle.
+        may_have_aborted = job.target.is_windows and result.code == _ABORT_CODE
+        if may_have_aborted or _PANICKED.search(log.tail):
+            how = f"exited with {_ABORT_CODE}, as abort() does," if may_have_aborted else "panicked"
+            evidence.unverified_reasons.append(
+                f"{name} {how} when it was started with --help. Set a test command."
+            )
 
 
 def try_programs(
@@ -63,8 +83,8 @@ def try_programs(
     evidence = Evidence(list(names))
     for name in names:
         command = replace(template, args=[str(folder / name), "--help"], timeout=SECONDS_TO_START)
-        if finding := _start(runner, command, name, log):
-            evidence.findings.append(finding)
+        _start(runner, command, name, job, evidence, log)
+        if evidence.failed:
             return evidence
     if settings.test_command is not None:
         project, commands = prepare_test_command(runner, job)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from portwright.build.builders.cargo import build_with_cargo
 from portwright.build.builders.cmake import build_with_cmake
 from portwright.build.builders.pep517 import build_with_backend
+from portwright.build.cargo_scripts import SEES_LINUX
 from portwright.build.diagnosis import explain_failure
 from portwright.build.environment import BuildEnv, StepFailedError
 from portwright.build.outputs import folders_with_libraries, programs_in
@@ -59,6 +60,9 @@ def run_build_system(env: BuildEnv, project: Project) -> BackendResult:
         cause = explain_failure(
             env.source, compile_log, failed.result, env.log.tail, is_cargo=is_cargo
         )
+        if cause.code == "link-error" and any(f.code == SEES_LINUX for f in env.findings):
+            hint = "A build script may have chosen Linux's libraries: see the warning about it."
+            cause = replace(cause, hint=hint)
         return BackendResult(None, [cause, *env.findings], [])
     findings += [*review_compiles(env.source, compile_log), *env.findings]
     built = [f for root in (out, build, env.source.tree) for f in folders_with_libraries(root)]

@@ -6,6 +6,9 @@ import sys
 import sysconfig
 import types
 
+# site would only print an exception, and the build would go on for the wrong target.
+_MISMATCH = "portwright: this Python can't be patched to describe the target"
+
 
 def describe_the_target() -> None:
     """Patch sysconfig, and the other places that tell the processor."""
@@ -16,13 +19,14 @@ def describe_the_target() -> None:
     for_meson = sys.platform == "win32" and sys.orig_argv[-1].endswith("python_info.py")
     patches["get_platform"] = lambda: "win-amd64" if for_meson else facts["platform"]
     if sys.platform == "win32":
+        if "AMD64" not in sys.version:
+            sys.exit(_MISMATCH)
         sys.version = sys.version.replace("AMD64", facts["machine"])
         os.environ["PROCESSOR_ARCHITECTURE"] = facts["machine"]
         sysconfig.get_config_vars().update(facts["variables"])
         return
     if not {"_get_sysconfigdata_name", "_CONFIG_VARS"} <= patches.keys():
-        # site would only print an exception, and the build would go on for the wrong target.
-        sys.exit("portwright: this Python's sysconfig can't be patched to describe the target")
+        sys.exit(_MISMATCH)
     real = os.uname()
     os.uname = lambda: os.uname_result((*real[:4], facts["machine"]))
     data = types.ModuleType("_sysconfigdata_portwright")

@@ -71,6 +71,7 @@ def _hide_clashes(clashes: Set[Clash], system: Path, scratch: Path) -> Path:
     for number, header in enumerate({header for header, _ in clashes}):
         names = "|".join(name for other, name in clashes if other == header)
         copy = folder / f"{number}.h"
+        # If a macro made the name, nothing matches, and the compiler's own error is reported.
         copy.write_bytes(
             re.sub(rf"\b({names})\b(?!\.h)".encode(), rb"mingw_\1", header.read_bytes())
         )
