@@ -1,19 +1,40 @@
 """Files that release 0.1.0 wrote still open and work. write_fixtures.py says how they were made."""
 
+import hashlib
 import json
 import shutil
 import tomllib
 from pathlib import Path
 
 import pytest
-from sample_projects import make_wheel, write_files
+from sample_projects import make_tar, make_wheel, make_zip, write_files
 
 import portwright
 from portwright.host.settings import SettingsFile
 
-RELEASE = Path(__file__).with_name("v0_1_0")
+STORED = Path(__file__).with_name("v0_1_0")
+RELEASE = Path("release")
 WHEEL = "demo-1.0-cp312-cp312-manylinux_2_28_x86_64.whl"
 NO_INDEX = portwright.Access(no_index=True)
+
+
+@pytest.fixture(autouse=True)
+def release(isolated):
+    """Copy the stored files, and make archives for them. Only their hashes differ from 0.1.0's."""
+    shutil.copytree(STORED, RELEASE)
+    sources = RELEASE / "stub/demo-1.0"
+    stub = {f"demo-1.0/{file.name}": file.read_bytes() for file in sources.iterdir()}
+    shutil.rmtree(sources)
+    archives = {
+        "wheel": make_wheel(RELEASE / "built", tag=WHEEL.split("-", 2)[2].removesuffix(".whl")),
+        "sdist": make_tar(RELEASE / "stub/demo-1.0.tar.gz", stub),
+        "conda": make_zip(Path("package.conda"), {}),
+    }
+    for row in json.loads((STORED / "site/portwright-site.json").read_text())["files"]:
+        archive = shutil.copy(archives[row["kind"]], RELEASE / "site" / row["path"])
+        sha256 = hashlib.sha256(archive.read_bytes()).hexdigest()
+        for file in [*RELEASE.rglob("*.json"), *RELEASE.rglob("*.html")]:
+            file.write_text(file.read_text().replace(row["sha256"], sha256))
 
 
 def copy(name):

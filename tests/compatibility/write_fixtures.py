@@ -170,8 +170,11 @@ def write_stored_files(out):
     portwright.start_project("demo", settings=EVERY_SETTING)
     kept = run("init", "demo")
 
-    for folder in ("built", "stub", "site", "baseline"):
-        shutil.copytree(folder, out / folder, ignore=shutil.ignore_patterns(".portwright-lock"))
+    # No binary is kept: the tests make their own archives, and pack the stub again.
+    binaries = shutil.ignore_patterns(".portwright-lock", "*.whl", "*.conda", "*.tar.gz")
+    for folder in ("built", "site", "baseline"):
+        shutil.copytree(folder, out / folder, ignore=binaries)
+    shutil.unpack_archive("stub/demo-1.0.tar.gz", out / "stub")
     (out / "settings").mkdir()
     shutil.copy("demo/portwright.toml", out / "settings")
     return {
