@@ -214,3 +214,11 @@ def test_only_the_projects_own_duplicate_symbols_are_reported(compilers, second,
     run, compile_log = compilers({"a.c": first + DLL.format("feraiseexcept(1)"), "b.c": second})
     code, output = run("cl /LD a.c b.c")
     assert (code, compile_log.merged_symbols) == (0, merged), output
+
+
+@pytest.mark.compiled
+def test_nor_are_the_inline_functions_of_the_toolchains_headers(compilers):
+    start = "#define __attribute__(x)\n#include <stdlib.h>\n#include <string.h>\n"
+    run, compile_log = compilers({"a.c": start + DLL.format(1), "b.c": start})
+    code, output = run("cl /O2 /LD a.c b.c")
+    assert (code, compile_log.merged_symbols) == (0, set()), output

@@ -8,6 +8,7 @@ import re
 import tempfile
 from collections.abc import Set
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from portwright.host.hashes import digest
@@ -29,6 +30,8 @@ _SUPPLEMENTS = {
     ),
     r"error: use of undeclared identifier '(min|max)'": "portwright_minmax.h",
 }
+_INLINE_MACROS = (b"__CRT_INLINE", b"_INTRIN_INLINE", b"__forceinline", b"FORCEINLINE")
+_INLINE_FUNCTION = re.compile(rb"(?:%s)\b[^;{(#]*?\b(\w+)\s*\(" % b"|".join(_INLINE_MACROS))
 _POSITION = re.compile(r".+?:(\d+):(\d+): ")
 Clash = tuple[Path, str]
 """A system header, and a name in it."""
@@ -80,6 +83,20 @@ def _hide_clashes(clashes: Set[Clash], system: Path, scratch: Path) -> Path:
     (folder / "overlay").write_text(json.dumps(overlay, ensure_ascii=False), encoding="utf-8")
     key = digest(*sorted(f"{header.relative_to(system)} {name}" for header, name in clashes))
     return (folder / "overlay").replace(scratch / f"{key}.overlay")
+
+
+@cache
+def inline_functions(sysroot: Path) -> frozenset[str]:
+    """List the functions that MinGW's headers define inline.
+
+    Code that defines `__attribute__` away for MSVC gets a copy of each in every object.
+    """
+    names = set()
+    for header in (sysroot / "include").glob("**/*.h"):
+        text = header.read_bytes()
+        if any(macro in text for macro in _INLINE_MACROS):
+            names.update(_INLINE_FUNCTION.findall(text))
+    return frozenset(name.decode() for name in names)
 
 
 class HeaderFixups:

@@ -20,7 +20,7 @@ from portwright.toolchain.args.gnu import ClangCommand
 from portwright.toolchain.args.retry_flags import duplicate_symbols, relax
 from portwright.toolchain.base import without_unused_warnings
 from portwright.toolchain.llvm import bare_variables
-from portwright.toolchain.mingw.header_fixups import HeaderFixups
+from portwright.toolchain.mingw.header_fixups import HeaderFixups, inline_functions
 from portwright.toolchain.mingw.lookup import AliasFolder, find_library
 from portwright.toolchain.mingw.toolchain import SUPPORT_LIBRARY, MingwToolchain
 from portwright.toolchain.wrappers.ccache import Ccache, lock_for_source
@@ -136,9 +136,10 @@ class Clang:
                 continue
             if as_cl and (relaxed := relax(args, errors)) != args:
                 args = relaxed
-                if fixups:
-                    merged = duplicate_symbols(errors, but_in=SUPPORT_LIBRARY)
-                    self.compile_log.merged_symbols.update(merged)
+                if fixups and (merged := set(duplicate_symbols(errors, but_in=SUPPORT_LIBRARY))):
+                    # Only the project's own duplicates are worth a warning.
+                    merged -= inline_functions(self.toolchain.sysroot)
+                    self.compile_log.merged_symbols |= merged
             elif not fixups or not fixups.learn(errors, call.cwd):
                 break
         return result, [arg for arg in args if arg not in command.args]
