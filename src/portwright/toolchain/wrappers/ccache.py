@@ -93,6 +93,7 @@ def fetch_ccache(context: Context, home: Path, compiler: str, tree: Path) -> Cca
         lambda to: unpack_pinned(context, "ccache", to, _path_in_entry),
     )
     variables = {
+        "HOME": str(home),  # it fails with no home, as in a container whose user has no name
         "CCACHE_DIR": str(context.cache.path("compiled", "ccache")),
         "CCACHE_TEMPDIR": str(home / "portwright/ccache"),
         "CCACHE_BASEDIR": str(home),
