@@ -31,7 +31,7 @@ def test_the_remedy_is_bundle_exactly_where_the_hint_says_so(name, code, bundle,
     assert ("portwright repair --add-path" in finding.hint) == bundle
     origin = origin_of(name)
     assert (not origin or origin.is_redistributable) == redistributable
-    for options in ({"here": True}, {"here": False, "in_wheel": False}):
+    for options in ({"on_this_machine": True}, {"on_this_machine": False, "in_wheel": False}):
         other = missing_library(name, "m.pyd", None, windows=True, **options)
         assert other.remedy is None
         assert "portwright repair" not in other.hint
