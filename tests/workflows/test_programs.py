@@ -48,6 +48,28 @@ def test_a_cargo_server_with_a_cmake_library_runs(target, profile, name):
         assert any(name.endswith(".pdb") for name in members(archive.path)) == (profile == "debug")
 
 
+def test_of_other_crates_in_a_repository_only_those_that_are_built_are_reported():
+    script = 'fn main() { if cfg!(windows) { println!("cargo:rustc-link-lib=ws2_32"); } }'
+    manifest = '[package]\nname = "{}"\nversion = "1.0.0"\nedition = "2021"\n'
+    files = {
+        "app/Cargo.toml": manifest.format("app") + '[dependencies]\nused = { path = "../used" }\n',
+        "app/src/main.rs": "fn main() {}",
+    }
+    for name in ("used", "unused"):
+        files |= {
+            f"{name}/Cargo.toml": manifest.format(name),
+            f"{name}/build.rs": script,
+            f"{name}/src/lib.rs": "",
+        }
+    repository = write_files(Path("repository"), files)
+    subprocess.run(["git", "init", "--quiet", repository], check=True)
+    subprocess.run(["git", "add", "."], cwd=repository, check=True)
+    result = build_wheels(repository / "app", settings={"targets": ["win_amd64"]}, test=False)
+    assert [(finding.code, finding.path) for finding in result.findings] == [
+        ("build-script-rewritten", "../used/build.rs")
+    ]
+
+
 def test_programs_are_shipped_with_their_libraries():
     settings = {"targets": ["win_amd64", "linux_x86_64"], "test-command": "tool"}
     result = build_wheels(write_files(Path("p"), TOOL), settings=settings)

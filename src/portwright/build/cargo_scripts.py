@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from portwright.build.working_copy import WorkingCopy
@@ -18,7 +19,9 @@ from portwright.model.platform_table import BUILD_MACHINE, PlatformSpec
 from portwright.model.wording import truncated_list
 
 WORKAROUND = "build-scripts"
+REWRITTEN = "build-script-rewritten"
 SEES_LINUX = "build-script-sees-linux"
+_PACKAGE_NAME = re.compile(rb"""(?ms)^\[package\].*?^name\s*=\s*["']([\w-]+)""")
 # cfg(...) or cfg!(...), with parentheses nested up to four deep.
 _CFG = re.compile(rb"\bcfg!?\s*\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)")
 # A predicate about the platform. Other strings are matched only in order to skip them.
@@ -125,7 +128,7 @@ def _is_own_build_script(file: Path) -> bool:
 
 def _rewritten(path: str) -> Finding:
     return Finding(
-        "build-script-rewritten",
+        REWRITTEN,
         "note",
         "In the build's copy of this script, `cfg` was rewritten to describe the target.",
         "Have it read CARGO_CFG_TARGET_OS, and it is left alone. "
@@ -165,3 +168,21 @@ def retarget_build_scripts(source: WorkingCopy, job: Job) -> list[Finding]:
         if lines := lines_that_see_linux(after, spec):
             findings.append(_sees_linux(path, lines))
     return findings
+
+
+def _was_compiled(script: Path, home: Path) -> bool:
+    """Return whether Cargo compiled a build script, which it does in build/PACKAGE-HASH."""
+    name = _PACKAGE_NAME.search(script.with_name("Cargo.toml").read_bytes())
+    return not name or any(home.rglob(f"build/{name[1].decode()}-*/build_script_*"))
+
+
+def without_unused_scripts(findings: Iterable[Finding], source: WorkingCopy) -> list[Finding]:
+    """After a build, drop what was reported of other projects' scripts in the same repository."""
+
+    def is_unused(finding: Finding) -> bool:
+        if finding.code not in (REWRITTEN, SEES_LINUX) or not finding.path:
+            return False
+        is_outside = finding.path.startswith("../")
+        return is_outside and not _was_compiled(source.project / finding.path, source.tree.parent)
+
+    return [finding for finding in findings if not is_unused(finding)]

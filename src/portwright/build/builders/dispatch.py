@@ -8,7 +8,7 @@ from pathlib import Path
 from portwright.build.builders.cargo import build_with_cargo
 from portwright.build.builders.cmake import build_with_cmake
 from portwright.build.builders.pep517 import build_with_backend
-from portwright.build.cargo_scripts import SEES_LINUX
+from portwright.build.cargo_scripts import SEES_LINUX, without_unused_scripts
 from portwright.build.diagnosis import explain_failure
 from portwright.build.environment import BuildEnv, StepFailedError
 from portwright.build.outputs import folders_with_libraries, programs_in
@@ -60,10 +60,12 @@ def run_build_system(env: BuildEnv, project: Project) -> BackendResult:
         cause = explain_failure(
             env.source, compile_log, failed.result, env.log.tail, is_cargo=is_cargo
         )
-        if cause.code == "link-error" and any(f.code == SEES_LINUX for f in env.findings):
+        changes = without_unused_scripts(env.findings, env.source)
+        if cause.code == "link-error" and any(f.code == SEES_LINUX for f in changes):
             hint = "A build script may have chosen Linux's libraries: see the warning about it."
             cause = replace(cause, hint=hint)
-        return BackendResult(None, [cause, *env.findings], [])
-    findings += [*review_compiles(env.source, compile_log), *env.findings]
+        return BackendResult(None, [cause, *changes], [])
+    findings += review_compiles(env.source, compile_log)
+    findings += without_unused_scripts(env.findings, env.source)
     built = [f for root in (out, build, env.source.tree) for f in folders_with_libraries(root)]
     return BackendResult(output, findings, [*built, *env.compilers.library_folders])
