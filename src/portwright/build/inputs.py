@@ -31,10 +31,11 @@ _GIT_REFS = re.compile(r"\.git/(HEAD|packed-refs|refs/(heads|tags)/.*)")
 @cache
 def portwright_hash() -> str:
     """Return a hash of Portwright's own files, including the pins of its tools."""
-    files = sorted(Path(__file__).parents[1].rglob("*.*"))
-    return digest(
-        *(file.read_bytes() for file in files if file.is_file() and file.suffix != ".pyc")
-    )
+    contents: list[bytes] = []
+    for folder, children, names in os.walk(Path(__file__).parents[1]):
+        children[:] = sorted(set(children) - {"__pycache__"})
+        contents += (Path(folder, name).read_bytes() for name in sorted(names))
+    return digest(*contents)
 
 
 @dataclass(frozen=True)
