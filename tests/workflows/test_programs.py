@@ -54,6 +54,8 @@ def test_of_other_crates_in_a_repository_only_those_that_are_built_are_reported(
     files = {
         "app/Cargo.toml": manifest.format("app") + '[dependencies]\nused = { path = "../used" }\n',
         "app/src/main.rs": "fn main() {}",
+        "template/Cargo.toml": "[package]\nname = {{name}}\n",
+        "template/build.rs": script,
     }
     for name in ("used", "unused"):
         files |= {

@@ -7,13 +7,15 @@ the target, and to choose a shell or a program to start, where it must see this 
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from portwright.build.working_copy import WorkingCopy
-from portwright.model.findings import Finding
+from portwright.host.textfile import read_toml
+from portwright.model.findings import Failure, Finding
 from portwright.model.job import Job
 from portwright.model.platform_table import BUILD_MACHINE, PlatformSpec
 from portwright.model.wording import truncated_list
@@ -21,7 +23,6 @@ from portwright.model.wording import truncated_list
 WORKAROUND = "build-scripts"
 REWRITTEN = "build-script-rewritten"
 SEES_LINUX = "build-script-sees-linux"
-_PACKAGE_NAME = re.compile(rb"""(?ms)^\[package\].*?^name\s*=\s*["']([\w-]+)""")
 # cfg(...) or cfg!(...), with parentheses nested up to four deep.
 _CFG = re.compile(rb"\bcfg!?\s*\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)")
 # A predicate about the platform. Other strings are matched only in order to skip them.
@@ -172,8 +173,11 @@ def retarget_build_scripts(source: WorkingCopy, job: Job) -> list[Finding]:
 
 def _was_compiled(script: Path, home: Path) -> bool:
     """Return whether Cargo compiled a build script, which it does in build/PACKAGE-HASH."""
-    name = _PACKAGE_NAME.search(script.with_name("Cargo.toml").read_bytes())
-    return not name or any(home.rglob(f"build/{name[1].decode()}-*/build_script_*"))
+    try:
+        name = read_toml(script.with_name("Cargo.toml"))["package"]["name"]
+    except (Failure, OSError, KeyError, TypeError):  # Cargo can't have built it either
+        return False
+    return any(home.rglob(f"build/{glob.escape(str(name))}-*/build_script_*"))
 
 
 def without_unused_scripts(findings: Iterable[Finding], source: WorkingCopy) -> list[Finding]:
