@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from portwright.build.compiler_setup import CMAKE_VARIABLES, CompilerSetup
+from portwright.build.job_flags import job_flags
 from portwright.build.libraries.prefix import Dependencies
 from portwright.build.libraries.variables import include_folders
 from portwright.build.native_programs import NativePrograms
@@ -153,7 +154,7 @@ class _Setup:
             library_folders=library_folders,
             ccache=fetch_ccache(self.context, drive_c, self.toolchain.llvm.name, source.tree),
             newer_headers=partial(fetch_newer_headers, self.context),
-            extra=extra,
+            extra=job_flags(self.context, self.job) + extra,
         )
         kind = MsvcHandlers if self.is_msvc else CompilerHandlers
         compiler = kind(clang, self.job.settings.keep_going)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from portwright.build.compiler_setup import CMAKE_VARIABLES, CompilerSetup
+from portwright.build.job_flags import job_flags
 from portwright.build.libraries.prefix import Dependencies
 from portwright.build.libraries.variables import include_folders
 from portwright.build.rust_setup import set_up_rust
@@ -92,12 +93,13 @@ def script_options(
             f"-ffile-prefix-map={context.cache.root}=portwright",
             f"-ffile-prefix-map={home}=",
         ],
-        # lld-link writes no debug information unless it is asked to.
-        link=[] if debug or job.settings.abi == "msvc" else ["-Wl,--strip-debug"],
     )
     keep_going = job.settings.keep_going
     return ScriptOptions(
-        flags=flags + extra, log_folder=log_folder, debug=debug, keep_going=keep_going
+        flags=flags + job_flags(context, job) + extra,
+        log_folder=log_folder,
+        debug=debug,
+        keep_going=keep_going,
     )
 
 

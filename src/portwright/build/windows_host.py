@@ -16,6 +16,7 @@ from portwright.host.winpaths import NativeDrives
 from portwright.model.settings import Dialect
 from portwright.model.target import Python
 from portwright.pythons.windows import python_defines
+from portwright.toolchain.base import Flags
 from portwright.toolchain.mingw.install import fetch_mingw_toolchain
 from portwright.toolchain.mingw.newer_headers import fetch_newer_headers
 from portwright.toolchain.wrappers.clang import Clang
@@ -52,6 +53,7 @@ def serve_compilers_on_windows(
             library_folders=[],
             python=python,
             newer_headers=partial(fetch_newer_headers, context),
+            extra=Flags(link=["-s"]),
         )
         handlers = {**CompilerHandlers(clang).handlers(None), **zig_handlers(toolchain)}
         write_wrappers(context, scratch / "tools", list(handlers))

@@ -32,6 +32,7 @@ from portwright.cli.output import print_and_exit, progress_display, render_repor
     "--guard", is_flag=True, default=None, help="Make wheels explain their own import failures."
 )
 @click.option("--profile", metavar="NAME", help="For programs: release or debug. Default: release.")
+@shared.debugging_options
 @shared.audit_settings_options
 @repeated(
     "-C",

@@ -151,6 +151,13 @@ def format_option(*others: str) -> Decorator:
     return click.option("--format", "format_", type=choice, default="text", help="Report format.")
 
 
+debugging_options = _combine(
+    click.option(
+        "--debug", is_flag=True, default=None, help="Don't optimize, and keep debug information."
+    ),
+    repeated("--sanitize", "sanitize", metavar="KIND", help="Check the code while it runs."),
+)
+
 target_run_options = _combine(
     repeated(
         "--with", "test_requires", metavar="REQ_OR_WHEEL", help="Also install this on the target."

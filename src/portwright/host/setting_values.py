@@ -239,6 +239,7 @@ LIST_PARSERS: dict[str, _Parser] = {
     "select": _word_list,
     "exclude": _strings,
     "vendored": _strings,
+    "sanitize": lambda value: tuple(map(_one_of("undefined", "address"), _word_list(value))),
 }
 TABLE_PARSERS: dict[str, _Parser] = {
     "environment": _environment,
@@ -265,6 +266,7 @@ PARSERS: dict[str, _Parser] = {
     "allow-pure": _boolean,
     "auto-libraries": _boolean,
     "keep-going": _boolean,
+    "debug": _boolean,
     "before-all": _script,
     "before-build": _script,
     "before-test": _script,

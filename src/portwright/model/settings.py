@@ -68,6 +68,8 @@ class Settings:
     torch: tuple[str, ...] = ()
     abi: Abi = "mingw"
     sdk: Path | None = None
+    debug: bool = False
+    sanitize: tuple[str, ...] = ()
 
     @property
     def conda_requirements(self) -> list[str]:

@@ -32,6 +32,8 @@ class Flags:
     link: Sequence[str] = ()
     libraries: Sequence[str] = ()
     """These follow the build's own arguments, as libraries must."""
+    overrides: Sequence[str] = ()
+    """These follow the build's own arguments in every compile and link, so that they win."""
 
     def __add__(self, other: Flags) -> Flags:
         names = [each.name for each in fields(self)]

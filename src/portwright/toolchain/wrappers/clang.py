@@ -122,8 +122,6 @@ class Clang:
             flags += ["-idirafter", str(path)]  # as one word, ccache would tell Pythons apart by it
         if command.links:
             flags += own.link
-            if not any(re.fullmatch(r"-g(gdb)?[1-3]?", arg) for arg in command.args):
-                flags.append("-s")
         return without_unused_warnings(flags)
 
     def run(
@@ -153,6 +151,8 @@ class Clang:
             after = [f"--for-linker={self.openmp}"] if self.openmp else []
             after += [f"-L{folder}" for folder in folders]
             after += [*self.extra.libraries, *self.toolchain.flags.libraries]
+        if self.extra.overrides:
+            after += without_unused_warnings(self.extra.overrides)
         stdin = call.read_stdin() if "-" in command.sources else b""
         args = command.args
         is_c_for_cl = as_cl and "c" in args

@@ -58,7 +58,7 @@ def _first_and_last(flags: Flags, prefixes: Sequence[Path]) -> tuple[list[str], 
     last = []
     for prefix in prefixes:
         last += [f"-idirafter{prefix / 'include'}", f"-L{prefix / 'lib'}"]
-    return first, [*last, *flags.libraries]
+    return first, [*last, *flags.libraries, *flags.overrides]
 
 
 def _compiler_script(clang: Path, flags: Flags, prefixes: Sequence[Path]) -> str:

@@ -1,0 +1,14 @@
+"""The compiler flags that a job's settings add to those of its toolchain."""
+
+from __future__ import annotations
+
+from portwright.host.context import Context
+from portwright.model.job import Job
+from portwright.toolchain.base import Flags
+from portwright.toolchain.debug_info import debug_info_flags
+from portwright.toolchain.sanitizers.flags import sanitizer_flags
+
+
+def job_flags(context: Context, job: Job) -> Flags:
+    """Return the flags that every kind of wrapper adds for a job."""
+    return debug_info_flags(job) + sanitizer_flags(context, job)

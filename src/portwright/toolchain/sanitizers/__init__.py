@@ -1,0 +1,1 @@
+"""Sanitizers and coverage: their flags, and their runtimes for each target."""
