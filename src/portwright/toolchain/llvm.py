@@ -19,6 +19,7 @@ CACHE_VERSION = "1"
 """Raise this when a change here alters what is unpacked."""
 BINUTILS = ("ar", "ranlib", "nm", "strip", "objcopy", "objdump", "dlltool", "windres")
 _PROGRAM = re.compile(rf"bin/(clang|lld|pkgconf|llvm-(?:{'|'.join(BINUTILS)}|lib|ml64))(?:-\d+)?")
+_READER = re.compile(r"bin/(llvm-(?:symbolizer|cov|profdata))-\d+")
 
 
 def _path_in_entry(member: str) -> str | None:
@@ -37,6 +38,24 @@ def fetch_llvm(context: Context) -> Path:
             (folder / "bin" / link).symlink_to(program)
 
     return context.cache.ensure("tools", entry_name("clang", CACHE_VERSION), fill)
+
+
+def fetch_llvm_readers(context: Context) -> Path:
+    """Download llvm-symbolizer, llvm-cov and llvm-profdata, and return their folder.
+
+    They read what a run left behind, so most builds never need them.
+    """
+    llvm = fetch_llvm(context)
+
+    def path_in_entry(member: str) -> str | None:
+        program = _READER.fullmatch(member)
+        return f"bin/{program[1]}" if program else None
+
+    def fill(folder: Path) -> None:
+        unpack_pinned(context, "clang", folder, path_in_entry, only="llvm-tools")
+        (folder / "lib").symlink_to(f"../{llvm.name}/lib")
+
+    return context.cache.ensure("tools", f"readers-{llvm.name}", fill) / "bin"
 
 
 def bare_variables(temporary: Path) -> dict[str, str]:
