@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from portwright.toolchain.wrappers.compile_log import CompileLog
+from portwright.toolchain.wrappers.server import Handler
 
 CMAKE_VARIABLES = {"CMAKE_POLICY_VERSION_MINIMUM": "3.5"}
 """CMake 4 rejects older projects without this."""
@@ -26,3 +27,5 @@ class CompilerSetup:
     compile_log: CompileLog
     meson_cross_file: Path | None
     """Given where the build's Python can't run the target's programs."""
+    handlers: dict[str, Handler] = field(default_factory=dict)
+    """The compile server's own table, if there is one. A handler may be replaced in it."""

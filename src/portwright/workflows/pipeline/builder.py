@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 import threading
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from portwright.build.abi import with_abi_for
 from portwright.build.before_all import Prepared, run_before_all
 from portwright.build.builders.dispatch import BackendResult, run_build_system
 from portwright.build.diagnosis import DiagnosedError
-from portwright.build.environment import open_build_env
+from portwright.build.environment import BuildEnv, open_build_env
 from portwright.build.fetch_source import fetch_source
 from portwright.build.libraries.prefix import PrefixPart
 from portwright.build.libraries.source_libraries import build_source_libraries
@@ -46,7 +47,7 @@ from portwright.workflows.pipeline.uses_torch import UsesTorch, lacked_torch
 from portwright.workflows.pipeline.wheels import repair_built_wheel
 
 
-def _with_rule_hint(finding: Finding, job: Job) -> Finding:
+def with_rule_hint(finding: Finding, job: Job) -> Finding:
     """Add the advice of `check`, if what stopped a build for Windows is a hazard that it knows."""
     if not job.target.is_windows or finding.severity != "error":
         return finding
@@ -124,20 +125,14 @@ class ArtifactBuilder:
             prepared = self._before_all(job, libraries, sdk, log)
             job = replace(job, tree=prepared.tree)
             libraries.append(prepared.installed)
-        packages = None if project.makes_programs else self.packages
-        with open_build_env(self.context, job, libraries, packages, sdk, log, torch) as env:
+        with self.open_env(job, project, libraries, sdk, torch, log) as env:
             built = run_build_system(env, project)
             if requirement := lacked_torch(env, built):
                 return BuildResult(None, built.findings, lacked_torch=requirement)
             refusal = next(filter(None, map(explain_refusal, built.findings)), None)
             if refusal and refusal.severity == "error":
                 return BuildResult(None, [refusal])  # no other dialect or library would help
-            if has_errors(built.findings):
-                artifact = None
-                findings = [_with_rule_hint(f, job) for f in built.findings]
-            else:
-                artifact, of_repair = self._repair(job, project, built, sdk, torch, log)
-                findings = [*built.findings, *of_repair]
+            artifact, findings = self.finish_build(env, project, built, sdk, torch)
         compile_log = built.compile_log
         # A build may also give up because a probe for _MSC_VER failed.
         failures = compile_log.real_failures if built.output else compile_log.failures
@@ -158,6 +153,37 @@ class ArtifactBuilder:
                 c.name: c.version for c in (*dependencies.components, *dependencies.programs)
             },
         )
+
+    def open_env(
+        self,
+        job: Job,
+        project: Project,
+        libraries: list[PrefixPart],
+        sdk: CudaSdk | None,
+        torch: TorchSetup | None,
+        log: Log,
+    ) -> AbstractContextManager[BuildEnv]:
+        """Open the environment of one attempt."""
+        packages = None if project.makes_programs else self.packages
+        return open_build_env(self.context, job, libraries, packages, sdk, log, torch)
+
+    def finish_build(
+        self,
+        env: BuildEnv,
+        project: Project,
+        built: BackendResult,
+        sdk: CudaSdk | None,
+        torch: TorchSetup | None,
+    ) -> tuple[BuiltArtifact | None, list[Finding]]:
+        """Repair an attempt's output, or explain its failure, while its environment is open.
+
+        A subclass that overrides this must take `packages` from a plain builder, since
+        dependencies need to be repaired.
+        """
+        if has_errors(built.findings):
+            return None, [with_rule_hint(finding, env.job) for finding in built.findings]
+        artifact, of_repair = self._repair(env.job, project, built, sdk, torch, env.log)
+        return artifact, [*built.findings, *of_repair]
 
     def _repair(
         self,
