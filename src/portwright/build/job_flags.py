@@ -7,8 +7,10 @@ from portwright.model.job import Job
 from portwright.toolchain.base import Flags
 from portwright.toolchain.debug_info import debug_info_flags
 from portwright.toolchain.sanitizers.flags import sanitizer_flags
+from portwright.toolchain.width_warnings import WIDTH_WARNINGS
 
 
 def job_flags(context: Context, job: Job) -> Flags:
     """Return the flags that every kind of wrapper adds for a job."""
-    return debug_info_flags(job) + sanitizer_flags(context, job)
+    warnings = WIDTH_WARNINGS if job.warns_of_widths else Flags()
+    return debug_info_flags(job) + sanitizer_flags(context, job) + warnings

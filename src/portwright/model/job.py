@@ -37,6 +37,8 @@ class Job:
     """The release of PyTorch that was asked for, such as 2.16."""
     uses_torch: bool = False
     """Whether the build is set up for PyTorch, as it may be with no release asked for."""
+    warns_of_widths: bool = False
+    """Whether the compiler gives the warnings that `check --compile` reads."""
 
     @property
     def cuda_label(self) -> str:
