@@ -14,6 +14,7 @@ from portwright.build.job_flags import job_flags
 from portwright.build.libraries.prefix import Dependencies
 from portwright.build.libraries.variables import include_folders
 from portwright.build.native_programs import NativePrograms
+from portwright.build.toolchain_files import new_compile_log
 from portwright.build.visual_studio import set_up_prompt
 from portwright.build.working_copy import WorkingCopy
 from portwright.host.context import Context
@@ -30,7 +31,6 @@ from portwright.toolchain.mingw.newer_headers import fetch_newer_headers
 from portwright.toolchain.windows import WindowsToolchain, fetch_windows_toolchain
 from portwright.toolchain.wrappers.ccache import fetch_ccache
 from portwright.toolchain.wrappers.clang import Clang
-from portwright.toolchain.wrappers.compile_log import ScriptCompileLog
 from portwright.toolchain.wrappers.compiler_handlers import CompilerHandlers
 from portwright.toolchain.wrappers.cross_files import (
     WINDOWS_CMAKE_FILES,
@@ -142,7 +142,7 @@ class _Setup:
         clang = Clang(
             self.toolchain,
             "gnu" if self.job.settings.dialect == "auto" else self.job.settings.dialect,
-            ScriptCompileLog(source.files, folder=log_folder, msvc_abi=self.is_msvc),
+            new_compile_log(self.context, self.job, source, log_folder),
             scratch,
             hidden_paths=[
                 (self.context.cache.root, "portwright"),
@@ -228,4 +228,5 @@ def serve_compilers_under_wine(
             dll_folders,
             compiler.clang.compile_log,
             cross_file,
+            handlers=setup.handlers,
         )

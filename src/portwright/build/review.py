@@ -14,6 +14,7 @@ from portwright.formats.wheel import Wheel
 from portwright.model.findings import Finding
 from portwright.model.settings import Settings
 from portwright.model.wording import truncated_list
+from portwright.toolchain.args.dropped import effect_of_dropping
 from portwright.toolchain.wrappers.compile_log import CompileLog
 
 _NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".pyx")
@@ -92,6 +93,27 @@ def _dropped_options(compile_log: CompileLog) -> Iterator[Finding]:
         )
 
 
+def _ignored_options(source: WorkingCopy, compile_log: CompileLog) -> Iterator[Finding]:
+    effects = {
+        option: effect
+        for option in compile_log.dropped_options
+        if (effect := effect_of_dropping(option))
+    }
+    if not effects:
+        return
+    files = filter(None, map(compile_log.dropped_options.get, effects))
+    file = next((file for file in files if file in source.files), None)
+    yield Finding(
+        "option-ignored",
+        "warning",
+        f"The build went on without {truncated_list(list(effects))}, so the result may not be "
+        "what was meant.",
+        "If that matters, pass clang's own option in its place. -v shows each command that ran.",
+        os.path.relpath(file, source.project) if file else None,
+        excerpt="\n".join(f"{option}: {effect}" for option, effect in effects.items()),
+    )
+
+
 def _duplicate_symbols(compile_log: CompileLog) -> Iterator[Finding]:
     if compile_log.merged_symbols:
         yield Finding(
@@ -149,6 +171,7 @@ def review_compiles(source: WorkingCopy, compile_log: CompileLog) -> list[Findin
     """Report the options that were dropped or added, and the compiler's most serious warnings."""
     return [
         *_dropped_options(compile_log),
+        *_ignored_options(source, compile_log),
         *_duplicate_symbols(compile_log),
         *_added_features(source, compile_log),
         *_truncated_pointers(source, compile_log),

@@ -15,6 +15,8 @@ from portwright.build.libraries.variables import include_folders
 from portwright.build.rust_setup import set_up_rust
 from portwright.build.working_copy import WorkingCopy
 from portwright.host.context import Context
+from portwright.host.credentials import redact
+from portwright.model.events import Output
 from portwright.model.job import Job
 from portwright.model.platform_table import BUILD_MACHINE
 from portwright.platforms.base import support_for, toolchain_for
@@ -206,6 +208,19 @@ def write_toolchain_files(
     return files
 
 
+def new_compile_log(
+    context: Context, job: Job, source: WorkingCopy, folder: Path
+) -> ScriptCompileLog:
+    """Start the log of a build's compiler calls, whose scripts leave their records in `folder`."""
+
+    def show(lines: str) -> None:
+        # Not through the job's log, whose end is read for the cause of a failure.
+        context.progress(Output(redact(lines).encode(errors="replace").decode()))
+
+    is_msvc = job.settings.abi == "msvc"
+    return ScriptCompileLog(source.files, folder=folder, msvc_abi=is_msvc, show=show)
+
+
 def script_compilers(
     context: Context,
     job: Job,
@@ -239,6 +254,6 @@ def script_compilers(
         files.tools,
         files.path,
         library_folders,
-        ScriptCompileLog(source.files, folder=log_folder, msvc_abi=job.settings.abi == "msvc"),
+        new_compile_log(context, job, source, log_folder),
         files.cross_file if job.target.spec.is_cross else None,
     )

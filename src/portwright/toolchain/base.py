@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -34,6 +35,11 @@ class Flags:
     """These follow the build's own arguments, as libraries must."""
     overrides: Sequence[str] = ()
     """These follow the build's own arguments in every compile and link, so that they win."""
+
+    @property
+    def needs_warnings(self) -> bool:
+        """Whether an override turns a warning on, so that a project's -w has to be left out."""
+        return any(re.match(r"-W(?!no-|[alp],)", flag) for flag in self.overrides)
 
     def __add__(self, other: Flags) -> Flags:
         names = [each.name for each in fields(self)]

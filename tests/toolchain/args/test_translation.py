@@ -6,12 +6,22 @@ from hypothesis import strategies as st
 
 from portwright.toolchain.args.cl import translate_cl
 from portwright.toolchain.args.cmake import translate_cmake
+from portwright.toolchain.args.dropped import MARKER, UNKNOWN, effect_of_dropping
 from portwright.toolchain.args.gnu import translate_gnu
 from portwright.toolchain.args.link import translate_link
 from portwright.toolchain.args.windows_cmdline import split_command_line
 
 (PLAIN,) = translate_cl(["/c", "a.c"])
 ALWAYS = PLAIN[: PLAIN.index("-c")]
+
+
+def kept(command):
+    return [arg for arg in command if not arg.startswith(MARKER)]
+
+
+def reported(command):
+    dropped = translate_gnu(command, str, lambda path: False).dropped
+    return [option for option in dropped if effect_of_dropping(option)]
 
 
 @given(st.lists(st.text(alphabet='ab \t"\\é', max_size=8), max_size=5))
@@ -37,15 +47,36 @@ def test_splitting_follows_the_c_runtime():
         ("/c -std=c++11 /Tpa.c", "-std=gnu++14 -c -o a.obj -x c++ a.c"),
         ("/c /std:c++latest a.cc", "-std=gnu++23 -c -o a.obj -x c++ a.cc"),
         ("/c /openmp /arch:AVX2 a.c", "-fopenmp -march=x86-64-v3 -c -o a.obj -x c a.c"),
-        ("/c -O3 -mavx -Wall -Werror /WX -fPIC -g a.c", "-O3 -mavx -c -o a.obj -x c a.c"),
-        ("/c /what -pedantic /D_DEBUG -fp:precise a.c", "-c -o a.obj -x c a.c"),
+        ("/c -O3 -mavx -Wall -Werror /WX -fPIC -g a.c", "-O3 -mavx -g -c -o a.obj -x c a.c"),
+        ("/c /what -pedantic /D_DEBUG /wd 4996 a.c", "-c -o a.obj -x c a.c"),
+        ("/c /Zi /fp:except /clang:-MD a.c", "-g -ftrapping-math -MD -c -o a.obj -x c a.c"),
+        (
+            "/c /fsanitize=address --coverage a.c",
+            "-fsanitize=address --coverage -c -o a.obj -x c a.c",
+        ),
         ("/c /Foout/ a.c", "-c -o out/a.obj -x c a.c"),
         ("/EP /FIpre.h a.h", "-include pre.h -E -P -x c a.h"),
         ("/P /TP a.c", "-E -o a.i -x c++ a.c"),
     ],
 )
 def test_cl(cl, clang):
-    assert translate_cl(cl.split()) == [ALWAYS + clang.split()]
+    assert list(map(kept, translate_cl(cl.split()))) == [ALWAYS + clang.split()]
+
+
+def test_only_options_that_matter_or_are_unknown_are_reported():
+    usual = "/nologo /O2 /W3 /MD /EHsc /bigobj /utf-8 /wd4996 /Zc:__cplusplus /Ob2 /MP -Wall -fPIC"
+    unusual = ["/MT", "/RTC1", "/EHa", "/D_DEBUG", "/guard:cf", "/Zc:wchar_t-", "/what", "b.asm"]
+    (command,) = translate_cl(["/c", *usual.split(), *unusual, "a.c"])
+    assert reported(command) == unusual
+    assert "CPython" in effect_of_dropping("/MT")
+    assert effect_of_dropping("/what") == UNKNOWN
+
+    usual = "/nologo /INCREMENTAL:NO /MANIFEST:EMBED,ID=2 /MANIFESTUAC:NO /OPT:REF,ICF /DEBUG -O3"
+    unusual = ["/ENTRY:start", "/NODEFAULTLIB", "/DYNAMICBASE:NO", "-Wl,--wrap=malloc"]
+    assert reported(translate_link([*usual.split(), *unusual, "a.obj"])) == unusual
+
+    gnu = ["-I/usr/include", "-I/opt/mine/include", "/EHsc", "/sdl", "-rdynamic", "-g0"]
+    assert reported(gnu) == ["-I/opt/mine/include", "/sdl"]
 
 
 def test_cl_links_unless_told_not_to():
@@ -67,7 +98,8 @@ def test_cl_links_unless_told_not_to():
     ],
 )
 def test_link(link, clang):
-    assert translate_link([*link.split(), "/OUT:a.pyd"]) == [*clang.split(), "-L.", "-o", "a.pyd"]
+    command = translate_link([*link.split(), "/OUT:a.pyd"])
+    assert kept(command) == [*clang.split(), "-L.", "-o", "a.pyd"]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from portwright.toolchain.rust.linker import link_arguments
         ("Kernel32.lib", ["-lkernel32"]),
         ("MyLib.lib", ["-lMyLib"]),
         ("/defaultlib:msvcrt", []),
-        ("/NOLOGO", []),
+        ("/NOLOGO", ["--portwright-dropped=/NOLOGO"]),
         ("@{}/args", ["-shared"]),
     ],
 )

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from portwright.toolchain.args.dropped import MARKER, dropped
 from portwright.toolchain.args.link import translate_link
 
 _LANGUAGES = {".c": "c", ".cc": "c++", ".cpp": "c++", ".cxx": "c++", ".c++": "c++"}
@@ -31,11 +32,24 @@ _SWITCHES = {
     "O2": ["-O2"],
     "Ox": ["-O2"],
     "Od": ["-O0"],
+    "Ob0": ["-fno-inline"],
+    "Oy-": ["-fno-omit-frame-pointer"],
+    **{name: ["-g"] for name in ("Z7", "Zi", "ZI")},
+    "GR": ["-frtti"],
     "GR-": ["-fno-rtti"],
+    "Zc:char8_t": ["-fchar8_t"],
+    "Zc:char8_t-": ["-fno-char8_t"],
+    "Zc:threadSafeInit-": ["-fno-threadsafe-statics"],
+    "fsanitize=address": ["-fsanitize=address"],
     "J": ["-funsigned-char"],
     "w": ["-w"],
     "W0": ["-w"],
     "fp:fast": ["-ffast-math", "-fno-finite-math-only"],
+    "fp:precise": ["-fno-fast-math", "-ffp-contract=off"],
+    "fp:strict": ["-fno-fast-math", "-ffp-contract=off", "-frounding-math", "-ftrapping-math"],
+    "fp:contract": ["-ffp-contract=fast"],
+    "fp:except": ["-ftrapping-math"],
+    "fp:except-": ["-fno-trapping-math"],
     "arch:SSE4.2": ["-march=x86-64-v2"],
     "arch:AVX": ["-mavx"],
     "arch:AVX2": ["-march=x86-64-v3"],
@@ -44,9 +58,12 @@ _SWITCHES = {
 _VALUED = {"I": "-I", "external:I": "-isystem", "FI": "-include", "D": "-D", "U": "-U"}
 _VALUED_OPTION = re.compile(rf"[/-]({'|'.join(_VALUED)}|Tc|Tp|Fo:|Fe:|Fi:)(.*)", re.DOTALL)
 # Projects pass GCC's options to cl too. Those that affect code generation are kept.
-_GCC_OPTION = re.compile(r"-(O[0-3sz]|f(?!p:|avor:)[\w=,.+-]+|m[\w=,.+-]+|Wno-[\w=+-]+)")
+_GCC_OPTION = re.compile(
+    r"-(O([0-3gsz]|fast)|g(gdb|dwarf-)?\d?|gline-tables-only|-?coverage"
+    r"|f(?!p:|avor:)[\w=,.+-]+|m[\w=,.+-]+|Wno-[\w=+-]+)"
+)
 _GCC_PAIRS = ("-include", "-isystem", "-iquote", "-idirafter")
-_NOT_FOR_WINDOWS = re.compile(r"-(fPIC|fpic|flto.*|fvisibility.*|fsanitize.*|mmacosx.*|m32)")
+_NOT_FOR_WINDOWS = re.compile(r"-(fPIC|fpic|flto.*|fvisibility.*|mmacosx.*|m32)")
 
 
 @dataclass
@@ -84,7 +101,9 @@ def _take_valued(parsed: _Parsed, option: str, value: str) -> None:
         parsed.outputs[option[:2]] = value
     elif option == "D":
         # _DEBUG would select Python's debug ABI, and a debug runtime that can't be shipped.
-        if value.partition("=")[0] != "_DEBUG":
+        if value.partition("=")[0] == "_DEBUG":
+            parsed.flags.append(dropped(f"/D{value}"))
+        else:
             parsed.flags.append("-D" + re.sub(r"^(\w+)#", r"\1=", value))  # cl takes # for =
     elif value:
         parsed.flags += [_VALUED[option], value]
@@ -105,9 +124,14 @@ def _take_switch(parsed: _Parsed, arg: str) -> None:
         parsed.flags.append("-fopenmp")
     elif packing := re.fullmatch(r"Zp(\d*)", name):
         parsed.flags.append(f"-fpack-struct={packing[1] or 1}")
+    elif name.startswith("clang:"):  # as in clang-cl
+        parsed.flags.append(name.removeprefix("clang:"))
+    elif re.fullmatch(r"arch:armv[89]\.\d", name):
+        parsed.flags.append(f"-march={name[5:].removesuffix('.0')}-a")
     elif _GCC_OPTION.fullmatch(arg) and not _NOT_FOR_WINDOWS.fullmatch(arg):
         parsed.flags.append(arg)
-    # The rest choose warnings, debug files and runtimes, or are unknown, which cl ignores too.
+    else:
+        parsed.flags.append(dropped(arg))
 
 
 def _parse(args: Sequence[str]) -> _Parsed:
@@ -118,6 +142,8 @@ def _parse(args: Sequence[str]) -> _Parsed:
             parsed.linker += rest
         elif arg in _GCC_PAIRS:
             parsed.flags += [arg, next(rest, "")]
+        elif re.fullmatch(r"[/-]w[deo]", arg):  # the warning's number may be a word of its own
+            parsed.flags.append(dropped(arg + next(rest, "")))
         elif arg.startswith("-isystem"):
             parsed.flags.append(arg)
         elif valued := _VALUED_OPTION.fullmatch(arg):
@@ -128,6 +154,8 @@ def _parse(args: Sequence[str]) -> _Parsed:
             parsed.linker.append(arg)
         elif suffix in _LANGUAGES or suffix == ".h":
             parsed.sources.append((arg, _LANGUAGES.get(suffix, "c")))
+        else:
+            parsed.flags.append(dropped(arg))
     return parsed
 
 
@@ -167,11 +195,13 @@ def translate_cl(args: Sequence[str]) -> list[list[str]]:
         is_dll = "LD" in modes
         output = _output(parsed.outputs.get("Fe"), inputs[0], ".dll" if is_dll else ".exe")
         options = [f"/OUT:{output}", "/DLL"] if is_dll else [f"/OUT:{output}"]
-        commands.append(translate_link([*options, *inputs]))
+        # With no source, no compile has the markers.
+        markers = [] if commands else [flag for flag in parsed.flags if flag.startswith(MARKER)]
+        commands.append([*markers, *translate_link([*options, *inputs])])
     return commands
 
 
 def translate_option(option: str) -> list[str]:
-    """Translate one option of cl. The result is empty if clang has no equivalent."""
+    """Translate one option of cl. If clang has no equivalent, the result is a marker."""
     parsed = _parse([option])
     return [*parsed.flags, *parsed.standards.values()]

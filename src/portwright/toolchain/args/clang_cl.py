@@ -29,6 +29,13 @@ _OPENMP = re.compile(r"-openmp(:\w+)?|-(clang:-)?fopenmp(=\w+)?")
 # for Python's debug ABI. Colour codes would get in the way of parsing the errors.
 _DEBUG_RUNTIME = re.compile(r"-(M[DT]|LD)d")
 _DROPPED = re.compile(r"-D_DEBUG([=#].*)?|-f(diagnostics-color(=.*)?|color-diagnostics)")
+# clang-cl accepts these, and does nothing for them.
+_IGNORED = re.compile(
+    r"-(RTC\w+|GZ|sdl|Qspectre[\w-]*|Za|Zc:(wchar_t|forScope|auto)-|QIfist|clr.*|kernel|FA.*|doc.*)"
+)
+_UNKNOWN = re.compile(
+    r"warning: (?:unknown argument ignored in clang-cl:?|ignoring unknown argument) '(.+?)'"
+)
 # The flags that Portwright adds as GCC has them, and that clang-cl knows by other names.
 _CL_SPELLINGS = {
     "-nostdlibinc": "-X",
@@ -98,6 +105,7 @@ def _take_linker_args(
                 command.output = path
             elif name == "libpath":
                 if _UNIX_FOLDER.match(path):
+                    command.dropped.append(option)
                     continue
                 command.library_folders.append(path)
             command.linker_args.append(f"-{name}:{path}")
@@ -121,7 +129,9 @@ def _take_search_option(command: MicrosoftCommand, name: str, path: str) -> None
         command.languages[path] = name
     elif name == "FI":
         command.args.append(f"-FI{path}")
-    elif not _UNIX_FOLDER.match(path):
+    elif _UNIX_FOLDER.match(path):
+        command.dropped.append(f"-I{path}")
+    else:
         command.args.append(f"-{name}{path}")
         command.include_folders.append(path)
 
@@ -132,11 +142,12 @@ def _take_switch(command: MicrosoftCommand, option: str, rest: Iterator[str]) ->
     words = [option, next(rest, "")] if option in _PAIRS else [option]
     if _OPENMP.fullmatch(words[-1]):
         command.args.append("-fopenmp")
-    elif NATIVE_CPU.fullmatch(option):
-        command.native = option
+    elif any(pattern.fullmatch(option) for pattern in (NATIVE_CPU, _DROPPED, _IGNORED)):
+        command.dropped.append(option)
     elif _DEBUG_RUNTIME.fullmatch(option):
         command.args.append(option[:-1])
-    elif not _DROPPED.fullmatch(option):
+        command.dropped.append(option)
+    else:
         command.args += words
 
 
@@ -182,6 +193,11 @@ def translate_clang_cl(args: Sequence[str], to_host: ToHost, exists: Exists) -> 
     elif "-c" in command.args and command.sources:
         command.output = _output(files.get("Fo", files.get("o")), command.sources[0], ".obj")
     return command
+
+
+def unknown_options(printed: str) -> list[str]:
+    """List the options that clang-cl or lld-link said that it passed over."""
+    return _UNKNOWN.findall(printed)
 
 
 def split_flags(flags: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -25,11 +25,13 @@ class FortranSteps:
     link: list[str] | None = None
     """clang's arguments, without the Fortran runtime."""
     openmp: bool = False
+    dropped: Sequence[str] = ()
 
 
 def split_gfortran(args: Sequence[str], scratch: str) -> FortranSteps:
     """Plan a call. Objects that are needed only for its link go into the folder `scratch`."""
     kept = [arg for arg in args if not (_DROPPED.fullmatch(arg) or _NATIVE.fullmatch(arg))]
+    dropped = [arg for arg in args if arg not in kept]
     options: list[str] = []
     link: list[str] = []
     objects: dict[str, str] = {}
@@ -50,6 +52,6 @@ def split_gfortran(args: Sequence[str], scratch: str) -> FortranSteps:
         else:
             options.append(arg)
     if not has_input or not _NO_LINK.isdisjoint(options):
-        return FortranSteps([kept])
+        return FortranSteps([kept], dropped=dropped)
     compiles = [[*options, "-c", source, "-o", output] for source, output in objects.items()]
-    return FortranSteps(compiles, link, "-fopenmp" in options)
+    return FortranSteps(compiles, link, "-fopenmp" in options, dropped)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from portwright.toolchain.args.cl import translate_option
+from portwright.toolchain.args.dropped import MARKER
 
 _INCLUDE_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter")
 _PATH_OPTIONS = (*_INCLUDE_OPTIONS, "-include-pch", "-include", "-imacros", "-L", "-MF", "-o")
@@ -17,9 +18,12 @@ _STRING_OPTIONS = (
 )
 _FORWARDERS = ("-Xlinker", "-Xclang", "-Xpreprocessor", "-Xassembler")
 _NO_LINK = {"-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"}
+NO_WARNINGS = ("-w", "--no-warnings", "-W0")
 NATIVE_CPU = re.compile(r"-m(arch|cpu|tune)=native")
 # These would choose a runtime or a linker that is not here, or mean nothing on Windows.
 _DROPPED = re.compile(r"-stdlib=.*|-fuse-ld=.*|-shared-libgcc|-rdynamic|-fPIC|-fpic")
+# A crash is explained from the debug information, which is moved out of the binary after the link.
+_LESS_DEBUG_INFORMATION = re.compile(r"-g0|-gsplit-dwarf(=.*)?")
 # Colour codes would get in the way of parsing the errors.
 _COLOUR = re.compile(r"-f(diagnostics-color(=.*)?|color-diagnostics)")
 # Projects list these for every platform. Windows has none, and this machine's must not be used.
@@ -38,8 +42,8 @@ class ClangCommand:
     library_folders: list[str] = field(default_factory=list)
     output: str | None = None
     dependency_file: str | None = None
-    native: str | None = None
-    """An option that asked for this machine's CPU, and was left out."""
+    dropped: list[str] = field(default_factory=list)
+    """The options that were left out, here or by an earlier translator."""
 
     @property
     def links(self) -> bool:
@@ -74,10 +78,12 @@ def translate_gnu(
     command = ClangCommand()
     rest = iter(args)
     for arg in filter(None, rest):
-        if NATIVE_CPU.fullmatch(arg):
-            command.native = arg
-        elif _DROPPED.fullmatch(arg) or _COLOUR.fullmatch(arg):
-            pass
+        if arg.startswith(MARKER):
+            command.dropped.append(arg.removeprefix(MARKER))
+        elif any(
+            p.fullmatch(arg) for p in (NATIVE_CPU, _DROPPED, _LESS_DEBUG_INFORMATION, _COLOUR)
+        ):
+            command.dropped.append(arg)
         elif arg in ("-l", "-D"):
             command.args.append(arg + next(rest, ""))
         elif arg in _STRING_OPTIONS:
@@ -88,13 +94,17 @@ def translate_gnu(
             command.args.append(",".join(_forwarded(piece, to_host) for piece in arg.split(",")))
         elif option := next((o for o in _PATH_OPTIONS if arg.startswith(o)), None):
             path = arg[len(option) :] or next(rest, "")
-            if not _UNIX_FOLDER.match(path):
+            if _UNIX_FOLDER.match(path):
+                command.dropped.append(option + path)
+            else:
                 _add_path_option(command, option, path if path == "-" else to_host(path))
         elif arg.startswith("-") and arg != "-":
             command.args.append(arg)
         elif arg.startswith("/") and not exists(arg):
             # An option for cl, from a project that takes Windows to mean MSVC.
-            command.args += translate_gnu(translate_option(arg), to_host, exists).args
+            translated = translate_gnu(translate_option(arg), to_host, exists)
+            command.args += translated.args
+            command.dropped += translated.dropped
         else:
             path = arg if arg == "-" else to_host(arg)
             command.args.append(path)

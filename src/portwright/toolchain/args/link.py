@@ -6,6 +6,8 @@ import ntpath
 import re
 from collections.abc import Callable, Sequence
 
+from portwright.toolchain.args.dropped import dropped
+
 # Microsoft's runtime libraries, which MinGW's replace.
 MSVC_RUNTIMES = re.compile(
     r"(lib)?(ucrt|vcruntime|msvcrt|msvcprt|cmt|cpmt|oldnames|legacy_stdio_\w+|vcomp)d?",
@@ -14,7 +16,11 @@ MSVC_RUNTIMES = re.compile(
 # Parts of a Unix C library. Whatever is really used from them shows as an undefined symbol.
 _UNIX_LIBRARIES = ("c", "rt", "dl", "util")
 # lld takes these as link.exe does.
-_SHARED_OPTIONS = ("export", "include", "stack", "heap", "delayload", "alternatename", "force")
+_SHARED_OPTIONS = (
+    *("export", "include", "stack", "heap", "delayload", "alternatename", "force"),
+    *("section", "merge", "base", "version", "dependentloadflag", "cetcompat"),
+)
+_INSTRUMENTS = re.compile(r"-fsanitize=.*|--?coverage|-fprofile-(arcs|(instr-)?generate.*)")
 _OBJECTS = (".obj", ".o", ".a", ".rlib", ".res", ".def", ".dll")
 
 
@@ -49,7 +55,9 @@ def translate_link(
                 command.append(arg)
             elif arg.lower().endswith(".lib"):
                 command += _library(arg)
-        elif option == "dll":
+            else:
+                command.append(dropped(arg))
+        elif option == "dll" or arg == "-shared":
             command.append("-shared")
         elif option == "out":
             output = value
@@ -70,8 +78,10 @@ def translate_link(
         # GCC's -lNAME, but not link.exe's own -ltcg and -largeaddressaware.
         elif re.fullmatch(r"-l(?!tcg|argeaddressaware)[\w.+-]+", arg):
             command += _library(arg[2:])
-        elif arg.startswith("-L") and re.search(r"[\\/]", arg):
+        elif (arg.startswith("-L") and re.search(r"[\\/]", arg)) or _INSTRUMENTS.fullmatch(arg):
             command.append(arg)
+        else:
+            command.append(dropped(arg))
     if output is None:
         first = next((arg for arg in command if not arg.startswith("-")), "a")
         suffix = ".dll" if "-shared" in command else ".exe"

@@ -19,7 +19,10 @@ from portwright.toolchain.args.clang_cl import (
     microsoft_arguments,
     translate_clang_cl,
     translate_lld_link,
+    unknown_options,
 )
+from portwright.toolchain.args.gnu import NO_WARNINGS
+from portwright.toolchain.args.instrumenting import options_needing_a_runtime
 from portwright.toolchain.args.rc import translate_rc
 from portwright.toolchain.args.windows_cmdline import expand_response_files
 from portwright.toolchain.msvc.libraries import resolve_libraries
@@ -42,6 +45,7 @@ class DriverSettings:
     has_openmp: bool
     log_folder: str
     keep_going: bool
+    needs_warnings: bool = False
 
 
 def _with_slashes(path: str) -> str:
@@ -62,12 +66,14 @@ def _run(program: Path, args: Sequence[str]) -> tuple[int, bytes]:
 
 
 def _record(
-    folder: str, command: MicrosoftCommand, code: int, errors: bytes, skipped: Sequence[str]
+    folder: str, command: MicrosoftCommand, code: int, errors: bytes, ran: Sequence[str]
 ) -> None:
     """Leave a file for `ScriptCompileLog`, with the call's files as clang would be given them."""
     args = [*command.sources, *command.objects, *(() if command.links else ["-c"])]
     args += ["-o", command.output] if command.output else []
-    fields = map(os.fsencode, (str(code), Path.cwd(), " ".join(skipped), *args))
+    args += options_needing_a_runtime(command.args)
+    dropped = "\n".join([*command.dropped, *unknown_options(errors.decode(errors="replace"))])
+    fields = map(os.fsencode, (str(code), Path.cwd(), dropped, str(len(args)), *args, *ran))
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as record:
         record.write(b"\0".join([errors, *fields]))
 
@@ -83,10 +89,11 @@ def _is_probe(settings: DriverSettings, command: MicrosoftCommand) -> bool:
 
 
 def _compile_or_link(settings: DriverSettings, command: MicrosoftCommand) -> int:
-    skipped = [command.native] if command.native else []
+    if settings.needs_warnings:
+        command.args = [arg for arg in command.args if arg not in NO_WARNINGS]
     if "-fopenmp" in command.args and not settings.has_openmp:
         command.args = [arg for arg in command.args if arg != "-fopenmp"]
-        skipped.append("-fopenmp")
+        command.dropped.append("-fopenmp")
     resolve_libraries(command, Path.cwd(), list(map(Path, settings.library_folders)))
     goes_on = settings.keep_going and command.output and not _is_probe(settings, command)
     has_failed = Path(f"{settings.log_folder}.failed")
@@ -94,9 +101,10 @@ def _compile_or_link(settings: DriverSettings, command: MicrosoftCommand) -> int
     if not (goes_on and not command.sources and has_failed.exists()):
         args = [*command.args, "-ferror-limit=0"] if goes_on else command.args
         line = microsoft_arguments(command, args, settings.flags)
-        code, errors = _run(Path(settings.programs, command.tool), line)
+        program = Path(settings.programs, command.tool)
+        code, errors = _run(program, line)
         if settings.log_folder and Path(settings.log_folder).is_dir():
-            _record(settings.log_folder, command, code, errors, skipped)
+            _record(settings.log_folder, command, code, errors, [str(program), *line])
         if not (code and goes_on and command.sources):
             return code
         has_failed.touch()

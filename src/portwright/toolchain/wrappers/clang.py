@@ -11,15 +11,19 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from portwright.host.hashes import digest
 from portwright.host.process import Completed
 from portwright.model.settings import Dialect
 from portwright.model.target import Python
-from portwright.toolchain.args.clang_cl import MicrosoftCommand, microsoft_arguments
-from portwright.toolchain.args.gnu import ClangCommand
+from portwright.toolchain.args.clang_cl import (
+    MicrosoftCommand,
+    microsoft_arguments,
+    unknown_options,
+)
+from portwright.toolchain.args.gnu import NO_WARNINGS, ClangCommand
 from portwright.toolchain.args.retry_flags import duplicate_symbols, feature_flags, relax
 from portwright.toolchain.base import Flags, without_unused_warnings
 from portwright.toolchain.llvm import bare_variables
@@ -42,6 +46,19 @@ MAX_COMMAND_BYTES = 20_000 if sys.platform == "win32" else 100_000
 _STRICT_HEADERS_LOCK = threading.Lock()
 _MISSING_HEADER = re.compile(r"^(.+?):\d+:\d+: fatal error: '(.+)' file not found", re.MULTILINE)
 _MISSING_LIBRARY = re.compile(r"error: could not open '([^']+)'")
+
+
+@dataclass(frozen=True)
+class LastAttempt:
+    """How a command ended, after any retries."""
+
+    result: Completed
+    command: Sequence[str]
+    """The program that ran, and all its arguments."""
+    added: Sequence[str]
+    """The arguments that the retries added."""
+    dropped: Sequence[str]
+    """The options that the compiler did not know."""
 
 
 @dataclass(frozen=True)
@@ -132,11 +149,10 @@ class Clang:
         *,
         cxx: bool,
         as_cl: bool,
-    ) -> tuple[Completed, list[str]]:
+    ) -> LastAttempt:
         """Run a command until it succeeds, or no alias, retry flag or header fixup would help.
 
-        Return the last result, and the arguments that were added for it. A feature probe has no
-        `fixups`, so that it sees its own failure.
+        A feature probe has no `fixups`, so that it sees its own failure.
         """
         # Calls with the same search path share their aliases.
         search = [*command.include_folders, *(str(Path(path).parent) for path in command.sources)]
@@ -154,15 +170,22 @@ class Clang:
         if self.extra.overrides:
             after += without_unused_warnings(self.extra.overrides)
         stdin = call.read_stdin() if "-" in command.sources else b""
-        args = command.args
+        silencing = NO_WARNINGS if self.extra.needs_warnings else ()
+        args = given = [arg for arg in command.args if arg not in silencing]
         is_c_for_cl = as_cl and "c" in args
         aliased: set[str] = set()
-        ccache = self.ccache if fixups and Ccache.can_cache(command) else None
+        may_cache = fixups and "CCACHE_DISABLE" not in call.env
+        ccache = self.ccache if may_cache and Ccache.can_cache(command) else None
         if ccache:
             searched = [*(call.cwd / folder for folder in search), *self.include_folders]
             before.append(ccache.search_path_flag(searched))
+        started: list[str] = []
+
+        def run(program: Path, words: list[str]) -> Completed:
+            started[:] = [str(program), *words]
+            return self._start(call, stdin, ccache, program, words)
+
         for _ in range(MAX_ATTEMPTS):
-            run = partial(self._start, call, stdin, ccache)
             with lock_for_source(call.cwd / command.sources[0]) if ccache else nullcontext():
                 if isinstance(command, MicrosoftCommand):
                     whole = microsoft_arguments(command, args, [*before, *after])
@@ -188,7 +211,9 @@ class Clang:
                 args = [*args, *more]
             elif not fixups or not fixups.learn(errors, call.cwd, is_c_for_cl=is_c_for_cl):
                 break
-        return result, [arg for arg in args if arg not in command.args]
+        dropped = [arg for arg in given if arg not in args]
+        dropped += unknown_options(result.stderr.decode(errors="replace"))
+        return LastAttempt(result, started, [arg for arg in args if arg not in given], dropped)
 
     def _lacked_libraries(self, errors: str, args: Sequence[str]) -> list[str]:
         """Return the options for the system's libraries that have a link's undefined symbols."""

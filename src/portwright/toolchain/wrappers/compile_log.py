@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from portwright.toolchain.args.gnu import translate_gnu
+from portwright.toolchain.args.gnu import NATIVE_CPU, translate_gnu
+from portwright.toolchain.args.instrumenting import options_needing_a_runtime
 
 MAX_ERROR_BYTES = 2**20
 # A generated source that is smaller than this may be a feature probe.
@@ -37,6 +40,16 @@ class CompileFailure:
     probe: bool
     """Whether it looked like a feature probe, which is meant to be able to fail."""
     msvc_abi: bool = False
+
+
+@dataclass(frozen=True)
+class Compile:
+    """A call that compiled sources of the project's own, and succeeded."""
+
+    cwd: Path
+    sources: tuple[Path, ...]
+    printed: str
+    """The compiler's warnings, without colours."""
 
 
 def _looks_like_probe(source: Path) -> bool:
@@ -74,6 +87,13 @@ class CompileLog:
     narrow_casts: dict[tuple[Path, int], str] = field(default_factory=dict)
     """By file and line, the compiler's warnings of a pointer that is kept in too few bits."""
     msvc_abi: bool = False
+    compiles: list[Compile] = field(default_factory=list)
+    dropped_options: dict[str, Path | None] = field(default_factory=dict)
+    """The other options that were left out, each with the first source that was given it."""
+    instrumenting_options: set[str] = field(default_factory=set)
+    """The project's own options such as -fsanitize=address, which need a runtime."""
+    show: Callable[[str], None] | None = None
+    """Is given the lines that describe each call."""
 
     @property
     def real_failures(self) -> list[CompileFailure]:
@@ -98,6 +118,32 @@ class CompileLog:
     def update(self) -> None:
         """Take in the calls that were made since this was last read."""
 
+    def reset(self) -> None:
+        """Forget the failures and warnings so far, before the same folder is built again.
+
+        The outputs are kept, since a link of objects from an earlier round is no probe.
+        """
+        self.update()
+        fresh = CompileLog(self.original, outputs=self.outputs, msvc_abi=self.msvc_abi)
+        vars(self).update(vars(replace(fresh, show=self.show)))
+
+    def show_call(self, command: Sequence[str], dropped: Sequence[str]) -> None:
+        """Show the command that really ran for a call, and the options that it lacks."""
+        if self.show:
+            left_out = f"  dropped: {shlex.join(dict.fromkeys(dropped))}\n" if dropped else ""
+            self.show(f"+ {shlex.join(command)}\n{left_out}")
+
+    def note_options(
+        self, kept: Sequence[str], dropped: Sequence[str], sources: Sequence[Path]
+    ) -> None:
+        """Record what became of the options of a call for the project's own code."""
+        self.instrumenting_options.update(options_needing_a_runtime(kept))
+        for option in dropped:
+            if NATIVE_CPU.fullmatch(option):
+                self.native_options.add(option)
+            else:
+                self.dropped_options.setdefault(option, sources[0] if sources else None)
+
     def add_failure(self, failure: CompileFailure) -> None:
         failure = replace(failure, msvc_abi=self.msvc_abi)
         self.failures.append(failure)
@@ -109,15 +155,29 @@ class CompileLog:
         self.linked |= linked
         self.last_failure = None
 
-    def note_warnings(self, cwd: Path, printed: str) -> None:
-        """Record the warnings about truncated pointers in a compiler's output."""
-        for file, line, warning in _NARROW_CAST.findall(_COLOUR.sub("", printed)):
+    def note_warnings(self, cwd: Path, printed: str, sources: tuple[Path, ...] = ()) -> None:
+        """Record the output of a call that succeeded, and its warnings of truncated pointers."""
+        printed = _COLOUR.sub("", printed)
+        if sources:
+            self.compiles.append(Compile(cwd, sources, printed))
+        for file, line, warning in _NARROW_CAST.findall(printed):
             self.narrow_casts[Path(os.path.normpath(cwd / file)), int(line)] = warning
+
+
+def _without_own_target(dropped: Sequence[str], command: Sequence[str]) -> list[str]:
+    """Leave out a build's --target if it is for the same processor as the wrapper's own."""
+    own = tuple(re.sub(r"(?<=\w)-.*", "-", word) for word in command if word[:9] == "--target=")
+    return [option for option in dropped if not option.startswith(own)]
 
 
 @dataclass(kw_only=True)
 class ScriptCompileLog(CompileLog):
-    """A compile log that is read from the files that the shell wrappers leave in `folder`."""
+    """A compile log that is read from the files that the shell wrappers leave in `folder`.
+
+    Each file has these fields, between NULs: the errors, the exit code, the working folder, the
+    dropped options on a line each, the number of the build's own arguments, those arguments, and
+    the command that ran.
+    """
 
     folder: Path
 
@@ -125,10 +185,17 @@ class ScriptCompileLog(CompileLog):
         for record in sorted(self.folder.iterdir(), key=lambda file: file.stat().st_mtime_ns):
             errors, *fields = record.read_bytes().split(b"\0")
             record.unlink()
-            if len(fields) > 3:  # otherwise the wrapper was killed
-                code, cwd, skipped, *args = map(os.fsdecode, fields)
-                printed = _COLOUR.sub("", errors[:MAX_ERROR_BYTES].decode(errors="replace"))
-                self._add_call(Path(cwd), args, skipped.split(), printed, failed=code != "0")
+            if len(fields) > 4:  # otherwise the wrapper was killed
+                code, cwd, lines, count, *words = map(os.fsdecode, fields)
+                args, command = words[: int(count)], words[int(count) :]
+                skipped = _without_own_target(lines.strip().splitlines(), command)
+                printed = _COLOUR.sub("", errors.decode(errors="replace"))
+                self.show_call(command, skipped)
+                self._add_call(Path(cwd), args, skipped, printed, failed=code != "0")
+
+    def reset(self) -> None:
+        super().reset()
+        Path(f"{self.folder}.failed").unlink(missing_ok=True)
 
     def _add_call(
         self, cwd: Path, args: list[str], skipped: list[str], printed: str, *, failed: bool
@@ -140,13 +207,16 @@ class ScriptCompileLog(CompileLog):
         )
         probe = self.is_probe(cwd, sources, objects, command.output)
         self.asked_for_openmp |= "-fopenmp" in skipped
+        if not probe:
+            self.note_options(args, [arg for arg in skipped if arg != "-fopenmp"], sources)
         if failed:
-            self.add_failure(CompileFailure(printed, cwd, sources, (), False, probe))
+            self.add_failure(
+                CompileFailure(printed[:MAX_ERROR_BYTES], cwd, sources, (), False, probe)
+            )
         elif command.output and not probe:
-            self.note_warnings(cwd, printed)
+            self.note_warnings(cwd, printed, sources)
             self.add_success(Path(os.path.normpath(cwd / command.output)), linked=command.links)
             if command.links:
                 self.linked_libraries.update(arg for arg in command.args if arg.startswith("-l"))
                 self.linked_libraries.update(str(p) for p in objects if p.suffix in (".a", ".lib"))
-            self.native_options.update(arg for arg in skipped if arg.endswith("=native"))
             self.serial_openmp |= "-fopenmp" in skipped

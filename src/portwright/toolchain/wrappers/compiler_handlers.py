@@ -222,7 +222,12 @@ class CompilerHandlers:
             return self._pretend(call, command)  # it would lack what didn't compile
         if goes_on and sources:
             command.args.append("-ferror-limit=0")
-        result, added = self.clang.run(call, command, fixups, cxx=cxx, as_cl=as_cl)
+        attempt = self.clang.run(call, command, fixups, cxx=cxx, as_cl=as_cl)
+        result = attempt.result
+        dropped = [*command.dropped, *attempt.dropped]
+        self.clang.compile_log.show_call(attempt.command, dropped)
+        if not probe:
+            self.clang.compile_log.note_options(command.args, dropped, sources)
         if result.code:
             errors = result.stderr[:MAX_ERROR_BYTES].decode(errors="replace")
             self.clang.compile_log.add_failure(
@@ -232,10 +237,9 @@ class CompilerHandlers:
             output = Path(os.path.normpath(call.cwd / command.output))
             self.clang.compile_log.add_success(output, linked=command.links)
             self.clang.compile_log.linked_libraries.update(map(str, libraries))
-            self.clang.compile_log.note_warnings(call.cwd, result.stderr.decode(errors="replace"))
-            if command.native:
-                self.clang.compile_log.native_options.add(command.native)
-            if features := [arg for arg in added if arg.startswith("-m")]:
+            printed = result.stderr.decode(errors="replace")
+            self.clang.compile_log.note_warnings(call.cwd, printed, sources)
+            if features := [arg for arg in attempt.added if arg.startswith("-m")]:
                 self.clang.compile_log.added_features[sources[0]] = features
         # Build systems read the linker, the search folders and the headers used from these.
         if command.dependency_file and (path := call.cwd / command.dependency_file).is_file():

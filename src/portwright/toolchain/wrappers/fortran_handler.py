@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +17,9 @@ from portwright.toolchain.wrappers.server import Call, Handler
 from portwright.toolchain.wrappers.tools import with_host_paths
 
 
-def _compile(compiler: FortranCompiler, clang: Clang, call: Call, args: list[str]) -> int:
+def _compile(
+    compiler: FortranCompiler, clang: Clang, call: Call, args: list[str], dropped: Sequence[str]
+) -> int:
     """Run gfortran itself, and log the call."""
     command = translate_gnu(args, str, lambda path: True)
     flags = ["-fdiagnostics-color=never", f"-ffile-prefix-map={call.drives.c}=C:"]
@@ -27,11 +30,14 @@ def _compile(compiler: FortranCompiler, clang: Clang, call: Call, args: list[str
     sources = tuple(Path(os.path.normpath(call.cwd / path)) for path in command.sources)
     log = clang.compile_log
     probe = log.is_probe(call.cwd, sources, (), command.output)
+    log.show_call([str(compiler.program), *args, *flags], dropped)
+    errors = stderr.decode(errors="replace")
     if process.returncode:
-        errors = stderr.decode(errors="replace")
         log.add_failure(CompileFailure(errors, call.cwd, sources, (), False, probe))
     elif command.output and not probe:
         log.add_success(Path(os.path.normpath(call.cwd / command.output)), linked=False)
+        log.note_options(args, dropped, sources)
+        log.note_warnings(call.cwd, errors, sources)
     if command.dependency_file and (path := call.cwd / command.dependency_file).is_file():
         path.write_bytes(call.drives.rewrite(path.read_bytes()))
     call.stdout(call.drives.rewrite(stdout))
@@ -47,7 +53,7 @@ def fortran_handler(compiler: FortranCompiler, clang: Clang, cc: Handler) -> Han
             steps = split_gfortran(call.expanded_args(), scratch)
             for args in steps.compiles:
                 translated = [with_host_paths(call, arg) for arg in args]
-                if code := _compile(compiler, clang, call, translated):
+                if code := _compile(compiler, clang, call, translated, steps.dropped):
                     return code
             if steps.link is None:
                 return 0

@@ -24,10 +24,12 @@ _CC = Path(__file__).parent / "on_target/cc.sh"
 _COMPILERS = {"clang": ("cc", "gcc", "clang"), "clang++": ("c++", "g++", "clang++")}
 # With no file, as when it is asked for its version, clang must not be given libraries to link.
 _RUN = """\
-run() {{
+with_flags() {{
+    action=$1
+    shift
     case " $* " in
-    *" "[!\\ -]* | *" - "*) {start} "$@" {last} ;;
-    *) {start} "$@" ;;
+    *" "[!\\ -]* | *" - "*) $action {start} "$@" {last} ;;
+    *) $action {start} "$@" ;;
     esac
 }}
 """
@@ -86,6 +88,7 @@ def _write_microsoft_tools(
         has_openmp=openmp is not None,
         log_folder=str(logging.folder or ""),
         keep_going=logging.keep_going,
+        needs_warnings=flags.needs_warnings,
     )
     file = folder.parent / "msvc.json"
     file.write_text(json.dumps(asdict(settings)), encoding="utf-8")
@@ -137,6 +140,7 @@ def write_tools(
         "log_folder": logging.folder or "",
         "keep_going": "yes" if logging.keep_going else "",
         "openmp": "yes" if has_openmp else "",
+        "needs_warnings": "yes" if flags.needs_warnings else "",
     }
     for program, names in _COMPILERS.items():
         script = _compiler_script(toolchain.llvm / "bin" / program, flags, prefixes)
@@ -152,7 +156,7 @@ def write_tools(
             "portwright.toolchain.fortran.driver", fortran.program, folder / "cc", libraries
         )
         includes = shlex.join(f"-I{prefix / 'include'}" for prefix in prefixes)
-        run = f'run() {{ {start} "$@" {includes}; }}\n'
+        run = f'with_flags() {{ action=$1; shift; $action {start} "$@" {includes}; }}\n'
         write_script(folder / "gfortran", run + _CC.read_text("utf-8"), {**values, "openmp": "yes"})
     write_python_tool(folder / scan_deps.TOOL, scan_deps.__name__)
     _write_binutils(folder, toolchain)

@@ -1,16 +1,24 @@
 # clang for one target, for a build that runs on this machine. The lines above set log_folder,
-# keep_going and openmp, and define `run`, which adds the target's flags.
+# keep_going, openmp and needs_warnings, and define `with_flags`, which starts its first argument
+# with the compiler, the target's flags and its other arguments.
 
 skipped= previous=
+skip() { skipped="$skipped
+$1"; }
+add_fields() { printf '\0%s' "$@" >>"$record"; }
 for argument; do
     shift
     case $previous$argument in
     # What describes this machine must not reach the target.
-    -march=native | -mcpu=native | -mtune=native | --target=*) skipped="$skipped $argument" ;;
-    -target*?) ;;
-    -[IL]/usr/include* | -[IL]/usr/lib* | -[IL]/usr/local/include* | -[IL]/usr/local/lib*) ;;
-    -isystem/usr/include* | -isystem/usr/local/include* | -L/lib*) ;;
-    -fopenmp | -fopenmp=*) if [ "$openmp" ]; then set -- "$@" -fopenmp; else skipped="$skipped -fopenmp"; fi ;;
+    -march=native | -mcpu=native | -mtune=native | --target=*) skip "$argument" ;;
+    -target*?) skip "--target=$argument" ;;
+    -[IL]/usr/include* | -[IL]/usr/lib* | -[IL]/usr/local/include* | -[IL]/usr/local/lib* | \
+        -isystem/usr/include* | -isystem/usr/local/include* | -L/lib*) skip "$previous$argument" ;;
+    --portwright-dropped=*) skip "${argument#*=}" ;;
+    # A crash is explained from the debug information, which is moved out after the link.
+    -g0 | -gsplit-dwarf*) skip "$argument" ;;
+    -w | --no-warnings) if [ ! "$needs_warnings" ]; then set -- "$@" -w; fi ;;
+    -fopenmp | -fopenmp=*) if [ "$openmp" ]; then set -- "$@" -fopenmp; else skip -fopenmp; fi ;;
     -lgomp) set -- "$@" ${openmp:+-lomp} ;;
     -I | -L | -isystem | -target) previous=$argument; continue ;;
     *) set -- "$@" $previous "$argument" ;;
@@ -18,11 +26,11 @@ for argument; do
     previous=
 done
 
-if [ ! -d "$log_folder" ]; then run "$@"; exit; fi
+if [ ! -d "$log_folder" ]; then with_flags exec "$@"; fi
 case $keep_going$0 in yes*gfortran) ;; yes*) set -- "$@" -ferror-limit=0 ;; esac
 record=$(mktemp "$log_folder/XXXXXXXX")
 for _ in 1 2 3 4 5 6; do
-    run "$@" 2>"$record"
+    with_flags command "$@" 2>"$record"
     code=$?
     [ $code = 0 ] && break
     # clang passes over `#pragma GCC target`, and then misses what that would have turned on.
@@ -31,7 +39,8 @@ for _ in 1 2 3 4 5 6; do
     set -- "$@" -Xclang -target-feature -Xclang "+$feature"
 done
 cat "$record" >&2
-printf '\0%s' "$code" "$PWD" "$skipped" "$@" >>"$record"
+add_fields "$code" "$PWD" "$skipped" $# "$@"
+with_flags add_fields "$@"
 if [ $code = 0 ] || [ ! "$keep_going" ]; then exit $code; fi
 
 # Go on with an empty file, unless this is a feature probe, which must see its own failure.
