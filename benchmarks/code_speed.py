@@ -15,6 +15,10 @@ import portwright
 from portwright.formats.archive import unpack
 
 
+def module_of(name):
+    return name.removeprefix("python-")
+
+
 def compare(requirement, scratch):
     name = requirement.partition("==")[0]
     (ours,) = portwright.build_wheels(fetch_sdist(requirement), out=scratch, test=False).artifacts
@@ -24,7 +28,7 @@ def compare(requirement, scratch):
         for path in list((scratch / folder).glob("*.data/platlib/*")):
             shutil.move(path, scratch / folder)
     shutil.copy(Path(__file__).with_name("workloads.py"), scratch)
-    command = ["run", "-q", "--vc-redist", "--", "python", "workloads.py", name, *wheels]
+    command = ["run", "-q", "--vc-redist", "--", "python", "workloads.py", module_of(name), *wheels]
     if (run := cost("-m", "portwright", *command, cwd=scratch)).code:
         raise SystemExit(run.output)
     return json.loads(run.output), [wheel.stat().st_size for wheel in wheels.values()]
@@ -36,7 +40,7 @@ def main():
     ratios = []
     for requirement in CORPUS["official"]:
         name = requirement.partition("==")[0]
-        if hasattr(workloads, name) and name in (sys.argv[1:] or [name]):
+        if hasattr(workloads, module_of(name)) and name in (sys.argv[1:] or [name]):
             with tempfile.TemporaryDirectory() as scratch:
                 (ours, theirs), sizes = compare(requirement, Path(scratch))
             ratios.append(ours / theirs)

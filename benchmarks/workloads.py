@@ -39,7 +39,7 @@ def ujson(m):
     return lambda: m.loads(m.dumps(ROWS))
 
 
-simplejson = ujson
+simplejson = rapidjson = ujson
 
 
 def bitarray(m):
@@ -70,6 +70,43 @@ def kiwisolver(m):
         solver.updateVariables()
 
     return solve
+
+
+def multidict(m):
+    pairs = [(word, n) for n, word in enumerate(WORDS)]
+
+    def work():
+        for kind in (m.MultiDict, m.CIMultiDict):
+            table = kind(pairs)
+            list(map(table.getall, WORDS))
+
+    return work
+
+
+def hiredis(m):
+    words = [word.encode() for word in WORDS]
+    reply = b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%s\r\n" % (len(w), w) for w in words)
+
+    def work():
+        reader = m.Reader()
+        reader.feed(reply)
+        return reader.gets(), m.pack_command(("MSET", *WORDS))
+
+    return work
+
+
+def msgspec(m):
+    return lambda: [codec.decode(codec.encode(ROWS)) for codec in (m.json, m.msgpack)]
+
+
+def ciso8601(m):
+    stamps = [f"20{n % 90 + 10}-0{n % 9 + 1}-1{n % 9}T12:30:45.{n:06}+02:00" for n in range(5000)]
+    return lambda: list(map(m.parse_datetime, stamps))
+
+
+def zopfli(_):
+    zlib = importlib.import_module("zopfli.zlib")
+    return lambda: zlib.compress(DATA[:30_000], numiterations=3)
 
 
 def fastest(name, folder):

@@ -105,6 +105,9 @@ ACCEPTED = {
     "Windows 10 functions": {
         "a.c": "#include <windows.h>\n#if _WIN32_WINNT < 0xA00\n#error\n#endif" + DLL.format(1)
     },
+    "AVX through windows.h alone, as in MinGW": {
+        "a.c": "#include <windows.h>\n__m256i v;" + DLL.format("(PrefetchForWrite(&v), __rdtsc())")
+    },
     "call_once": {
         "a.cpp": "#include <mutex>\nstd::once_flag o;" + DLL.format("std::call_once(o, []{}), 1")
     },

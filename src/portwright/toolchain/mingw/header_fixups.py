@@ -15,7 +15,8 @@ from functools import cache
 from pathlib import Path
 
 from portwright.host.hashes import digest
-from portwright.toolchain.base import Toolchain
+from portwright.toolchain.base import Toolchain, without_unused_warnings
+from portwright.toolchain.mingw.header_patches import FEW_INTRINSICS
 from portwright.toolchain.mingw.newer_headers import NEWER_MACROS, needs_newer_headers
 
 # An error about a name that is declared twice, up to the note with its previous declaration.
@@ -43,6 +44,7 @@ _EXTRA_ARGUMENTS = re.compile(
     r"(?m)^(.+?):(\d+):(\d+): error: too many arguments to function call, expected "
     r"(single|[0-8]\b).*\n(?:(?!.*: error: ).*\n)*?.*: note: '(\w+)' declared here"
 )
+_INTRINSIC = re.compile(r"(?:error|warning): .*'(?:__m(?:128|256|512|mask)|_mm|_MM_|_CMP_|_tile_)")
 _EMPTY_ELIF = re.compile(
     r"(?m)^(.+?):\d+:\d+: error: expected value in expression\n.*\|\s*#\s*elif\s*$"
 )
@@ -85,16 +87,23 @@ class HeaderFixups:
         self._toolchain_roots = (toolchain.sysroot, toolchain.llvm)
         self._scratch = scratch
         self._newer_headers = newer_headers
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.learnt_from: list[str] = []
+        """The errors of each attempt that called for a fixup."""
+        self._is_recalled = False
+        self._has_newer_headers = False
         self._shown: dict[Path, Path] = {}
         """For each file that clang is not to see as it is, the file that it sees."""
         self._changes: list[str] = []
         """What was done to those, in words that are the same in every build."""
-        self._options: list[str] = []
+        self._options = [f"-D{FEW_INTRINSICS}"]
         self._overlay: list[str] = []
 
     @property
     def flags(self) -> list[str]:
-        return self._options + self._overlay
+        return without_unused_warnings(self._options + self._overlay)
 
     def _read(self, file: Path) -> bytes:
         return self._shown.get(file, file).read_bytes()
@@ -176,15 +185,26 @@ class HeaderFixups:
             name = os.path.relpath(overlay.resolve(), cwd.resolve())  # the same in every build
         self._overlay = ["-ivfsoverlay", name]
 
+    def recall(self, attempts: Sequence[str], cwd: Path, *, is_c_for_cl: bool) -> None:
+        """Add the flags that the errors of an earlier build called for."""
+        for errors in attempts:
+            self.learn(errors, cwd, is_c_for_cl=is_c_for_cl)
+        self._is_recalled = bool(attempts)
+
     def learn(self, errors: str, cwd: Path, *, is_c_for_cl: bool = False) -> bool:
-        """Add the flags that these errors call for, and return whether there were any."""
+        """Add the flags that these errors call for, and return whether to try again."""
+        if self._is_recalled and errors:  # what was recalled may be the cause
+            self._start_afresh()
+            return True
         before = self.flags
+        if _INTRINSIC.search(errors):
+            self._options = [each for each in self._options if each != f"-D{FEW_INTRINSICS}"]
         changes = len(self._changes)
         for error, header in _SUPPLEMENTS.items():
             if header not in self._options and re.search(error, errors):
                 self._options += ["-include", header]
-        if self._newer_headers and needs_newer_headers(errors):
-            newer, self._newer_headers = self._newer_headers(), None
+        if self._newer_headers and not self._has_newer_headers and needs_newer_headers(errors):
+            newer, self._has_newer_headers = self._newer_headers(), True
             self._shown |= {self._system / header.name: header for header in newer}
             self._changes += map(str, newer[:1])
             self._options += NEWER_MACROS
@@ -197,4 +217,7 @@ class HeaderFixups:
                 self._drop_extra_arguments(errors, cwd)
         if len(self._changes) > changes:
             self._write_overlay(cwd)
-        return self.flags != before
+        if self.flags == before:
+            return False
+        self.learnt_from.append(errors)
+        return True

@@ -15,6 +15,10 @@ from portwright.model.platform_table import PlatformSpec
 from portwright.toolchain.llvm import fetch_llvm, run_tool
 from portwright.toolchain.mingw import zig_sysroot
 from portwright.toolchain.mingw.dialect_headers import write_dialect_headers
+from portwright.toolchain.mingw.header_patches import (
+    make_intrinsics_optional,
+    use_native_thread_locals,
+)
 from portwright.toolchain.mingw.long_double import narrow_long_double
 from portwright.toolchain.mingw.symbols import hide_symbols
 from portwright.toolchain.mingw.toolchain import SUPPORT_LIBRARY, MingwToolchain
@@ -22,7 +26,7 @@ from portwright.toolchain.mingw.zig_clang import fetch_zig_clang
 from portwright.toolchain.patching import patch_file, patch_mismatch
 from portwright.toolchain.pins import entry_name, is_pinned, unpack_pinned
 
-CACHE_VERSION = "4"
+CACHE_VERSION = "5"
 """Raise this when a change here alters what is unpacked."""
 WIN_AMD64 = Platform("Windows", "win_amd64")
 _COMPLEX = Path(__file__).parent / "on_target/complex.c"
@@ -88,6 +92,8 @@ def _unpack_conda_sysroot(context: Context, toolchain: MingwToolchain) -> None:
     folder = toolchain.sysroot
     unpack_pinned(context, f"sysroot-{toolchain.spec.name}", folder, _path_in_sysroot)
     _hide_replaced_functions(folder)
+    use_native_thread_locals(folder)
+    make_intrinsics_optional(folder)
     source = folder.parent / "long_double.s"
     for library, aliases in narrow_long_double(folder).items():
         source.write_text(aliases, "ascii")

@@ -46,7 +46,6 @@ class MingwFacts:
     """The processor's name in Visual Studio's tools."""
     msvc_macros: Sequence[str]
     abi_flags: Sequence[str]
-    link_flags: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ class MingwToolchain:
             ],
             compile=[*_COMPILE, *GCC_COMPATIBILITY],
             defines=["_USE_MATH_DEFINES="],
-            link=[*_LINK, *self.facts.link_flags],
+            link=_LINK,
             libraries=["-lpthread", "-lmsvc_support"],  # linked only if they are used
         )
 

@@ -15,6 +15,7 @@ from portwright.host.context import Context
 from portwright.host.hashes import digest
 from portwright.toolchain.args.gnu import ClangCommand
 from portwright.toolchain.pins import entry_name, unpack_pinned
+from portwright.toolchain.wrappers.known_failures import KnownFailures
 
 MAX_SIZE = "2G"
 _PLAIN_SOURCE = re.compile(r"(?i).*\.(c|cc|cpp|cxx)")
@@ -34,6 +35,7 @@ class Ccache:
     """The build's private folder."""
     tree: Path
     """The build's copy of the source."""
+    failures: KnownFailures
 
     @staticmethod
     def can_cache(command: ClangCommand) -> bool:
@@ -104,4 +106,5 @@ def fetch_ccache(context: Context, home: Path, compiler: str, tree: Path) -> Cca
         "CCACHE_NOINODECACHE": "1",
         "CCACHE_SLOPPINESS": "ivfsoverlay",
     }
-    return Ccache(folder / "bin/ccache", variables, home, tree)
+    failures = KnownFailures(context.cache, home, variables["CCACHE_COMPILERCHECK"])
+    return Ccache(folder / "bin/ccache", variables, home, tree, failures)

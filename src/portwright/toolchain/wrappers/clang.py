@@ -176,6 +176,10 @@ class Clang:
         aliased: set[str] = set()
         may_cache = fixups and "CCACHE_DISABLE" not in call.env
         ccache = self.ccache if may_cache and Ccache.can_cache(command) else None
+        whole_command = [*before, *args]
+        recalled = ccache.failures.recall(call.cwd, whole_command) if ccache else []
+        if fixups and not fixups.learnt_from:
+            fixups.recall(recalled, call.cwd, is_c_for_cl=is_c_for_cl)
         if ccache:
             searched = [*(call.cwd / folder for folder in search), *self.include_folders]
             before.append(ccache.search_path_flag(searched))
@@ -211,6 +215,8 @@ class Clang:
                 args = [*args, *more]
             elif not fixups or not fixups.learn(errors, call.cwd, is_c_for_cl=is_c_for_cl):
                 break
+        if ccache and fixups and not result.code and fixups.learnt_from != recalled:
+            ccache.failures.remember(call.cwd, whole_command, fixups.learnt_from)
         dropped = [arg for arg in given if arg not in args]
         dropped += unknown_options(result.stderr.decode(errors="replace"))
         return LastAttempt(result, started, [arg for arg in args if arg not in given], dropped)
