@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from portwright.workflows.build import build_wheels
     from portwright.workflows.cache import clear_cache, list_cache, prune_cache
     from portwright.workflows.check import check_source
+    from portwright.workflows.dev import watch_project
     from portwright.workflows.doctor import diagnose_load
     from portwright.workflows.env import export_toolchain
     from portwright.workflows.explain import explain_code
@@ -80,6 +81,7 @@ __all__ = [
     "start_project",
     "support_grid",
     "verify_wheel",
+    "watch_project",
 ]
 
 _EXPORTS = {
@@ -99,6 +101,7 @@ _EXPORTS = {
     "portwright.workflows.build": ["build_wheels"],
     "portwright.workflows.cache": ["clear_cache", "list_cache", "prune_cache"],
     "portwright.workflows.check": ["check_source"],
+    "portwright.workflows.dev": ["watch_project"],
     "portwright.workflows.doctor": ["diagnose_load"],
     "portwright.workflows.env": ["export_toolchain"],
     "portwright.workflows.explain": ["explain_code"],

@@ -13,7 +13,16 @@ import click
 from portwright.cli.completion import COMPLETION_VARIABLE, enable_value_completion
 
 COMMAND_SECTIONS = {
-    "For maintainers: port and build": ("check", "build", "test", "run", "env", "audit", "repair"),
+    "For maintainers: port and build": (
+        "check",
+        "build",
+        "dev",
+        "test",
+        "run",
+        "env",
+        "audit",
+        "repair",
+    ),
     "For maintainers: release": ("init", "plan", "guard", "stub", "publish"),
     "For people installing packages": ("why", "support", "install", "doctor"),
     "General": ("explain", "cache", "completion"),

@@ -151,6 +151,13 @@ def _published(result: _Json) -> Iterator[str]:
     yield from (f"uploaded {one_line(name)}" for name in result["uploaded"])
 
 
+def _round(round_: _Json) -> Iterator[str]:
+    colour = {"passed": "green", "not verified": "yellow"}.get(round_["result"], "red")
+    result = style(round_["result"].capitalize(), fg=colour, bold=True)
+    place = f" on {round_['ran_on']}" if "ran_on" in round_ else ", so the command was not run"
+    yield f"{result}{place} ({round_['seconds']:.1f} s). Waiting for a change."
+
+
 SECTIONS: dict[str, Callable[[Any], Iterator[str]]] = {
     "cache": lambda listing: _cache_entries(listing, "in"),
     "cleared": lambda listing: _cache_entries(listing, "removed from"),
@@ -164,6 +171,7 @@ SECTIONS: dict[str, Callable[[Any], Iterator[str]]] = {
     "support": terminal_grid,
     "machine": _machine,
     "toolchain": lambda toolchain: map(one_line, toolchain["shell"]),
+    "round": _round,
     "jobs": terminal_table,
     "published": _published,
     "explanations": _explanations,

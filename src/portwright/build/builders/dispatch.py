@@ -21,6 +21,7 @@ from portwright.build.review import left_out_for, review_compiles, review_wheel
 from portwright.ecosystem.catalogue import Need
 from portwright.ecosystem.needs import Lacks, optional_needs
 from portwright.formats.wheel import Wheel
+from portwright.host.folders import remove_tree
 from portwright.host.hook_commands import Hook
 from portwright.model.findings import Finding
 from portwright.toolchain.wrappers.compile_log import CompileLog
@@ -95,15 +96,19 @@ def _every_error(env: BuildEnv) -> list[Finding]:
     return [*explain_every_error(env.source, failures), *explain_every_rust_error(env.log.tail)]
 
 
-def run_build_system(env: BuildEnv, project: Project) -> BackendResult:
-    """Run the project's build system, and explain its failure or review its output."""
+def run_build_system(env: BuildEnv, project: Project, *, again: bool = False) -> BackendResult:
+    """Run the project's build system, and explain its failure or review its output.
+
+    `again` says that it has already succeeded in this environment.
+    """
     out = env.home / "out"
     compile_log = env.compilers.compile_log
+    remove_tree(out)
     out.mkdir()
     output: Wheel | Path = out
     try:
         if env.venv:
-            output = build_with_backend(env, env.venv, project, out)
+            output = build_with_backend(env, env.venv, project, out, again=again)
         else:
             env.run_hook(Hook("before-build", env.job.settings.before_build))
             _PROGRAM_BUILDERS[project.backend](env, env.home / "build", out)

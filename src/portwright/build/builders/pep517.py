@@ -83,16 +83,23 @@ class _Backend:
         return any(file.is_file() and _SETUP_REQUIRES.search(file.read_bytes()) for file in files)
 
 
-def build_with_backend(env: BuildEnv, venv: VirtualEnv, project: Project, out: Path) -> Wheel:
-    """Install the build requirements, and have the backend write a wheel into `out`."""
+def build_with_backend(
+    env: BuildEnv, venv: VirtualEnv, project: Project, out: Path, *, again: bool = False
+) -> Wheel:
+    """Install the build requirements, and have the backend write a wheel into `out`.
+
+    With `again`, the environment has built this project before, and has its requirements.
+    """
     backend = _Backend(env, venv, project)
     hook = Hook.parse("before-build", env.job.settings.before_build)
     requirements = [*project.build_requires, *env.job.settings.build_requires, *hook.requirements]
-    venv.install(requirements)
+    if not again:
+        venv.install(requirements)
     env.run_hook(hook)
     for module in _SCRIPT.parent.glob("*.py"):
         venv.add_script(module)
-    if backend.may_require_more() and (more := backend.call("get_requires_for_build_wheel")):
+    should_ask = not again and backend.may_require_more()
+    if should_ask and (more := backend.call("get_requires_for_build_wheel")):
         venv.install([*requirements, *more])
     try:
         return read_wheel(out / str(backend.call("build_wheel", env.runner.target_path(out))))

@@ -1,0 +1,288 @@
+"""A private copy of a project's folder that follows the user's edits."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import stat
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from portwright.build.copy_project import copy_project
+from portwright.build.ignored import is_clutter
+from portwright.host.folders import remove_tree
+from portwright.host.hashes import sha256_of
+
+# What Vim, Emacs, Kate, JetBrains' editors, gedit and `sed -i` write beside the file being saved.
+_EDITORS_FILE = re.compile(
+    r"4913|\..*\.sw[a-px]|\.#.*|#.*#|.*\.kate-swp|.*___jb_\w+___|\.goutputstream-\w+"
+    r"|sed[A-Za-z0-9]{6}|.*\.(tmp|crswap)([.\d]*|\.\w+)"
+)
+# A file system's clock is coarse, so a file that is this new may change again and keep its times.
+_UNSETTLED_NS = 50_000_000
+# Some editors move a file away before they write it again.
+_REPLACING_SECONDS = 0.05
+_COPY_ATTEMPTS = 5
+_Stamp = tuple[int, int, int, int]
+
+
+@dataclass(frozen=True)
+class SourceChanges:
+    """What has changed in a tree. Paths are relative to it, with forward slashes."""
+
+    modified: Mapping[str, str] = field(default_factory=dict)
+    """Each path, with the `fingerprint` that it had before."""
+    added: frozenset[str] = frozenset()
+    removed: frozenset[str] = frozenset()
+    saved: bool = False
+    """Whether a file was written, even if with the same contents."""
+
+    @property
+    def paths(self) -> set[str]:
+        return {*self.modified, *self.added, *self.removed}
+
+    def __bool__(self) -> bool:
+        return self.saved or bool(self.paths)
+
+
+def fingerprint(path: Path) -> str:
+    """Describe a file's contents and mode, or a link's target. A missing file gives ''."""
+    if path.is_symlink():
+        return f"link {path.readlink()}"
+    return _contents(path)
+
+
+def _contents(file: Path) -> str:
+    if not file.is_file():
+        return ""
+    return f"{sha256_of(file)} {file.stat().st_mode & stat.S_IXUSR}"
+
+
+def replace_file(source: Path, copy: Path) -> None:
+    """Make `copy` a new file or link like `source`, dated now, and drop its bytecode."""
+    remove_file(copy)
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, copy, follow_symlinks=False)
+
+
+def remove_file(file: Path) -> None:
+    """Remove a file, and its bytecode, which would pass for that of an edit in the same second."""
+    if file.is_dir() and not file.is_symlink():
+        remove_tree(file)
+    with suppress(FileNotFoundError, NotADirectoryError):
+        file.unlink()
+    if file.suffix == ".py":
+        for compiled in file.with_name("__pycache__").glob("*.pyc"):
+            if compiled.name.startswith(f"{file.stem}."):
+                compiled.unlink()
+
+
+def remove_with_empty_folders(file: Path, root: Path) -> None:
+    """Remove a file, and the folders below `root` that it leaves with only bytecode."""
+    remove_file(file)
+    for folder in file.parents:
+        is_inside = folder != root and folder.is_relative_to(root) and folder.is_dir()
+        if not is_inside or any(child.name != "__pycache__" for child in folder.iterdir()):
+            return
+        remove_tree(folder)
+
+
+def _is_ignored(name: str) -> bool:
+    return is_clutter(name) or bool(_EDITORS_FILE.fullmatch(name))
+
+
+def _own_output() -> set[tuple[int, int]]:
+    """Identify the files that this process prints to, which would otherwise never stop changing."""
+    found = set()
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            status = os.fstat(descriptor)
+            found.add((status.st_dev, status.st_ino))
+    return found
+
+
+def _list_tree(tree: Path) -> tuple[set[str], set[str]]:
+    """List a copy's folders, and its files and links."""
+    folders, files = set(), set()
+    for folder, children, names in os.walk(tree):
+        relative = Path(folder).relative_to(tree)
+        folders.add(relative.as_posix())
+        children[:] = [name for name in children if name != ".git" and not is_clutter(name)]
+        links = [name for name in children if Path(folder, name).is_symlink()]
+        for name in (*names, *links):
+            if _EDITORS_FILE.fullmatch(name) and name.startswith((".#", "#")):
+                Path(folder, name).unlink()  # a glob in the build would take it for a source
+            elif not _is_ignored(name):
+                files.add((relative / name).as_posix())
+    return folders, files
+
+
+class SourceMirror:
+    """Keeps `tree` as `copy_project` would make it now. The user's folder is only read."""
+
+    def __init__(
+        self, folder: Path, scratch: Path, excluded: Collection[Path], copy_ignored: Sequence[str]
+    ) -> None:
+        self.tree = scratch / "mirror"
+        self.copy_ignored = copy_ignored
+        self.project = "."
+        """The project's folder within `tree`."""
+        self.left_out: list[str] = []
+        self._folder = folder.resolve()
+        self._root = self._folder
+        self._excluded = set(excluded)
+        self._own_output = _own_output()
+        self._stamps: dict[str, _Stamp | None] = {}
+        self._unsettled: set[str] = set()
+        self._listings: dict[str, frozenset[str] | None] = {}
+        self._copy()
+
+    @property
+    def folders(self) -> list[Path]:
+        """The user's folders in which a change may matter."""
+        return [self._root / name for name in self._listings]
+
+    @property
+    def files(self) -> Collection[str]:
+        return self._stamps.keys()
+
+    def _stamp(self, name: str) -> _Stamp | None:
+        try:
+            status = os.stat(f"{self._root}/{name}")  # noqa: PTH116 - this runs for every file
+        except OSError:
+            return None
+        if (status.st_dev, status.st_ino) in self._own_output or stat.S_ISDIR(status.st_mode):
+            return 0, 0, 0, status.st_ino
+        return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+
+    def _listing(self, name: str) -> frozenset[str]:
+        try:
+            return frozenset(os.listdir(f"{self._root}/{name}"))  # noqa: PTH208
+        except OSError:
+            return frozenset()
+
+    def _copy_project(self) -> None:
+        for attempts_left in reversed(range(_COPY_ATTEMPTS)):
+            remove_tree(self.tree)
+            try:
+                self.project, self.left_out = copy_project(
+                    self._folder, self.tree, self._excluded, self.copy_ignored
+                )
+                return
+            except FileNotFoundError:  # it was removed while its folder was being copied
+                if not attempts_left:
+                    raise
+
+    def _copy(self) -> None:
+        """Copy the whole project, and note which of its files may have changed meanwhile."""
+        settled = time.time_ns() - _UNSETTLED_NS
+        self._copy_project()
+        self._root = (self._folder / "_").parents[len(PurePosixPath(self.project).parts)]
+        folders, files = _list_tree(self.tree)
+        self._stamps = {name: self._stamp(name) for name in files}
+        self._unsettled = {n for n, stamp in self._stamps.items() if stamp and stamp[0] >= settled}
+        self._listings = {}
+        for name in folders:
+            listing = self._listing(name)
+            folder = self._root / name
+            is_settled = folder.is_dir() and folder.stat().st_ctime_ns < settled
+            self._listings[name] = listing if is_settled else None
+
+    def _has_other_files(self) -> bool:
+        """Return whether a file may have been added or removed."""
+        for name, before in self._listings.items():
+            if before is None or not all(map(_is_ignored, before ^ self._listing(name))):
+                return True
+        return False
+
+    def _copy_again(self, touched: Iterable[str]) -> SourceChanges:
+        """Make a new copy, since only `copy_project` knows which new files belong in it."""
+        old_tree, old_files = self.tree.rename(self.tree.with_name("earlier")), set(self.files)
+        try:
+            self._copy()
+        except BaseException:
+            remove_tree(self.tree)
+            old_tree.rename(self.tree)
+            raise
+        new_files = set(self.files)
+        modified = {}
+        # A file that changed since `touched` was made has times that differ between the copies.
+        kept = old_files & new_files
+        suspects = kept.intersection(touched)
+        suspects |= {n for n in kept if not _has_same_times(old_tree / n, self.tree / n)}
+        for name in suspects:
+            stamp = self._stamps[name]
+            is_own_output = stamp and not stamp[0] and not (self.tree / name).is_symlink()
+            before = fingerprint(old_tree / name)
+            if not is_own_output and before != fingerprint(self.tree / name):
+                modified[name] = before
+        remove_tree(old_tree)
+        return SourceChanges(
+            modified, frozenset(new_files - old_files), frozenset(old_files - new_files)
+        )
+
+    def _copy_files(self, stamps: Mapping[str, _Stamp | None], settled: int) -> SourceChanges:
+        """Copy the files whose contents have changed."""
+        modified = {}
+        saved = False
+        for name, stamp in stamps.items():
+            copy, earlier = self.tree / name, self._stamps[name]
+            if not stamp or not stamp[0] or copy.is_symlink():  # a link's target is followed itself
+                self._stamps[name] = stamp
+                continue
+            staged = self.tree.with_name("staged")
+            try:
+                shutil.copy2(self._root / name, staged)
+            except FileNotFoundError:  # the next look finds it replaced or removed
+                continue
+            staged.chmod(staged.stat().st_mode | stat.S_IWUSR)
+            saved |= not earlier or earlier[1] != stamp[1]
+            if (before := fingerprint(copy)) != fingerprint(staged):
+                modified[name] = before
+            staged.replace(copy)
+            self._stamps[name] = stamp
+            self._unsettled.discard(name)
+            if stamp[0] >= settled:
+                self._unsettled.add(name)
+        return SourceChanges(modified, saved=saved)
+
+    def update(self) -> SourceChanges:
+        """Bring the copy up to date, and return what has changed since the last call."""
+        if self._has_other_files():
+            time.sleep(_REPLACING_SECONDS)
+        settled = time.time_ns() - _UNSETTLED_NS
+        stamps = {name: self._stamp(name) for name in self._stamps}
+        touched = {n: s for n, s in stamps.items() if s != self._stamps[n] or n in self._unsettled}
+        changes_the_choice = any(
+            name.endswith(".gitignore") or self._is_other_link(name)
+            for name, stamp in touched.items()
+            if stamp != self._stamps[name]
+        )
+        if changes_the_choice or self._has_other_files():
+            return self._copy_again(touched)
+        return self._copy_files(touched, settled)
+
+    def _is_other_link(self, name: str) -> bool:
+        """Return whether a path is, or was, a link that doesn't lead where the copy's does."""
+        copy, original = self.tree / name, self._root / name
+        if not copy.is_symlink():
+            return False
+        return copy.resolve().relative_to(self.tree) != Path(
+            os.path.relpath(os.path.realpath(original), self._root)
+        )
+
+    def apply(self, changes: SourceChanges, tree: Path) -> None:
+        """Make the same changes in another copy of the tree."""
+        for name in changes.removed:
+            remove_with_empty_folders(tree / name, tree / self.project)
+        for name in (*changes.modified, *changes.added):
+            replace_file(self.tree / name, tree / name)
+
+
+def _has_same_times(one: Path, other: Path) -> bool:
+    first, second = one.lstat(), other.lstat()
+    return (first.st_mtime_ns, first.st_size) == (second.st_mtime_ns, second.st_size)

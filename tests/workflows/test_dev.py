@@ -1,0 +1,192 @@
+"""`dev` follows each kind of edit, with as little work as is safe, and never runs stale code."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import pytest
+from sample_projects import module_source, write_files
+
+from portwright import Failure, Streams, watch_project
+
+SETUP = """
+    import glob, re
+    from setuptools import Extension, setup
+    level = re.search(r"LEVEL (\\d+)", open("native/level.h").read())[1]
+    sources = sorted(glob.glob("native/*.c"))
+    extension = Extension("demo._core", sources, define_macros=[("READ_LEVEL", level)])
+    setup(name="demo", version="1.0", packages=["demo"], ext_modules=[extension])
+"""
+CMAKE = {
+    "pyproject.toml": """
+        build-system = {requires = ["scikit-build-core"], build-backend = "scikit_build_core.build"}
+        project = {name = "demo", version = "1.0"}
+    """,
+    "CMakeLists.txt": """
+        cmake_minimum_required(VERSION 3.18)
+        project(demo C)
+        find_package(Python COMPONENTS Interpreter Development.Module REQUIRED)
+        file(STRINGS native/level.h line REGEX LEVEL)
+        string(REGEX MATCH "[0-9]+" level "${line}")
+        add_library(part STATIC native/part.c)
+        set_target_properties(part PROPERTIES POSITION_INDEPENDENT_CODE ON)
+        Python_add_library(_core MODULE native/core.c WITH_SOABI)
+        target_compile_definitions(_core PRIVATE READ_LEVEL=${level})
+        target_link_libraries(_core PRIVATE part)
+        install(TARGETS _core DESTINATION demo)
+    """,
+}
+SOURCES = {
+    "native/core.c": module_source(
+        "_core",
+        top='#include "level.h"\nint part(void);',
+        result='Py_BuildValue("ii", part(), READ_LEVEL)',
+    ),
+    "native/part.c": '#include "part.h"\nint part(void) { return PART; }',
+    "native/part.h": "#define PART 1",
+    "native/level.h": "#define LEVEL 1",
+    "demo/__init__.py": "from demo._core import answer\nWORD = 'a'",
+    "tests/show.py": "import demo; print(*demo.answer(), demo.WORD)",
+}
+
+
+def listing(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
+
+
+@contextmanager
+def watching(project, *command, **settings):
+    """Yield a function that saves some files, and returns the next round's work and output."""
+    printed = bytearray()
+    streams = Streams(stdout=printed.extend, stderr=printed.extend)
+    with closing(watch_project(command, project, settings=settings, streams=streams)) as rounds:
+
+        def save(files):
+            printed.clear()
+            for name, text in files.items():
+                if text is None:
+                    (project / name).unlink()
+                else:  # as editors do, and with a time that a build system would take for old
+                    write_files(project, {f"{name}.new": text})
+                    os.utime(project / f"{name}.new", (1e9, 1e9))
+                    (project / f"{name}.new").replace(project / name)
+            save.report = next(rounds)
+            return save.report.details["round"]["rebuilt"], printed.decode().strip()
+
+        yield save
+
+
+@pytest.mark.wine
+def test_setuptools_for_windows():
+    project = write_files(Path("p"), {"setup.py": SETUP, **SOURCES})
+    before = listing(project)
+    with watching(project, "python", "tests/show.py") as save:
+        assert save({}) == ("everything", "1 1 a")
+        assert save({"native/part.h": "#define PART 2"}) == ("files", "2 1 a")
+        python = SOURCES["demo/__init__.py"].replace("'a'", "'b'")
+        assert save({"demo/__init__.py": python}) == ("nothing", "2 1 b")
+
+        assert save({"native/part.c": "int part(void) {\nreturn oops; }"}) == ("files", "")
+        (error,) = save.report.findings
+        assert (error.code, error.path, error.line) == ("compile-error", "native/part.c", 2)
+        assert save({"tests/show.py": SOURCES["tests/show.py"] + "; exit(3)"})[1] == ""
+        assert save.report.details["round"]["result"] == "not built"
+        assert save({"native/part.c": SOURCES["native/part.c"]}) == ("files", "2 1 b")
+        assert (save.report.exit_code, save.report.details["round"]["result"]) == (3, "failed")
+
+        # setup.py reads this header, which is also compiled.
+        assert save({"native/level.h": "#define LEVEL 2"}) == ("backend", "2 2 b")
+        renamed = {"native/part.c": None, "native/other.c": "int part(void) { return 3; }"}
+        added = {"demo/more.py": "", "tests/show.py": "import demo.more\n" + SOURCES["tests/show.py"]}
+        assert save(renamed | added) == ("backend", "3 2 b")
+        assert save({"native/other.c": "int part(void) { return 4; }"}) == ("files", "4 2 b")
+        assert "No module named 'demo.more'" in save({"demo/more.py": None})[1]
+    assert listing(project) == sorted({*before, "native/other.c"} - {"native/part.c"})
+
+
+@pytest.mark.wine
+def test_cmake_for_linux():
+    project = write_files(Path("p"), CMAKE | SOURCES)
+    with watching(project, "python", "tests/show.py", targets=["manylinux_x86_64"]) as save:
+        assert save({}) == ("everything", "1 1 a")
+        assert save({"native/part.h": "#define PART 2"}) == ("files", "2 1 a")
+        assert save({"native/level.h": "#define LEVEL 2"}) == ("backend", "2 2 a")
+        assert save({"native/part.h": "#define PART 3"}) == ("files", "3 2 a")
+        assert save({"pyproject.toml": "[project"}) == ("everything", "")
+        assert save.report.exit_code
+        assert save({"pyproject.toml": CMAKE["pyproject.toml"]}) == ("everything", "3 2 a")
+
+
+@pytest.mark.wine
+def test_programs_of_cargo():
+    main = 'fn main() {{ println!("{}") }}'
+    manifest = '[package]\nname = "demo"\nversion = "1.0.0"\nedition = "2021"\n'
+    project = write_files(Path("p"), {"Cargo.toml": manifest, "src/main.rs": main.format("one")})
+    with watching(project, "demo") as save:
+        assert save({}) == ("everything", "one")
+        assert save({"src/main.rs": "fn main() { oops }"}) == ("backend", "")
+        assert save({"src/main.rs": main.format("two")}) == ("backend", "two")
+    assert listing(project) == ["Cargo.toml", "src", "src/main.rs"]
+
+
+def processes_with(word):
+    found = []
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            found += [file.parent.name] if word.encode() in file.read_bytes() else []
+    return found
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.wine
+@pytest.mark.parametrize(
+    ("target", "stop"), [("win_amd64", signal.SIGINT), ("manylinux_x86_64", signal.SIGKILL)]
+)
+def test_a_save_stops_the_command_and_nothing_outlives_dev(target, stop, tmp_path):
+    script = """
+        import subprocess, sys
+        waiting = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(999) # {0}"])
+        print("started {1}")
+        waiting.wait()
+    """
+    first, second = (f"{tmp_path.name}-{os.getpid()}-{n}" for n in ("first", "second"))
+    files = {"setup.py": SETUP, **SOURCES, "tests/wait.py": script.format(first, 1)}
+    project = write_files(Path("p"), files)
+    command = ["dev", "p", "--target", target, "--", "python", "tests/wait.py"]
+    output = project / "output.txt"  # which must not count as a change
+    with output.open("wb") as file:
+        dev = subprocess.Popen([sys.executable, "-m", "portwright", *command], stdout=file)
+    try:
+        wait_until(lambda: output.read_text().split() == ["started", "1"] and processes_with(first))
+        write_files(project, {"tests/wait.py": script.format(second, 2)})
+        wait_until(lambda: output.read_text().split() == ["started", "1", "started", "2"])
+        wait_until(lambda: processes_with(second) and not processes_with(first))
+    finally:
+        dev.send_signal(stop)
+    assert dev.wait() == (130 if stop == signal.SIGINT else -stop)
+    wait_until(lambda: not processes_with(second))
+
+
+@pytest.mark.parametrize(
+    ("command", "source", "settings", "code"),
+    [
+        ([], ".", {}, "no-command"),
+        (["pytest"], "absent", {}, "no-project"),
+        (["pytest"], ".", {}, "no-project"),
+        (["pytest"], ".", {"pythons": ["3.12", "3.13"]}, "bad-setting"),
+    ],
+)
+def test_bad_requests(command, source, settings, code):
+    with pytest.raises(Failure) as failure:
+        next(watch_project(command, source, settings=settings))
+    assert failure.value.finding.code == code
