@@ -202,3 +202,13 @@ def test_a_worker_that_dies_costs_one_file():
         True,
         False,
     ]
+
+
+def test_fixes_leave_vendored_code_alone_unless_asked():
+    code = "void f(char *p) { bzero(p, 1); }\n"
+    report = checked({"own.c": code, "vendor/lib.c": code}, fix=True)
+    assert list(report.details["check"]["fixed"]) == ["own.c"]
+    assert Path("tree/vendor/lib.c").read_text() == code
+    assert "1 in vendored code fixable with --fix-vendored" in portwright("check", "tree").stdout
+    assert portwright("check", "tree", "--fix", "--fix-vendored").returncode == 0
+    assert "memset" in Path("tree/vendor/lib.c").read_text()

@@ -73,10 +73,16 @@ def test_windows_python_is_missing_what_the_table_says():
     names = [
         *unix_only_table.unix_only_names("python", "modules"),
         *unix_only_table.unix_only_attributes(),
+        *unix_only_table.unix_only_names("python", "config-variables"),
+        "EXT_SUFFIX",
     ]
     script = """
-        import pkgutil, sys
+        import pkgutil, sys, sysconfig
         for name in sys.argv[1:]:
+            if name.isupper():
+                if name in sysconfig.get_config_vars():
+                    print(name)
+                continue
             try:
                 print(pkgutil.resolve_name(name), name)
             except (ImportError, AttributeError):
@@ -84,7 +90,7 @@ def test_windows_python_is_missing_what_the_table_says():
     """
     write_files(Path(), {"present.py": script})
     result = portwright("run", "--with", "numpy", "--", "python", "present.py", "os.open", *names)
-    assert result.stdout.splitlines() == ["<built-in function open> os.open"]
+    assert result.stdout.splitlines() == ["<built-in function open> os.open", "EXT_SUFFIX"]
 
 
 @pytest.mark.compiled

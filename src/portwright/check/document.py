@@ -134,6 +134,10 @@ class Document:
         """Return the visibility that decides how a diagnostic is reported."""
         return self.visibility_at(diagnostic.start)
 
+    def is_under_option(self, offset: int) -> bool:
+        """Return whether code is left out unless a condition holds, which Windows may not meet."""
+        return False
+
     def add_reference(
         self, target: str, offset: int, at_least: Visibility = Visibility.VISIBLE
     ) -> None:

@@ -12,7 +12,8 @@ from portwright.check.files import SourceTree
 from portwright.check.index_builder import build_project_index
 from portwright.check.project_index import ProjectIndex
 from portwright.check.reachability import file_visibilities
-from portwright.check.rule import Diagnostic
+from portwright.check.rule import DEDUCTIONS, Diagnostic
+from portwright.check.rules import all_rules
 from portwright.check.scanner import FileResult, apply_visibility, scan_file, summarize_file
 from portwright.check.visibility import Visibility
 from portwright.check.workers import WorkerFailure, WorkerPool
@@ -62,7 +63,7 @@ def _skipped_parts(path: str, result: FileResult, visibility: Visibility) -> Ite
 def _confirmed(diagnostics: Iterable[Diagnostic], facts: set[str]) -> Iterator[Diagnostic]:
     """Yield the diagnostics of a file that the project's facts confirm, without duplicates."""
     reported = set()
-    for diagnostic in sorted(diagnostics, key=lambda each: (each.start, each.severity != "error")):
+    for diagnostic in sorted(diagnostics, key=lambda each: (each.start, each.rank)):
         if diagnostic.only_if and diagnostic.only_if not in facts:
             continue
         if not facts.isdisjoint(diagnostic.unless):
@@ -117,15 +118,28 @@ class Checker:
         self._project = project
         self._contents = dict(contents)
 
+    def _may_be_unused(self, path: str) -> bool:
+        """Return whether a file is vendored, or is a C program beside a Python package."""
+        is_package = not self._tree.sources.keys().isdisjoint(("setup.py", "pyproject.toml"))
+        return path in self._tree.vendored or (is_package and self._results[path].has_main)
+
     def _adjust(
         self, path: str, diagnostic: Diagnostic, visibility: Visibility
     ) -> Diagnostic | None:
         """Drop or downgrade a diagnostic, according to its file and the chosen compiler."""
         if diagnostic.msvc_only and self._compiler == "mingw":
             return None
-        if is_auxiliary(path) or (diagnostic.msvc_only and self._compiler == "any"):
-            visibility = max(visibility, Visibility.OPTIONAL)
-        return apply_visibility(diagnostic, visibility)
+        adjusted = apply_visibility(diagnostic, visibility)
+        if not adjusted:
+            return None
+        if visibility in (Visibility.OPTIONAL, Visibility.FEATURE_TESTED):
+            return adjusted.as_note()
+        if adjusted.severity == "error" and adjusted.msvc_only and self._compiler == "any":
+            adjusted = replace(adjusted, severity="warning")
+        if is_auxiliary(path):
+            is_error = adjusted.severity == "error"
+            adjusted = replace(adjusted, severity="warning" if is_error else "note")
+        return adjusted.as_note(adjusted.severity == "warning" and self._may_be_unused(path))
 
     def check(self, contents: Mapping[str, bytes]) -> CheckResult:
         """Check the tree. `contents` has the files that differ from those on disk."""
@@ -136,6 +150,8 @@ class Checker:
             path: results[path] for path in results if visibilities[path] < Visibility.HIDDEN
         }
         facts = {fact for result in visible.values() for fact in result.facts}
+        all_rules()  # this registers the deductions, if only workers have run the checks
+        facts |= {fact for deduce in DEDUCTIONS for fact in deduce(facts)}
         diagnostics = []
         for path, result in visible.items():
             for diagnostic in _confirmed(result.diagnostics, facts):

@@ -25,6 +25,8 @@ _MEMBER = re.compile(
 _PLATFORM_FLAG = re.compile(
     rb"(?m)^(\w+)(?:: *bool)? *= *(.*(?:sys\.platform|os\.name|platform\.system).*)"
 )
+# `extern TYPE NAME;` or `extern TYPE NAME[SIZE];`
+_EXTERN_VARIABLE = re.compile(rb"extern\b(?:[\s:*<>]++|\w++(?!\s*+[;[]))++(\w++)\s*+[;[]")
 _CTYPES_NAME = re.compile(rb"\.(\w+)(?:\.argtypes|\.restype|\()")
 
 _MAX_DEFINITION_LENGTH = 120
@@ -40,6 +42,7 @@ class FileSummary:
     ctypes_names: set[str] = field(default_factory=set)
     includes: list[str] = field(default_factory=list)
     members: set[tuple[str, str]] = field(default_factory=set)
+    extern_variables: set[str] = field(default_factory=set)
     tested_names: set[str] = field(default_factory=set)
     """The names in its preprocessor conditions."""
     definitions: list[tuple[str, str, str, Truth]] = field(default_factory=list)
@@ -100,4 +103,5 @@ def summarize_c(data: bytes) -> FileSummary:
         includes=list(dict.fromkeys(included)),
         tested_names=set(re.findall(r"\w+", conditions)),
         members=set(_members(code)),
+        extern_variables={name.decode() for name in _EXTERN_VARIABLE.findall(code)},
     )

@@ -152,6 +152,9 @@ def build_project_index(
         function_macros=frozenset(name for name, bodies in bodies_of.items() if OPAQUE in bodies),
         platform_flags=platform_flags,
         ctypes_names=frozenset(name for each in summaries.values() for name in each.ctypes_names),
+        extern_variables=frozenset(
+            name for each in summaries.values() for name in each.extern_variables
+        ),
         includes=_resolve_includes(summaries),
         members=_agreed(member for each in summaries.values() for member in each.members),
     )

@@ -52,6 +52,11 @@ _SMALL_WORDS = re.compile(
     r"|bits?|digest|tag|header|stack|block|str(ing)?|min|default"
 )
 _RAW_MEMORY = re.compile(r"(?i)data|(buf(fer)?|mem(ory)?|base)$|BYTES|GETPTR|mmap")
+# What gives the extent of a user's file, array or buffer, which nothing keeps below 2 GB.
+_UNBOUNDED = re.compile(
+    r"ftello?|lseek|tell[gp]|st_size|numel|nbytes|PyArray_(DIM|SIZE|STRIDE|NBYTES)"
+    r"|Py(Bytes|ByteArray)_(GET_SIZE|Size)|Py\w+_AsS?[sS]ize_t|PyLong_As\w*LongLong|strtou?ll"
+)
 _MAX_USES = 200
 _MAX_INITIALIZERS = 50
 
@@ -65,6 +70,13 @@ class LongEvidence(NamedTuple):
     certain: bool = False
     by_name: bool = False
     """Whether it rests only on a name, which is the weakest evidence."""
+    is_likely: bool = False
+    """Whether the value is of a kind that does grow past 32 bits, such as a file's size."""
+
+    @property
+    def is_weak(self) -> bool:
+        """Whether it deserves only a note."""
+        return not self.certain and not self.is_likely
 
 
 def content_by_name(name: str, *, is_array: bool = False) -> LongContent | None:
@@ -143,10 +155,11 @@ def value_evidence(doc: CSource, value: Node | None) -> LongEvidence | None:
     width = types.width(inner)
     if width == "pointer":
         return LongEvidence("pointer", f"it receives the address {code}", certain=True)
+    is_likely = any(_UNBOUNDED.fullmatch(last_name(operand)) for operand in _operands(inner))
     if width == "size" or callee_name(inner) in ("ftell", "ftello", "lseek"):
-        return LongEvidence("size", f"it receives the size {code}")
+        return LongEvidence("size", f"it receives the size {code}", is_likely=is_likely)
     if width == "wide":
-        return LongEvidence("element", f"it receives the 64-bit value {code}")
+        return LongEvidence("element", f"it receives the 64-bit value {code}", is_likely=is_likely)
     for operand in _operands(inner):
         if content_by_name(last_name(operand)) == "size":
             found = types.type_of(operand)
@@ -273,7 +286,9 @@ class LongVariable:
         if kind(outer) == "cast_expression":
             target = types.from_descriptor(field_of(outer, "type"))
             if target.depth and target.name != "void":
-                return LongEvidence("pointer", f"it is cast to a pointer in {quote_code(outer)}")
+                return LongEvidence(
+                    "pointer", f"it is cast to a pointer in {quote_code(outer)}", is_likely=True
+                )
         elif is_assigned and "parameter" in self.declaration.type:
             place = field_of(outer, "left")
             if kind(place) != "identifier" and types.width(place) == "wide":

@@ -40,6 +40,7 @@ class ProjectIndex:
     """Python constants that test the platform, such as IS_WINDOWS."""
     ctypes_names: frozenset[str] = frozenset()
     """The names of the C functions that Python code may call through ctypes."""
+    extern_variables: frozenset[str] = frozenset()
     includes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What each file includes: the paths of the project's headers, and the names of others."""
     members: Mapping[str, str] = field(default_factory=dict)

@@ -19,12 +19,15 @@ a header that defines `strcasecmp` adds "has:strcasecmp", and a call of it in an
     argtypes:F, restype:F    Python declares the types of this ctypes function
     handle:FUNCTION          its restype is c_void_p
     requires:LINE:TEXT       a requirement, for --online
+
+A function marked `@deduces` adds the facts that follow from those of several files. Its module
+describes the ones that it uses.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -103,8 +106,17 @@ class Diagnostic:
             return "msvc"
         return "mingw" if self.mingw_only else "all"
 
+    @property
+    def rank(self) -> int:
+        """A key that sorts the most severe first."""
+        return ("error", "warning", "note").index(self.severity)
+
     def with_condition(self, fact: str) -> Diagnostic:
         return replace(self, only_if=fact)
+
+    def as_note(self, when: object = True) -> Diagnostic:
+        """Make it a note, if `when` is true: it is then more often harmless than not."""
+        return replace(self, severity="note") if when else self
 
     def with_fix(self, fix: Fix | None) -> Diagnostic:
         return replace(self, fix=fix)
@@ -157,6 +169,8 @@ Check = Callable[[Any], Iterable[Diagnostic]]
 _C = TypeVar("_C", bound=Check)
 RULES: dict[str, Rule] = {}
 CHECKS: defaultdict[str, list[Check]] = defaultdict(list)
+Deduction = Callable[[Set[str]], Iterable[str]]
+DEDUCTIONS: list[Deduction] = []
 
 
 def checks(*languages: str) -> Callable[[_C], _C]:
@@ -168,3 +182,15 @@ def checks(*languages: str) -> Callable[[_C], _C]:
         return check
 
     return register
+
+
+def deduces(deduction: Deduction) -> Deduction:
+    """Register a function that is given the project's facts, and yields more."""
+    DEDUCTIONS.append(deduction)
+    return deduction
+
+
+def facts_of(facts: Iterable[str], kind: str, fields: int) -> Iterator[list[str]]:
+    """Yield the fields of each fact of a kind. Only the last may contain a colon."""
+    prefix = f"{kind}:"
+    return (fact.split(":", fields)[1:] for fact in facts if fact.startswith(prefix))

@@ -68,6 +68,8 @@ class FileResult:
     """The lines that were checked only in part."""
     unknown_codes: list[str] = field(default_factory=list)
     """The codes in its ignore comments that no rule has."""
+    has_main: bool = False
+    """Whether it is the start of a C or C++ program."""
 
 
 def _read(root: Path, path: str, content: bytes | None) -> tuple[str, SourceText]:
@@ -109,7 +111,7 @@ def apply_visibility(diagnostic: Diagnostic, visibility: Visibility) -> Diagnost
     return replace(diagnostic, severity="warning") if diagnostic.severity == "error" else diagnostic
 
 
-def _locate(doc: Document, text: SourceText, diagnostic: Diagnostic) -> Diagnostic:
+def locate(doc: Document, text: SourceText, diagnostic: Diagnostic) -> Diagnostic:
     """Add the line, the column and an excerpt of the source."""
     start = diagnostic.start
     line_start = doc.line_start(start)
@@ -130,7 +132,7 @@ def _run_checks(doc: Document) -> Iterator[Diagnostic]:
     for check in CHECKS[doc.language]:
         for found in check(doc):
             if diagnostic := apply_visibility(found, doc.visibility_of(found)):
-                yield diagnostic
+                yield diagnostic.as_note(doc.is_under_option(found.start))
 
 
 def _unparsed_lines(doc: Document) -> list[int]:
@@ -152,7 +154,7 @@ def scan_file(project: ProjectIndex, path: str, content: bytes | None) -> FileRe
         language, text = _read(project.root, path, content)
         with warnings.catch_warnings(action="ignore"):  # Python's parser warns of invalid escapes
             doc = _PARSERS[language](path, language, text.parsable, project)
-            diagnostics = [_locate(doc, text, diagnostic) for diagnostic in _run_checks(doc)]
+            diagnostics = [locate(doc, text, diagnostic) for diagnostic in _run_checks(doc)]
     except UnreadableFileError as error:
         return FileResult(problem=str(error))
     except (RecursionError, MemoryError):
@@ -173,4 +175,5 @@ def scan_file(project: ProjectIndex, path: str, content: bytes | None) -> FileRe
         suppressed=len(suppressed),
         unparsed=_unparsed_lines(doc),
         unknown_codes=sorted(suppressions.codes - rules.keys()),
+        has_main=isinstance(doc, CSource) and doc.has_main,
     )

@@ -19,9 +19,11 @@ def _flag(name: str, help: str) -> shared.Decorator:
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @_flag("--fix", "Apply the safe fixes, which keep the behaviour on Linux.")
 @_flag("--unsafe-fixes", "With --fix or --diff, include fixes that need your review.")
+@_flag("--fix-vendored", "With --fix or --diff, also change third-party code.")
 @_flag("--diff", "Print the fixes as a patch, and change nothing.")
 @_flag("--summary", "Print only the porting plan: counts by code and folder.")
 @_flag("--online", "Also query the index for requirements without Windows wheels.")
+@_flag("--compile", "Also build for Windows and Linux, and compare the compiler's warnings.")
 @click.option("--compiler", metavar="NAME", help="msvc, mingw, or any, which is the default.")
 @shared.repeated("--select", metavar="CODE", help="Report only these codes.")
 @shared.repeated("--ignore", metavar="CODE", help="Do not report these codes.")
@@ -33,10 +35,11 @@ def _flag(name: str, help: str) -> shared.Decorator:
 @shared.format_option("sarif", "github")
 @shared.verbosity_options
 def check(paths: tuple[str, ...], **options: Any) -> None:
-    """Report what in PATH will break on Windows, without compiling or running it.
+    """Report what in PATH will break on Windows.
 
     PATH is a folder (default: the current one), files of a project, an sdist, git+URL@REF, or a
-    requirement such as annoy==1.17.3. The exit code is 1 if there are errors.
+    requirement such as annoy==1.17.3. The exit code is 1 if there are errors. Only --compile runs
+    any of its code.
 
     `portwright explain CODE` describes a finding. A `portwright: ignore[CODE]` comment suppresses
     it on one line, and portwright-baseline.json is used if it exists.
@@ -46,7 +49,16 @@ def check(paths: tuple[str, ...], **options: Any) -> None:
     from portwright.render.sanitize import sanitize
     from portwright.workflows.check import check_source
 
-    names = ("fix", "unsafe_fixes", "diff", "online", "write_baseline", "config")
+    names = (
+        "fix",
+        "unsafe_fixes",
+        "fix_vendored",
+        "diff",
+        "online",
+        "compile",
+        "write_baseline",
+        "config",
+    )
     with progress_display(options) as progress:
         report = check_source(
             *paths,

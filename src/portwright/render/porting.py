@@ -32,7 +32,7 @@ def describe_traits(finding: Finding) -> str:
     if finding.vendored:
         parts.append("vendored code")
     if finding.fix:
-        parts.append(_FIXES[finding.fix])
+        parts.append(_FIXES[finding.fix] + (" --fix-vendored" if finding.vendored else ""))
     return "; ".join(parts)
 
 
@@ -86,6 +86,14 @@ def _checked_line(report: Report, summary: Mapping[str, Any]) -> str:
     return line
 
 
+def _compiled_line(builds: Mapping[str, Mapping[str, Any]]) -> str:
+    parts = []
+    for system, build in builds.items():
+        outcome = "" if build["built"] else ", whose build failed"
+        parts.append(f"{_count(build['sources'], 'file')} for {system.title()}{outcome}")
+    return f"Compiled {'; '.join(parts)}."
+
+
 def _total_lines(report: Report, summary: Mapping[str, Any]) -> Iterator[str]:
     is_diff = "diff" in report.details
     fixed = sum(sum(codes.values()) for codes in summary["fixed"].values())
@@ -95,13 +103,18 @@ def _total_lines(report: Report, summary: Mapping[str, Any]) -> Iterator[str]:
     if baseline := summary["baseline"]:
         verb = "Recorded" if baseline["written"] else "Ignored"
         yield one_line(f"{verb} {_count(baseline['known'], 'finding')} in {baseline['path']}.")
+    if summary["compile"]:
+        yield _compiled_line(summary["compile"])
     yield _checked_line(report, summary)
-    fixable = Counter(finding.fix for finding in report.findings)
+    fixable = Counter(finding.fix for finding in report.findings if not finding.vendored)
     offers = []
     if fixable["safe"] and not is_diff:
         offers.append(f"{fixable['safe']:,} fixable with --fix")
     if fixable["unsafe"]:
         offers.append(f"{fixable['unsafe']:,} fixable with --unsafe-fixes, which need review")
+    vendored = sum(bool(finding.fix) and finding.vendored for finding in report.findings)
+    if vendored and not (is_diff and fixed):
+        offers.append(f"{vendored:,} in vendored code fixable with --fix-vendored")
     if offers:
         yield "; ".join(offers) + "."
 

@@ -275,12 +275,12 @@ def test_the_compiler_decides_what_is_reported_and_its_severity():
     }
 
 
-def test_doubt_makes_a_warning():
+def test_doubt_lowers_the_severity():
     include = "#include <poll.h>\n"
     files = {"a.c": include, "b.c": f"#ifdef WITH_X\n{include}#endif", "tests/c.c": include}
     found = {f.path: (f.severity, f.effect) for f in checked(files).findings}
     assert found == {
         "a.c": ("error", "build"),
-        "b.c": ("warning", "build"),
+        "b.c": ("note", "build"),
         "tests/c.c": ("warning", "build"),
     }

@@ -50,6 +50,7 @@ _WRAPPER = b";}T f(){"
 _NAME_MAKER = re.compile(rb"\)\s*\(")
 _MADE_NAME = re.compile(rb"\b(\w+)\(\w+\)$")
 _FORMAT_MACRO = re.compile(rb"(?:PRI|SCN)[diouxX]\w+")
+_MAIN = re.compile(rb"\bmain\s*\([^()]*\)\s*\{")
 _CXX_WORDS = (b"class", b"namespace", b"template", b"std")
 
 
@@ -185,6 +186,15 @@ class CSource(Document):
         if self.in_macro(diagnostic.start):
             return max(visibility, Visibility.OPTIONAL)
         return visibility
+
+    def is_under_option(self, offset: int) -> bool:
+        return self.visibility_at(offset) in (Visibility.OPTIONAL, Visibility.FEATURE_TESTED)
+
+    @property
+    def has_main(self) -> bool:
+        """Whether it always defines `main`."""
+        found = _MAIN.finditer(self.code) if "main" in self.words else ()
+        return any(self.visibility_at(match.start()) == Visibility.VISIBLE for match in found)
 
     @cached_property
     def _has_windows_code(self) -> bool:

@@ -96,7 +96,9 @@ def _long_types(
         message = (
             f"{name} has 32 bits on Windows, which is correct only if {function}() uses `long`."
         )
-        yield CTYPES_TYPES.at(doc.start(node), message, hint=hint, unless=(f"c:{function}",))
+        yield CTYPES_TYPES.at(
+            doc.start(node), message, hint=hint, unless=(f"c:{function}",)
+        ).as_note()
 
 
 def _declared_types(doc: PythonSource) -> Iterator[Diagnostic]:

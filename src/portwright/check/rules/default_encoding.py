@@ -21,6 +21,7 @@ DEFAULT_ENCODING = Rule(
     effect="run",
 )
 _MAX_BYTES_READ = 2**20
+_CODE_SUFFIXES = (".py", ".pyx", ".toml", ".cfg", ".c", ".h")
 _UNDEFINED_IN_CP1252 = re.compile(rb"[\x81\x8d\x8f\x90\x9d]")
 
 
@@ -69,7 +70,8 @@ def _non_ascii_file(doc: PythonSource, start: int, name: str, content: bytes) ->
         effect = "build" if doc.is_build_file else "run"
         return DEFAULT_ENCODING.at(start, message, certain=True, effect=effect)
     message = f"{name} is not ASCII, so it is decoded wrongly on Windows."
-    return DEFAULT_ENCODING.at(start, message, effect="silent")
+    is_code = name.endswith(_CODE_SUFFIXES)  # there it is usually in a comment or an author's name
+    return DEFAULT_ENCODING.at(start, message, effect="silent").as_note(is_code)
 
 
 @checks("python")

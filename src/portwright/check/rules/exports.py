@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 
 from portwright.check.languages.c import CSource
@@ -39,6 +40,12 @@ def _parent_folders(path: str) -> Iterator[str]:
         yield path
 
 
+def export_macro_of(doc: CSource) -> str | None:
+    """Return the macro with which a file marks declarations for export, if it has one."""
+    macros = list(filter(_EXPORT_MACRO.fullmatch, doc.words & doc.project.attribute_macros))
+    return min(macros) if any(macro.encode() in doc.code for macro in macros) else None
+
+
 @checks("c")
 def unexported_variables(doc: CSource) -> Iterator[Diagnostic]:
     """Report `extern` variables with no export macro, in a header that uses one elsewhere."""
@@ -46,10 +53,9 @@ def unexported_variables(doc: CSource) -> Iterator[Diagnostic]:
     if "dllexport" in doc.words or any("dllexport" in each.rest for each in directives):
         doc.facts.update(f"exports:{folder}" for folder in _parent_folders(doc.path))
     attribute_macros = doc.project.attribute_macros
-    macros = list(filter(_EXPORT_MACRO.fullmatch, doc.words & attribute_macros))
-    if not doc.is_header or not any(macro.encode() in doc.code for macro in macros):
+    macro = export_macro_of(doc) if doc.is_header else None
+    if not macro:
         return
-    macro = min(macros)
     for keyword in doc.uses("extern"):
         declaration = keyword.parent.parent if keyword.parent else None
         line = doc.line_at(keyword.start_byte)
@@ -62,7 +68,12 @@ def unexported_variables(doc: CSource) -> Iterator[Diagnostic]:
             message = (
                 f"`{name}` is not marked {macro} like its neighbours, so no other DLL can use it."
             )
-            yield MISSING_EXPORT.at(keyword.start_byte, message, hint=f"Mark it with {macro}.")
+            diagnostic = MISSING_EXPORT.at(
+                keyword.start_byte, message, hint=f"Mark it with {macro}."
+            )
+            # MinGW too exports only what is marked, once anything is.
+            yield replace(diagnostic, severity="error", only_if=f"crosses-dll:{name}")
+            yield diagnostic.as_note()
 
 
 def _shared_libraries(doc: CMakeSource) -> dict[str, CMakeCommand]:

@@ -112,7 +112,9 @@ def _mismatched_conversions(
                 f"{quote_code(value)} has {actual}."
             )
             fix = _conversion_fix(doc, conversion, found, is_input=is_input)
-            yield FORMAT_WIDTH.at(conversion.start(), message, certain=is_input, fix=fix)
+            diagnostic = FORMAT_WIDTH.at(conversion.start(), message, certain=is_input, fix=fix)
+            # Each argument has 64 bits of room, so only a large count is printed wrongly.
+            yield diagnostic.as_note(not is_input and found.width == "size")
 
 
 @checks("c")

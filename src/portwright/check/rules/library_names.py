@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from portwright.check.document import Document, StringLiteral
 from portwright.check.languages.python import PythonSource
-from portwright.check.languages.python_conditions import string_value
+from portwright.check.languages.python_conditions import dotted_name, string_value
 from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks
 from portwright.check.visibility import Visibility
 
@@ -25,7 +25,8 @@ LIBRARY_NAME = Rule(
 _UNIX_NAME = re.compile(r"(?<!\s)\.so(\.[\d{%$*][^\s/]*|\*)?$|^[^\s]*lib[\w${}]+\.a$")
 _WINDOWS_NAME = re.compile(r"(?i)\.(dll|pyd|lib)\b|^(dll|pyd)$")
 _HARMLESS_CONTEXT = re.compile(r"(?i)exclude|ignore|omit|clean|remove|assert")
-_LOADS = re.compile(r"CDLL|LoadLibrary|dlopen|Library::new")
+_LOADS = re.compile(r"CDLL|LoadLibrary|load_library|dlopen|Library::new")
+_LIB_PREFIX = re.compile(r"""(^|["'/])lib(?!\w*/)""")
 
 
 def _name_fix(doc: Document, literal: StringLiteral) -> Fix | None:
@@ -68,6 +69,29 @@ def _is_harmless(doc: Document, literal: StringLiteral) -> bool:
     return (literal.text == ".so" and in_list) or doc.is_caught(literal.node, "OSError")
 
 
+def _is_loaded(doc: Document, literal: StringLiteral) -> bool:
+    """Return whether a name goes to a function that loads a library, perhaps through a variable."""
+    if _LOADS.search(literal.call) or not isinstance(doc, PythonSource):
+        return bool(_LOADS.search(literal.call))
+    value = getattr(doc.statement_of(literal.node), "value", None)
+    uses = doc.value_uses(value) if value else []
+    calls = (outer for use in uses for outer in doc.ancestors(use) if isinstance(outer, ast.Call))
+    return any(_LOADS.search(dotted_name(call)) for call in calls)
+
+
+def _is_whole_name(doc: Document, literal: StringLiteral) -> bool:
+    """Tell a library's name or a pattern for packaging from a suffix that is only looked for."""
+    if isinstance(doc, PythonSource):
+        whole = literal.node
+        while isinstance(doc.parents[whole], ast.BinOp):
+            whole = doc.parents[whole]
+        if _LIB_PREFIX.search(doc.source_of(whole)):
+            return True
+    return bool(_LIB_PREFIX.search(literal.text)) or "package_data" in literal.role.replace(
+        "-", "_"
+    )
+
+
 @checks("python", "cython", "c", "rust", "cmake", "meson", "toml", "requirements")
 def library_names(doc: Document) -> Iterator[Diagnostic]:
     """Report `.so` and `.a` names, unless the same function or the file also names a DLL."""
@@ -80,8 +104,10 @@ def library_names(doc: Document) -> Iterator[Diagnostic]:
             continue
         yield LIBRARY_NAME.at(
             literal.start,
-            f"{literal.text[-60:]!r} has a different name on Windows.",
+            f"{literal.text[-60:]!r} has a different name on Windows."
+            if not literal.text.startswith(".so")
+            else "This name ends in .so, but a library's ends in .dll on Windows.",
             certain=bool(_LOADS.search(literal.call)),
             effect="build" if doc.is_build_file and "package" not in literal.context else "run",
             fix=_name_fix(doc, literal),
-        )
+        ).as_note(not _is_loaded(doc, literal) and not _is_whole_name(doc, literal))

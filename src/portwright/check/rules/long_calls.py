@@ -25,7 +25,7 @@ from portwright.check.languages.trees import (
     quote_code,
     text,
 )
-from portwright.check.long_dataflow import is_small, value_evidence
+from portwright.check.long_dataflow import LongEvidence, is_small, value_evidence
 from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks, safe
 from portwright.check.rules.long_types import LONG_OVERFLOW, retype_fix
 
@@ -81,6 +81,12 @@ def _rename_call(call: Node, name: str) -> Edit:
     return Edit(end - len(callee_name(call)), end, name)
 
 
+def _may_be_small(value: Node | None, evidence: LongEvidence) -> bool:
+    """Return whether a value is a mere count, or one that a cast narrows on purpose."""
+    is_cast = unwrap(value) != unwrap(value, casts=True)
+    return evidence.is_weak and (is_cast or evidence.content == "size")
+
+
 @checks("c")
 def truncated_arguments(doc: CSource) -> Iterator[Diagnostic]:
     """Report 64-bit values that are passed to a function such as PyLong_FromLong."""
@@ -91,6 +97,7 @@ def truncated_arguments(doc: CSource) -> Iterator[Diagnostic]:
         checks_range = any(doc.offsets(limit, function) for limit in ("LONG_MAX", "ULONG_MAX"))
         if not evidence or checks_range:
             continue
+        is_builtin = name.startswith("__builtin")
         edits = [_rename_call(call, _TAKES_LONG[name])]
         for cast in find_descendants(field_of(unwrap(value), "type"), "sized_type_specifier"):
             if text(cast).count("long") == 1:
@@ -98,11 +105,11 @@ def truncated_arguments(doc: CSource) -> Iterator[Diagnostic]:
         yield LONG_CONVERSION.at(
             call.start_byte,
             f"{name}() truncates {quote_code(unwrap(value, casts=True))} to 32 bits on Windows.",
-            certain=evidence.certain or (name.startswith("__builtin") and not evidence.by_name),
+            certain=evidence.certain or (is_builtin and not evidence.by_name),
             # The replacements for these two return another type.
             fix=Fix(tuple(edits), safe=name not in ("PyInt_FromLong", "labs")),
             hint=f"Call {_TAKES_LONG[name]}().",
-        )
+        ).as_note(evidence.by_name or (_may_be_small(value, evidence) and not is_builtin))
 
 
 @checks("c")
@@ -188,8 +195,13 @@ def limits_and_assertions(doc: CSource) -> Iterator[Diagnostic]:
             fix = safe(
                 *doc.add_include("stdint.h", limit.start_byte), Edit(*limit.byte_range, wide)
             )
+            is_cast = (
+                kind(with_parentheses(limit).parent) == "cast_expression"
+            )  # to compare with it
             message = f"{name} is a 32-bit limit on Windows, but is used as a 64-bit value."
-            yield LONG_OVERFLOW.at(limit.start_byte, message, fix=fix, hint=f"Use {wide}.")
+            yield LONG_OVERFLOW.at(limit.start_byte, message, fix=fix, hint=f"Use {wide}.").as_note(
+                is_cast
+            )
     for match in doc.search(_SIZE_ASSERTION):
         message = "This asserts that `long` has 64 bits."
         yield LONG_OVERFLOW.at(match.start(), message, certain=True, effect="build")
@@ -254,6 +266,14 @@ def _has_small_offset(doc: CSource, call: Node) -> bool:
     return is_small(offset) or text(offset).startswith("-") or bool(found and found.name == "int")
 
 
+def _may_be_far(doc: CSource, name: str, call: Node) -> bool:
+    """Return whether a position has 64 bits on Linux, and so is not limited there too."""
+    if name == "fseek":
+        return _is_64_bit(type_resolver(doc).type_of(unwrap(nth_argument(call, 1), casts=True)))
+    kept_as = destination_type(doc, call)
+    return bool(kept_as and kept_as.width)
+
+
 def _redefine_fix(doc: CSource, name: str, call: Node) -> Fix | None:
     """Redefine `ftell` or `fseek` for Windows, after the header that declares it."""
     has_stdio = "stdio.h" in doc.includes or "cstdio" in doc.includes
@@ -279,9 +299,9 @@ def file_offsets(doc: CSource) -> Iterator[Diagnostic]:
             fix=_redefine_fix(doc, name, call),
             hint=f"On Windows use {_SEEKING[name]}(), with int64_t.",
             unless=(f"has:{name}",),
-        )
+        ).as_note(not _may_be_far(doc, name, call))
     first = next(doc.uses("off_t"), None)
     if first and "off_t" not in doc.defines and not doc.is_header:
         yield FILE_OFFSET.at(
             first.start_byte, "`off_t` has 32 bits on Windows.", unless=("has:off_t",)
-        )
+        ).as_note()

@@ -26,6 +26,7 @@ _SIZE_EXPRESSION = re.compile(r"\blen\(|\.(shape|size|nbytes|strides)\b")
 _STRUCT_FUNCTIONS = ("pack", "unpack", "pack_into", "unpack_from", "Struct", "iter_unpack")
 # With a byte order prefix, `l` has a standard size of four bytes everywhere.
 _NATIVE_LONG_FORMAT = re.compile(r"@?[^=<>!]*[lL].*")
+_RAW_ARRAY = re.compile(rb"\.(to|from)(file|bytes)\(")
 
 
 class _TypedName(NamedTuple):
@@ -76,7 +77,7 @@ def cython_declarations(doc: PythonSource) -> Iterator[Diagnostic]:
             if content:
                 remedy = LONG_REMEDIES[content]
                 message = f"`{name}` {remedy.description}, but `long` has 32 bits on Windows."
-                yield remedy.rule.at(doc.start(node), message)
+                yield remedy.rule.at(doc.start(node), message).as_note(not is_size)
 
 
 @checks("cython")
@@ -105,4 +106,7 @@ def packed_longs(doc: PythonSource) -> Iterator[Diagnostic]:
             widened = doc.source_of(call.args[0]).replace("l", "q").replace("L", "Q")
             message = f"In {layout!r}, `l` and `L` take 8 bytes on Linux and 4 on Windows."
             fix = doc.make_fix(doc.replace_node(call.args[0], widened), safe=False)
-            yield LONG_SERIALIZED.at(doc.start(call), message, fix=fix)
+            stays_in_memory = dotted_name(call.func).endswith("array") and not _RAW_ARRAY.search(
+                doc.data
+            )
+            yield LONG_SERIALIZED.at(doc.start(call), message, fix=fix).as_note(stays_in_memory)

@@ -177,7 +177,8 @@ def _report(
         f"{evidence.reason}."
     )
     fix = retype_fix(doc, [node, *also_retype], evidence.content, safe=safe)
-    return remedy.rule.at(node.start_byte, message, certain=evidence.certain, fix=fix)
+    diagnostic = remedy.rule.at(node.start_byte, message, certain=evidence.certain, fix=fix)
+    return diagnostic.as_note(evidence.is_weak)
 
 
 def _report_if_shown_elsewhere(
@@ -325,7 +326,9 @@ def _sizeof(doc: CSource, node: Node, sizeof: Node) -> Iterator[Diagnostic]:
         # A `sizeof(long)` that is left over after the function's arrays became int64_t.
         function = re.sub(r"sizeof ?\([^)]*\)", "", text(enclosing_function(sizeof)))
         if re.search(r"int64_t ?\*", function) and "long" not in function:
-            evidence = LongEvidence("element", "the arrays here have 64-bit elements")
+            evidence = LongEvidence(
+                "element", "the arrays here have 64-bit elements", is_likely=True
+            )
             yield _report(doc, node, "This size", evidence)
 
 
@@ -352,10 +355,10 @@ def _template_argument(
     elif _TYPED_ACCESS.fullmatch(name):
         converts = name == "array_t"  # pybind11 converts the array instead of misreading it
         reason = f"it selects the element type in {name}<>"
-        evidence = LongEvidence("element", reason, certain=not converts)
+        evidence = LongEvidence("element", reason, certain=not converts, is_likely=True)
         yield _report(doc, node, "The array", evidence, safe=not converts)
     elif _HOLDS_ARRAY.search(name) and arguments(template)[0] == node.parent:
-        evidence = LongEvidence("element", f"it is the element type of {name}<>")
+        evidence = LongEvidence("element", f"it is the element type of {name}<>", is_likely=True)
         yield _report(doc, node, "The array", evidence)
     elif name in ("vector", "array", "atomic"):
         yield from _container(doc, node, template)

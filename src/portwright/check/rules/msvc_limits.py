@@ -139,7 +139,7 @@ def macro_definitions(doc: CSource) -> Iterator[Diagnostic]:
                 effect="silent",
                 hint="Define it as 1 or 0 under an #if.",
                 unless=("conforming",),
-            )
+            ).as_note()
 
 
 def _enclosing_macro_call(doc: CSource, offset: int) -> str | None:
@@ -148,7 +148,10 @@ def _enclosing_macro_call(doc: CSource, offset: int) -> str | None:
     argument_list = node if kind(node) == "argument_list" else find_ancestor(node, "argument_list")
     while argument_list:
         name = callee_name(argument_list.parent)
-        if name in doc.project.function_macros or _MACRO_NAME.fullmatch(name):
+        # After code that it cannot read, the parser may take a closed list to be open.
+        before = doc.code[argument_list.start_byte : offset]
+        is_open = before.count(b"(") > before.count(b")")
+        if is_open and (name in doc.project.function_macros or _MACRO_NAME.fullmatch(name)):
             return name
         argument_list = find_ancestor(argument_list, "argument_list")
     return None

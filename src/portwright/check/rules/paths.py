@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from portwright.check.document import Document, StringLiteral
 from portwright.check.file_types import is_auxiliary
 from portwright.check.languages.python import PythonSource
-from portwright.check.languages.python_conditions import string_value
+from portwright.check.languages.python_conditions import dotted_name, string_value
 from portwright.check.languages.rust import RustSource
 from portwright.check.rule import Diagnostic, Fix, Rule, checks
 
@@ -26,7 +26,13 @@ _UNIX_LOCATION = re.compile(r"^/(tmp|var/tmp|dev/(null|shm|u?random|std\w+|tty)|
 _DOES_NOT_OPEN = re.compile(
     r"exists|isfile|isdir|compare|startswith|replace|assert|add_argument|access"
 )
-_SEARCH_PATH = re.compile(r"""env\w*(\.get)?[\[(]['"]\w*PATH['"]""")
+_SEARCH_PATH = re.compile(r"""env\w*(\.get)?[\[(]['"]\w*(PATHS?|DIRS|DIRECTORIES)['"]""")
+# The name of a variable that holds several paths.
+_PATH_LIST = re.compile(
+    r"(?i)(^|[._])(paths|dirs|folders|directories|(search|python|class)_?path)$"
+)
+# Variables that Windows never reads.
+_UNIX_VARIABLE = re.compile(r"(\b|DY)LD_|XDG_")
 _NATIVE_PATH = re.compile(r"__file__|os\.(getcwd|path\.(abs|real)path)")
 _SEPARATOR_MESSAGE = "Windows separates search paths with `;`, and has `:` after each drive letter."
 _ESCAPE_HINT = "Pass it through re.escape()."
@@ -75,28 +81,46 @@ def unix_locations(doc: Document) -> Iterator[Diagnostic]:
         if location and not _may_be_missing(doc, literal):
             message = f"{location[0]} does not exist on Windows."
             fix = _location_fix(doc, literal)
-            yield UNIX_PATH.at(literal.start, message, fix=fix, trusts_feature_tests=True)
+            diagnostic = UNIX_PATH.at(literal.start, message, fix=fix, trusts_feature_tests=True)
+            yield diagnostic.as_note(isinstance(doc, PythonSource) and doc.knows_windows)
 
 
 def _is_search_path(source: str) -> bool:
     """Return whether code uses a variable like PATH. Windows never reads LD_LIBRARY_PATH."""
-    return bool(_SEARCH_PATH.search(source)) and "LD_" not in source
+    return bool(_SEARCH_PATH.search(source)) and not _UNIX_VARIABLE.search(source)
 
 
-def _colon_separator(doc: PythonSource, start: int, colon: ast.expr) -> Diagnostic:
+def _colon_separator(
+    doc: PythonSource, start: int, colon: ast.expr, *, certain: bool = True
+) -> Diagnostic:
     fix = None
     if string_value(colon):  # as opposed to part of an f-string
-        fix = doc.make_fix(doc.replace_node(colon, "os.pathsep"), safe=True, needs="os")
+        fix = doc.make_fix(doc.replace_node(colon, "os.pathsep"), safe=certain, needs="os")
     hint = "Use os.pathsep."
     return UNIX_PATH.at(
-        start, _SEPARATOR_MESSAGE, certain=True, effect="silent", fix=fix, hint=hint
+        start, _SEPARATOR_MESSAGE, certain=certain, effect="silent", fix=fix, hint=hint
     )
 
 
 def _assigned_source(doc: PythonSource, node: ast.expr) -> str:
     """Return an expression's source or, for a variable that is assigned once, its value's."""
-    values = doc.values.get(node.id, ()) if isinstance(node, ast.Name) else ()
-    return ast.unparse(values[0] if len(values) == 1 else node)
+    while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and not node.args:
+        if node.func.attr not in ("strip", "decode"):
+            break
+        node = node.func.value
+    values = (
+        doc.values.get(dotted_name(node), ()) if isinstance(node, ast.Name | ast.Attribute) else ()
+    )
+    own = [value for value in values if doc.scope_of(value) is doc.scope_of(node)] or values
+    return ast.unparse(own[0] if len(own) == 1 else node)
+
+
+def _is_path_list(doc: PythonSource, call: ast.Call, operand: ast.expr) -> bool:
+    """Return whether `split` or `join` is for paths, by its operand's name or its result's."""
+    names = (doc.qualified_name(operand), dotted_name(doc.target_of(call)))
+    if _UNIX_VARIABLE.search(f"{_assigned_source(doc, operand)} {doc.line_at(doc.start(call))}"):
+        return False
+    return "sys.path" in names or any(map(_PATH_LIST.search, names))
 
 
 @checks("python")
@@ -112,6 +136,8 @@ def split_paths(doc: PythonSource) -> Iterator[Diagnostic]:
         if string_value(separator) == ":":
             if _is_search_path(path):
                 yield _colon_separator(doc, doc.start(call), separator)
+            elif not call.args[1:] and _is_path_list(doc, call, call.func.value):
+                yield _colon_separator(doc, doc.start(call), separator, certain=False)
         elif _NATIVE_PATH.search(path) and "replace" not in path:
             yield UNIX_PATH.at(
                 doc.start(call),
@@ -134,6 +160,8 @@ def joined_paths(doc: PythonSource) -> Iterator[Diagnostic]:
             statement = doc.statement_of(call)
             if isinstance(statement, ast.Assign) and _is_search_path(ast.unparse(statement)):
                 yield _colon_separator(doc, doc.start(call), call.func.value)
+            elif _is_path_list(doc, call, call.args[0]):
+                yield _colon_separator(doc, doc.start(call), call.func.value, certain=False)
     for literal in doc.literals(re.compile("^:$")):
         is_added = isinstance(doc.parents[literal.node], ast.BinOp)
         is_formatted = isinstance(literal.node, ast.JoinedStr)
@@ -157,7 +185,7 @@ def common_paths(doc: PythonSource) -> Iterator[Diagnostic]:
     for call in doc.calls("os.path.commonpath"):
         if not doc.is_caught(call, "ValueError"):
             message = "commonpath() raises ValueError for paths on different drives."
-            yield UNIX_PATH.at(doc.start(call), message, hint="Catch ValueError.")
+            yield UNIX_PATH.at(doc.start(call), message, hint="Catch ValueError.").as_note()
 
 
 def _is_used_as_pattern(doc: PythonSource, use: ast.expr) -> bool:

@@ -345,7 +345,8 @@ def _cython_candidates(doc: PythonSource) -> Iterator[Diagnostic | None]:
         name = (string_value(call.args[0]) or "").strip("<>") if call.args else ""
         yield missing_header(name, doc.start(call))
     for function in filter(doc.is_extern, doc.nodes(ast.FunctionDef)):
-        yield missing_function(function.name, doc.start(function))
+        if "(*" not in doc.line_at(doc.start(function)).partition(function.name)[0]:  # a field
+            yield missing_function(function.name, doc.start(function))
     for statement in doc.nodes(ast.ImportFrom):
         if re.match(r"(libc|posix)\.(std|string)", statement.module or ""):
             for alias in statement.names:

@@ -23,7 +23,10 @@ UNIX_SHELL = Rule(
 )
 _PROGRAMS = (
     "bash sh zsh cp mv rm ln chmod chown cat grep sed awk which ldconfig ldd uname make touch ls "
-    "nproc readlink objdump patchelf wget unzip ps kill pkill lscpu"
+    "nproc readlink objdump patchelf wget unzip ps kill pkill lscpu "
+    "ar autoconf autoreconf basename bzip2 chgrp cut df diff dirname du egrep env free getconf "
+    "gunzip gzip head id libtoolize lsof md5sum mktemp nm patch pgrep pwd ranlib readelf "
+    "realpath rsync sha1sum sha256sum sleep strip stty sudo sysctl tail tee tput tr uniq wc xargs xz zcat"
 )
 # At the start of a command: a Unix program, a script, or `NAME=value program`.
 _COMMAND = re.compile(
@@ -32,13 +35,38 @@ _COMMAND = re.compile(
     r"|[A-Z_]+=(?=\S* \w))"
     r"(?:(?<==)|(?=\s|$))"
 )
+# What only a Unix shell reads: a redirection to /dev/null, a substitution, or a variable.
+_SHELL_SYNTAX = re.compile(r"\s\d?>\s*/dev/null|\$\(\w|\s\$\{?[A-Z_]{2,}")
 # Functions and classes in setup.py that an ordinary build does not run.
 _NOT_IN_A_BUILD = re.compile(r"(?i)clean|test|publish|upload|release|doc|lint|format|coverage")
 _RUNS_COMMAND = re.compile(
     r"(^| )(subprocess\.(run|call|check_\w+|Popen|get\w*output)|os\.(system|popen|exec\w+|spawn\w+)"
+    r"|asyncio\.create_subprocess_\w+"
     r"|system|popen|execv?l?p?|(\w+::)*Command::new|run_command|(self\.)?spawn)( |$)"
 )
 _CMAKE_EQUIVALENTS = {"cp": "copy", "mv": "rename", "touch": "touch", "cat": "cat"}
+
+
+def _runs(doc: PythonSource, command: ast.expr, depth: int = 2) -> bool:
+    """Return whether a value is run as a command, perhaps by a function of the same file."""
+    call = doc.receiving_call(command)
+    if not call or doc.is_caught(call, "OSError", "FileNotFoundError", "CalledProcessError"):
+        return False
+    name = doc.qualified_name(call.func)
+    if name == "shlex.split":
+        return bool(depth) and any(_runs(doc, use, depth - 1) for use in doc.value_uses(call))
+    if call_argument(call, "args", 0) is not command:
+        return False
+    if _RUNS_COMMAND.search(name):
+        return True
+    for function in doc.nodes(ast.FunctionDef) if depth else ():
+        if name in (function.name, f"self.{function.name}"):
+            first = [each.arg for each in function.args.args if each.arg != "self"][:1]
+            uses = (
+                use for arg in first for use in doc.mentions(arg) if doc.scope_of(use) is function
+            )
+            return any(_runs(doc, use, depth - 1) for use in uses)
+    return False
 
 
 def _is_run_by_python(doc: PythonSource, literal: StringLiteral) -> bool:
@@ -56,15 +84,7 @@ def _is_run_by_python(doc: PythonSource, literal: StringLiteral) -> bool:
         return bool(_RUNS_COMMAND.search(literal.call))
     if doc.language == "meson" and re.search(r"\bcommand\b", literal.role):
         return isinstance(doc.parents[whole], ast.keyword)
-    for use in doc.value_uses(whole):
-        call = doc.receiving_call(use)
-        if (
-            call
-            and _RUNS_COMMAND.search(doc.qualified_name(call.func))
-            and call_argument(call, "args", 0) is use
-        ):
-            return not doc.is_caught(call, "OSError", "FileNotFoundError", "CalledProcessError")
-    return False
+    return any(_runs(doc, use) for use in doc.value_uses(whole))
 
 
 def _is_run(doc: Document, literal: StringLiteral) -> bool:
@@ -103,13 +123,25 @@ def unix_commands(doc: Document) -> Iterator[Diagnostic]:
     for literal in doc.literals(_COMMAND):
         program = _COMMAND.search(literal.text)
         if program and _is_run(doc, literal):
+            is_certain = _runs_in_every_build(doc, literal)
             yield UNIX_SHELL.at(
                 literal.start,
                 f"Windows cannot run `{program[1][-60:]}`.",
-                certain=_runs_in_every_build(doc, literal),
+                certain=is_certain,
                 effect="build" if doc.is_build_file else "run",
                 fix=_cmake_command_fix(literal) if isinstance(doc, CMakeSource) else None,
-            )
+            ).as_note(not is_certain and isinstance(doc, PythonSource) and doc.knows_windows)
+
+
+@checks("python")
+def shell_syntax(doc: PythonSource) -> Iterator[Diagnostic]:
+    """Report commands for a shell that cmd.exe reads otherwise, whatever program they start."""
+    for literal in doc.literals(_SHELL_SYNTAX):
+        is_argument = isinstance(doc.parents[literal.node], ast.List | ast.Tuple)
+        if not is_argument and not _COMMAND.search(literal.text) and _is_run(doc, literal):
+            effect = "build" if doc.is_build_file else "run"
+            message = "This command uses the syntax of a Unix shell, which cmd.exe does not have."
+            yield UNIX_SHELL.at(literal.start, message, effect=effect)
 
 
 @checks("bazel")

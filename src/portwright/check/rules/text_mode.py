@@ -29,7 +29,7 @@ TEXT_MODE = Rule(
     code="text-mode",
     summary="Binary data goes through a file that is open in text mode.",
     detail="Windows then writes each byte 10 as 13 and 10, reverses that when reading, and stops "
-    "reading at a byte 26.",
+    "reading at a byte 26. A mode is followed through variables and parameters to `fopen`.",
     hint='Open it with "b", O_BINARY or std::ios::binary.',
     effect="silent",
 )
@@ -37,12 +37,25 @@ _DEFINE_O_BINARY = "#include <fcntl.h>\n#ifndef O_BINARY\n#define O_BINARY 0\n#e
 _MESSAGE = "This file is opened in text mode, but binary data goes through it."
 
 
-def _assigned_variable(call: Node) -> Node | None:
-    outer = call.parent
-    return declarator(outer).name if kind(outer) == "init_declarator" else field_of(outer, "left")
+def assigned_variable(value: Node) -> Node | None:
+    """Return the variable or field that a value initialises or is assigned to."""
+    outer = value.parent
+    if kind(outer) == "init_declarator":
+        return declarator(outer).name
+    return field_of(outer, "left") if kind(outer) == "assignment_expression" else None
 
 
-def _carries_binary_data(doc: CSource, file: Node | None) -> bool:
+def _is_of_a_string(call: Node) -> bool:
+    return "c_str" in text(call) or "strlen" in text(call)
+
+
+def is_binary_transfer(doc: CSource, call: Node) -> bool:
+    """Return whether a call such as `fwrite` is for something other than characters."""
+    buffer = type_resolver(doc).type_of(serialized_object(call))
+    return not _is_of_a_string(call) and (not buffer or buffer.name != "char")
+
+
+def carries_binary_data(doc: CSource, file: Node | None) -> bool:
     """Return whether a function uses a file for raw reads or writes, and never for text."""
     name = text(field_of(file, "field") or file)
     function = enclosing_function(file) if file else None
@@ -53,10 +66,7 @@ def _carries_binary_data(doc: CSource, file: Node | None) -> bool:
     raw = [call for call in calls if call and serialized_object(call)]
     if any(re.search("printf|scanf|gets|puts|getline", callee_name(call)) for call in calls):
         return False
-    if any("c_str" in text(call) or "strlen" in text(call) for call in raw):
-        return False
-    buffers = (type_resolver(doc).type_of(serialized_object(call)) for call in raw)
-    return any(not buffer or buffer.name != "char" for buffer in buffers)
+    return not any(map(_is_of_a_string, raw)) and any(is_binary_transfer(doc, call) for call in raw)
 
 
 @checks("c")
@@ -75,7 +85,7 @@ def c_files(doc: CSource) -> Iterator[Diagnostic]:
                 edits.insert(0, doc.insert_after_includes(_DEFINE_O_BINARY, end))
         else:
             continue
-        if _carries_binary_data(doc, _assigned_variable(call)):
+        if carries_binary_data(doc, assigned_variable(call)):
             yield TEXT_MODE.at(mode.start_byte, _MESSAGE, certain=True, fix=safe(*edits))
 
 
@@ -87,7 +97,7 @@ def opened_streams(doc: CSource) -> Iterator[Diagnostic]:
         found = type_resolver(doc).type_of(stream)
         if not found or found.name not in ("ifstream", "ofstream") or len(arguments(call)) != 1:
             continue
-        if _carries_binary_data(doc, stream):
+        if carries_binary_data(doc, stream):
             fix = safe(Edit.insert(arguments(call)[0].end_byte, ", std::ios::binary"))
             yield TEXT_MODE.at(call.start_byte, _MESSAGE, certain=True, fix=fix)
 
@@ -117,7 +127,7 @@ def constructed_streams(doc: CSource) -> Iterator[Diagnostic]:
             continue
         if "binary" in text(passed) or "move" in text(passed):
             continue
-        if _carries_binary_data(doc, declarator(variable).name):
+        if carries_binary_data(doc, declarator(variable).name):
             fix = safe(_add_binary_mode(stream_type, passed.named_children))
             yield TEXT_MODE.at(token.start_byte, _MESSAGE, certain=True, fix=fix)
 

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 UNIX_ONLY_PYTHON = Rule(
     code="unix-only-python",
     summary="Python code uses a module or name that is missing on Windows.",
-    detail="It is an error if it runs at import time, and a warning inside a function.",
+    detail="It is an error if it runs at import time, and a warning inside a function. This "
+    "includes sysconfig variables such as CC and CFLAGS, which are None on Windows.",
     hint="Guard it with sys.platform, hasattr or try.",
     effect="run",
     trusts_feature_tests=True,
@@ -116,7 +117,7 @@ def unix_only_imports(doc: PythonSource) -> Iterator[Diagnostic]:
                 severity="error" if doc.runs_at_import(node) else "warning",
                 effect="build" if doc.name == "setup.py" else "run",
                 fix=_name_fix(doc, name, node),
-            )
+            ).as_note(doc.knows_windows and not doc.runs_at_import(node))
 
 
 @checks("python", "cython")
@@ -127,7 +128,7 @@ def unsupported_calls(doc: PythonSource) -> Iterator[Diagnostic]:
             value = call_argument(call, name)
             if isinstance(value, ast.Attribute | ast.Lambda | ast.List | ast.Tuple):
                 message = f"subprocess does not support `{name}` on Windows."
-                yield UNIX_ONLY_PYTHON.at(doc.start(value), message)
+                yield UNIX_ONLY_PYTHON.at(doc.start(value), message).as_note(doc.knows_windows)
     for pattern, (names, message) in _UNSUPPORTED_ARGUMENTS.items():
         for call in doc.calls_named(*names):
             if call.args and re.fullmatch(pattern, ast.unparse(call.args[0])):
@@ -137,7 +138,7 @@ def unsupported_calls(doc: PythonSource) -> Iterator[Diagnostic]:
     for call in doc.calls_named("add_signal_handler"):
         if not doc.is_caught(call, "NotImplementedError"):
             message = "asyncio does not support add_signal_handler() on Windows."
-            yield UNIX_ONLY_PYTHON.at(doc.start(call), message)
+            yield UNIX_ONLY_PYTHON.at(doc.start(call), message).as_note(doc.knows_windows)
 
 
 def _full_path(name: Node) -> str:

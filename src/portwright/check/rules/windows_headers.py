@@ -172,7 +172,7 @@ def math_constants(doc: CSource) -> Iterator[Diagnostic]:
             # In a header the macro may come too late, after another file's <math.h>.
             fix=None if doc.is_header else safe(edit),
             unless=("has:_USE_MATH_DEFINES", f"has:{name}"),
-        )
+        ).as_note(doc.is_header)
 
 
 @checks("c")
@@ -194,4 +194,4 @@ def transitive_includes(doc: CSource) -> Iterator[Diagnostic]:
                 f"std::{name} is used without <{header}>.",
                 fix=safe(*doc.add_include(header, start)),
                 hint=f"Include <{header}>.",
-            )
+            ).as_note()

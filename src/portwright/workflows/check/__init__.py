@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -56,6 +56,7 @@ class _FindingFilter:
     checked: CheckedPaths
     settings: Settings
     unsafe_fixes: bool
+    not_to_fix: Collection[str]
 
     def includes(self, path: str | None, code: str) -> bool:
         """Return whether to report a code in a file. A code in `select` overrides `ignore`."""
@@ -73,20 +74,21 @@ class _FindingFilter:
             for path, diagnostic in result.diagnostics
             if diagnostic.fix
             and (self.unsafe_fixes or diagnostic.fix.safe)
+            and path not in self.not_to_fix
             and self.includes(path, diagnostic.code)
         ]
 
 
 def _read_settings(
     checked: CheckedPaths, options: Mapping[str, object] | None, config: Path | None
-) -> Settings:
+) -> SettingsStack:
     try:
         file = SettingsFile.read(config) if config else SettingsFile.find(checked.root)
     except Failure as failure:
         if config or failure.finding.path != "pyproject.toml":
             raise
         file = SettingsFile()  # the file is then listed as skipped, with the reason
-    return validate_codes(SettingsStack(options, file).resolve())
+    return SettingsStack(options, file)
 
 
 def _collect_findings(
@@ -94,7 +96,7 @@ def _collect_findings(
 ) -> list[Finding]:
     """List all findings by position. Those with the same line, code and hint count as one."""
     by_line: dict[object, Finding] = {}
-    errors_first = sorted(result.diagnostics, key=lambda each: each.diagnostic.severity != "error")
+    errors_first = sorted(result.diagnostics, key=lambda each: each.diagnostic.rank)
     for path, diagnostic in errors_first:
         identity = (path, diagnostic.line, diagnostic.code, diagnostic.hint)
         by_line.setdefault(identity, _to_finding(path, diagnostic))
@@ -104,7 +106,7 @@ def _collect_findings(
 
 
 def _relative_to_request(finding: Finding, checked: CheckedPaths) -> Finding:
-    path = (finding.path or "").removeprefix(checked.prefix)
+    path = finding.path and finding.path.removeprefix(checked.prefix)
     return replace(finding, path=path, subject=None if checked.is_copy else checked.name)
 
 
@@ -151,20 +153,38 @@ def _collect_skipped(checked: CheckedPaths, tree: SourceTree, result: CheckResul
     return skipped
 
 
+def _is_about(checked: CheckedPaths, tree: SourceTree, item: Skipped) -> bool:
+    """Return whether to list a compiled file as skipped. A generated one has no place."""
+    return checked.includes(item.what) or not (tree.root / item.what).exists()
+
+
+def _with_failures(
+    findings: Sequence[Finding], failures: Sequence[Finding], checked: CheckedPaths
+) -> list[Finding]:
+    """Add the errors of the builds, which no filter or baseline hides, with one for each line."""
+    failures = [_relative_to_request(each, checked) for each in failures]
+    failed = {(each.path, each.line) for each in failures if each.line}
+    kept = (f for f in findings if f.effect != "build" or (f.path, f.line) not in failed)
+    return [*kept, *failures]
+
+
 def check_source(
     *paths: StrPath,
     fix: bool = False,
     unsafe_fixes: bool = False,
     diff: bool = False,
+    fix_vendored: bool = False,
     online: bool = False,
+    compile: bool = False,
     write_baseline: bool = False,
     settings: Mapping[str, object] | None = None,
     config: StrPath | None = None,
     access: Access | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Check a folder, some of its files, an sdist or a requirement. Nothing in it is run.
+    """Check a folder, some of its files, an sdist or a requirement.
 
+    Nothing in it is run, except with `compile`, which builds it for Windows and for Linux.
     The summary is in the report's `details["check"]`. With `fix`, the files are changed and the
     findings are those that remain. With `diff`, nothing is changed and `details["diff"]` has the
     patch, in which bytes that are not UTF-8 are surrogate escapes.
@@ -175,12 +195,14 @@ def check_source(
         checked = stack.enter_context(open_checked_paths([str(p) for p in paths], access, progress))
         stack.enter_context(file_errors(checked.root))
         _validate_options(checked, fix=fix, diff=diff, write_baseline=write_baseline)
-        resolved = _read_settings(checked, settings, Path(config) if config else None)
+        layers = _read_settings(checked, settings, Path(config) if config else None)
+        resolved = validate_codes(layers.resolve())
         baseline = _baseline_path(checked, resolved, writing=write_baseline)
         known = read_baseline(baseline) if baseline and not write_baseline else Counter()
-        wanted = _FindingFilter(checked, resolved, unsafe_fixes)
 
         tree = _walk(checked, resolved)
+        not_to_fix = () if fix_vendored else tree.vendored
+        wanted = _FindingFilter(checked, resolved, unsafe_fixes, not_to_fix)
         notify(Step(f"Checking {checked.name}"))
         workers = stack.enter_context(closing(WorkerPool(sum(tree.sources.values()))))
         checker = Checker(tree, resolved.compiler, workers)
@@ -204,6 +226,15 @@ def check_source(
 
             from_index, not_queried = check_requirements(result, resolved, access, progress)
             skipped += not_queried
+        compiled = None
+        if compile:
+            from portwright.workflows.check.compile import compare_compiles  # slow to import
+
+            compiled = compare_compiles(tree, layers, access, progress)
+            comparison = compiled.comparison
+            result = replace(result, diagnostics=comparison.merged_with(result.diagnostics))
+            skipped += compiled.skipped
+            skipped += (item for item in comparison.skipped if _is_about(checked, tree, item))
         findings = _collect_findings(tree, result, from_index)
         findings = [each for each in findings if wanted.includes(each.path, each.code)]
         if baseline and write_baseline:
@@ -217,13 +248,19 @@ def check_source(
     if baseline:
         count = len(findings) - len(new)
         baseline_details = {"path": str(baseline), "known": count, "written": write_baseline}
+    suppressed = sum(file.suppressed for file in files)
+    if compiled:
+        by_file = compiled.comparison.suppressed
+        suppressed += sum(by_file[path] for path in by_file if checked.includes(path))
+        new = _with_failures(new, compiled.failures, checked)
     details["check"] = {
         "files": len(files),
         "lines": sum(file.lines for file in files),
         "compiler": resolved.compiler,
-        "suppressed": sum(file.suppressed for file in files),
+        "suppressed": suppressed,
         "baseline": baseline_details,
         "fixed": {path: dict(counts) for path, counts in fixer.counts.items() if counts},
+        "compile": compiled.details if compiled else None,
         "plan": make_plan(new),
     }
     return Report(
