@@ -101,7 +101,10 @@ def test_setuptools_for_windows():
         # setup.py reads this header, which is also compiled.
         assert save({"native/level.h": "#define LEVEL 2"}) == ("backend", "2 2 b")
         renamed = {"native/part.c": None, "native/other.c": "int part(void) { return 3; }"}
-        added = {"demo/more.py": "", "tests/show.py": "import demo.more\n" + SOURCES["tests/show.py"]}
+        added = {
+            "demo/more.py": "",
+            "tests/show.py": "import demo.more\n" + SOURCES["tests/show.py"],
+        }
         assert save(renamed | added) == ("backend", "3 2 b")
         assert save({"native/other.c": "int part(void) { return 4; }"}) == ("files", "4 2 b")
         assert "No module named 'demo.more'" in save({"demo/more.py": None})[1]
