@@ -26,7 +26,8 @@ _PROGRAMS = (
     "nproc readlink objdump patchelf wget unzip ps kill pkill lscpu "
     "ar autoconf autoreconf basename bzip2 chgrp cut df diff dirname du egrep env free getconf "
     "gunzip gzip head id libtoolize lsof md5sum mktemp nm patch pgrep pwd ranlib readelf "
-    "realpath rsync sha1sum sha256sum sleep strip stty sudo sysctl tail tee tput tr uniq wc xargs xz zcat"
+    "realpath rsync sha1sum sha256sum sleep strip stty sudo sysctl tail tee tput tr "
+    "uniq wc xargs xz zcat"
 )
 # At the start of a command: a Unix program, a script, or `NAME=value program`.
 _COMMAND = re.compile(
