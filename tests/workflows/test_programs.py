@@ -112,7 +112,12 @@ def test_a_program_that_dies_at_start_is_not_delivered():
 
 @pytest.mark.parametrize(
     ("body", "codes", "tested"),
-    [("assert(0);", ["program-died"], []), ("abort();", [], [False]), ("return 2;", [], [True])],
+    [
+        ("assert(0);", ["program-died"], []),
+        ("abort();", ["program-died"], []),
+        ("return 3;", [], [False]),
+        ("return 2;", [], [True]),
+    ],
 )
 def test_an_abort_on_windows_is_not_an_ordinary_exit_code(body, codes, tested):
     source = f"#undef NDEBUG\n#include <assert.h>\n#include <stdlib.h>\nint main() {{ {body} }}"

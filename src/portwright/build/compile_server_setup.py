@@ -154,7 +154,7 @@ class _Setup:
             library_folders=library_folders,
             ccache=fetch_ccache(self.context, drive_c, self.toolchain.llvm.name, source.tree),
             newer_headers=partial(fetch_newer_headers, self.context),
-            extra=job_flags(self.context, self.job) + extra,
+            extra=job_flags(self.context, self.job, drive_c) + extra,
         )
         kind = MsvcHandlers if self.is_msvc else CompilerHandlers
         compiler = kind(clang, self.job.settings.keep_going)

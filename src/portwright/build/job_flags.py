@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from portwright.host.context import Context
 from portwright.model.job import Job
 from portwright.toolchain.base import Flags
@@ -10,7 +12,7 @@ from portwright.toolchain.sanitizers.flags import sanitizer_flags
 from portwright.toolchain.width_warnings import WIDTH_WARNINGS
 
 
-def job_flags(context: Context, job: Job) -> Flags:
-    """Return the flags that every kind of wrapper adds for a job."""
+def job_flags(context: Context, job: Job, home: Path) -> Flags:
+    """Return the flags that every kind of wrapper adds, for a build in the folder `home`."""
     warnings = WIDTH_WARNINGS if job.warns_of_widths else Flags()
-    return debug_info_flags(job) + sanitizer_flags(context, job) + warnings
+    return debug_info_flags(context, job, home) + sanitizer_flags(context, job) + warnings

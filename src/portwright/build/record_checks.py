@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from portwright.build.records import BuildRecord, read_record
+from portwright.build.symbol_files import SUFFIX
 from portwright.model.findings import Finding
 from portwright.model.wording import truncated_list
+
+# A wheel's build tag, or the end of the name of an archive of programs.
+_LABELLED = re.compile(
+    r"-\d\w*(debug|sanitized)(?:-[^-]+){3}\.whl$|-(debug|sanitized)\.(?:zip|tar\.gz)$"
+)
+
+
+def why_not_for_release(file: Path) -> str | None:
+    """Return why a file that a build made must not be published, if its name shows that."""
+    if file.name.endswith(SUFFIX):
+        return "It has symbols, which are not for an index."
+    if label := _LABELLED.search(file.name):
+        return f"It is a {label[1] or label[2]} build."
+    return None
 
 
 def _why_not_tested(record: BuildRecord | None) -> str | None:

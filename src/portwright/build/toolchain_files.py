@@ -29,6 +29,7 @@ from portwright.toolchain.cuda.sdk import (
     cuda_variables,
     write_compilers,
 )
+from portwright.toolchain.debug_info import debug_info_variables, is_debug
 from portwright.toolchain.wrappers.compile_log import ScriptCompileLog
 from portwright.toolchain.wrappers.cross_files import (
     cmake_toolchain_file,
@@ -98,7 +99,7 @@ def script_options(
     )
     keep_going = job.settings.keep_going
     return ScriptOptions(
-        flags=flags + job_flags(context, job) + extra,
+        flags=flags + job_flags(context, job, home) + extra,
         log_folder=log_folder,
         debug=debug,
         keep_going=keep_going,
@@ -184,6 +185,8 @@ def write_toolchain_files(
         )
         path.append(programs)
         variables |= for_cargo
+        if options.log_folder:  # a build, and not `env`
+            variables |= debug_info_variables(job)
     if not _MAY_USE_MAKE.isdisjoint(names) and spec is not BUILD_MACHINE:
         # The names by which a cross build asks for the compiler of its own helper programs.
         write_build_machine_tools(context, folder / "host")
@@ -234,7 +237,7 @@ def script_compilers(
     home = source.tree.parent
     log_folder = home / "tools/calls"
     log_folder.mkdir(parents=True)
-    debug = for_programs and job.settings.profile == "debug"
+    debug = for_programs and is_debug(job.settings)
     options = script_options(context, job, home, log_folder, Flags(), debug=debug)
     options = replace(options, lazy_cuda=for_programs)
     files = write_toolchain_files(

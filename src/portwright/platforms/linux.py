@@ -22,6 +22,7 @@ from portwright.pythons.linux import (
 )
 from portwright.pythons.linux_venv import LinuxVirtualEnv
 from portwright.pythons.venv import PackageSource, VirtualEnv
+from portwright.runners.crash_reporter import open_crash_reporter
 from portwright.runners.native import NativeRunner
 from portwright.runners.qemu import QemuRunner, write_starter
 from portwright.toolchain.base import Toolchain
@@ -45,12 +46,22 @@ def _private_home(context: Context) -> Iterator[Path]:
         yield home
 
 
-def _qemu_runner(context: Context, target: Target, home: Path) -> QemuRunner:
-    if not target.spec.emulator:
+@contextmanager
+def _test_runner(context: Context, target: Target) -> Iterator[NativeRunner]:
+    """Open a runner for the target's processor, which records crashes."""
+    emulator = target.spec.emulator
+    if target.spec.is_cross and not emulator:
         message = f"Portwright has no emulator for {target.platform}."
         raise Failure("no-emulator", message, "Test it on such a machine.")
-    sysroot = fetch_sysroot(context, target.platform_info)
-    return QemuRunner(home, write_starter(context, target.spec.emulator, home / "start", sysroot))
+    platform = target.platform_info
+    with _private_home(context) as home, open_crash_reporter(context, platform) as reporter:
+        if emulator:
+            starter = write_starter(
+                context, emulator, home / "start", fetch_sysroot(context, platform)
+            )
+            yield QemuRunner(home, starter, reporter)
+        else:
+            yield NativeRunner(home, None, reporter)
 
 
 def _fake_processor(venv: VirtualEnv, target: Target) -> None:
@@ -84,28 +95,26 @@ class Linux:
     def open_runner(
         self, context: Context, target: Target, *, vc_redist: bool
     ) -> Iterator[NativeRunner]:
-        with _private_home(context) as home:
+        with _test_runner(context, target) as runner:
+            home = runner.home
             runtime = fetch_gcc_runtime(context, target.platform_info)
             if target.spec.is_cross:
-                runner = _qemu_runner(context, target, home)
                 values = {"start": runner.starter, "runtime": runtime}
                 yield replace(runner, starter=write_script(home / "program", _WITH_RUNTIME, values))
             else:
                 glibc = fetch_sysroot(context, target.platform_info) / "lib64"
                 values = {"glibc": glibc, "runtime": runtime}
-                yield NativeRunner(home, write_script(home / "start", _ON_OWN_GLIBC, values))
+                yield replace(runner, starter=write_script(home / "start", _ON_OWN_GLIBC, values))
 
     @contextmanager
     def open_test_venv(
         self, context: Context, target: Target, packages: PackageSource, *, vc_redist: bool
     ) -> Iterator[VirtualEnv]:
-        with _private_home(context) as home:
-            runner: NativeRunner
+        with _test_runner(context, target) as runner:
             if target.spec.is_cross:
-                runner = _qemu_runner(context, target, home)
                 cpython = fetch_linux_cpython(context, target)
             else:
-                runner, cpython = NativeRunner(home), fetch_cpython_on_sysroot(context, target)
+                cpython = fetch_cpython_on_sysroot(context, target)
             venv = LinuxVirtualEnv(runner, target, cpython, packages)
             shared = venv.share_large_wheels(context.cache)
             yield venv

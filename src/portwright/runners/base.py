@@ -12,6 +12,7 @@ from typing import Protocol
 from portwright.host.credentials import redact
 from portwright.host.process import Sink
 from portwright.model.findings import Failure, Finding
+from portwright.runners.crash_reports import Crash
 
 # Variables that describe this machine, and would mislead a program on the target.
 _HOST_ONLY = re.compile(
@@ -88,6 +89,9 @@ class CompletedRun:
     """Set if Wine stopped the program at a function that it does not implement."""
     unverified_reason: str | None = None
     """Why a code of 0 doesn't show that the command would succeed on the real platform."""
+    crash: Crash | None = None
+    """The report of the crash that ended it. Only the runners of tests record these."""
+    crashed_children: tuple[Crash, ...] = ()
 
     @property
     def exit_code(self) -> int:

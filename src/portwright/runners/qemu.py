@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from portwright.host.context import Context
@@ -26,6 +27,11 @@ class QemuRunner(NativeRunner):
 
     def describe(self, what: str) -> str:
         return f"{what} under QEMU"
+
+    def _preloading(self, library: Path, env: Mapping[str, str]) -> dict[str, str]:
+        # LD_PRELOAD itself would also reach QEMU, and the shell that starts it.
+        preload = f"LD_PRELOAD={super()._preloading(library, env)['LD_PRELOAD']}"
+        return {"QEMU_SET_ENV": ",".join(filter(None, [preload, env.get("QEMU_SET_ENV")]))}
 
 
 def fetch_qemu(context: Context, emulator: Emulator) -> Path:

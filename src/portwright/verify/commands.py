@@ -18,6 +18,7 @@ from portwright.model.findings import Failure, Finding
 from portwright.model.job import Job
 from portwright.pythons.venv import VirtualEnv
 from portwright.runners.base import Command, CompletedRun, Runner
+from portwright.verify.crashes import CRASH_HINT, CrashReader, describe_crash
 from portwright.verify.evidence import Evidence
 from portwright.verify.hooks import before_test, run_before_test
 from portwright.verify.pytest_plugin import add_pytest_plugin, take_counts
@@ -42,6 +43,18 @@ def explain_command(
     )
 
 
+def explain_run(
+    shown: str, result: CompletedRun, crashes: CrashReader, cwd: Path, excerpt: str | None = None
+) -> list[Finding]:
+    """Report how a command failed, with the stacks of its crash and of its children's."""
+    finding = explain_command(shown, result, excerpt)
+    if finding and result.crash and not result.wine_gap:
+        message = f"`{redact(shown)}` crashed with {describe_crash(result.code)}."
+        crashed = replace(finding, message=message, hint=CRASH_HINT)
+        finding = crashes.explain(crashed, result.crash, cwd)
+    return [*filter(None, [finding]), *crashes.of_children(result, cwd)]
+
+
 def _tee(kept: bytearray, sink: Sink) -> Sink:
     """Wrap a sink so that the end of its output is also kept in `kept`."""
 
@@ -59,6 +72,7 @@ def run_suite(
     commands: Sequence[Sequence[str]],
     evidence: Evidence,
     log: Log | None,
+    crashes: CrashReader,
     pytest_counts: Path | None = None,
 ) -> int:
     """Run commands until one fails, and return its exit code or 0.
@@ -86,8 +100,9 @@ def run_suite(
             return failure.exit_code
         if log:
             log.flush()
-        if finding := explain_command(shown, result, _excerpt(log)):
-            evidence.findings.append(finding)
+        excerpt = _excerpt(log, 4 if result.crash else 12)
+        evidence.findings += explain_run(shown, result, crashes, template.cwd, excerpt)
+        if result.code:
             return result.exit_code
         if result.unverified_reason:
             evidence.unverified_reasons.append(result.unverified_reason)
@@ -97,10 +112,10 @@ def run_suite(
     return 0
 
 
-def _excerpt(log: Log | None) -> str | None:
+def _excerpt(log: Log | None, lines: int = 12) -> str | None:
     if not log:
         return None
-    return last_lines(log.tail, 12) or None
+    return last_lines(log.tail, lines) or None
 
 
 def run_wheel_suite(
@@ -110,10 +125,13 @@ def run_wheel_suite(
     commands: Sequence[Sequence[str]],
     evidence: Evidence,
     log: Log | None,
+    crashes: CrashReader,
 ) -> int:
     """Run commands as `run_suite` does, so that they test the installed wheel."""
     put_wheel_first(venv, wheel)
-    status = run_suite(venv.run, template, commands, evidence, log, add_pytest_plugin(venv))
+    status = run_suite(
+        venv.run, template, commands, evidence, log, crashes, add_pytest_plugin(venv)
+    )
     if finding := source_imported(venv, wheel, template.cwd):
         evidence.findings.append(finding)
         evidence.unverified_reasons.append(finding.message)
@@ -140,7 +158,7 @@ def prepare_tests(
 
 
 def run_test_command(
-    venv: VirtualEnv, job: Job, wheel: Wheel, evidence: Evidence, log: Log
+    venv: VirtualEnv, job: Job, wheel: Wheel, evidence: Evidence, log: Log, crashes: CrashReader
 ) -> None:
     """Run the `test-command` setting, if there is one, in a copy of the source."""
     settings = job.settings
@@ -155,4 +173,4 @@ def run_test_command(
     template = Command(
         (), project, log.write, log.write, env=settings.environment, timeout=settings.timeout
     )
-    run_wheel_suite(venv, wheel, template, commands, evidence, log)
+    run_wheel_suite(venv, wheel, template, commands, evidence, log, crashes)

@@ -15,6 +15,7 @@ from portwright.model.findings import Failure, Finding, Skipped
 from portwright.model.settings import Settings
 from portwright.pythons.venv import VirtualEnv
 from portwright.runners.base import CompletedRun
+from portwright.verify.crashes import CrashReader, describe_crash
 from portwright.verify.evidence import Evidence
 from portwright.verify.import_probe import Import, Probe, Raised, plan_imports, run_probe
 from portwright.verify.linkage import missing_dll
@@ -46,6 +47,7 @@ class _ImportReporter:
     project: Path | None
     log: Log
     evidence: Evidence
+    crashes: CrashReader
     _causes: set[object] = field(default_factory=set)
 
     def _add(self, finding: Finding) -> None:
@@ -174,9 +176,13 @@ class _ImportReporter:
             code = "exit-crashed"
             moment = "exiting, after everything was imported"
             suspect = "destructors of static objects, and handlers given to atexit or Py_AtExit"
-        message = f"Python ended with {describe_exit(process.code)} while {moment}."
+        describe = describe_crash if process.crash else describe_exit
+        message = f"Python ended with {describe(process.code)} while {moment}."
         excerpt = last_lines(self.log.tail, 4) or None
-        self._add(Finding(code, "error", message, _CRASH_HINT.format(suspect), path, None, excerpt))
+        finding = Finding(code, "error", message, _CRASH_HINT.format(suspect), path, None, excerpt)
+        if process.crash:
+            finding = self.crashes.explain(finding, process.crash, self.venv.home / "temp")
+        self._add(finding)
 
     def exited(self, probe: Probe) -> None:
         """Record how Python exited after the last import."""
@@ -201,14 +207,19 @@ def _is_alternative(step: Import, output: str) -> bool:
 
 
 def check_imports(
-    venv: VirtualEnv, wheel: Wheel, settings: Settings, log: Log, project: Path | None = None
+    venv: VirtualEnv,
+    wheel: Wheel,
+    settings: Settings,
+    log: Log,
+    crashes: CrashReader,
+    project: Path | None = None,
 ) -> Evidence:
     """Import every package and extension, and load every DLL.
 
     `project` is the folder of the source, which tells the project's own modules from others'.
     """
     evidence = Evidence()
-    reporter = _ImportReporter(venv, wheel, project, log, evidence)
+    reporter = _ImportReporter(venv, wheel, project, log, evidence, crashes)
     pending = plan_imports(venv, wheel, evidence)
     # So far the findings come from the import tables. As in the audit, `ignore` applies to those.
     evidence.findings = [f for f in evidence.findings if f.code not in settings.ignore]
@@ -219,6 +230,7 @@ def check_imports(
         is_alone = not pending
         steps = pending or [alone.pop(0)]
         probe = run_probe(venv, wheel, steps, settings, log)
+        evidence.findings += crashes.of_children(probe.process, venv.home / "temp")
         done = len(probe.results)
         pending = steps[done + 1 :]  # after a crash, a new process goes on with the next import
         for step, raised in zip(steps, probe.results, strict=False):

@@ -12,8 +12,9 @@ from portwright.host.process import last_lines
 from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Failure, Finding
 from portwright.model.job import Job
-from portwright.runners.base import Command, Runner
+from portwright.runners.base import Command, CompletedRun, Runner
 from portwright.verify.commands import prepare_tests, run_suite
+from portwright.verify.crashes import CrashReader, describe_crash
 from portwright.verify.evidence import Evidence
 
 SECONDS_TO_START = 20
@@ -32,11 +33,12 @@ def _crashed(code: int) -> bool:
     return code < 0 or _FIRST_STATUS <= code < 2**32 - 256
 
 
-def _died(name: str, code: int, log: Log) -> Finding:
+def _died(name: str, result: CompletedRun, log: Log) -> Finding:
+    describe = describe_crash if result.crash else describe_exit
     return Finding(
         "program-died",
         "error",
-        f"{name} ended with {describe_exit(code)} when it was started with --help.",
+        f"{name} ended with {describe(result.code)} when it was started with --help.",
         "Look at what runs before main(), and at libraries that were built with another runtime.",
         name,
         excerpt=last_lines(log.tail, 4) or None,
@@ -44,7 +46,13 @@ def _died(name: str, code: int, log: Log) -> Finding:
 
 
 def _start(
-    runner: Runner, command: Command, name: str, job: Job, evidence: Evidence, log: Log
+    runner: Runner,
+    command: Command,
+    name: str,
+    job: Job,
+    evidence: Evidence,
+    log: Log,
+    crashes: CrashReader,
 ) -> None:
     """Start a program. One that rejects --help, or goes on running, has started all the same."""
     log.section(runner.describe(f"Starting {name}"))
@@ -59,8 +67,12 @@ def _start(
         evidence.findings.append(result.wine_gap)
     elif not result.code:
         return
+    elif result.crash:
+        evidence.findings.append(
+            crashes.explain(_died(name, result, log), result.crash, command.cwd)
+        )
     elif _crashed(result.code) or _LOADER_FAILED.search(log.tail) or _ABORTED.search(log.tail):
-        evidence.findings.append(_died(name, result.code, log))
+        evidence.findings.append(_died(name, result, log))
     elif job.settings.test_command is None:
         # Either may be only its way of rejecting --help, which a test command would settle.
         may_have_aborted = job.target.is_windows and result.code == _ABORT_CODE
@@ -72,7 +84,7 @@ def _start(
 
 
 def try_programs(
-    runner: Runner, folder: Path, names: Sequence[str], job: Job, log: Log
+    runner: Runner, folder: Path, names: Sequence[str], job: Job, log: Log, crashes: CrashReader
 ) -> Evidence:
     """Start each program once, then run the test command. `names` are paths in `folder`."""
     settings = job.settings
@@ -83,7 +95,7 @@ def try_programs(
     evidence = Evidence(list(names))
     for name in names:
         command = replace(template, args=[str(folder / name), "--help"], timeout=SECONDS_TO_START)
-        _start(runner, command, name, job, evidence, log)
+        _start(runner, command, name, job, evidence, log, crashes)
         if evidence.failed:
             return evidence
     if settings.test_command is not None:
@@ -91,5 +103,5 @@ def try_programs(
         if evidence.failed:
             return evidence
         in_project = replace(template, cwd=project, timeout=settings.timeout)
-        run_suite(runner.run, in_project, commands, evidence, log)
+        run_suite(runner.run, in_project, commands, evidence, log, crashes)
     return evidence

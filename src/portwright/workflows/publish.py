@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from portwright.audit.checks import run_checks
 from portwright.audit.reader import read_package
-from portwright.build.record_checks import check_build_records
+from portwright.build.record_checks import check_build_records, why_not_for_release
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Context
 from portwright.host.os_errors import file_errors
@@ -89,7 +89,9 @@ class _Publisher:
                 raise no_such("folder or file", place)
             files = sorted(place.glob("[!.]*")) if place.is_dir() else [place]
             for file in files:
-                if file.is_file() and is_publishable(file):
+                if reason := why_not_for_release(file):
+                    self.skipped.append(Skipped(str(file), reason))
+                elif file.is_file() and is_publishable(file):
                     yield file
                 else:
                     self.skipped.append(Skipped(str(file), "It is not a wheel, sdist or archive."))
@@ -284,7 +286,10 @@ def publish_site(
         changes_existing_site = not places and to and SiteRecord.read(Path(to)).entries
         if not inputs and not changes_existing_site:
             raise Failure(
-                "missing-file", "There is nothing to publish.", "Give a folder of wheels."
+                "missing-file",
+                "There is nothing to publish.",
+                "Give a folder of wheels.",
+                excerpt="\n".join(f"{s.what}: {s.reason}" for s in publisher.skipped[:8]) or None,
             )
         publisher.check_records(inputs)
         if to and not publisher.failed:

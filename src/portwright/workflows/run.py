@@ -6,14 +6,24 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from portwright.build.symbol_files import symbol_stores_in
 from portwright.host.settings import SettingsStack
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Report, Skipped
 from portwright.model.target import PREFERRED_PYTHONS, Python, Target
 from portwright.pythons.availability import can_run
-from portwright.verify.commands import explain_command
+from portwright.runners.base import Command
+from portwright.verify.commands import explain_run
 from portwright.workflows.shared.context import Access, StrPath, open_context
+from portwright.workflows.shared.crash_reader import watch_for_crashes
 from portwright.workflows.shared.target_session import Streams, open_venv_with, user_command
+
+
+def _stores_near(command: Command) -> list[Path]:
+    """List the symbols in wheelhouse/, and near a program that was unpacked from its archive."""
+    program = command.cwd / command.args[0].replace("\\", "/")
+    folders = dict.fromkeys([Path("wheelhouse").absolute(), *program.parents[:3]])
+    return [store for folder in folders for store in symbol_stores_in(folder)]
 
 
 def run_command(
@@ -41,15 +51,18 @@ def run_command(
         target = next(filter(can_run, targets), targets[0])
         with open_venv_with(context, stack, target, ()) as venv:
             context.step(f"Running on {venv.description}")
-            result = venv.run(user_command(command, Path(cwd), chosen, streams or Streams()))
-        # An ordinary exit code speaks for itself; a crash or a gap in Wine does not.
-        crashed = result.wine_gap or result.code != result.exit_code
-        finding = explain_command(shlex.join(command), result) if crashed else None
+            given = user_command(command, Path(cwd), chosen, streams or Streams())
+            crashes = watch_for_crashes(context, venv, *_stores_near(given))
+            result = venv.run(given)
+            # An ordinary exit code speaks for itself; a crash or a gap in Wine does not.
+            if result.crash or result.wine_gap or result.code != result.exit_code:
+                findings = explain_run(shlex.join(command), result, crashes, given.cwd)
+            else:
+                findings = crashes.of_children(result, given.cwd)
         details = {"ran_on": venv.description, "exit_code": result.code}
         unverified_reasons = (
             [Skipped("Verifying the exit code", result.unverified_reason)]
             if result.unverified_reason
             else []
         )
-        findings = (finding,) if finding else ()
-        return Report(findings, (), tuple(unverified_reasons), details, result.exit_code)
+        return Report(tuple(findings), (), tuple(unverified_reasons), details, result.exit_code)

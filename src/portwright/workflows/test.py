@@ -23,6 +23,7 @@ from portwright.verify.commands import run_wheel_suite
 from portwright.verify.evidence import Evidence, not_verified
 from portwright.verify.source_shadows import shadows
 from portwright.workflows.shared.context import Access, StrPath, open_context
+from portwright.workflows.shared.crash_reader import watch_for_crashes
 from portwright.workflows.shared.import_checks import check_installed_wheel
 from portwright.workflows.shared.target_session import Streams, open_venv_with, user_command
 
@@ -88,14 +89,17 @@ def _try_wheel(
     evidence = Evidence()
     status = 0
     with open_venv_with(context, stack, target, [wheel.path]) as venv:
+        crashes = watch_for_crashes(context, venv)
         try:
-            evidence = check_installed_wheel(venv, wheel, settings, log, has_command=bool(command))
+            evidence = check_installed_wheel(
+                venv, wheel, settings, log, crashes, has_command=bool(command)
+            )
             evidence.findings = [replace(finding, log=log.path) for finding in evidence.findings]
             if command and not evidence.failed:
                 context.step(f"Running on {venv.description}")
                 template = user_command(command, cwd, settings, streams)
                 commands = [command] if command[0].strip() else []
-                status = run_wheel_suite(venv, wheel, template, commands, evidence, None)
+                status = run_wheel_suite(venv, wheel, template, commands, evidence, None, crashes)
                 if status:
                     evidence.findings += map(_shadow_warning, shadows(cwd, wheel))
             elif command:

@@ -24,6 +24,7 @@ from portwright.formats.wheel import Wheel
 from portwright.host.folders import remove_tree
 from portwright.host.hook_commands import Hook
 from portwright.model.findings import Finding
+from portwright.toolchain.debug_info import symbols_folder
 from portwright.toolchain.wrappers.compile_log import CompileLog
 
 _PROGRAM_BUILDERS = {"cargo": build_with_cargo, "cmake": build_with_cmake}
@@ -41,6 +42,8 @@ class BackendResult:
     dependencies: Dependencies
     compile_log: CompileLog
     lacks: Lacks
+    symbols: Path
+    """The folder in which its links left their symbols."""
 
 
 def _no_program(name: str) -> Finding:
@@ -65,6 +68,7 @@ def _result(
         env.dependencies,
         env.compilers.compile_log,
         replace(lacks, present=present),
+        symbols_folder(env.home),
     )
 
 

@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from portwright.host.context import Context
@@ -20,6 +21,7 @@ from portwright.model.findings import Failure, Finding
 from portwright.model.platform_table import PLATFORM_TABLE
 from portwright.model.target import Target
 from portwright.runners.base import Command, CompletedRun, inherited_variables
+from portwright.runners.crash_reports import REPORT_FILE, read_crashes
 from portwright.runners.wine.affinity import claim_cpu, starting_on
 from portwright.runners.wine.emulated import find_emulated_wine
 from portwright.runners.wine.install import Wine, find_wine
@@ -160,6 +162,7 @@ class WineRunner:
             )
             hidden = linux_paths(command, self.drives.to_windows(command.cwd))
             (self.drives.c / "portwright/linux-paths").write_bytes(hidden)
+        (self.home / REPORT_FILE).write_bytes(b"")
         request = self.drives.c / "portwright/request"
         request.write_bytes(self._request(command))
         variables = wine_variables(self.wine, self._prefix) | {"WINEDLLOVERRIDES": self._overrides}
@@ -193,7 +196,10 @@ class WineRunner:
             )
         code = self._exit_code(request.read_bytes(), command)
         gap = self._gap(*(part.decode() for part in gaps[0])) if gaps else None
-        return CompletedRun(code, gap, unverified_reason)
+        crashes = read_crashes(self.home, partial(self.host_path, cwd=self.home), windows=True)
+        # The program may be a launcher, which passes on the exit code of the one that crashed.
+        own = crashes.pop() if crashes and crashes[-1].code == code else None
+        return CompletedRun(code, gap, unverified_reason, own, tuple(crashes))
 
     def _batch_file(self, command: Command) -> Path | None:
         """Find the batch file that a command runs, directly or through cmd.exe."""

@@ -34,8 +34,8 @@ def install_helpers(context: Context, wine: Wine, folder: Path, *, testing: bool
     install("shell.c", "cmd.exe")
     install("strict.c", "strict.dll", *_DLL_FLAGS)
     if testing:
-        # The header's hash is in the flag so that a change to it is compiled.
-        header = digest((_ON_TARGET / "strict_testing.h").read_bytes())
+        # The headers' hash is in the flag so that a change to them is compiled.
+        header = digest(*map(Path.read_bytes, sorted(_ON_TARGET.glob("*.h"))))
         install("strict.c", "testing.dll", *_DLL_FLAGS, f"-DTESTING={header}")
 
 

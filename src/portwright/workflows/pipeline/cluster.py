@@ -12,6 +12,7 @@ from typing import Any
 
 from portwright.build.inputs import portwright_hash
 from portwright.build.local_inputs import local_inputs, with_moved_inputs
+from portwright.build.symbol_files import symbols_file
 from portwright.formats.archive import unpack
 from portwright.host.context import Context
 from portwright.host.credentials import redact
@@ -59,7 +60,7 @@ def _unpack_batch(task: _WorkerTask, scratch: Path) -> Batch:
 
 
 def run_on_worker(client_hash: str, task: _WorkerTask) -> tuple[list[JobResult], dict[Path, bytes]]:
-    """Run a batch. Return its results, and the contents of their artifacts and logs."""
+    """Run a batch. Return its results, and the contents of their artifacts, symbols and logs."""
     try:
         if client_hash != portwright_hash():
             hint = "Install the same Portwright on every machine."
@@ -71,6 +72,7 @@ def run_on_worker(client_hash: str, task: _WorkerTask) -> tuple[list[JobResult],
                 run_batch(builder, _unpack_batch(task, scratch), scratch / "out", test=task.test)
             )
             paths = [artifact.path for result in results for artifact in result.report.artifacts]
+            paths += [file for file in map(symbols_file, paths) if file.exists()]
             paths += (f.log for result in results for f in result.report.findings if f.log)
             return results, {path: path.read_bytes() for path in paths}
     except Failure as failure:
@@ -131,6 +133,9 @@ class Cluster:
             with self.context.cache.scratch() as scratch:
                 copy = scratch / artifact.path.name
                 copy.write_bytes(files[artifact.path])
+                if symbols := files.get(symbols_file(artifact.path)):
+                    symbols_file(copy).parent.mkdir()
+                    symbols_file(copy).write_bytes(symbols)
                 artifacts.append(replace(artifact, path=deliver(copy, out)))
         findings = tuple(replace(f, log=f.log and logs[f.log]) for f in report.findings)
         jobs = [replace(job, settings=batch.settings) for job in result.jobs]

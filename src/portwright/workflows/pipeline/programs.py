@@ -11,6 +11,7 @@ from portwright.audit.reader import read_package
 from portwright.build.builders.dispatch import BackendResult
 from portwright.build.outputs import programs_in
 from portwright.build.project import Project
+from portwright.build.symbol_files import build_ids_in, symbol_stores, write_symbols_file
 from portwright.build.working_copy import source_date
 from portwright.formats.archive import pack, unpack
 from portwright.host.context import Context
@@ -21,6 +22,7 @@ from portwright.model.findings import Finding
 from portwright.model.job import Job
 from portwright.platforms.base import support_for
 from portwright.pythons.venv import PackageSource
+from portwright.repair.debug_builds import strip_static_libraries
 from portwright.repair.named_libraries import find_named_libraries
 from portwright.repair.notices.writer import write_archive_notices
 from portwright.repair.programs import (
@@ -29,7 +31,10 @@ from portwright.repair.programs import (
     bundle_program_libraries,
 )
 from portwright.toolchain.cuda.sdk import CudaSdk
+from portwright.toolchain.debug_info import build_label
+from portwright.verify.crashes import CrashReader
 from portwright.verify.programs import try_programs
+from portwright.verify.symbols import Symbols
 from portwright.workflows.pipeline.artifacts import TestRun
 from portwright.workflows.pipeline.label_and_guard import UNUSED_CUDA
 from portwright.workflows.pipeline.notices import take_inventory
@@ -73,7 +78,8 @@ class BuiltArchive:
         with support.open_runner(context, target, vc_redist=job.settings.vc_redist) as runner:
             unpack(self.path, runner.home / "programs")
             (folder,) = (runner.home / "programs").iterdir()
-            evidence = try_programs(runner, folder, self.programs, job, log)
+            crashes = CrashReader(Symbols(context, symbol_stores(self.path)), runner)
+            evidence = try_programs(runner, folder, self.programs, job, log, crashes)
             return TestRun(evidence, "", runner.describe(system))
 
 
@@ -104,11 +110,14 @@ def archive_programs(
     if inventory := take_inventory(context, job, built, sdk, folder):
         write_archive_notices(folder, job.name, project.version or "", inventory)
     parts = [job.name, project.version, job.target.platform, job.variant]
-    if job.settings.profile == "debug":
-        parts.append("debug")
+    if label := build_label(job.settings):
+        parts.append(label)
+    else:
+        strip_static_libraries(context, folder)
     stem = "-".join(filter(None, parts))
     archive = scratch / f"{stem}{support_for(job.target).archive_suffix}"
     pack(folder, stem, archive, source_date(job))
+    write_symbols_file(archive, built.symbols, build_ids_in(folder))
     names = [path.relative_to(folder).as_posix() for path in programs]
     foreign = [name for name in names if _is_foreign(folder, name, job)]
     return BuiltArchive(archive, names, foreign, inventory.warnings())

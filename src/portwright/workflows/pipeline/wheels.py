@@ -11,6 +11,7 @@ from portwright.audit.checks import run_checks
 from portwright.audit.reader import read_package
 from portwright.audit.simulation import LoadSimulation
 from portwright.build.builders.dispatch import BackendResult
+from portwright.build.symbol_files import build_ids_in, write_symbols_file
 from portwright.build.torch.release import exact_requirement
 from portwright.build.working_copy import source_date
 from portwright.formats.wheel import Wheel
@@ -24,16 +25,23 @@ from portwright.model.target import Target
 from portwright.platforms.base import support_for
 from portwright.pythons.venv import PackageSource
 from portwright.repair.bundle import WheelEdit, bundle
+from portwright.repair.debug_builds import (
+    strip_static_libraries,
+    with_build_label,
+    write_build_label,
+)
 from portwright.repair.library_hook import add_libraries, add_library_hook, libraries_to_add
 from portwright.repair.named_libraries import find_named_libraries
 from portwright.repair.notices.writer import write_wheel_notices
 from portwright.repair.plan import RepairPlan
 from portwright.toolchain.cuda.sdk import CudaSdk
+from portwright.toolchain.debug_info import build_label
 from portwright.verify.commands import run_test_command
 from portwright.workflows.pipeline.artifacts import TestRun
 from portwright.workflows.pipeline.label_and_guard import label_and_guard
 from portwright.workflows.pipeline.notices import take_inventory
 from portwright.workflows.pipeline.torch_pin import TorchPin
+from portwright.workflows.shared.crash_reader import watch_for_crashes
 from portwright.workflows.shared.import_checks import check_installed_wheel
 from portwright.workflows.shared.repair_plan import plan_wheel_repair
 
@@ -73,13 +81,14 @@ class BuiltWheel:
             if self.torch and self.torch.release.exists_for(packages.index, target):
                 requirements.append(exact_requirement(self.torch.release.for_target))
             venv.install(requirements)
+            crashes = watch_for_crashes(context, venv)
             has_command = bool(settings.test_command)
             project = job.tree / job.project
             evidence = check_installed_wheel(
-                venv, self.wheel, settings, log, has_command=has_command, project=project
+                venv, self.wheel, settings, log, crashes, has_command=has_command, project=project
             )
             if not evidence.failed:
-                run_test_command(venv, job, self.wheel, evidence, log)
+                run_test_command(venv, job, self.wheel, evidence, log, crashes)
             return TestRun(evidence, str(target.python), venv.description)
 
 
@@ -116,7 +125,15 @@ def repair_built_wheel(
             plan = _plan(wheel, job, folders)
         edits.append(partial(add_library_hook, wheel, named))
 
-    def add_notices(folder: Path) -> list[Finding]:
+    label = build_label(job.settings)
+    build_ids: set[str] = set()
+
+    def last_edit(folder: Path) -> list[Finding]:
+        build_ids.update(build_ids_in(folder))
+        if label:
+            write_build_label(folder, wheel.path.name, label)
+        else:
+            strip_static_libraries(context, folder)
         if all(tag.platform == "any" for tag in wheel.tags):
             return []
         if inventory := take_inventory(context, job, built, sdk, folder):
@@ -133,11 +150,16 @@ def repair_built_wheel(
         log=log.write,
         private=context.cache.root,
         platform=platform,
-        edits=edits if has_second_pass else [*edits, add_notices],
+        edits=edits if has_second_pass else [*edits, last_edit],
     )
-    if not has_second_pass:
-        return BuiltWheel(bundled), findings
-    finished, of_finishing = label_and_guard(
-        bundled, job, sdk, torch, scratch / "finished", add_notices
-    )
-    return BuiltWheel(finished, torch) if finished else None, [*findings, *of_finishing]
+    finished: Wheel | None = bundled
+    if has_second_pass:
+        finished, more = label_and_guard(bundled, job, sdk, torch, scratch / "finished", last_edit)
+        findings += more
+    if not finished:
+        return None, findings
+    if label:
+        path = finished.path.with_name(with_build_label(finished.path.name, label))
+        finished = replace(finished, path=finished.path.rename(path))
+    write_symbols_file(finished.path, built.symbols, build_ids)
+    return BuiltWheel(finished, torch), findings

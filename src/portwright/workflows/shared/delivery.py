@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from portwright.build.records import Rejected
+from portwright.build.symbol_files import symbols_file
 from portwright.host.hashes import sha256_of
 from portwright.host.log import Log
 from portwright.host.os_errors import file_errors
@@ -14,16 +15,22 @@ from portwright.model.findings import Failure, Skipped
 
 
 def deliver(wheel: Path, out: Path) -> Path:
-    """Copy a wheel or an archive into a folder atomically, and return its new path."""
+    """Copy an artifact and its symbols into a folder atomically, and return its new path."""
     with file_errors(out):
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".portwright-", dir=out) as staging:
+            if (symbols := symbols_file(wheel)).exists():
+                kept = symbols_file(out / wheel.name)
+                kept.parent.mkdir(exist_ok=True)
+                Path(shutil.copy(symbols, staging)).replace(kept)
             return Path(shutil.copy(wheel, staging)).replace(out / wheel.name)
 
 
 def reject(file: Path, log: Log) -> tuple[Rejected, Skipped]:
     """Move a file that failed its audit or its tests next to its log, for inspection."""
     kept = Path(shutil.move(file, log.path.parent))
+    if (symbols := symbols_file(file)).exists():
+        shutil.move(symbols, log.path.parent)
     skipped = Skipped(f"Delivering {file.name}", f"It failed. See {kept}")
     return Rejected(file.name, sha256_of(kept)), skipped
 

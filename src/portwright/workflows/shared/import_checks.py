@@ -9,6 +9,7 @@ from portwright.formats.wheel import Wheel
 from portwright.host.log import Log
 from portwright.model.settings import Settings
 from portwright.pythons.venv import VirtualEnv
+from portwright.verify.crashes import CrashReader
 from portwright.verify.evidence import Evidence
 from portwright.verify.imports import check_imports
 from portwright.verify.redistributable import add_redistributable_if_needed
@@ -19,13 +20,14 @@ def check_installed_wheel(
     wheel: Wheel,
     settings: Settings,
     log: Log,
+    crashes: CrashReader,
     *,
     has_command: bool,
     project: Path | None = None,
 ) -> Evidence:
     """Import an installed wheel, and read the modules that importing it did not reach."""
     notes = add_redistributable_if_needed(venv, wheel)
-    evidence = check_imports(venv, wheel, settings, log, project)
+    evidence = check_imports(venv, wheel, settings, log, crashes, project)
     evidence.findings += (note for note in notes if note.code not in settings.ignore)
     if not evidence.loaded and not evidence.unverified_reasons and not has_command:
         evidence.unverified_reasons.append(

@@ -77,8 +77,14 @@ static char *append_place(char *end, char *address) {
     return append_hex(end, (ULONG_PTR)address);
 }
 
-/* runners/wine.py reads these lines. */
-static void die(const EXCEPTION_RECORD *record) {
+#ifdef TESTING
+#include "crash_reporter.h"
+#else
+#define report_crash(record, context)
+#endif
+
+/* runners/wine/runner.py reads these lines. `context` is NULL for the caller's own. */
+static void die(const EXCEPTION_RECORD *record, const CONTEXT *context) {
     char line[700], *end = line;
     const ULONG_PTR *details = record->ExceptionInformation;
     if (record->ExceptionCode == EXCEPTION_WINE_STUB) {
@@ -95,6 +101,7 @@ static void die(const EXCEPTION_RECORD *record) {
     end = append(end, "\n");
     DWORD written;
     WriteFile(GetStdHandle(STD_ERROR_HANDLE), line, end - line, &written, NULL);
+    report_crash(record, context);
     TerminateProcess(GetCurrentProcess(), record->ExceptionCode);
 }
 
@@ -103,7 +110,7 @@ static LONG WINAPI on_unhandled_exception(EXCEPTION_POINTERS *exception) {
     SetUnhandledExceptionFilter(programs_own);
     if (programs_own && programs_own(exception) == EXCEPTION_CONTINUE_EXECUTION)
         return EXCEPTION_CONTINUE_EXECUTION;
-    die(exception->ExceptionRecord);
+    die(exception->ExceptionRecord, exception->ContextRecord);
     return EXCEPTION_EXECUTE_HANDLER;
 }
 

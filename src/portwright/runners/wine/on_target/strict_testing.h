@@ -150,7 +150,8 @@ static BOOLEAN WINAPI on_symbolic_link(const void *link, const void *target, DWO
 static BOOL WINAPI on_free(HANDLE heap, DWORD flags, void *block) {
     if (!HeapFree(heap, flags, block) && block) {
         void *caller = __builtin_return_address(0);
-        die(&(EXCEPTION_RECORD){.ExceptionCode = STATUS_CORRUPT_HEAP, .ExceptionAddress = caller});
+        die(&(EXCEPTION_RECORD){.ExceptionCode = STATUS_CORRUPT_HEAP, .ExceptionAddress = caller},
+            NULL);
     }
     return TRUE;
 }
@@ -158,18 +159,23 @@ static BOOL WINAPI on_free(HANDLE heap, DWORD flags, void *block) {
 static void(NTAPI *exit_process)(ULONG);
 static BOOLEAN(NTAPI *is_exiting)(void);
 
+static void die_of(const EXCEPTION_POINTERS *exception) {
+    die(exception->ExceptionRecord, exception->ContextRecord);
+}
+
 /* At exit, Wine swallows whatever a DLL's clean-up raises, such as a static object's destructor. */
 static BOOL WINAPI guarded_entry(char *module, DWORD reason, void *reserved) {
     BOOL(WINAPI * entry)(void *, DWORD, void *) =
         (void *)(module + headers_of(module)->OptionalHeader.AddressOfEntryPoint);
     __try {
         return entry(module, reason, reserved);
-    } __except (die(((EXCEPTION_POINTERS *)_exception_info())->ExceptionRecord), 1) {
+    } __except (die_of(_exception_info()), 1) {
         return FALSE;
     }
 }
 
 static void NTAPI on_exit(ULONG code) {
+    report_if_aborting(code);
     FOR_EACH_MODULE(module) {
         void **entry = &module->Reserved3[0]; /* EntryPoint */
         if (*entry && module->DllBase != GetModuleHandleW(NULL)) *entry = guarded_entry;
@@ -180,7 +186,7 @@ static void NTAPI on_exit(ULONG code) {
 /* It does the same around the destructors of thread-local objects, which have no such entry. */
 static LONG WINAPI on_any_exception(EXCEPTION_POINTERS *exception) {
     if (exception->ExceptionRecord->ExceptionCode == EXCEPTION_ACCESS_VIOLATION && is_exiting())
-        die(exception->ExceptionRecord);
+        die_of(exception);
     return EXCEPTION_CONTINUE_SEARCH;
 }
 
@@ -196,6 +202,7 @@ static BOOL check_as_windows_does(void) {
     exit_process = from_ntdll("RtlExitUserProcess");
     if (!to_nt_path || !device_in_name || !is_exiting) return FALSE;
 
+    start_reporting();
     BOOL checks_paths = FALSE, checks_exit = FALSE;
     FOR_EACH_MODULE(loaded) {
         HMODULE module = loaded->DllBase;

@@ -1,0 +1,133 @@
+"""Finding the function, file and line of an address, in the symbols that builds have kept."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+import shutil
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from portwright.formats.archive import archive_errors, open_zip
+from portwright.formats.build_id import image_base, read_build_id
+from portwright.formats.native import map_file
+from portwright.host.context import Context
+from portwright.host.process import capture
+from portwright.runners.crash_reports import NativeFrame
+from portwright.toolchain.debug_info import SOURCES_FILE
+from portwright.toolchain.llvm import fetch_llvm_readers
+
+# What is left of the paths of the headers that Portwright supplies, and of Rust's own source.
+_NOT_THE_PROJECTS = re.compile(
+    r"^.*?/(?=include/|library/(?:std|core|alloc)/)|^.*/registry/src/[^/]+/"
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in the source a frame is. A frame has several if functions were inlined into it."""
+
+    frame: NativeFrame
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    in_project: bool = False
+    """Whether `file` is a path within the project."""
+    has_symbols: bool = False
+    """Whether its binary's symbols were found."""
+
+
+@dataclass(frozen=True)
+class FoundSymbols:
+    """The symbols of one binary."""
+
+    file: Path
+    roots: Sequence[str]
+    """The names that the project's folder has in them."""
+
+
+def _shortened(place: Place, roots: Sequence[str]) -> Place:
+    if not place.file:
+        return place
+    file = posixpath.normpath(place.file.replace("\\", "/"))
+    if root := next((root for root in roots if file.startswith(f"{root}/")), None):
+        return replace(place, file=file.removeprefix(f"{root}/"), in_project=True)
+    return replace(place, file=_NOT_THE_PROJECTS.sub("", file))
+
+
+@dataclass(frozen=True)
+class Symbols:
+    """Some places that may have symbols. Only a build ID selects a file in them, never a name."""
+
+    context: Context
+    stores: Sequence[Path]
+    """Folders of `symbols_folder`, or zip files of them. They need not exist."""
+
+    def find(self, build_id: str, folder: Path) -> FoundSymbols | None:
+        """Copy the symbols that have a build ID into `folder`."""
+        for store in self.stores:
+            if store.is_dir() and (file := next(store.glob(f"*/{build_id}/*"), None)):
+                roots = json.loads((store / SOURCES_FILE).read_bytes())["roots"]
+                return FoundSymbols(Path(shutil.copy(file, folder)), roots)
+            if zipfile.is_zipfile(store):
+                with archive_errors(store), open_zip(store) as zip_:
+                    for name in zip_.namelist():
+                        if name.split("/")[1:2] == [build_id] and not name.endswith("/"):
+                            file = folder / posixpath.basename(name)
+                            with zip_.open(name) as member, file.open("wb") as copy:
+                                shutil.copyfileobj(member, copy)
+                            return FoundSymbols(file, json.loads(zip_.read(SOURCES_FILE))["roots"])
+        return None
+
+    def _ask(self, binary: Path, addresses: Sequence[int]) -> list[list[dict[str, Any]]]:
+        """Return llvm-symbolizer's entries for each address, the innermost function first."""
+        program = fetch_llvm_readers(self.context) / "llvm-symbolizer"
+        command: list[str | Path] = [program, "--output-style=JSON", "--no-debuginfod"]
+        command += [f"--obj={binary}", *map(hex, addresses)]
+        answer = capture(command, cwd=binary.parent, env={})
+        if answer.code:  # a binary that it can't read must not hide the crash
+            return [[] for _ in addresses]
+        return [
+            each.get("Symbol", []) for each in json.loads(answer.stdout.decode(errors="replace"))
+        ]
+
+    def _in_module(self, module: Path, frames: Sequence[NativeFrame]) -> list[list[Place]]:
+        with map_file(module) as data:
+            build_id, base, is_pe = read_build_id(data), image_base(data), data[:2] == b"MZ"
+        addresses = [base + frame.offset - frame.is_call for frame in frames]
+        with self.context.cache.scratch() as scratch:
+            found = self.find(build_id, scratch) if build_id else None
+            # A PDB is read through its binary, which must lie beside it.
+            binary = found.file if found and not is_pe else scratch / "binary"
+            if not binary.exists():
+                binary.symlink_to(module.absolute())
+            answers = self._ask(binary, addresses)
+        located = []
+        for frame, entries in zip(frames, answers, strict=True):
+            places = []
+            for entry in entries:
+                # With no line, it names the nearest public function, which may be another.
+                starts_there = frame.function and entry["StartAddress"] == hex(
+                    base + frame.function
+                )
+                is_known = not is_pe or entry["FileName"] or starts_there
+                function = entry["FunctionName"] if is_known else None
+                place = Place(frame, function or None, has_symbols=found is not None)
+                if entry["FileName"]:
+                    place = replace(place, file=entry["FileName"], line=entry["Line"] or None)
+                places.append(_shortened(place, found.roots if found else ()))
+            located.append(places or [Place(frame, has_symbols=found is not None)])
+        return located
+
+    def locate(self, frames: Sequence[NativeFrame]) -> list[Place]:
+        """Return the places of some frames, in the same order."""
+        places = {frame: [Place(frame)] for frame in frames}
+        for module in {frame.module for frame in frames}:
+            if module and module.is_file():
+                own = [frame for frame in places if frame.module == module]
+                places |= zip(own, self._in_module(module, own), strict=True)
+        return [place for frame in frames for place in places[frame]]
