@@ -22,12 +22,16 @@ from portwright.pythons.venv import PackageSource
 from portwright.repair.named_libraries import find_named_libraries
 from portwright.repair.programs import bundle_named_libraries, bundle_program_libraries
 from portwright.runners.base import Runner
+from portwright.toolchain.debug_info import symbols_folder
 from portwright.verify.commands import run_suite, run_wheel_suite
+from portwright.verify.crashes import CrashReader
 from portwright.verify.evidence import Evidence
 from portwright.verify.hooks import run_before_test
 from portwright.verify.source_shadows import shadows
+from portwright.verify.symbols import Symbols
 from portwright.workflows.dev_loop.first_build import OpenBuild
 from portwright.workflows.dev_loop.installed_wheel import InstalledWheel
+from portwright.workflows.shared.crash_reader import watch_for_crashes
 from portwright.workflows.shared.target_session import Streams, user_command
 
 
@@ -89,15 +93,18 @@ class TargetSide:
         words = [word.replace("{project}", folder) for word in words]
         command = user_command(words, self.project, self.job.settings, streams)
         evidence = Evidence()
+        symbols = symbols_folder(self.kept.env.home)
         if not self.installed:
             command = replace(command, path=self._path)
-            return run_suite(self.runner.run, command, [words], evidence, None), evidence
+            crashes = CrashReader(Symbols(self.context, [symbols]), self.runner)
+            return run_suite(self.runner.run, command, [words], evidence, None, crashes), evidence
         venv, wheel = self.installed.venv, self.installed.wheel
         self._shadows.update(shadows(self.project, wheel))
         for path in self._shadows:
             remove_file(path)
         command = replace(command, env={**self.installed.variables, **command.env})
-        return run_wheel_suite(venv, wheel, command, [words], evidence, None), evidence
+        crashes = watch_for_crashes(self.context, venv, symbols)
+        return run_wheel_suite(venv, wheel, command, [words], evidence, None, crashes), evidence
 
 
 @contextmanager
