@@ -15,8 +15,12 @@ from portwright.pythons.windows import fetch_build_cpython, fetch_windows_cpytho
 from portwright.pythons.windows_venv import WindowsVirtualEnv
 from portwright.runners.base import Runner
 from portwright.runners.wine.runner import open_wine
+from portwright.runners.wine.spare import boot_spare, open_test_wine
 from portwright.toolchain.base import Toolchain
 from portwright.toolchain.mingw.install import fetch_mingw_toolchain
+
+# Cython and Meson make many objects and little garbage.
+_COLLECT_SELDOM = "import gc; gc.set_threshold(100_000)\n"
 
 
 class Windows:
@@ -44,7 +48,7 @@ class Windows:
         self, context: Context, target: Target, packages: PackageSource, *, vc_redist: bool
     ) -> Iterator[VirtualEnv]:
         cpython = fetch_windows_cpython(context, target)
-        with open_wine(context, target, vc_redist=vc_redist, testing=True) as runner:
+        with open_test_wine(context, target, vc_redist=vc_redist) as runner:
             venv = WindowsVirtualEnv(runner, target, cpython, packages)
             kind = f"{target} {venv.python}"
             venv.shared = SharedWheels(context.cache, venv.root, kind, min_bytes=LARGE_WHEEL_BYTES)
@@ -65,6 +69,8 @@ class Windows:
                 config_vars = {"EXT_SUFFIX": suffix, "SO": suffix, "SOABI": str(target)}
                 make_crossenv(venv, target, target.platform.replace("_", "-"), config_vars)
                 venv.variables["SETUPTOOLS_EXT_SUFFIX"] = suffix
+            venv.add_files({"_portwright_gc.pth": _COLLECT_SELDOM})
+            boot_spare(context, target)
             yield venv
             venv.shared.keep_bytecode()
 

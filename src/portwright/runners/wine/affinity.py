@@ -17,15 +17,20 @@ from portwright.host.cache import Cache
 
 
 @contextmanager
-def claim_cpu(cache: Cache) -> Iterator[int | None]:
-    """Yield a CPU that no other prefix of this cache is using, or None if all are taken."""
+def claim_cpu(cache: Cache, *, keep: bool = True) -> Iterator[int | None]:
+    """Yield a CPU that no other prefix of this cache is using, or None if all are taken.
+
+    Without `keep`, another prefix may claim it too.
+    """
     allowed = sorted(os.sched_getaffinity(0))
     for cpu in random.SystemRandom().sample(allowed, len(allowed)):
         try:
             held = cache.lock("cpu", str(cpu)).acquire(blocking=False)
         except Timeout:
             continue
-        with held:
+        with held as lock:
+            if not keep:
+                lock.release()
             yield cpu
         return
     yield None

@@ -232,6 +232,8 @@ def private_prefix(
     `hidden` are the files of system32 to leave out.
     """
     template = fetch_template(context, wine)
+    source = _ON_TARGET / "boot.c"
+    first_program = compile_helper(context, source, "boot.exe", "-lntdll", platform=wine.platform)
     with context.cache.scratch() as scratch:
         prefix = scratch / "prefix"
         (prefix / "dosdevices").mkdir(parents=True)
@@ -248,10 +250,11 @@ def private_prefix(
             for entry in list(os.scandir(template / folder)):
                 if entry.name not in left_out:
                     _link_entry(entry, f"{prefix}/{folder}/{entry.name}")
+        shutil.copy(first_program, prefix / SYSTEM32)
         with _serving(wine, prefix, cpu, keep_registry=False), ExitStack() as stack:
-            with starting_on(cpu):  # any program will do: the first one boots Wine
+            with starting_on(cpu):
                 boot = _start_in_background(
-                    wine, prefix, *wine.command, "hostname", WINEDLLOVERRIDES=overrides
+                    wine, prefix, *wine.command, first_program.name, WINEDLLOVERRIDES=overrides
                 )
                 wait = stack.enter_context(boot)
             yield prefix, wait

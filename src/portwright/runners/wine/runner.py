@@ -278,12 +278,12 @@ class WineRunner:
 
 @contextmanager
 def open_wine(
-    context: Context, target: Target, *, vc_redist: bool, testing: bool
+    context: Context, target: Target, *, vc_redist: bool, testing: bool, idle: bool = False
 ) -> Iterator[WineRunner]:
     """Open a new Wine prefix, with or without the Visual C++ Redistributable.
 
     For `testing`, it is as strict as Windows. Otherwise it has no services, and so no network
-    adapters or volumes, and files open faster.
+    adapters or volumes, and files open faster. One that will be `idle` for long reserves no CPU.
     """
     is_emulated = target.spec.is_cross
     wine = find_emulated_wine(context, target.spec) if is_emulated else find_wine(context)
@@ -294,7 +294,7 @@ def open_wine(
     if is_emulated:  # CPython needs it, and Microsoft's own is not available
         hidden = [name for name in hidden if name != "vcruntime140.dll"]
     with (
-        claim_cpu(context.cache) as cpu,
+        claim_cpu(context.cache, keep=not idle) as cpu,
         private_prefix(context, wine, cpu, overrides, hidden) as (prefix, wait_for_boot),
     ):
         (prefix / "drive_c/portwright").mkdir()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from portwright.model.findings import (
     has_errors,
 )
 from portwright.model.job import Job
+from portwright.runners.wine.spare import expect_test
 from portwright.verify.evidence import not_verified
 from portwright.workflows.pipeline.artifacts import BuildResult, BuiltArtifact
 from portwright.workflows.pipeline.batches import Batch
@@ -96,8 +97,10 @@ class _Pipeline:
         remaining = self.batch.jobs(self.requires_python)
         log = builds.start(remaining)
         finished = remaining[:1]
-        with self._recording_failure(remaining[0], log):
-            finished = self._finish(remaining[0], builds.result(remaining[0], log), log)
+        job = remaining[0]
+        expecting = expect_test(job.target, vc_redist=job.settings.vc_redist)
+        with self._recording_failure(job, log), expecting if self.test else nullcontext():
+            finished = self._finish(job, builds.result(job, log), log)
         report = Report(
             tuple(self.findings), tuple(self.artifacts), tuple(self.skipped), status=self.status
         )
