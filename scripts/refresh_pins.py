@@ -86,6 +86,12 @@ def newest(channel, subdir, spec):
     return [(f"{subdir}/{best.file_name}", best.sha256.hex())]
 
 
+def compiler_rt(channel, subdir):
+    """The sanitizers' runtimes for a platform, and their headers."""
+    runtimes = newest(channel, "noarch", f"compiler-rt22_{subdir} {LLVM}")
+    return runtimes + newest(channel, "linux-64", f"compiler-rt22 {LLVM}")
+
+
 def wheel(index, name, platform, version=None):
     files = [f for f in index.files(name) if re.search(rf"-py3-none-.*{platform}", f.filename)]
     files = [f for f in files if not f.version.is_prerelease and version in (None, str(f.version))]
@@ -141,6 +147,9 @@ def pin_groups(channel, index):
         partial(solve, channel, "win-64", ["llvm-openmp 22.*"], dependencies=False),
     )
     yield "openmp-linux_x86_64", partial(conda, ["llvm-openmp 22.*"], dependencies=False)
+    for spec in PLATFORM_TABLE.values():
+        if spec.name != "win_arm64":  # conda-forge has none for it
+            yield f"compiler-rt-{spec.name}", partial(compiler_rt, channel, spec.conda_subdir)
     yield "windows-headers", partial(wheel, index, "ziglang", "manylinux.*x86_64")
     yield "meson", partial(wheel, index, "meson", "any")
     yield "zig", partial(wheel, index, "ziglang", "manylinux.*x86_64", ZIG)

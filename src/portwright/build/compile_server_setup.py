@@ -28,6 +28,7 @@ from portwright.toolchain.base import Flags
 from portwright.toolchain.cmake import fetch_cmake
 from portwright.toolchain.cuda.sdk import CMAKE_ARCHITECTURES, CudaSdk, cuda_variables
 from portwright.toolchain.mingw.newer_headers import fetch_newer_headers
+from portwright.toolchain.sanitizers.flags import runtime_folders, variables_while_building
 from portwright.toolchain.windows import WindowsToolchain, fetch_windows_toolchain
 from portwright.toolchain.wrappers.ccache import fetch_ccache
 from portwright.toolchain.wrappers.clang import Clang
@@ -197,19 +198,21 @@ def serve_compilers_under_wine(
     setup.variables |= set_up_prompt(runner.home, toolchain.spec.toolchain["msvc_arch"])
     if setup.is_msvc:
         setup.choose_clang_cl(with_cuda=sdk is not None)
-    setup.handlers |= program_handlers(toolchain, dependencies.tools)
     if names & {"CMakeLists.txt", "meson.build"}:
         setup.add_cmake()
     cross_file = setup.set_target_processor() if job.target.spec.is_cross else None
     setup.cmake_lines.append(module_settings(names))
     dll_folders = [prefix / "bin" for prefix in (*toolchain.runtime_prefixes, setup.prefix)]
-    dll_folders.append(setup.prefix / "lib")
+    dll_folders += [setup.prefix / "lib", *runtime_folders(context, job)]
     folder = setup.own_folder / "native"
     native = NativePrograms(context, job, source, dependencies, venv, sdk, folder, dll_folders)
     setup.handlers |= native.handlers()
     compiler = setup.add_compiler(
         source, native.log_folder, dependencies.flags, with_cuda=sdk is not None
     )
+    programs = program_handlers(toolchain, dependencies.tools, compiler.clang.extra.strip)
+    setup.handlers = programs | setup.handlers
+    setup.variables |= variables_while_building(context, job, "C:/temp")
     if dependencies.fortran:
         cc = setup.handlers["cc"]
         setup.handlers["gfortran"] = fortran_handler(dependencies.fortran, compiler.clang, cc)

@@ -14,6 +14,7 @@ from portwright.build.compile_errors import (
     errors_of,
     explain_compile_failure,
 )
+from portwright.build.instrumentation import explain_missing_runtime
 from portwright.build.working_copy import WorkingCopy
 from portwright.ecosystem.catalogue import Need, look_up
 from portwright.ecosystem.needs import (
@@ -260,6 +261,8 @@ def diagnose(
         return Diagnosis(result.wine_gap)
     if hook:
         return Diagnosis(hook.failure(result.exit_code, output), stated_needs(last_lines(output)))
+    if sanitizer := explain_missing_runtime(compile_log, failed=True):
+        return Diagnosis(sanitizer)
     if nvcc := _explain_nvcc(output):
         return Diagnosis(nvcc)
     if failure := _fatal_failure(compile_log, output):

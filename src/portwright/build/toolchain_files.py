@@ -30,6 +30,8 @@ from portwright.toolchain.cuda.sdk import (
     write_compilers,
 )
 from portwright.toolchain.debug_info import debug_info_variables, is_debug
+from portwright.toolchain.sanitizers.flags import runtime_folders, variables_while_building
+from portwright.toolchain.sanitizers.kinds import instrumented_for
 from portwright.toolchain.wrappers.compile_log import ScriptCompileLog
 from portwright.toolchain.wrappers.cross_files import (
     cmake_toolchain_file,
@@ -220,8 +222,13 @@ def new_compile_log(
         # Not through the job's log, whose end is read for the cause of a failure.
         context.progress(Output(redact(lines).encode(errors="replace").decode()))
 
-    is_msvc = job.settings.abi == "msvc"
-    return ScriptCompileLog(source.files, folder=folder, msvc_abi=is_msvc, show=show)
+    return ScriptCompileLog(
+        source.files,
+        folder=folder,
+        msvc_abi=job.settings.abi == "msvc",
+        runtimes=instrumented_for(job.settings),
+        show=show,
+    )
 
 
 def script_compilers(
@@ -243,13 +250,13 @@ def script_compilers(
     files = write_toolchain_files(
         context, job, dependencies, home / "tools", source.names, sdk, options
     )
-    variables = dict(files.variables)
+    variables = {**files.variables, **variables_while_building(context, job, str(home / "temp"))}
     if not for_programs:  # their paths would end up in wheels that record how they were built
         variables |= {"CC": "cc", "CXX": "c++", "AR": "ar"}
         variables |= dict.fromkeys(variables.keys() & {"FC", "F77"}, "gfortran")
     shared = support_for(job.target).shared_library_folder
     library_folders = [prefix / shared for prefix in files.prefixes]
-    library_folders.append(dependencies.prefix / "lib")
+    library_folders += [dependencies.prefix / "lib", *runtime_folders(context, job)]
     if sdk:
         library_folders.append(sdk.shared_folder())
     return CompilerSetup(

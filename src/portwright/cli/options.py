@@ -155,7 +155,12 @@ debugging_options = _combine(
     click.option(
         "--debug", is_flag=True, default=None, help="Don't optimize, and keep debug information."
     ),
-    repeated("--sanitize", "sanitize", metavar="KIND", help="Check the code while it runs."),
+    repeated(
+        "--sanitize",
+        "sanitize",
+        metavar="KIND",
+        help="Instrument the code: undefined, address or coverage.",
+    ),
 )
 
 target_run_options = _combine(

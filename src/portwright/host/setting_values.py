@@ -239,7 +239,7 @@ LIST_PARSERS: dict[str, _Parser] = {
     "select": _word_list,
     "exclude": _strings,
     "vendored": _strings,
-    "sanitize": lambda value: tuple(map(_one_of("undefined", "address"), _word_list(value))),
+    "sanitize": _word_list,
 }
 TABLE_PARSERS: dict[str, _Parser] = {
     "environment": _environment,

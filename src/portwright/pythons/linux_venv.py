@@ -49,6 +49,7 @@ class LinuxVirtualEnv(VirtualEnv):
     def _add_python(self) -> None:
         python, program = self.target.python, self.base / "bin/python"
         for name in {"python", "python3", f"python{python.version}", f"python{python}"}:
+            (self.scripts / name).unlink(missing_ok=True)
             if self._starter:  # a script, so that this machine's own shell can start it too
                 values = {"start": self._starter, "python": program}
                 write_script(self.scripts / name, _THROUGH_STARTER, values)

@@ -97,6 +97,11 @@ class VirtualEnv(ABC):
         self._add_python()
         self.add_files({})
 
+    def use_base(self, cpython: Path) -> None:
+        """Make this an environment of another copy of the same CPython."""
+        self.base = cpython
+        self._add_python()
+
     def _write_config(self, home: Path) -> None:
         (self.root / "pyvenv.cfg").write_text(
             f"home = {self.runner.target_path(home)}\n"

@@ -35,6 +35,8 @@ class Flags:
     """These follow the build's own arguments, as libraries must."""
     overrides: Sequence[str] = ()
     """These follow the build's own arguments in every compile and link, so that they win."""
+    strip: Sequence[str] = ()
+    """Options for the build's own calls of strip."""
 
     @property
     def needs_warnings(self) -> bool:

@@ -95,6 +95,7 @@ def debug_info_flags(context: Context, job: Job, home: Path) -> Flags:
         compile=_for_cpu(job, *formats, "-gline-tables-only"),
         link=[f"--ld-path={_write_linker(context, job, home)}"],
         overrides=overrides,
+        strip=["--no-strip-all"] if is_debug(job.settings) else [],
     )
 
 

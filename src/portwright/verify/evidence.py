@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from portwright.host.credentials import redact
 from portwright.model.findings import Finding, Skipped, Trial
@@ -17,6 +18,8 @@ class Evidence:
     skipped: list[Skipped] = field(default_factory=list)
     unverified_reasons: list[str] = field(default_factory=list)
     """Why the artifact can't be called tested, even if nothing failed."""
+    files: list[Path] = field(default_factory=list)
+    """What is to be delivered beside the artifact, such as its coverage."""
 
     @property
     def failed(self) -> bool:

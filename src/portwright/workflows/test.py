@@ -21,6 +21,8 @@ from portwright.model.target import PLATFORMS, PREFERRED_PYTHONS, Target
 from portwright.pythons.availability import full_version
 from portwright.verify.commands import run_wheel_suite
 from portwright.verify.evidence import Evidence, not_verified
+from portwright.verify.sanitizers.sources import SourceFiles
+from portwright.verify.sanitizers.watch import watch_wheel
 from portwright.verify.source_shadows import shadows
 from portwright.workflows.shared.context import Access, StrPath, open_context
 from portwright.workflows.shared.crash_reader import watch_for_crashes
@@ -90,6 +92,8 @@ def _try_wheel(
     status = 0
     with open_venv_with(context, stack, target, [wheel.path]) as venv:
         crashes = watch_for_crashes(context, venv)
+        watch = watch_wheel(context, venv, wheel, instrumented="sanitized-" in wheel.path.name)
+        settings = watch.applied_to(settings)
         try:
             evidence = check_installed_wheel(
                 venv, wheel, settings, log, crashes, has_command=bool(command)
@@ -107,6 +111,7 @@ def _try_wheel(
         except Failure as failure:
             evidence.findings.append(failure.finding)
             status = failure.exit_code
+        watch.add_to(evidence, SourceFiles(cwd), wheel.path.with_suffix(".lcov"))
     trial = evidence.to_trial(str(target.python), venv.description, shown)
     findings = tuple(replace(finding, job=label) for finding in evidence.findings)
     skipped = (*evidence.skipped, *not_verified(wheel.path.name, trial))

@@ -13,6 +13,7 @@ from portwright.build.cargo_scripts import SEES_LINUX, without_unused_scripts
 from portwright.build.compile_errors import explain_every_error
 from portwright.build.diagnosis import diagnose
 from portwright.build.environment import BuildEnv, StepFailedError
+from portwright.build.instrumentation import review_instrumentation
 from portwright.build.libraries.prefix import Dependencies
 from portwright.build.libraries.variables import entries_in
 from portwright.build.outputs import folders_with_libraries, programs_in
@@ -23,8 +24,8 @@ from portwright.ecosystem.needs import Lacks, optional_needs
 from portwright.formats.wheel import Wheel
 from portwright.host.folders import remove_tree
 from portwright.host.hook_commands import Hook
-from portwright.model.findings import Finding
 from portwright.toolchain.debug_info import symbols_folder
+from portwright.model.findings import Finding, has_errors
 from portwright.toolchain.wrappers.compile_log import CompileLog
 
 _PROGRAM_BUILDERS = {"cargo": build_with_cargo, "cmake": build_with_cmake}
@@ -130,5 +131,7 @@ def run_build_system(env: BuildEnv, project: Project, *, again: bool = False) ->
         findings = [] if any(programs_in(out)) else [_no_program(env.job.name)]
     if compile_log.asked_for_openmp:
         needs.append(Need("name", "OpenMP"))
+    if not has_errors(findings) or compile_log.instrumenting_options:
+        findings[:0] = review_instrumentation(env.job, compile_log, output)
     findings += review_compiles(env.source, compile_log)
     return _result(env, output, findings, Lacks(needs))

@@ -38,6 +38,7 @@ from portwright.model.settings import Settings
 from portwright.model.source_library import SourceLibrary
 from portwright.platforms.base import toolchain_for
 from portwright.toolchain.meson import fetch_meson
+from portwright.toolchain.sanitizers.kinds import without_instrumenting_options
 
 CACHE_VERSION = "1"
 """Raise this when a change alters how libraries are built."""
@@ -83,7 +84,7 @@ def _library_job(job: Job, name: str) -> Job:
         libraries=(*settings.libraries, *conda),
         library_prefixes=settings.library_prefixes,
         build_tools=settings.build_tools,
-        environment=library.environment,
+        environment={**without_instrumenting_options({}), **library.environment},
         timeout=settings.timeout,
         abi=settings.abi,
         sdk=settings.sdk,

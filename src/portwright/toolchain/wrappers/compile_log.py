@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from portwright.toolchain.args.gnu import NATIVE_CPU, translate_gnu
-from portwright.toolchain.args.instrumenting import options_needing_a_runtime
+from portwright.toolchain.args.instrumenting import kinds_of, options_needing_a_runtime
 
 MAX_ERROR_BYTES = 2**20
 # A generated source that is smaller than this may be a feature probe.
@@ -91,7 +91,9 @@ class CompileLog:
     dropped_options: dict[str, Path | None] = field(default_factory=dict)
     """The other options that were left out, each with the first source that was given it."""
     instrumenting_options: set[str] = field(default_factory=set)
-    """The project's own options such as -fsanitize=address, which need a runtime."""
+    """The project's own options such as -fsanitize=address, whose runtime the build lacks."""
+    runtimes: frozenset[str] = frozenset()
+    """The kinds of `sanitize` that the build has a runtime for."""
     show: Callable[[str], None] | None = None
     """Is given the lines that describe each call."""
 
@@ -125,7 +127,7 @@ class CompileLog:
         """
         self.update()
         fresh = CompileLog(self.original, outputs=self.outputs, msvc_abi=self.msvc_abi)
-        vars(self).update(vars(replace(fresh, show=self.show)))
+        vars(self).update(vars(replace(fresh, show=self.show, runtimes=self.runtimes)))
 
     def show_call(self, command: Sequence[str], dropped: Sequence[str]) -> None:
         """Show the command that really ran for a call, and the options that it lacks."""
@@ -137,7 +139,9 @@ class CompileLog:
         self, kept: Sequence[str], dropped: Sequence[str], sources: Sequence[Path]
     ) -> None:
         """Record what became of the options of a call for the project's own code."""
-        self.instrumenting_options.update(options_needing_a_runtime(kept))
+        for option in options_needing_a_runtime(kept):
+            if not self.runtimes.issuperset(kinds_of(option)):
+                self.instrumenting_options.add(option)
         for option in dropped:
             if NATIVE_CPU.fullmatch(option):
                 self.native_options.add(option)

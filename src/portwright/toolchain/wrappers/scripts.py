@@ -98,11 +98,13 @@ def _write_microsoft_tools(
     write_script(folder / "llvm-lib", 'exec "$program" "$@"\n', program)
 
 
-def _write_binutils(folder: Path, toolchain: Toolchain) -> None:
+def _write_binutils(folder: Path, toolchain: Toolchain, flags: Flags) -> None:
     for name in BINUTILS:
         command = [str(toolchain.llvm / f"bin/llvm-{name}")]
         if name == "windres" and isinstance(toolchain, WindowsToolchain):
             command += toolchain.windres_flags
+        if name == "strip":
+            command += flags.strip
         write_script(folder / name, f'exec {shlex.join(command)} "$@"\n', {})
     linker = [str(toolchain.llvm / "bin/ld.lld")]
     if emulation := toolchain.spec.toolchain.get("linker_emulation"):
@@ -159,7 +161,7 @@ def write_tools(
         run = f'with_flags() {{ action=$1; shift; $action {start} "$@" {includes}; }}\n'
         write_script(folder / "gfortran", run + _CC.read_text("utf-8"), {**values, "openmp": "yes"})
     write_python_tool(folder / scan_deps.TOOL, scan_deps.__name__)
-    _write_binutils(folder, toolchain)
+    _write_binutils(folder, toolchain, flags)
     _write_pkg_config(folder, toolchain, prefixes)
 
 

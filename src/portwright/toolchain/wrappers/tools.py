@@ -134,7 +134,9 @@ def zig_handlers(toolchain: MingwToolchain) -> dict[str, Handler]:
     return dict.fromkeys(("lib", "rc"), answer)
 
 
-def program_handlers(toolchain: WindowsToolchain, build_tools: Path | None) -> dict[str, Handler]:
+def program_handlers(
+    toolchain: WindowsToolchain, build_tools: Path | None, strip: Sequence[str] = ()
+) -> dict[str, Handler]:
     """Return the handlers for everything but the compilers, including those in `build_tools`."""
     handlers: dict[str, Handler] = {}
     if build_tools:
@@ -146,9 +148,9 @@ def program_handlers(toolchain: WindowsToolchain, build_tools: Path | None) -> d
             # A Linux Python or CMake would configure the project for Linux.
             if not re.match(r"python|pip|cmake|ninja", program.name):
                 handlers[program.name.lower()] = partial(_native, program, env, ())
-    windres = toolchain.windres_flags
+    options = {"windres": toolchain.windres_flags, "strip": strip}
     for name in BINUTILS:
-        before = windres if name == "windres" else ()
+        before = options.get(name, ())
         program = toolchain.program(f"llvm-{name}")
         handlers[name] = handlers[program.name] = partial(_native, program, {}, before)
     if git := shutil.which("git"):
@@ -164,6 +166,6 @@ def program_handlers(toolchain: WindowsToolchain, build_tools: Path | None) -> d
         ),
         "lib": partial(_lib, toolchain.program("llvm-lib")),
         "ml64": partial(_ml64, toolchain.program("llvm-ml64")),
-        "rc": partial(_rc, [toolchain.program("llvm-windres"), *windres]),
+        "rc": partial(_rc, [toolchain.program("llvm-windres"), *options["windres"]]),
         "pkg-config": partial(_pkg_config, toolchain.program("pkgconf")),
     }

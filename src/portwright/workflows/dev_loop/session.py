@@ -25,6 +25,7 @@ from portwright.model.platform import Platform
 from portwright.model.platform_table import spec_of
 from portwright.model.settings import Settings
 from portwright.model.wording import truncated_list
+from portwright.toolchain.sanitizers.kinds import with_instrumentation
 from portwright.workflows.dev_loop.choices import files_for_the_backend, why_start_again
 from portwright.workflows.dev_loop.first_build import build_and_keep
 from portwright.workflows.dev_loop.target_side import TargetSide, open_target_side
@@ -54,7 +55,7 @@ def _first_job(source: Source, settings: Settings) -> Job:
         assert isinstance(planned[0], Skipped)
         raise Failure("no-cuda-build", planned[0].reason, "Choose another --target.")
     spec = spec_of(Platform.parse(batch.platform))
-    batch = replace(batch, settings=with_abi_for(batch.settings, spec))
+    batch = replace(batch, settings=with_instrumentation(with_abi_for(batch.settings, spec), spec))
     if not source.project.makes_programs:
         batch.unsupported()
     return batch.jobs()[0]

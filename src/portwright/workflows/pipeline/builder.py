@@ -33,6 +33,7 @@ from portwright.model.target import Target
 from portwright.pythons.venv import PackageSource
 from portwright.toolchain.cuda.sdk import CudaSdk, fetch_cuda_sdk
 from portwright.toolchain.mingw.link_fixups import is_meant_for_gcc
+from portwright.toolchain.sanitizers.kinds import without_instrumenting_options
 from portwright.workflows.pipeline.artifacts import BuildResult, BuiltArtifact
 from portwright.workflows.pipeline.missing_dependencies import MissingDependencies
 from portwright.workflows.pipeline.programs import archive_programs
@@ -225,7 +226,11 @@ class ArtifactBuilder:
         folder = self._new_folder()
         source = fetch_source(self.context, self.index, requirement, folder, pythons=(), out=folder)
         settings = replace(self.settings.for_dependency(source.name, source.path), allow_pure=True)
-        settings = with_abi_for(settings, target.spec)
+        # CFLAGS that ask for a sanitizer are meant for the project itself.
+        environment = without_instrumenting_options(settings.environment)
+        settings = with_abi_for(
+            replace(settings, environment=environment, sanitize=()), target.spec
+        )
         source = source.patched(settings.patches)
         job = Job(source.name, source.tree, source.folder, target, settings)
         log = Log(self.context, str(job))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from portwright.audit.checks import run_checks
@@ -35,6 +35,8 @@ from portwright.toolchain.debug_info import build_label
 from portwright.verify.crashes import CrashReader
 from portwright.verify.programs import try_programs
 from portwright.verify.symbols import Symbols
+from portwright.verify.sanitizers.sources import SourceFiles
+from portwright.verify.sanitizers.watch import SanitizerWatch
 from portwright.workflows.pipeline.artifacts import TestRun
 from portwright.workflows.pipeline.label_and_guard import UNUSED_CUDA
 from portwright.workflows.pipeline.notices import take_inventory
@@ -79,7 +81,12 @@ class BuiltArchive:
             unpack(self.path, runner.home / "programs")
             (folder,) = (runner.home / "programs").iterdir()
             crashes = CrashReader(Symbols(context, symbol_stores(self.path)), runner)
+            files = folder.rglob("*") if job.settings.sanitize else ()
+            watch = SanitizerWatch.of(context, runner, files)
+            job = replace(job, settings=watch.applied_to(job.settings))
             evidence = try_programs(runner, folder, self.programs, job, log, crashes)
+            lcov = log.path.with_name(f"{folder.name}.lcov")
+            watch.add_to(evidence, SourceFiles(job.tree, job.project), lcov, delivered=True)
             return TestRun(evidence, "", runner.describe(system))
 
 

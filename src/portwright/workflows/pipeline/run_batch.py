@@ -186,6 +186,8 @@ class _Pipeline:
             run.evidence.unverified_reasons += unverified_reasons
             trial = run.evidence.to_trial(run.python, run.ran_on, job.settings.test_command)
             self._add(run.evidence.findings, job, log)
+            for file in run.evidence.files:
+                deliver(file, self.out)
             self.skipped += [*run.evidence.skipped, *not_verified(artifact.path.name, trial)]
             return trial
         return None

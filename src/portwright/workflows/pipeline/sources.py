@@ -31,6 +31,7 @@ from portwright.model.target import Target
 from portwright.pythons.availability import full_version
 from portwright.toolchain.cuda.sdk import LICENCE
 from portwright.toolchain.msvc.sdk import find_sdk
+from portwright.toolchain.sanitizers.kinds import with_instrumentation
 from portwright.workflows.pipeline.backfill import every_version, needing_a_build, wheel_on_index
 from portwright.workflows.pipeline.batches import Batch, plan_batches, supported_targets
 from portwright.workflows.pipeline.builder import ArtifactBuilder
@@ -134,7 +135,8 @@ class _BuildRun:
         """Plan a batch, send it to the cluster, or build it here."""
         options = self.options
         spec = spec_of(Platform.parse(batch.platform))
-        batch = replace(batch, settings=with_abi_for(batch.settings, spec))
+        settings = with_instrumentation(with_abi_for(batch.settings, spec), spec)
+        batch = replace(batch, settings=settings)
         # A plan may be made on a machine that will not build, and has no SDK.
         if batch.settings.abi == "msvc" and not options.only_plan:
             find_sdk(batch.settings.sdk, spec)

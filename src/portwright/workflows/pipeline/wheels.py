@@ -37,6 +37,8 @@ from portwright.repair.plan import RepairPlan
 from portwright.toolchain.cuda.sdk import CudaSdk
 from portwright.toolchain.debug_info import build_label
 from portwright.verify.commands import run_test_command
+from portwright.verify.sanitizers.sources import SourceFiles
+from portwright.verify.sanitizers.watch import watch_wheel
 from portwright.workflows.pipeline.artifacts import TestRun
 from portwright.workflows.pipeline.label_and_guard import label_and_guard
 from portwright.workflows.pipeline.notices import take_inventory
@@ -82,6 +84,9 @@ class BuiltWheel:
                 requirements.append(exact_requirement(self.torch.release.for_target))
             venv.install(requirements)
             crashes = watch_for_crashes(context, venv)
+            watch = watch_wheel(context, venv, self.wheel, instrumented=bool(settings.sanitize))
+            settings = watch.applied_to(settings)
+            job = replace(job, settings=settings)
             has_command = bool(settings.test_command)
             project = job.tree / job.project
             evidence = check_installed_wheel(
@@ -89,6 +94,8 @@ class BuiltWheel:
             )
             if not evidence.failed:
                 run_test_command(venv, job, self.wheel, evidence, log, crashes)
+            lcov = log.path.with_name(f"{self.path.stem}.lcov")
+            watch.add_to(evidence, SourceFiles(job.tree, job.project), lcov, delivered=True)
             return TestRun(evidence, str(target.python), venv.description)
 
 

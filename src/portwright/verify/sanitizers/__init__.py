@@ -1,0 +1,1 @@
+"""Running instrumented code: setting its runtimes up, and reading what they report."""
