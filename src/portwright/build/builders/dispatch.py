@@ -24,8 +24,8 @@ from portwright.ecosystem.needs import Lacks, optional_needs
 from portwright.formats.wheel import Wheel
 from portwright.host.folders import remove_tree
 from portwright.host.hook_commands import Hook
-from portwright.toolchain.debug_info import symbols_folder
 from portwright.model.findings import Finding, has_errors
+from portwright.toolchain.debug_info import symbols_folder
 from portwright.toolchain.wrappers.compile_log import CompileLog
 
 _PROGRAM_BUILDERS = {"cargo": build_with_cargo, "cmake": build_with_cmake}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Context
+from portwright.host.folders import remove_tree
 from portwright.host.process import capture
 from portwright.model.findings import Finding
 from portwright.model.settings import Settings
@@ -61,7 +62,8 @@ class SanitizerWatch:
         """Watch those of `files` that are instrumented. With none, nothing here does anything."""
         watch = cls(context, runner, _instrumented(files))
         if watch.binaries:
-            watch._folder.mkdir(exist_ok=True)
+            remove_tree(watch._folder)  # a run that was stopped may have left reports
+            watch._folder.mkdir()
         return watch
 
     @property
@@ -118,7 +120,8 @@ class SanitizerWatch:
         if not binary:
             return []
         program = fetch_llvm_readers(self.context) / "llvm-symbolizer"
-        answer = capture([program, "--output-style=JSON", f"--obj={binary}", address])
+        options = ["--output-style=JSON", "--no-debuginfod", f"--obj={binary}"]
+        answer = capture([program, *options, address], env={})
         symbols = json.loads(answer.stdout or b"[{}]")[0].get("Symbol", [])
         return [
             SourceLine(s["FunctionName"], s["FileName"], s["Line"]) for s in symbols if s["Line"]
@@ -156,7 +159,9 @@ class SanitizerWatch:
             file.unlink()
         return [summary]
 
-    def add_to(self, evidence: Evidence, sources: SourceFiles, lcov: Path, *, delivered: bool = False) -> None:
+    def add_to(
+        self, evidence: Evidence, sources: SourceFiles, lcov: Path, *, delivered: bool = False
+    ) -> None:
         """Add the reports, before any failure that they caused, and the coverage.
 
         `delivered` says that the file `lcov` will be copied to where the artifact goes.
@@ -169,10 +174,17 @@ class SanitizerWatch:
 
 
 def watch_wheel(
-    context: Context, venv: VirtualEnv, wheel: Wheel, *, instrumented: bool
+    context: Context, venv: VirtualEnv, wheel: Wheel, *more: Path, instrumented: bool
 ) -> SanitizerWatch:
-    """Watch an installed wheel, and prepare its environment. Other wheels are not even read."""
-    files = [*(venv.site_packages / name for name in wheel.installed), *venv.scripts.iterdir()]
+    """Watch an installed wheel and `more` binaries, and prepare their environment.
+
+    Unless the wheel is `instrumented`, no file is read.
+    """
+    files = [
+        *(venv.site_packages / name for name in wheel.installed),
+        *venv.scripts.iterdir(),
+        *more,
+    ]
     watch = SanitizerWatch.of(context, venv.runner, files if instrumented else ())
     watch.prepare(venv)
     return watch

@@ -17,6 +17,7 @@ from portwright.host.folders import remove_tree
 from portwright.host.orphans import ending_processes
 from portwright.model.findings import Finding
 from portwright.model.job import Job
+from portwright.model.settings import Settings
 from portwright.platforms.base import support_for
 from portwright.pythons.venv import PackageSource
 from portwright.repair.named_libraries import find_named_libraries
@@ -27,6 +28,8 @@ from portwright.verify.commands import run_suite, run_wheel_suite
 from portwright.verify.crashes import CrashReader
 from portwright.verify.evidence import Evidence
 from portwright.verify.hooks import run_before_test
+from portwright.verify.sanitizers.sources import SourceFiles
+from portwright.verify.sanitizers.watch import SanitizerWatch, watch_wheel
 from portwright.verify.source_shadows import shadows
 from portwright.verify.symbols import Symbols
 from portwright.workflows.dev_loop.first_build import OpenBuild
@@ -89,9 +92,27 @@ class TargetSide:
 
     def run(self, words: Sequence[str], streams: Streams) -> tuple[int, Evidence]:
         """Run the user's command, and return its exit code and what it showed."""
+        watch = self._watch_sanitizers()
+        status, evidence = self._run(words, watch.applied_to(self.job.settings), streams)
+        lcov = self.kept.env.log.path.with_name("coverage.lcov")
+        watch.add_to(evidence, SourceFiles(self.job.tree, self.job.project), lcov)
+        return status, evidence
+
+    def _watch_sanitizers(self) -> SanitizerWatch:
+        instrumented = bool(self.job.settings.sanitize)
+        if not self.installed:
+            files = self.runner.home.glob("programs/**/*") if instrumented else ()
+            return SanitizerWatch.of(self.context, self.runner, files)
+        venv, wheel = self.installed.venv, self.installed.wheel
+        libraries = self.installed.libraries.iterdir()
+        return watch_wheel(self.context, venv, wheel, *libraries, instrumented=instrumented)
+
+    def _run(
+        self, words: Sequence[str], settings: Settings, streams: Streams
+    ) -> tuple[int, Evidence]:
         folder = self.runner.target_path(self.project).replace("\\", "/")
         words = [word.replace("{project}", folder) for word in words]
-        command = user_command(words, self.project, self.job.settings, streams)
+        command = user_command(words, self.project, settings, streams)
         evidence = Evidence()
         symbols = symbols_folder(self.kept.env.home)
         if not self.installed:

@@ -34,9 +34,9 @@ from portwright.toolchain.cuda.sdk import CudaSdk
 from portwright.toolchain.debug_info import build_label
 from portwright.verify.crashes import CrashReader
 from portwright.verify.programs import try_programs
-from portwright.verify.symbols import Symbols
 from portwright.verify.sanitizers.sources import SourceFiles
 from portwright.verify.sanitizers.watch import SanitizerWatch
+from portwright.verify.symbols import Symbols
 from portwright.workflows.pipeline.artifacts import TestRun
 from portwright.workflows.pipeline.label_and_guard import UNUSED_CUDA
 from portwright.workflows.pipeline.notices import take_inventory
