@@ -1,26 +1,27 @@
-"""Wall time of builds for win_amd64, beside `uv build --wheel` with gcc.
+"""Wall time of builds for win_amd64 with their import test, beside `uv build --wheel` with gcc.
 
-Both sides get the same unpacked sdist, have their tools and build requirements downloaded, and
-leave out the import test. A first build has an empty compile cache. For the rebuild, a function is
-added to the file of median size among the C and C++ files that the first build compiled.
+Both sides get the same unpacked sdist and Python 3.12. A first build reuses nothing that was
+compiled before. For the rebuild, a function is added to the file of median size among those that
+setuptools compiled. The best round counts, so that the first may download.
 """
 
 import argparse
 import re
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
-from corpus import HASHES, fetch_sdist
+from corpus import ALL_HASHES, fetch_sdist
 from measuring import cost
 
 import portwright
 from portwright.formats.archive import unpack
 
 NAMES = (
-    *("markupsafe", "mmh3", "regex", "kiwisolver", "ujson", "bitarray", "lz4"),
-    *("hiredis", "zopfli", "multidict", "tree-sitter", "msgpack"),
+    *("markupsafe", "mmh3", "regex", "kiwisolver", "ujson", "bitarray", "lz4", "hiredis"),
+    *("zopfli", "multidict", "tree-sitter", "msgpack", "psutil"),
+    *("pybase64", "h3"),  # CMake, and h3 is in Cython
+    *("contourpy", "pywavelets", "numpy", "pandas"),  # Meson, and all but contourpy use Cython
 )
 FIVE = [f"--python={python}" for python in ("3.11", "3.12", "3.13", "3.14", "3.14t")]
 
@@ -33,10 +34,8 @@ def run(*command):
     return result
 
 
-def cross(project, *options, fresh=True):
-    if fresh:
-        portwright.clear_cache("compiled")
-    return run("portwright", "build", project, "--no-test", *options)
+def cross(project, *options):
+    return run("portwright", "build", project, *options)
 
 
 def unpacked(sdist, folder):
@@ -44,18 +43,32 @@ def unpacked(sdist, folder):
     return next(folder.iterdir())
 
 
-def one_round(sdist, scratch):
-    """Seconds for the native build, a first build and a rebuild."""
-    native = run(
-        "uv", "build", "--wheel", "--python", sys.executable, unpacked(sdist, scratch / "a")
-    )
-    first = cross(project := unpacked(sdist, scratch / "b"), "-v")
-    named = (name.replace("\\", "/") for name in re.findall(r"/T[cp](\S+)", first.output))
+def rebuild(project, output):
+    """Seconds for a build after one file has changed, or None if setuptools compiled none."""
+    named = (name.replace("\\", "/") for name in re.findall(r"/T[cp](\S+)", output))
     files = {file for name in named if (file := project / name).is_file()}
+    if not files:
+        return None
     changed = sorted(files, key=lambda file: (file.stat().st_size, file))[(len(files) - 1) // 2]
     with changed.open("a") as file:
         file.write("\nint added_for_the_benchmark(void) { return 1; }\n")
-    return [each.seconds for each in (native, first, cross(project, fresh=False))]
+    return cross(project).seconds
+
+
+def beside_native(sdist, args):
+    """Seconds for the native build, a first build and a rebuild."""
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        native = run(
+            "uv", "build", "--wheel", "--python", args.python, unpacked(sdist, scratch / "a")
+        )
+        portwright.clear_cache("compiled")
+        first = cross(project := unpacked(sdist, scratch / "b"), "-v")
+        return native.seconds, first.seconds, rebuild(project, first.output)
+
+
+def beside_one(sdist, args):
+    return [cross(sdist, "--rebuild", "--no-test", *more).seconds for more in ([], FIVE)]
 
 
 def start_up():
@@ -65,35 +78,30 @@ def start_up():
         print(f"python {' '.join(command)}: {statistics.median(seconds) * 1000:.0f} ms")
 
 
-def beside_native(sdist):
-    rounds = []
-    for _ in range(2):  # the better of them counts, so the first may download
-        with tempfile.TemporaryDirectory() as scratch:
-            rounds.append(one_round(sdist, Path(scratch)))
-    return list(map(min, zip(*rounds, strict=True)))
-
-
-def beside_one(sdist):
-    # the better of two rounds counts, so the first may download
-    rounds = [[cross(sdist).seconds, cross(sdist, *FIVE).seconds] for _ in range(2)]
-    return list(map(min, zip(*rounds, strict=True)))
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=NAMES)
     parser.add_argument("--five", action="store_true", help="five Pythons beside one")
-    args, rows = parser.parse_args(), []
+    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--python", default="3.12", help="the Python that uv builds with")
+    args = parser.parse_args()
     start_up()
-    columns = ["One", "Five"] if args.five else ["Native", "First", "Rebuild"]
-    print(f"| Package | {columns[0]}, s | {' | '.join(f'{c}, s | Ratio' for c in columns[1:])} |")
-    print("|---|--:|" + "--:|--:|" * len(columns[1:]))
-    for requirement in (r for r in HASHES if r.partition("==")[0] in args.names):
-        base, *others = (beside_one if args.five else beside_native)(fetch_sdist(requirement))
-        rows.append([seconds / base for seconds in others])
-        cells = " | ".join(f"{seconds:.1f} | {seconds / base:.2f}" for seconds in others)
-        print(f"| {requirement} | {base:.1f} | {cells} |", flush=True)
-    means = (f"{statistics.geometric_mean(column):.2f}" for column in zip(*rows, strict=True))
+    measure = beside_one if args.five else beside_native
+    base_title, *titles = ["One", "Five"] if args.five else ["Native", "First", "Rebuild"]
+    ratios = {title: [] for title in titles}
+    print(f"| Package | {base_title}, s | {' | '.join(f'{t}, s | Ratio' for t in titles)} |")
+    print("|---|--:|" + "--:|--:|" * len(titles))
+    for name in args.names:
+        requirement = min(each for each in ALL_HASHES if each.partition("==")[0] == name)
+        rounds = [measure(fetch_sdist(requirement), args) for _ in range(args.rounds)]
+        base, *others = (column[0] and min(column) for column in zip(*rounds, strict=True))
+        cells = []
+        for title, seconds in zip(titles, others, strict=True):
+            cells.append(f"{seconds:.1f} | {seconds / base:.2f}" if seconds else " | ")
+            if seconds:
+                ratios[title].append(seconds / base)
+        print(f"| {requirement} | {base:.1f} | {' | '.join(cells)} |", flush=True)
+    means = (f"{statistics.geometric_mean(each):.2f}" if each else "" for each in ratios.values())
     print(f"| Geometric mean | | | {' | | '.join(means)} |")
 
 
