@@ -41,9 +41,14 @@ CASES = {
     "mmh3": Case("setuptools", "src/mmh3/mmh3module.c", "mmh3", "m.hash('foo') == -156908512"),
     "bitarray": Case("setuptools", "bitarray/_bitarray.c", "bitarray", "m.bitarray('11').all()"),
     "ujson": Case("setuptools", "src/ujson/encode.c", "ujson", "m.dumps([1]) == '[1]'"),
-    "pybase64": Case("CMake", "src/pybase64/_pybase64.c", "pybase64", "m.b64encode(b'a') == b'YQ=='"),
+    "pybase64": Case(
+        "CMake", "src/pybase64/_pybase64.c", "pybase64", "m.b64encode(b'a') == b'YQ=='"
+    ),
     "contourpy": Case(
-        "Meson", "src/converter.cpp", "contourpy", "m.contour_generator(z=[[0, 1], [1, 2]]).lines(1)"
+        "Meson",
+        "src/converter.cpp",
+        "contourpy",
+        "m.contour_generator(z=[[0, 1], [1, 2]]).lines(1)",
     ),
     "rpds-py": Case("maturin", "src/lib.rs", "rpds", "len(m.List([1, 2])) == 2"),
 }
@@ -95,7 +100,9 @@ def native(project, case, command):
     env.pop("PYTHONDONTWRITEBYTECODE", None)
 
     def run(*args):
-        done = subprocess.run(args, cwd=project, env=env, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            args, cwd=project, env=env, capture_output=True, text=True, check=False
+        )
         if done.returncode:
             raise SystemExit(done.stdout + done.stderr)
         return done.stdout

@@ -104,6 +104,7 @@ def test_every_type_in_a_public_signature_is_public():
         if isinstance(node, ast.Name)
     }
     standard = {"Callable", "Iterable", "Literal", "Mapping", "Path", "Sequence", *dir(builtins)}
+    standard.add("Generator")
     assert {"Progress", "Severity", "Sink", "StrPath"} <= used
     assert used - standard - set(portwright.__all__) == set()
 

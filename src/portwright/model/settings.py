@@ -13,7 +13,14 @@ from portwright.model.source_library import SourceLibrary
 Dialect = Literal["gnu", "msvc", "msvc-strict"]
 Abi = Literal["mingw", "msvc"]
 Compiler = Literal["any", "msvc", "mingw"]
-WORKAROUNDS = ("build-scripts", "direct-calls", "import-cache", "precompile", "shell-scripts")
+WORKAROUNDS = (
+    "build-scripts",
+    "direct-calls",
+    "head-start",
+    "import-cache",
+    "precompile",
+    "shell-scripts",
+)
 """What `disable-workarounds` may name."""
 WHEEL_PATH = re.compile(r"(?!.*://)(.+\.whl)(\[[\w,. -]*\])?", re.DOTALL)
 """In a list of requirements: the path of a wheel, and perhaps its extras."""

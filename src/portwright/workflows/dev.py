@@ -12,7 +12,6 @@ from pathlib import Path
 
 from portwright.build.incremental.mirror import SourceChanges, SourceMirror
 from portwright.build.project import read_project
-from portwright.host.background import Task
 from portwright.host.context import Context
 from portwright.host.watching import FolderWatcher
 from portwright.model.events import Progress
@@ -20,7 +19,7 @@ from portwright.model.findings import Failure, Finding, Report, Skipped, has_err
 from portwright.model.wording import truncated_list
 from portwright.verify.evidence import Evidence
 from portwright.workflows.dev_loop.session import DevSession
-from portwright.workflows.dev_loop.target_side import TargetSide
+from portwright.workflows.dev_loop.target_side import RunResult, TargetSide
 from portwright.workflows.pipeline.sources import read_settings
 from portwright.workflows.shared.context import Access, StrPath, open_context
 from portwright.workflows.shared.target_session import Streams
@@ -56,24 +55,12 @@ class _Loop:
             if (changes := self._look()) or (done and done.is_set()):
                 return changes
 
-    def _run(self, side: TargetSide) -> tuple[int, Evidence] | SourceChanges:
+    def _run(self, side: TargetSide) -> RunResult | SourceChanges:
         """Run the command. If a file is saved meanwhile, stop it and return the changes."""
-        done = threading.Event()
-
-        def run() -> tuple[int, Evidence]:
-            try:
-                return side.run(self.command, self.streams)
-            except Failure as failure:
-                return failure.exit_code, Evidence(findings=[failure.finding])
-            finally:
-                done.set()
-                self.wake.set()
-
-        task = Task(run)
-        try:
-            return self._wait_for_changes(done) or task.result()
-        finally:
-            Task.stop([task])
+        started = side.run(self.command, self.streams, self.wake)
+        outcome = self._wait_for_changes(started.done) or started.task.result()
+        side.prepare_next(self.command, self.streams, self.wake)
+        return outcome
 
     def _new(self, findings: Sequence[Finding]) -> list[Finding]:
         new = [finding for finding in findings if finding not in self._shown]

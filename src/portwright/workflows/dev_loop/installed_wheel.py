@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -61,6 +60,15 @@ def _outside_packages(wheel: Wheel) -> dict[str, int]:
             if installed_path(member.filename, on_windows=True) not in unpacked
             if not member.filename.endswith(".dist-info/RECORD")
         }
+
+
+def _is_laid_out_alike(one: Wheel, other: Wheel) -> bool:
+    """Return whether two wheels differ only within their packages and modules."""
+    has_start_up_files = any(path.endswith(".pth") for path in (*one.installed, *other.installed))
+    is_alike = one.top_level == other.top_level and _outside_packages(one) == _outside_packages(
+        other
+    )
+    return is_alike and not has_start_up_files
 
 
 class InstalledWheel:
@@ -162,22 +170,29 @@ class InstalledWheel:
         if is_all_traced:
             self._kept.allow_replay(self.products)
 
-    def install(self, built: BackendResult) -> None:
-        """Install the wheel of a build, in place of any earlier one."""
+    def install(self, built: BackendResult, *, before_starting_anew: Callable[[], None]) -> None:
+        """Install the wheel of a build, in place of any earlier one.
+
+        The function is called before a change that a running Python would not see.
+        """
         assert isinstance(built.output, Wheel)
         # The environment takes a wheel with the same path to be the same.
         folder = Path(tempfile.mkdtemp(dir=self.venv.home / "portwright"))
         wheel = read_wheel(Path(shutil.move(built.output.path, folder)))
         earlier, self._wheel = self._wheel, None
-        if earlier and _outside_packages(earlier) == _outside_packages(wheel):
+        if earlier and _is_laid_out_alike(earlier, wheel):
             self._install_differences(earlier, wheel)
         else:
+            before_starting_anew()
             self._install_whole(wheel)
         self._wheel = wheel
         if earlier:
             remove_tree(earlier.path.parent)
         libraries = self._libraries_to_copy(built)
-        for name in set(os.listdir(self.libraries)) - libraries.keys():  # noqa: PTH208
+        present = {file.name for file in self.libraries.iterdir()}
+        if present != libraries.keys():
+            before_starting_anew()
+        for name in present - libraries.keys():
             (self.libraries / name).unlink()
         for name, file in libraries.items():
             if self._kept.graph.covers(file) or not (self.libraries / name).exists():
