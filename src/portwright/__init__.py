@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from portwright.workflows.run import run_command
     from portwright.workflows.shared.context import Access, StrPath
     from portwright.workflows.shared.target_session import Streams
+    from portwright.workflows.shell import open_shell
     from portwright.workflows.stub import make_stubs
     from portwright.workflows.support import support_grid
     from portwright.workflows.test import verify_wheel
@@ -73,6 +74,7 @@ __all__ = [
     "install_packages",
     "list_cache",
     "make_stubs",
+    "open_shell",
     "plan_builds",
     "prune_cache",
     "publish_site",
@@ -114,6 +116,7 @@ _EXPORTS = {
     "portwright.workflows.run": ["run_command"],
     "portwright.workflows.shared.context": ["Access", "StrPath"],
     "portwright.workflows.shared.target_session": ["Streams"],
+    "portwright.workflows.shell": ["open_shell"],
     "portwright.workflows.stub": ["make_stubs"],
     "portwright.workflows.support": ["support_grid"],
     "portwright.workflows.test": ["verify_wheel"],

@@ -3,12 +3,11 @@
 import os
 import signal
 import subprocess
-import sys
-import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+from run_cli import COMMAND, process_folders, wait_until
 from sample_projects import module_source, write_files
 
 from portwright import Failure, Streams, watch_project
@@ -136,21 +135,6 @@ def test_programs_of_cargo():
     assert listing(project) == ["Cargo.toml", "src", "src/main.rs"]
 
 
-def processes_with(word):
-    found = []
-    for file in Path("/proc").glob("[0-9]*/cmdline"):
-        with suppress(OSError):
-            found += [file.parent.name] if word.encode() in file.read_bytes() else []
-    return found
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 @pytest.mark.wine
 @pytest.mark.parametrize(
     ("target", "stop"), [("win_amd64", signal.SIGINT), ("manylinux_x86_64", signal.SIGKILL)]
@@ -168,16 +152,18 @@ def test_a_save_stops_the_command_and_nothing_outlives_dev(target, stop, tmp_pat
     command = ["dev", "p", "--target", target, "--", "python", "tests/wait.py"]
     output = project / "output.txt"  # which must not count as a change
     with output.open("wb") as file:
-        dev = subprocess.Popen([sys.executable, "-m", "portwright", *command], stdout=file)
+        dev = subprocess.Popen([*COMMAND, *command], stdout=file)
     try:
-        wait_until(lambda: output.read_text().split() == ["started", "1"] and processes_with(first))
+        wait_until(
+            lambda: output.read_text().split() == ["started", "1"] and process_folders(first)
+        )
         write_files(project, {"tests/wait.py": script.format(second, 2)})
         wait_until(lambda: output.read_text().split() == ["started", "1", "started", "2"])
-        wait_until(lambda: processes_with(second) and not processes_with(first))
+        wait_until(lambda: process_folders(second) and not process_folders(first))
     finally:
         dev.send_signal(stop)
     assert dev.wait() == (130 if stop == signal.SIGINT else -stop)
-    wait_until(lambda: not processes_with(second))
+    wait_until(lambda: not process_folders(second))
 
 
 @pytest.mark.parametrize(

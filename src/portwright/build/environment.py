@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from portwright.build.cargo_scripts import retarget_build_scripts
 from portwright.build.compile_server_setup import serve_compilers_under_wine
+from portwright.build.compiled_crates import CompiledCrates, lasting_name
 from portwright.build.compiler_setup import CompilerSetup
 from portwright.build.dependencies import fetch_dependencies
+from portwright.build.inputs import content_hash
 from portwright.build.libraries.prefix import Dependencies, PrefixPart
 from portwright.build.libraries.variables import build_variables, expand_config_settings
 from portwright.build.rust_setup import with_projects_rust
@@ -20,6 +22,7 @@ from portwright.build.working_copy import WorkingCopy, make_working_copy, source
 from portwright.host.context import Context
 from portwright.host.hook_commands import Hook
 from portwright.host.log import Log
+from portwright.host.orphans import ending_processes
 from portwright.host.process import Sink
 from portwright.model.findings import Finding
 from portwright.model.job import Job
@@ -54,10 +57,18 @@ class BuildEnv:
     log: Log
     findings: list[Finding]
     """What Portwright changed or left out in order to run the build."""
+    crates: CompiledCrates | None = None
+    """Given where Cargo's target folder is kept from one build to the next."""
 
     @property
     def home(self) -> Path:
         return self.runner.home
+
+    @property
+    def _cargo_variables(self) -> dict[str, str]:
+        if not self.crates:
+            return {}
+        return {"CARGO_TARGET_DIR": self.runner.target_path(self.crates.folder)}
 
     @property
     def config_settings(self) -> dict[str, str | list[str]]:
@@ -89,6 +100,7 @@ class BuildEnv:
             stderr=self.log.write,
             env={
                 **self.compilers.variables,
+                **self._cargo_variables,
                 "PYTHONHASHSEED": "0",
                 "SOURCE_DATE_EPOCH": str(source_date(self.job)),
                 **build_variables(self.job, self.dependencies),
@@ -103,6 +115,15 @@ class BuildEnv:
         self.compilers.compile_log.update()
         if result.code:
             raise StepFailedError(result)
+
+    def restore_crates(self) -> None:
+        """Bring back what Cargo compiled in the last such build. Call this just before it runs."""
+        if not self.crates:
+            return
+        dependencies = self.dependencies
+        wheels = sorted(wheel.path.name for wheel in self.venv.wheels) if self.venv else []
+        supplies = [content_hash(dependencies.prefix), str(dependencies.tools), *wheels]
+        self.crates.restore([*supplies, *map(str, self.compilers.path)])
 
     def run_hook(self, hook: Hook) -> None:
         """Run a hook's commands in this machine's shell, with the target's compilers on PATH."""
@@ -127,6 +148,8 @@ def open_build_env(
     sdk: CudaSdk | None,
     log: Log,
     torch: TorchSetup | None = None,
+    *,
+    keeps_crates: bool = False,
 ) -> Iterator[BuildEnv]:
     """Set up a build. With `packages`, it has a Python whose requirements come from there.
 
@@ -135,15 +158,24 @@ def open_build_env(
     with ExitStack() as stack:
         venv = None
         runner: Runner
+        name = lasting_name(job) if keeps_crates else ""
         if packages:
-            opening = support_for(job.target).open_build_venv(context, job.target, packages)
+            named = replace(context, home_name=name)
+            opening = support_for(job.target).open_build_venv(named, job.target, packages)
             venv = stack.enter_context(opening)
             runner = venv.runner
         else:
-            runner = NativeRunner(stack.enter_context(context.cache.scratch()))
+            runner = NativeRunner(stack.enter_context(context.cache.scratch(name)))
             (runner.home / "temp").mkdir()
         source = make_working_copy(job, runner.home)
         job, of_rust = with_projects_rust(context, job, source)
+        crates = None
+        # Otherwise another build of this job has both the folder and the crates.
+        if name and name in runner.home.parts:
+            crates = CompiledCrates(context, job, source.tree, runner.home / "build")
+            stack.callback(crates.save)
+            # A Cargo that outlived this build would write into the next one's folder.
+            stack.enter_context(ending_processes(runner.home))
         findings = [*of_rust, *retarget_build_scripts(source, job)]
         under_wine = isinstance(runner, WineRunner)
         dependencies = fetch_dependencies(context, job, built, runner.home, under_wine=under_wine)
@@ -159,4 +191,4 @@ def open_build_env(
             compilers = script_compilers(
                 context, job, source, dependencies, sdk, for_programs=venv is None
             )
-        yield BuildEnv(job, source, dependencies, compilers, runner, venv, log, findings)
+        yield BuildEnv(job, source, dependencies, compilers, runner, venv, log, findings, crates)

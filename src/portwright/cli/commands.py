@@ -17,6 +17,7 @@ COMMAND_SECTIONS = {
         "check",
         "build",
         "dev",
+        "shell",
         "test",
         "run",
         "env",

@@ -132,11 +132,18 @@ class Cache:
             Path(staged).unlink(missing_ok=True)
 
     @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """Yield a temporary folder. Its lock tells other calls that its owner is still running."""
+    def scratch(self, name: str = "") -> Iterator[Path]:
+        """Yield a temporary folder. Its lock tells other calls that its owner is still running.
+
+        With a `name` it has the same path each time, unless another call has that path now.
+        """
         with ExitStack() as stack:
             with self.lock("work", "list"):
-                owner = Path(tempfile.mkdtemp(prefix="", dir=self._folder("work")))
+                owner = self._folder("work") / name
+                if name and not owner.exists():
+                    owner.mkdir(mode=0o700)
+                else:
+                    owner = Path(tempfile.mkdtemp(prefix="", dir=self._folder("work")))
                 stack.enter_context(FileLock(owner / "lock"))
             stack.callback(self._release, owner)
             (owner / "w").mkdir()

@@ -22,6 +22,8 @@ class Context:
     progress: Progress
     compile_namespace: str = ""
     """Objects in the compile cache are shared only between calls with the same namespace."""
+    home_name: str = ""
+    """The name that a runner's private folder is to have, for `Cache.scratch`."""
 
     def step(self, text: str) -> None:
         """Report that a new stage has begun."""

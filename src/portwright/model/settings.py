@@ -15,6 +15,7 @@ Abi = Literal["mingw", "msvc"]
 Compiler = Literal["any", "msvc", "mingw"]
 WORKAROUNDS = (
     "build-scripts",
+    "compiled-crates",
     "direct-calls",
     "head-start",
     "import-cache",

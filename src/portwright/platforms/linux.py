@@ -40,7 +40,7 @@ _UNAME = '"$program" "$@" | sed "s/$own/$machine/g"\n'
 
 @contextmanager
 def _private_home(context: Context) -> Iterator[Path]:
-    with context.cache.scratch() as home:
+    with context.cache.scratch(context.home_name) as home:
         for name in ("portwright", "temp"):
             (home / name).mkdir()
         yield home

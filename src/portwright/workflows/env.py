@@ -15,6 +15,7 @@ from portwright.build.diagnosis import DiagnosedError
 from portwright.build.libraries.prefix import PrefixPart
 from portwright.build.libraries.source_libraries import build_source_libraries
 from portwright.build.libraries.variables import library_variables
+from portwright.build.shell_setup import python_variables
 from portwright.build.toolchain_files import write_toolchain_files
 from portwright.cuda.builds import toolkit_to_build
 from portwright.host.context import Context
@@ -27,23 +28,13 @@ from portwright.model.events import Progress
 from portwright.model.findings import Failure, Report
 from portwright.model.job import Job
 from portwright.model.target import DEFAULT_PYTHON, Python, Target
-from portwright.platforms.base import PythonFiles, support_for
+from portwright.platforms.base import support_for
 from portwright.toolchain.cuda.sdk import fetch_cuda_sdk
 from portwright.toolchain.msvc.sdk import find_sdk
 from portwright.workflows.shared.context import Access, StrPath, open_context
 
 # A folder with this file was written by `env`, and may be overwritten.
 _MARK = "toolchain.cmake"
-
-
-def _python_variables(python: PythonFiles) -> dict[str, str]:
-    defines = [f"-D{name}" for name in python.defines]
-    link = [f"-L{python.import_libraries}"] if python.import_libraries else []
-    return {
-        "PYTHON_CFLAGS": shlex.join([f"-I{python.headers}", *defines]),
-        "PYTHON_LDFLAGS": shlex.join(link),
-        "PYTHON_EXT_SUFFIX": python.extension_suffix,
-    }
 
 
 def _shell_lines(
@@ -69,7 +60,8 @@ def _cargo_settings(variables: Mapping[str, str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _source_libraries(context: Context, job: Job) -> list[PrefixPart]:
+def source_libraries_of(context: Context, job: Job) -> list[PrefixPart]:
+    """Build a job's source libraries, or raise Failure."""
     if not (job.settings.source_libraries or job.settings.libraries):
         return []
     log = Log(context, str(job))
@@ -119,13 +111,15 @@ def export_toolchain(
         with file_errors(folder), context.cache.lock("tools", name):
             names = ["CMakeLists.txt", *(["Cargo.toml"] if rust else [])]
             names += (path.name for path in Path.cwd().glob("configure"))
-            dependencies = fetch_dependencies(context, job, _source_libraries(context, job), folder)
+            dependencies = fetch_dependencies(
+                context, job, source_libraries_of(context, job), folder
+            )
             written = write_toolchain_files(context, job, dependencies, folder, names, sdk)
             python_files = support_for(target).fetch_python_files(context, target)
             variables = {
                 **written.variables,
                 **library_variables(dependencies),
-                **_python_variables(python_files),
+                **python_variables(python_files),
             }
             files = {"cmake": written.cmake_file, "meson": written.cross_file}
             files["bazel"] = write_bazel(written, python_files)

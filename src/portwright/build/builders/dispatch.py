@@ -116,6 +116,8 @@ def run_build_system(env: BuildEnv, project: Project, *, again: bool = False) ->
             output = build_with_backend(env, env.venv, project, out, again=again)
         else:
             env.run_hook(Hook("before-build", env.job.settings.before_build))
+            if not again:
+                env.restore_crates()
             _PROGRAM_BUILDERS[project.backend](env, env.home / "build", out)
     except StepFailedError as failed:
         if not (errors := _every_error(env)):

@@ -96,6 +96,8 @@ def build_with_backend(
     if not again:
         venv.install(requirements)
     env.run_hook(hook)
+    if not again:
+        env.restore_crates()
     for module in _SCRIPT.parent.glob("*.py"):
         venv.add_script(module)
     should_ask = not again and backend.may_require_more()

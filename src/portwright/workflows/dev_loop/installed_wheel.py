@@ -65,10 +65,9 @@ def _outside_packages(wheel: Wheel) -> dict[str, int]:
 def _is_laid_out_alike(one: Wheel, other: Wheel) -> bool:
     """Return whether two wheels differ only within their packages and modules."""
     has_start_up_files = any(path.endswith(".pth") for path in (*one.installed, *other.installed))
-    is_alike = one.top_level == other.top_level and _outside_packages(one) == _outside_packages(
-        other
-    )
-    return is_alike and not has_start_up_files
+    if has_start_up_files or one.top_level != other.top_level:
+        return False
+    return _outside_packages(one) == _outside_packages(other)
 
 
 class InstalledWheel:
@@ -180,6 +179,8 @@ class InstalledWheel:
         folder = Path(tempfile.mkdtemp(dir=self.venv.home / "portwright"))
         wheel = read_wheel(Path(shutil.move(built.output.path, folder)))
         earlier, self._wheel = self._wheel, None
+        if earlier and earlier.members != wheel.members:
+            before_starting_anew()
         if earlier and _is_laid_out_alike(earlier, wheel):
             self._install_differences(earlier, wheel)
         else:

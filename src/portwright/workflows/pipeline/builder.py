@@ -11,6 +11,7 @@ from pathlib import Path
 from portwright.build.abi import with_abi_for
 from portwright.build.before_all import Prepared, run_before_all
 from portwright.build.builders.dispatch import BackendResult, run_build_system
+from portwright.build.compiled_crates import builds_with_cargo
 from portwright.build.diagnosis import DiagnosedError
 from portwright.build.environment import BuildEnv, open_build_env
 from portwright.build.fetch_source import fetch_source
@@ -166,7 +167,10 @@ class ArtifactBuilder:
     ) -> AbstractContextManager[BuildEnv]:
         """Open the environment of one attempt."""
         packages = None if project.makes_programs else self.packages
-        return open_build_env(self.context, job, libraries, packages, sdk, log, torch)
+        keeps_crates = builds_with_cargo(job, project)
+        return open_build_env(
+            self.context, job, libraries, packages, sdk, log, torch, keeps_crates=keeps_crates
+        )
 
     def finish_build(
         self,
