@@ -141,6 +141,7 @@ def test_one_dependency_is_not_read_as_its_letters():
         requirements(Path("pyproject.toml"))
 
 
+@pytest.mark.slow
 def test_many_blank_lines_are_passed():
     assert not parse("log", "\n" * 30_000).failed
     Path("CMakeLists.txt").write_text("\n" * 200_000 + "# none\nproject(a)")

@@ -5,6 +5,7 @@ from collections import defaultdict
 from graphlib import TopologicalSorter
 
 import grimp
+import pytest
 from sample_projects import ROOT
 
 
@@ -16,6 +17,7 @@ def test_there_are_no_import_cycles():
     assert set(TopologicalSorter(imports).static_order()) == modules
 
 
+@pytest.mark.slow
 def test_no_two_classes_share_a_name():
     files = defaultdict(list)
     for file in (ROOT / "src").rglob("*.py"):

@@ -226,6 +226,7 @@ def test_a_conflict_is_kept_even_if_the_index_no_longer_shows_it(releases):
     assert finding.code == "version-conflict" and "app 2.0 depends on demo<1" in finding.message
 
 
+@pytest.mark.slow
 def test_the_versions_that_pip_lists_tell_its_python(releases):
     releases.wheel("lib", "1.0", "cp310-cp310-win_amd64")
     releases.wheel("lib", "2.0", "cp310-cp310-win_amd64", "cp313-cp313-win_amd64")

@@ -168,6 +168,7 @@ def test_an_index_whose_versions_have_no_label(releases, server):
     assert verified and command.endswith("/whl/cu124 --only-binary llama-cpp-python")
 
 
+@pytest.mark.slow
 def test_a_release_that_does_not_declare_which_torch_it_needs(releases):
     releases.wheel("torchaudio", "2.7.1", requires=["torch==2.7.1"])
     releases.wheel("torchaudio", "2.11.0")

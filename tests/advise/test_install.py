@@ -114,6 +114,7 @@ def test_dependencies_that_are_there_stay(releases, environment):
     assert installed(environment) == ["app-1.0", "dep-1.0"]
 
 
+@pytest.mark.slow
 def test_an_extra_selects_the_variant_but_another_name_is_never_taken(releases):
     releases.wheel("plugin", "1.0", TAG)
     releases.wheel(
@@ -127,6 +128,7 @@ def test_an_extra_selects_the_variant_but_another_name_is_never_taken(releases):
     assert install_packages("dep", driver="580", dry_run=True).details["pins"] == ["dep==1.0"]
 
 
+@pytest.mark.slow
 def test_cuda_that_comes_through_a_dependency_or_an_unnumbered_extra(releases):
     for version, runtime in (
         ("1.0", "nvidia-cuda-runtime-cu12==12.8.1"),
@@ -157,6 +159,7 @@ def test_without_a_driver_a_build_that_brings_cuda_is_not_called_a_cpu_build(rel
     assert finding.message.endswith("no GPU will be used. core still installs CUDA's libraries.")
 
 
+@pytest.mark.slow
 def test_packages_that_share_no_toolkit_each_get_their_own(releases, page):
     other = releases.page("other.html", ("old", "1.0+cu110", TAG), ("old", "1.0", TAG))
     options = {
@@ -210,6 +213,7 @@ def test_an_old_wheel_is_taken_in_place_of_compiling_and_that_is_said(releases):
 
 
 @pytest.mark.parametrize("program", ["nvidia-smi", "NVIDIA Corporation/NVSMI/nvidia-smi"])
+@pytest.mark.slow
 def test_the_driver_is_read_from_nvidia_smi(page, tmp_path, monkeypatch, program):
     monkeypatch.setenv("PROGRAMW6432", str(tmp_path))
     (write_files(tmp_path, {program: OLD_SMI}) / program).chmod(0o755)

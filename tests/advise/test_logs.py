@@ -61,6 +61,7 @@ def test_a_log_of_an_index_that_was_down(releases, server):
     assert any(url in skipped.what for skipped in result.skipped)
 
 
+@pytest.mark.slow
 def test_a_log_from_powershell_tells_the_machine(releases, tmp_path):
     releases.wheel("lib", "1.0", WIN, LINUX)
     log = (

@@ -33,6 +33,7 @@ def test_each_cell_says_how_by_what_and_since_when():
     assert [(cell["old"], cell["versions"]) for cell in row("core")][3] == (True, {"core": "1.0"})
 
 
+@pytest.mark.slow
 def test_require_is_a_gate():
     for target, exit_code in zip(TARGETS, (0, 0, 1, 1), strict=True):
         answer = report("support", "app", "core>=2", "--python", "3.12", "--require", target)
@@ -136,6 +137,7 @@ def test_a_projects_extras_and_pythons(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_an_indexs_text_stays_text_in_each_format(releases):
     releases.wheel("odd", "1.0", yanked="&lt;script&gt;|[x](y)\x1b[2J")
     pages = {
@@ -160,6 +162,7 @@ def test_the_default_rows_are_grouped_by_system():
         ("html", ["<small>since 2.0</small>", "<small>1.0</small>"]),
     ],
 )
+@pytest.mark.slow
 def test_a_cell_shows_its_first_or_its_old_version(format_, expected):
     options = ["--python", "3.12", "--target", "win_amd64", "--target", "win_arm64"]
     page = portwright("support", "core", *options, "--format", format_).stdout

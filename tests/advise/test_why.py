@@ -246,6 +246,7 @@ def test_a_conflict_with_a_constraint_or_a_given_file(releases, tmp_path):
     assert commands(why("base==1", "base==2")) == ["python -m pip install base==2"]
 
 
+@pytest.mark.slow
 def test_a_long_way_back_is_no_conflict(tmp_path):
     for number in range(1, 500):
         make_wheel(
@@ -258,6 +259,7 @@ def test_a_long_way_back_is_no_conflict(tmp_path):
     assert versions(result) == {"top": "1.5", "base": "1", "mid": "1.5"}
 
 
+@pytest.mark.slow
 def test_a_short_or_standard_name_gets_no_strangers_package(releases):
     for name in ("baml", "pyyaml", "cv", "tkinterx"):
         releases.wheel(name, "1")
@@ -356,6 +358,7 @@ def variants(releases):
     return releases.page("releases.html", *(("demolib", version, tag) for version in labels))
 
 
+@pytest.mark.slow
 def test_cuda_variants_on_a_flat_page(variants):
     def ask(**options):
         return why(
@@ -403,6 +406,7 @@ def test_a_real_old_pip_fails_as_told_and_the_commands_work(
     assert (tmp_path / "site/demolib-0.1.64+cuda102.dist-info").is_dir()
 
 
+@pytest.mark.slow
 def test_variants_by_name_extra_or_dependency(releases):
     for name in ("gpulib-cuda11x", "gpulib-cuda12x", "nvidia-cuda-runtime-cu12", "plugin"):
         releases.wheel(name.replace("-", "_"), "12.4.1", WIN)
@@ -483,6 +487,7 @@ def test_a_find_links_page_that_is_absent_is_said_to_be(releases, server):
         why("lib", access=Access(find_links=[f"{server.url}/absent.html"]))
 
 
+@pytest.mark.slow
 def test_credentials_are_used_and_never_shown(releases, server, tmp_path):
     releases.wheel("lib", "1.0", WIN)
     url = server.url.replace("://", "://me:s3cret@")

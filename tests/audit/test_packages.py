@@ -80,6 +80,7 @@ def test_what_is_named_like_a_binary_must_be_one(tmp_path, name, content):
 
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(kind=st.sampled_from(["whl", "gz", "xz", "bz2", ""]), data=st.data())
+@pytest.mark.slow
 def test_a_damaged_archive_gives_a_finding_and_never_an_exception(tmp_path, kind, data):
     files = {"p/a.py": "a = 1\n" * 50, "p/b.bin": bytes(range(256))}
     path = (
@@ -138,6 +139,7 @@ def test_a_member_that_inflates_past_its_stated_size_is_damage(tmp_path, method)
     assert found(tmp_path / "a.zip") == [("bad-archive", "error")]
 
 
+@pytest.mark.slow
 def test_a_name_stays_text_in_every_format(tmp_path):
     wheel = make_wheel(tmp_path, files={"p/\x1b[2J\n::error::x,%0A##[group][a](b)": ""})
     for format_ in ("text", "github"):

@@ -124,6 +124,7 @@ def test_what_only_looks_like_a_suppression_is_none():
     assert "unix-only-pyton" in found.skipped[0].reason
 
 
+@pytest.mark.slow
 def test_the_formats():
     write_files(Path("tree"), {"src/a.c": BAD + "void f(char *s) { long n = strlen(s); }"})
     summary = portwright("check", "tree", "--summary").stdout
@@ -165,6 +166,7 @@ def test_online_asks_what_support_would(releases):
     assert "penguin" in finding.message
 
 
+@pytest.mark.slow
 def test_nothing_is_skipped_silently():
     files = {
         "binary.c": b"\0\1\2",
@@ -189,6 +191,7 @@ def test_nothing_is_skipped_silently():
     assert ("macros.c", 1) in places(found)
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_costs_one_file():
     pool = workers.WorkerPool(10**7)
     try:
@@ -204,6 +207,7 @@ def test_a_worker_that_dies_costs_one_file():
     ]
 
 
+@pytest.mark.slow
 def test_fixes_leave_vendored_code_alone_unless_asked():
     code = "void f(char *p) { bzero(p, 1); }\n"
     report = checked({"own.c": code, "vendor/lib.c": code}, fix=True)

@@ -59,6 +59,7 @@ def inputs(isolated, tmp_path, server, monkeypatch):
 
 
 @pytest.mark.parametrize(("command", "code"), CASES)
+@pytest.mark.slow
 def test_bad_input(tmp_path, command, code):
     answer = report(*command.split())
     assert (answer["exit"], answer["codes"], answer["artifacts"]) == (2, [code], [])
@@ -66,6 +67,7 @@ def test_bad_input(tmp_path, command, code):
     assert not (tmp_path / "wheelhouse").exists()
 
 
+@pytest.mark.slow
 def test_an_unreachable_index_is_not_a_missing_project():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -73,6 +75,7 @@ def test_an_unreachable_index_is_not_a_missing_project():
     assert (answer["exit"], answer["codes"]) == (2, ["unreachable"])
 
 
+@pytest.mark.slow
 def test_text_output_has_cause_and_hint_and_no_escapes():
     result = portwright("build", "misspelt", "./\x1b]0;title\x07")
     assert result.stdout.count("error[") == result.stdout.count("  hint: ") == 2

@@ -14,6 +14,7 @@ from portwright.host.settings import SettingsStack
 ASCII = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
 
 
+@pytest.mark.slow
 def test_names_in_arguments_and_archives():
     files = {
         "demo/pyproject.toml": '[project]\nname = "demo"',
@@ -24,6 +25,7 @@ def test_names_in_arguments_and_archives():
     assert [finding["path"] for finding in answer["findings"]] == ["日本.c"]
 
 
+@pytest.mark.slow
 def test_a_name_in_a_settings_file():
     patch = "--- /dev/null\n+++ b/a.c\n@@ -0,0 +1 @@\n+new\n"
     write_files(
@@ -33,6 +35,7 @@ def test_a_name_in_a_settings_file():
     assert (answer["codes"], len(answer["jobs"])) == ([], 1)
 
 
+@pytest.mark.slow
 def test_the_api_blames_the_locale_and_not_the_archive():
     make_tar(Path("demo-1.0.tar.gz"), {"demo/setup.py": "", "demo/日本.c": ""})
     code = "import portwright; print(portwright.plan_builds('demo-1.0.tar.gz').findings)"

@@ -31,6 +31,7 @@ def only(result, code):
     return f"{finding.message} {finding.hint}"
 
 
+@pytest.mark.slow
 def test_a_module_that_imports_and_one_that_is_absent(releases):
     answer = report("doctor", "json", "--python", sys.prefix)
     assert (answer["exit"], answer["codes"]) == (0, [])
@@ -38,6 +39,7 @@ def test_a_module_that_imports_and_one_that_is_absent(releases):
     assert "no module nothing_here" in only(doctor("nothing_here"), "missing-module")
 
 
+@pytest.mark.slow
 def test_a_missing_package_gets_the_answer_of_why(releases, tmp_path, monkeypatch):
     source = "try:\n  import inner\nexcept ImportError:\n  raise ImportError('outer needs more')"
     unpack(

@@ -58,6 +58,7 @@ def commands(result):
     return [" ".join(words[2:3] + words[5:]) for words in map(str.split, remedy["commands"])]
 
 
+@pytest.mark.slow
 def test_a_sound_environment_is_not_imported_and_gives_nothing(environment):
     environment.add("a", files={"a.py": "1 / 0", "space/__init__.py": "", "tests/x.py": "1"})
     environment.add("b", files={"space/__init__.py": "#", "space/b.py": "", "tests/x.py": "2"})

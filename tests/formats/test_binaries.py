@@ -97,6 +97,7 @@ def spoil(data, changes):
 
 @settings(max_examples=300)
 @given(SAMPLES, CHANGES)
+@pytest.mark.slow
 def test_changed_bytes_raise_nothing_but_corrupt(data, changes):
     with suppress(CorruptBinaryError):
         binary = read_binary(spoil(data, changes), contents=True)

@@ -76,6 +76,7 @@ def test_a_bad_line_is_named(tmp_path, line):
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.sampled_from([*MESSY.split(), " ", "\n", "\0"]) | st.text(max_size=3)))
+@pytest.mark.slow
 def test_any_text_is_read_or_refused(tmp_path, words):
     (tmp_path / "r.txt").write_text("".join(words), errors="replace")
     with suppress(Failure):

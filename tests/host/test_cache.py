@@ -70,6 +70,7 @@ def test_a_cache_in_use_is_not_cleared(context):
     assert entry.exists()
 
 
+@pytest.mark.slow
 def test_sweeping_never_disturbs_a_call_that_is_starting_or_ending():
     def work(_):
         cache = Cache()
@@ -105,6 +106,7 @@ def test_only_a_damaged_entry_is_filled_again(change, filled_again):
     assert (bool(fills), (entry / "whole").read_text()) == (filled_again, "12345")
 
 
+@pytest.mark.slow
 def test_a_noexec_cache_is_rejected_only_where_programs_run_from_it(tmp_path):
     (tmp_path / "cache").mkdir()
     (tmp_path / "setup.py").touch()

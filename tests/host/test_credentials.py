@@ -85,6 +85,7 @@ def test_an_index_with_no_scheme(login):
 
 
 @pytest.mark.parametrize("command", ["audit", "test", "explain", "cache", "build --target"])
+@pytest.mark.slow
 def test_an_argument_in_the_wrong_place(command):
     answer = report(*command.split(), "https://me:hunter2@a.invalid/a.whl")
     assert answer["exit"] == 2 and "hunter2" not in str(answer)

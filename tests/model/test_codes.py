@@ -2,6 +2,7 @@ import ast
 import re
 from typing import get_args
 
+import pytest
 from run_cli import portwright, report
 from sample_projects import ROOT
 
@@ -34,6 +35,7 @@ def given_as_code(node):
         yield node.value.elts[0]
 
 
+@pytest.mark.slow
 def test_every_code_has_an_entry_and_every_entry_a_use():
     used = {text for node in NODES for given in given_as_code(node) for text in texts(given)}
     assert {text for text in used if re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)+", text)} <= set(
@@ -44,6 +46,7 @@ def test_every_code_has_an_entry_and_every_entry_a_use():
     assert set(catalogue()) <= in_data | {text for tree in SOURCES for text in texts(tree)}
 
 
+@pytest.mark.slow
 def test_explain():
     assert "add_dll_directory" in portwright("explain", "off-search-path").stdout
     assert all(f"  {code} " in portwright("explain").stdout for code in ("missing-dll", "usage"))

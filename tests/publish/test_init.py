@@ -57,6 +57,7 @@ def test_settings_are_imported_from_cibuildwheel(project):
     assert left == ["cibuildwheel's environment", "cibuildwheel's linux.before-all"]
 
 
+@pytest.mark.slow
 def test_what_is_there_is_kept(project):
     Path("portwright.toml").write_text('pythons = ["3.13"]')
     assert report("init")["artifacts"] == []
@@ -65,6 +66,7 @@ def test_what_is_there_is_kept(project):
     assert yaml.safe_load(WORKFLOW.read_text())["env"] == {"INSTALL_FROM": "./vendor/portwright"}
 
 
+@pytest.mark.slow
 def test_the_plan_feeds_the_workflow(project):
     assert len(report("plan")["jobs"]) == 14
     lines = portwright("plan", "--format", "matrix").stdout.splitlines()
@@ -111,6 +113,7 @@ def test_the_user_git_is_no_password(project):
     assert yaml.safe_load(WORKFLOW.read_text())["env"] == {"INSTALL_FROM": source}
 
 
+@pytest.mark.slow
 def test_a_password_in_a_variable_is_not_copied(project, monkeypatch):
     monkeypatch.setenv("PORTWRIGHT_ENVIRONMENT", "DB=postgres://me:hunter2@db.invalid/x")
     answer = report("init", "--force")
@@ -118,6 +121,7 @@ def test_a_password_in_a_variable_is_not_copied(project, monkeypatch):
     assert "hunter2" not in WORKFLOW.read_text() + str(answer)
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_leaves_nothing_half_done(project, monkeypatch):
     def no_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
@@ -131,6 +135,7 @@ def test_a_write_that_fails_leaves_nothing_half_done(project, monkeypatch):
     assert not list(Path().glob("*portwright.toml*"))
 
 
+@pytest.mark.slow
 def test_an_empty_file_is_replaced(project):
     texts = {path: path.read_text() for path in (Path("portwright.toml"), WORKFLOW)}
     write_files(Path(), dict.fromkeys(texts, ""))

@@ -46,6 +46,7 @@ def test_each_index_has_its_own_variant_with_hashes_and_metadata(server):
     assert "%2Bcu129" in newer["url"]
 
 
+@pytest.mark.slow
 def test_publishing_adds_is_repeatable_and_never_replaces():
     wheel()
     publish_site("in", to="site")
@@ -62,6 +63,7 @@ def test_publishing_adds_is_repeatable_and_never_replaces():
     assert Path("site/links.html").read_text().count("<a ") == 2
 
 
+@pytest.mark.slow
 def test_a_wheel_that_fails_the_audit_is_rejected():
     wheel()
     wheel("2.0", files={"demo.pyd": b"MZ, and then nothing"})
@@ -69,6 +71,7 @@ def test_a_wheel_that_fails_the_audit_is_rejected():
     assert not Path("site").exists()
 
 
+@pytest.mark.slow
 def test_yanking(server, monkeypatch):
     monkeypatch.setattr("portwright.index.client.FRESH_SECONDS", 0)
     names = [wheel(version).name for version in ("2.0", "1.0+cu129", "1.0")]
@@ -142,6 +145,7 @@ portwright.publish_site("new", to="site")
 
 
 @pytest.mark.parametrize("moves", [0, 1, 3, 5])
+@pytest.mark.slow
 def test_a_killed_run_leaves_a_whole_site_which_the_next_completes(server, moves):
     old, new = wheel(), wheel("2.0", folder="new")
     publish_site("in", to="site")

@@ -90,6 +90,7 @@ def test_a_full_disk_is_named(tmp_path, empty_cache, megabytes):
     assert (done.returncode, "[disk-full]" in done.stdout + done.stderr) == (2, True), done
 
 
+@pytest.mark.slow
 def test_a_mirror_that_stalls_or_fails_is_named(releases, server, monkeypatch, tmp_path):
     monkeypatch.setenv("PIP_TIMEOUT", "0.2")
     server.publish(make_wheel(tmp_path, "demo"))

@@ -32,6 +32,7 @@ def results(answer, *keys):
     return [tuple(job[key] for key in (*keys, "result")) for job in answer["jobs"]]
 
 
+@pytest.mark.slow
 def test_backfill_plans_only_what_the_index_lacks(releases, server):
     for version in ("0.9", "1.0", "2.0"):
         server.publish(sdist("made", "demo", version))

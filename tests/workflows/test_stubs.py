@@ -32,6 +32,7 @@ def test_an_installer_stops_with_the_explanation_unless_a_wheel_fits(wheelhouse,
 
 
 @pytest.mark.parametrize("command", [["why"], ["build"], ["install", "--dry-run"]])
+@pytest.mark.slow
 def test_portwright_knows_a_stub(wheelhouse, command):
     python = ["--python", sys.executable] * (command != ["build"])
     answer = report(*command, "demo", *wheelhouse, *python)
@@ -39,6 +40,7 @@ def test_portwright_knows_a_stub(wheelhouse, command):
     assert MESSAGE in answer["findings"][0]["message"]
 
 
+@pytest.mark.slow
 def test_a_stub_replaces_only_a_stub(wheelhouse, server):
     assert report("stub", "--no-index")["exit"] == 0
     Path("wheelhouse/demo-1.0.tar.gz").unlink()

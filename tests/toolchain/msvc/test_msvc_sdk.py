@@ -112,6 +112,7 @@ def test_the_fingerprint_changes_with_any_file(sdk):
         ("--abi gcc", "bad-setting", '"mingw" or "msvc"'),
     ],
 )
+@pytest.mark.slow
 def test_unusable_options_are_refused_before_any_download(sdk, command, options, code, said):
     source = [c_project(Path("demo"))] if command == "build" else []
     result = report(command, *source, "--offline", *options.split())
@@ -119,6 +120,7 @@ def test_unusable_options_are_refused_before_any_download(sdk, command, options,
     assert said in result["findings"][0]["message"]
 
 
+@pytest.mark.slow
 def test_a_plan_needs_no_sdk_and_an_unused_one_in_a_variable_is_no_error(sdk, monkeypatch):
     project = c_project(Path("demo"))
     planned = report("plan", project, "--abi=msvc", "--target=win_amd64", "--target=linux_x86_64")
@@ -127,6 +129,7 @@ def test_a_plan_needs_no_sdk_and_an_unused_one_in_a_variable_is_no_error(sdk, mo
     assert report("plan", project)["exit"] == 0
 
 
+@pytest.mark.slow
 def test_a_cluster_is_refused(sdk):
     from distributed import LocalCluster
 
