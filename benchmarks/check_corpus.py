@@ -4,10 +4,11 @@ import argparse
 import random
 import shutil
 import tempfile
+import tomllib
 from collections import Counter
 from pathlib import Path
 
-from corpus import CORPUS, fetch_sdist
+from corpus import CORPUS, fetch
 
 import portwright
 
@@ -15,8 +16,16 @@ WITHOUT_WINDOWS_WHEELS = ("annoy", "hnswlib", "fasttext", "llama-cpp-python")
 NOT_BUILT_BEFORE = ("numpy-",)
 
 
-def unpack_sdist(requirement, folder):
-    shutil.unpack_archive(fetch_sdist(requirement), folder, filter="data")
+def sdists(held_out):
+    """Map each requirement to its sdist's SHA-256."""
+    if held_out:
+        return tomllib.loads(Path(__file__).with_name("check_held_out.toml").read_text("utf-8"))
+    listed = (pair for each in CORPUS["build"].values() for pair in each.items())
+    return {r: sha256 for r, sha256 in listed if r.partition("==")[0] not in WITHOUT_WINDOWS_WHEELS}
+
+
+def unpack_sdist(requirement, sha256, folder):
+    shutil.unpack_archive(fetch(requirement.partition("==")[0], sha256), folder, filter="data")
     (tree,) = folder.iterdir()
     return tree
 
@@ -36,28 +45,38 @@ def main():
     parser.add_argument("--compiler", default="any")
     parser.add_argument("--build", action="store_true", help="apply --fix, and build what changed")
     parser.add_argument("--sample", type=int, default=0, help="print this many random warnings")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--held-out", action="store_true", help="sdists that no rule was tuned on")
     args = parser.parse_args()
-    print("| Package | Lines | Errors | Warnings | After --fix |\n|---|--:|--:|--:|---|")
+    print(
+        "| Package | Lines | Errors | Warnings | Notes | After --fix |\n|---|--:|--:|--:|--:|---|"
+    )
     total = 0
     found = []
-    for listed in CORPUS["build"].values():
-        for requirement in (
-            r for r in listed if r.partition("==")[0] not in WITHOUT_WINDOWS_WHEELS
-        ):
-            with tempfile.TemporaryDirectory() as scratch:
-                tree = unpack_sdist(requirement, Path(scratch))
-                report = portwright.check_source(tree, settings={"compiler": args.compiler})
-                after = fix_and_build(tree) if args.build else ""
-            lines = report.details["check"]["lines"]
-            counts = Counter(finding.severity for finding in report.findings)
-            cells = (requirement, f"{lines:,}", counts["error"], counts["warning"], after)
-            print("|", " | ".join(map(str, cells)), "|", flush=True)
-            total += lines
-            found += [(requirement, finding) for finding in report.findings]
+    for requirement, sha256 in sdists(args.held_out).items():
+        with tempfile.TemporaryDirectory() as scratch:
+            tree = unpack_sdist(requirement, sha256, Path(scratch))
+            report = portwright.check_source(tree, settings={"compiler": args.compiler})
+            after = fix_and_build(tree) if args.build else ""
+        lines = report.details["check"]["lines"]
+        counts = Counter(finding.severity for finding in report.findings)
+        cells = (
+            requirement,
+            f"{lines:,}",
+            counts["error"],
+            counts["warning"],
+            counts["note"],
+            after,
+        )
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
+        total += lines
+        found += [(requirement, finding) for finding in report.findings]
     errors = [pair for pair in found if pair[1].severity == "error"]
     warnings = [pair for pair in found if pair[1].severity == "warning"]
-    print(f"\n{total:,} lines, {len(errors)} errors, {len(warnings)} warnings.\n")
-    for requirement, f in errors + random.Random(0).sample(warnings, args.sample):
+    notes = len(found) - len(errors) - len(warnings)
+    print(f"\n{total:,} lines, {len(errors)} errors, {len(warnings)} warnings, {notes} notes.\n")
+    sample = random.Random(args.seed).sample(warnings, min(args.sample, len(warnings)))
+    for requirement, f in errors + sample:
         print(
             f"{f.severity}[{f.code}] {requirement} {f.path}:{f.line} {f.message}\n    {f.excerpt}"
         )

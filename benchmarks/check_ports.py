@@ -29,23 +29,31 @@ def files_that_lost_a_long(clone, port):
             yield part.split()[0]
 
 
+def missed_places(findings, kind, places):
+    paths = {f.path for f in findings if f.code in KINDS[kind].split()}
+    return [p for p in places if not any(f"{path}/".startswith(f"{p}/") for path in paths)]
+
+
 def measure(clone, port):
-    """Print a row for each kind of problem, and yield the share of it that `check` finds."""
+    """Print a row for each kind of problem. Yield the share found, with and without the notes."""
     findings = portwright.check_source(clone).findings
+    without_notes = [finding for finding in findings if finding.severity != "note"]
     fixed = dict(port["fixed"])
     if port.get("long-by-file"):
         fixed["32-bit long"] = list(files_that_lost_a_long(clone, port))
     for kind, places in fixed.items():
-        paths = {f.path for f in findings if f.code in KINDS[kind].split()}
-        missed = [p for p in places if not any(f"{path}/".startswith(f"{p}/") for path in paths)]
+        missed = missed_places(findings, kind, places)
+        found = len(places) - len(missed)
+        warned = len(places) - len(missed_places(without_notes, kind, places))
         names = ", ".join(Path(place).name or "in a dependency" for place in missed[:4])
-        print(f"| {clone.name} | {kind} | {len(places) - len(missed)} of {len(places)} | {names} |")
-        yield 1 - len(missed) / len(places)
+        print(f"| {clone.name} | {kind} | {found} of {len(places)} | {warned} | {names} |")
+        yield found / len(places), warned / len(places)
 
 
 if __name__ == "__main__":
-    print("| Tree | Kind | Found | Missed |\n|---|---|--:|---|")
-    shares = {name: mean(measure(Path(sys.argv[1], name), port)) for name, port in PORTS.items()}
-    print(
-        "\nAveraged over kinds:", ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
-    )
+    print("| Tree | Kind | Found | Without notes | Missed |\n|---|---|--:|--:|---|")
+    shares = {name: list(measure(Path(sys.argv[1], name), port)) for name, port in PORTS.items()}
+    print("\nAveraged over kinds:")
+    for name, pairs in shares.items():
+        found, warned = map(mean, zip(*pairs, strict=True))
+        print(f"{name} {found:.0%}, or {warned:.0%} without notes")

@@ -22,6 +22,7 @@ _FROM_PLACEHOLDER = {placeholder: escape for escape, placeholder in _TO_PLACEHOL
 _HIDE_PLACEHOLDER = dict.fromkeys(_FROM_PLACEHOLDER, "\N{REPLACEMENT CHARACTER}")
 # For each visibility, a `bytes.translate` table that raises lower levels to it.
 _AT_LEAST = [bytes(max(level, byte) for byte in range(256)) for level in Visibility]
+_UNDER_OPTION = (Visibility.OPTIONAL, Visibility.FEATURE_TESTED)
 BLANKS = bytes(byte if byte in b"\r\n" else ord(" ") for byte in range(256))
 """A `bytes.translate` table that turns everything but line endings into spaces."""
 
@@ -135,8 +136,16 @@ class Document:
         return self.visibility_at(diagnostic.start)
 
     def is_under_option(self, offset: int) -> bool:
-        """Return whether code is left out unless a condition holds, which Windows may not meet."""
-        return False
+        """Return whether code is left out unless a condition holds, which Windows may not meet.
+
+        In code that is run, and not configured, most conditions are just on its input.
+        """
+        return self.is_configured and self.visibility_at(offset) in _UNDER_OPTION
+
+    @property
+    def is_configured(self) -> bool:
+        """Whether its conditions are settled when the project is built."""
+        return self.is_build_file
 
     def add_reference(
         self, target: str, offset: int, at_least: Visibility = Visibility.VISIBLE

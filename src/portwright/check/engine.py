@@ -119,9 +119,11 @@ class Checker:
         self._contents = dict(contents)
 
     def _may_be_unused(self, path: str) -> bool:
-        """Return whether a file is vendored, or is a C program beside a Python package."""
+        """Return whether a file is vendored, a CMake module, or a C program beside a package."""
+        if path in self._tree.vendored or path.endswith(".cmake"):
+            return True
         is_package = not self._tree.sources.keys().isdisjoint(("setup.py", "pyproject.toml"))
-        return path in self._tree.vendored or (is_package and self._results[path].has_main)
+        return is_package and self._results[path].has_main
 
     def _adjust(
         self, path: str, diagnostic: Diagnostic, visibility: Visibility
@@ -137,8 +139,8 @@ class Checker:
         if adjusted.severity == "error" and adjusted.msvc_only and self._compiler == "any":
             adjusted = replace(adjusted, severity="warning")
         if is_auxiliary(path):
-            is_error = adjusted.severity == "error"
-            adjusted = replace(adjusted, severity="warning" if is_error else "note")
+            is_likely = adjusted.severity == "error" and not self._results[path].knows_windows
+            adjusted = replace(adjusted, severity="warning" if is_likely else "note")
         return adjusted.as_note(adjusted.severity == "warning" and self._may_be_unused(path))
 
     def check(self, contents: Mapping[str, bytes]) -> CheckResult:

@@ -39,7 +39,7 @@ _VENDORED = re.compile(
 )
 # A file in a folder of tests or tools, or one that is itself named like a test.
 _AUXILIARY = re.compile(
-    rf"(?i)(^|/)({_TESTS}|scripts?|tools?|contrib|ci|\.\w+)/"
+    rf"(?i)(^|/)({_TESTS}|\w{{4,}}tests?|scripts?|tools?|contrib|ci|\.\w+)/"
     r"|(^|/)(tests?(_[^/]*)?|[^/]*[_-](tests?|unittest|bench|benchmark|fuzzer)|conftest|noxfile"
     r"|bench[^/]*|example[^/]*)\.\w+$"
 )

@@ -253,7 +253,7 @@ class LongVariable:
         for use in self.uses:
             if kind(use.parent) == "assignment_expression" and field_of(use.parent, "left") == use:
                 is_element = use.type in ("subscript_expression", "pointer_expression")
-                yield field_of(use.parent, "right"), is_pointer and not is_element
+                yield field_of(use.parent, "right"), self.declared.depth > int(is_element)
 
     def addresses(self) -> Iterator[Node]:
         """Yield the expressions that pass its memory on."""

@@ -70,6 +70,7 @@ class FileResult:
     """The codes in its ignore comments that no rule has."""
     has_main: bool = False
     """Whether it is the start of a C or C++ program."""
+    knows_windows: bool = False
 
 
 def _read(root: Path, path: str, content: bytes | None) -> tuple[str, SourceText]:
@@ -176,4 +177,5 @@ def scan_file(project: ProjectIndex, path: str, content: bytes | None) -> FileRe
         unparsed=_unparsed_lines(doc),
         unknown_codes=sorted(suppressions.codes - rules.keys()),
         has_main=isinstance(doc, CSource) and doc.has_main,
+        knows_windows=isinstance(doc, PythonSource) and doc.knows_windows,
     )

@@ -187,8 +187,9 @@ class CSource(Document):
             return max(visibility, Visibility.OPTIONAL)
         return visibility
 
-    def is_under_option(self, offset: int) -> bool:
-        return self.visibility_at(offset) in (Visibility.OPTIONAL, Visibility.FEATURE_TESTED)
+    @property
+    def is_configured(self) -> bool:
+        return True
 
     @property
     def has_main(self) -> bool:

@@ -175,4 +175,4 @@ def python_formats(doc: CSource) -> Iterator[Diagnostic]:
                 certain=is_input and not (unit == "k" and _has_initial_value(doc, value)),
                 fix=safe(Edit(*match.span(), correct)),
                 hint=f"Use the format unit {correct}.",
-            )
+            ).as_note(not is_input and found.width == "size")

@@ -80,16 +80,14 @@ def _is_loaded(doc: Document, literal: StringLiteral) -> bool:
 
 
 def _is_whole_name(doc: Document, literal: StringLiteral) -> bool:
-    """Tell a library's name or a pattern for packaging from a suffix that is only looked for."""
+    """Tell a library's name from a suffix or a pattern, which may be only looked for."""
     if isinstance(doc, PythonSource):
         whole = literal.node
         while isinstance(doc.parents[whole], ast.BinOp):
             whole = doc.parents[whole]
         if _LIB_PREFIX.search(doc.source_of(whole)):
             return True
-    return bool(_LIB_PREFIX.search(literal.text)) or "package_data" in literal.role.replace(
-        "-", "_"
-    )
+    return bool(_LIB_PREFIX.search(literal.text))
 
 
 @checks("python", "cython", "c", "rust", "cmake", "meson", "toml", "requirements")

@@ -125,7 +125,7 @@ def truncated_results(doc: CSource) -> Iterator[Diagnostic]:
                 certain=found.width == "pointer",
                 fix=safe(_rename_call(call, _RETURNS_LONG[name])),
                 hint=f"Call {_RETURNS_LONG[name]}().",
-            )
+            ).as_note(found.width == "size")
 
 
 def _constant_value(node: Node | None) -> int | None:

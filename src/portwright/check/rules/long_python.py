@@ -73,11 +73,13 @@ def cython_declarations(doc: PythonSource) -> Iterator[Diagnostic]:
             yield LONG_ELEMENT.at(doc.start(node), message, effect="run")
         elif _is_long(c_type):
             is_size = _SIZE_EXPRESSION.search(ast.unparse(value or node))
+            # One axis of an array seldom has two billion elements.
+            is_whole = is_size and is_size[1] in ("size", "nbytes")
             content = "size" if is_size else content_by_name(name)
             if content:
                 remedy = LONG_REMEDIES[content]
                 message = f"`{name}` {remedy.description}, but `long` has 32 bits on Windows."
-                yield remedy.rule.at(doc.start(node), message).as_note(not is_size)
+                yield remedy.rule.at(doc.start(node), message).as_note(not is_whole)
 
 
 @checks("cython")

@@ -279,6 +279,8 @@ def _value_cast_evidence(doc: CSource, cast: Node, value: Node | None) -> LongEv
     evidence = value_evidence(doc, value)
     if evidence and evidence.content == "pointer":
         tests_alignment = operator and is_small(outer)
+        if "hash" in doc.line_at(cast.start_byte).lower():  # half of an address serves for that
+            return evidence._replace(certain=False)
         return None if tests_alignment else evidence
     if operator != "*":
         return None  # it narrows on purpose, or is reported with the variable that receives it

@@ -137,5 +137,6 @@ def numpy_integers(doc: PythonSource) -> Iterator[Diagnostic]:
         foreign = foreign_calls(doc)
         for call, dtype in _default_integer_arrays(doc):
             if diagnostic := _passed_to_native_code(doc, call, foreign):
-                yield diagnostic.with_fix(_dtype_fix(doc, call, dtype))
+                still_narrow = ast.unparse(dtype or call.func).endswith(("long", "'l'", "randint"))
+                yield diagnostic.with_fix(_dtype_fix(doc, call, dtype)).as_note(not still_narrow)
     yield from _large_arguments(doc)

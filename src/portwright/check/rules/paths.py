@@ -148,6 +148,12 @@ def split_paths(doc: PythonSource) -> Iterator[Diagnostic]:
             )
 
 
+def _is_for_display(doc: PythonSource, call: ast.Call) -> bool:
+    statement = doc.statement_of(call)
+    outermost = dotted_name(statement.value) if isinstance(statement, ast.Expr) else ""
+    return isinstance(statement, ast.Raise) or bool(re.search("print|log|warn|debug", outermost))
+
+
 @checks("python")
 def joined_paths(doc: PythonSource) -> Iterator[Diagnostic]:
     """Report building a search path with `:`, by `join`, `+` or an f-string."""
@@ -160,7 +166,7 @@ def joined_paths(doc: PythonSource) -> Iterator[Diagnostic]:
             statement = doc.statement_of(call)
             if isinstance(statement, ast.Assign) and _is_search_path(ast.unparse(statement)):
                 yield _colon_separator(doc, doc.start(call), call.func.value)
-            elif _is_path_list(doc, call, call.args[0]):
+            elif _is_path_list(doc, call, call.args[0]) and not _is_for_display(doc, call):
                 yield _colon_separator(doc, doc.start(call), call.func.value, certain=False)
     for literal in doc.literals(re.compile("^:$")):
         is_added = isinstance(doc.parents[literal.node], ast.BinOp)

@@ -143,7 +143,9 @@ def reserved_names(doc: CSource) -> Iterator[Diagnostic]:
     for name in sorted(names - _undefined_macros(doc) - doc.defines):
         uses = list(doc.uses(name))
         declared = (use for use in uses if kind(use.parent) == "enumerator" or declaration_of(use))
-        if first := next(declared, None):
+        first = next(declared, None)
+        # In `HANDLE file OPTIONAL`, it is Windows' macro that is meant.
+        if first and not (first.parent and first.parent.has_error):
             yield WINDOWS_MACRO.at(
                 first.start_byte,
                 f"`{name}` is a macro in Windows' headers.",
