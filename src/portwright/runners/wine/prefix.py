@@ -234,7 +234,7 @@ def private_prefix(
     template = fetch_template(context, wine)
     source = _ON_TARGET / "boot.c"
     first_program = compile_helper(context, source, "boot.exe", "-lntdll", platform=wine.platform)
-    with context.cache.scratch() as scratch:
+    with context.cache.scratch(context.home_name) as scratch:
         prefix = scratch / "prefix"
         (prefix / "dosdevices").mkdir(parents=True)
         (prefix / "dosdevices/c:").symlink_to("../drive_c")
