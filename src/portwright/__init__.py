@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from portwright.workflows.shell import open_shell
     from portwright.workflows.stub import make_stubs
     from portwright.workflows.support import support_grid
+    from portwright.workflows.symbols import read_symbols
     from portwright.workflows.test import verify_wheel
     from portwright.workflows.why import explain_install
 
@@ -78,6 +79,7 @@ __all__ = [
     "plan_builds",
     "prune_cache",
     "publish_site",
+    "read_symbols",
     "repair_wheel",
     "run_command",
     "start_project",
@@ -119,6 +121,7 @@ _EXPORTS = {
     "portwright.workflows.shell": ["open_shell"],
     "portwright.workflows.stub": ["make_stubs"],
     "portwright.workflows.support": ["support_grid"],
+    "portwright.workflows.symbols": ["read_symbols"],
     "portwright.workflows.test": ["verify_wheel"],
     "portwright.workflows.why": ["explain_install"],
 }

@@ -33,14 +33,17 @@ def symbol_stores_in(folder: Path) -> list[Path]:
     return []
 
 
+def is_binary(file: Path) -> bool:
+    """Return whether a file starts as a PE or an ELF file does."""
+    with file.open("rb") as stream:
+        return stream.read(4).startswith((b"MZ", b"\x7fELF"))
+
+
 def build_ids_in(folder: Path) -> set[str]:
     """Return the build IDs of all the binaries under a folder."""
     found = set()
     for file in folder.rglob("*"):
-        if file.is_file():
-            with file.open("rb") as stream:
-                if not stream.read(4).startswith((b"MZ", b"\x7fELF")):
-                    continue
+        if file.is_file() and is_binary(file):
             with map_file(file) as data:
                 found.add(read_build_id(data))
     return {build_id for build_id in found if build_id}

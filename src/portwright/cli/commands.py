@@ -24,7 +24,7 @@ COMMAND_SECTIONS = {
         "audit",
         "repair",
     ),
-    "For maintainers: release": ("init", "plan", "guard", "stub", "publish"),
+    "For maintainers: release": ("init", "plan", "guard", "stub", "publish", "symbols"),
     "For people installing packages": ("why", "support", "install", "doctor"),
     "General": ("explain", "cache", "completion"),
 }

@@ -18,6 +18,7 @@ from portwright.cli.output import print_and_exit, progress_display, standard_str
 @shared.target_option
 @shared.python_option
 @shared.cwd_option
+@click.option("--gdb", is_flag=True, help="Run it under gdb, stopped at its start.")
 @shared.target_run_options
 @shared.format_option()
 def run(command: tuple[str, ...], **options: Any) -> None:
@@ -34,6 +35,7 @@ def run(command: tuple[str, ...], **options: Any) -> None:
             cwd=options["cwd"],
             settings=shared.settings_from(options),
             streams=standard_streams(options["format_"]),
+            gdb=options["gdb"],
             access=shared.access_from(options),
             progress=progress,
         )

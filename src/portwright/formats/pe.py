@@ -148,11 +148,10 @@ class _PeImage(BinaryReader):
             for _, (name, symbols) in sorted(found.items()):
                 yield NeededLibrary(name, frozenset(symbols), delayed=delayed)
 
-    def exports(self) -> tuple[frozenset[str], dict[str, str]]:
-        """Return the exported names and ordinals, and the targets of those that are forwarded."""
-        start, size = self.directories[_EXPORTS]
-        if not start:
-            return frozenset(), {}
+    def export_addresses(self) -> dict[str, int]:
+        """Return the address of each exported ordinal, and then of each name."""
+        if not (start := self.directories[_EXPORTS][0]):
+            return {}
         what = "export table"
         base, total, named, *tables = self.unpack("16x6I", self.offset(start), what)
 
@@ -167,6 +166,12 @@ class _PeImage(BinaryReader):
             if index >= total:
                 raise CorruptBinaryError("its export table names a function that it doesn't have")
             exports[name] = addresses[index]
+        return exports
+
+    def exports(self) -> tuple[frozenset[str], dict[str, str]]:
+        """Return the exported names and ordinals, and the targets of those that are forwarded."""
+        start, size = self.directories[_EXPORTS]
+        exports = self.export_addresses()
         # An address inside the export table points to a forwarder's string.
         forwarded = ((name, at) for name, at in exports.items() if 0 <= at - start < size)
         return frozenset(exports), {name: self.name(self.offset(at)) for name, at in forwarded}
@@ -221,6 +226,12 @@ def read_pe(data: Data) -> Binary:
         msvc=tuple(image.linker) if b"Rich" in data[: min(image.start, 1024)] else None,
         subsystem_version=image.subsystem_version,
     )
+
+
+def exports_by_address(data: Data) -> dict[int, str]:
+    """Return the name that a PE file exports at each relative address."""
+    exports = _PeImage(data).export_addresses()
+    return {at: name for name, at in exports.items() if not name.startswith("#")}
 
 
 def rename_imports(data: bytes, names: dict[str, str]) -> bytes:

@@ -81,15 +81,18 @@ class VirtualEnv(ABC):
     def _resolve_program(self, command: Command) -> list[str]:
         """Return the arguments that replace a command's first, such as the venv's Python."""
 
-    def run(self, command: Command) -> CompletedRun:
-        """Run a command with the environment active. Its own `path` is searched first."""
-        active = replace(
+    def activated(self, command: Command) -> Command:
+        """Return a command with the environment active. Its own `path` is searched first."""
+        return replace(
             command,
             args=[*self._resolve_program(command), *command.args[1:]],
             env={**self.variables, **command.env},
             path=[*command.path, *self.path],
         )
-        return self.runner.run(active)
+
+    def run(self, command: Command) -> CompletedRun:
+        """Run a command with the environment active."""
+        return self.runner.run(self.activated(command))
 
     def _create(self) -> None:
         self.scripts.mkdir(parents=True)

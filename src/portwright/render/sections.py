@@ -158,10 +158,21 @@ def _round(round_: _Json) -> Iterator[str]:
     yield f"{result}{place} ({round_['seconds']:.1f} s). Waiting for a change."
 
 
+def _places(places: Sequence[_Json]) -> Iterator[str]:
+    for address, group in groupby(places, lambda place: place["address"]):
+        yield one_line(address)
+        for index, place in enumerate(group):
+            where = ":".join(str(part) for part in (place["file"], place["line"]) if part)
+            text = " at ".join(filter(None, [place["function"], where]))
+            inlined = "inlined into " if index else ""
+            yield f"  {inlined}{one_line(text) or 'The symbols have no line for this offset.'}"
+
+
 SECTIONS: dict[str, Callable[[Any], Iterator[str]]] = {
     "cache": lambda listing: _cache_entries(listing, "in"),
     "cleared": lambda listing: _cache_entries(listing, "removed from"),
     "pruned": lambda listing: _cache_entries(listing, "removed from"),
+    "places": _places,
     "trees": _dependency_trees,
     "needs": _needs,
     "bundled": lambda names: (f"  bundled {one_line(name)}" for name in names),

@@ -16,6 +16,7 @@ from portwright.model.settings import Settings
 from portwright.toolchain import link_symbols
 from portwright.toolchain.base import Flags
 from portwright.toolchain.llvm import fetch_llvm
+from portwright.toolchain.windows import fetch_windows_toolchain
 from portwright.toolchain.wrappers.scripts import write_python_tool, write_script
 
 SOURCES_FILE = "sources.json"
@@ -25,7 +26,7 @@ FORMAT = 1
 _LINKER = """\
 case "$PWD $*" in
 */CMakeFiles/CMakeScratch/* | */CMakeFiles/[0-9]* | *meson-private* | *" -o conftest"*)
-    exec "$lld" "$@" -S ;;
+    exec "$lld" "$@" ;;
 esac
 exec "$with_symbols" "$@"
 """
@@ -55,7 +56,11 @@ def _keeps_debug_info(job: Job) -> bool:
 
 def _write_linker(context: Context, job: Job, home: Path) -> Path:
     """Write the linker that saves symbols, unless this build already has it."""
+    real = fetch_llvm(context) / "bin/ld.lld"
     linker = home / "portwright/link/ld.lld"  # CMake looks for that name in clang's output
+    if job.settings.abi == "msvc":
+        real = fetch_windows_toolchain(context, job).program("lld-link")
+        linker = linker.with_name("lld-link-with-symbols")
     if linker.exists():
         return linker
     folder = symbols_folder(home)
@@ -64,17 +69,16 @@ def _write_linker(context: Context, job: Job, home: Path) -> Path:
     # Under Wine, in the shell wrappers, and for rustc.
     roots = [posixpath.normpath(f"{top}/src/{job.project}") for top in ("C:", "", home.resolve())]
     (folder / SOURCES_FILE).write_text(json.dumps({"format": FORMAT, "roots": roots}), "utf-8")
-    tools = fetch_llvm(context) / "bin"
     with_symbols = write_python_tool(
         linker.with_name("with-symbols"),
         link_symbols.__name__,
-        tools,
+        real,
         folder,
         home,
         job.target.spec.binary_format,
         "keep" if _keeps_debug_info(job) else "strip",
     )
-    return write_script(linker, _LINKER, {"lld": tools / "ld.lld", "with_symbols": with_symbols})
+    return write_script(linker, _LINKER, {"lld": real, "with_symbols": with_symbols})
 
 
 def _for_cpu(job: Job, *flags: str) -> list[str]:
@@ -85,15 +89,18 @@ def _for_cpu(job: Job, *flags: str) -> list[str]:
 def debug_info_flags(context: Context, job: Job, home: Path) -> Flags:
     """Return the flags that give debug information to the build in the private folder `home`."""
     overrides = _for_cpu(job, "-O0", "-g") if is_debug(job.settings) else []
-    if job.settings.abi == "msvc":  # lld-link writes none unless it is asked to
-        return Flags(overrides=overrides)
-    formats = []
-    if job.target.is_windows:  # Microsoft's tools read the first, and gdb the second
-        formats = ["-gcodeview", "-gdwarf-4"] if _keeps_debug_info(job) else ["-gcodeview"]
+    linker = _write_linker(context, job, home)
+    formats = ["-gcodeview"] if job.target.is_windows else []
+    finds_linker = []
+    if job.settings.abi == "msvc":
+        # For MSVC's triples, clang ignores --ld-path. Portwright's own wrappers don't.
+        finds_linker = [f"-B{linker.parent}", f"-fuse-ld={linker.name}"]
+    elif formats and _keeps_debug_info(job):
+        formats.append("-gdwarf-4")  # for gdb
     return Flags(
         # These come before the project's flags, so that its own -g gives more.
         compile=_for_cpu(job, *formats, "-gline-tables-only"),
-        link=[f"--ld-path={_write_linker(context, job, home)}"],
+        link=[*finds_linker, f"--ld-path={linker}"],
         overrides=overrides,
         strip=["--no-strip-all"] if is_debug(job.settings) else [],
     )

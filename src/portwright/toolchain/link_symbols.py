@@ -36,8 +36,8 @@ def _write_id(file: Path, build_id: bytes) -> bool:
         return offset is not None
 
 
-def _stamp_and_keep(binary: Path, symbols: Path, folder: Path, name: str) -> Path:
-    """Give a binary and its symbols the same ID, and move those to NAME/ID/NAME in `folder`."""
+def _stamp_and_keep(binary: Path, symbols: Path, name: str) -> Path:
+    """Give a binary and its symbols the same ID, and move those down to NAME/ID/NAME."""
     if not _write_id(binary, bytes(ID_BYTES)):  # as when a linker script drops the note
         return symbols
     with binary.open("r+b") as stream:
@@ -45,7 +45,7 @@ def _stamp_and_keep(binary: Path, symbols: Path, folder: Path, name: str) -> Pat
         for file in (binary, symbols):
             _write_id(file, build_id)
         with mmap(stream.fileno(), 0) as data:
-            kept = folder / name / str(read_build_id(data)) / name
+            kept = symbols.parent / name / str(read_build_id(data)) / name
     kept.parent.mkdir(parents=True, exist_ok=True)
     return symbols.replace(kept)
 
@@ -55,14 +55,47 @@ def _has_output(file: Path) -> bool:
     return file.is_file() and file.stat().st_size > 0
 
 
-class _Link:
-    """One call of the linker. Its `scratch` file is for the symbols."""
+def _pdb_options(name: str, seen_from: str) -> list[str]:
+    """Return lld-link's options that keep this machine's folders and time out of a binary."""
+    return [f"-pdbaltpath:{name}", f"-pdbsourcepath:{seen_from}", "-timestamp:0"]
 
-    def __init__(self, tools: Path, folder: Path, args: Sequence[str], *, strips: bool) -> None:
-        self.tools = tools
-        self.folder = folder
+
+def _keep_pdb(binary: Path, pdb: Path, name: str, own: Path | None) -> None:
+    """Keep a link's PDB. `own` is where the project wants it as well."""
+    if _has_output(pdb) and _has_output(binary):
+        kept = _stamp_and_keep(binary, pdb, name)
+        if own:
+            own.write_bytes(kept.read_bytes())
+
+
+def _link_as_microsoft(linker: Path, scratch: Path, args: Sequence[str], seen_from: str) -> int:
+    """Run lld-link, for MSVC's ABI."""
+    from portwright.toolchain.args.windows_cmdline import expand_response_files  # slow
+
+    given = (arg[1:].partition(":") for arg in expand_response_files(args, Path) if arg[:1] in "-/")
+    options = {name.lower(): value for name, _, value in given}
+    if "out" not in options:
+        return subprocess.call([linker, *args])
+    output = Path(options["out"])
+    own = None
+    if options.get("debug", "none").lower() != "none":
+        own = Path(options.get("pdb") or output.with_suffix(".pdb"))
+    name = own.name if own else f"{output.stem}.pdb"
+    defaults = [] if own else ["-opt:ref,icf"]  # which -debug would turn off
+    more = ["-debug", f"-pdb:{scratch}", *_pdb_options(name, seen_from)]
+    code = subprocess.call([linker, *defaults, *args, *more])
+    if not code:
+        _keep_pdb(output, scratch, name, own)
+    return code
+
+
+class _GnuLink:
+    """One call of ld.lld."""
+
+    def __init__(self, linker: Path, scratch: Path, args: Sequence[str], *, strips: bool) -> None:
+        self.linker = linker
+        self.scratch = scratch
         self.strips = strips
-        self.scratch = folder / f"{os.getpid()}.tmp"
         self.has_response_file = len(args) == 1 and args[0].startswith("@")
         if self.has_response_file:  # clang puts a command that is too long into a file
             args = shlex.split(os.fsdecode(Path(args[0][1:]).read_bytes()))
@@ -74,14 +107,14 @@ class _Link:
     def run(self, *more: str) -> int:
         args = [*self.args, *more]
         if not self.has_response_file:
-            return subprocess.call([self.tools / "ld.lld", *args])
+            return subprocess.call([self.linker, *args])
         file = self.scratch.with_suffix(".rsp")
         quoted = (arg.replace("\\", "\\\\").replace('"', '\\"') for arg in args)
         file.write_bytes(os.fsencode("".join(f'"{arg}"\n' for arg in quoted)))
-        return subprocess.call([self.tools / "ld.lld", f"@{file}"])
+        return subprocess.call([self.linker, f"@{file}"])
 
     def _objcopy(self, *args: str | Path) -> int:
-        return subprocess.call([self.tools / "llvm-objcopy", *args])
+        return subprocess.call([self.linker.with_name("llvm-objcopy"), *args])
 
     def for_linux(self) -> int:
         if not _RELOCATABLE.isdisjoint(self.args):
@@ -96,38 +129,34 @@ class _Link:
         if self.strips and not code:
             code = self._objcopy("--strip-all" if self.strips_all else "--strip-debug", self.output)
         if not code:
-            _stamp_and_keep(self.output, self.scratch, self.folder, f"{self.output.name}.debug")
+            _stamp_and_keep(self.output, self.scratch, f"{self.output.name}.debug")
         return code
 
     def for_windows(self, seen_from: str) -> int:
-        """`seen_from` is the current folder, as the PDB is to name it."""
         asked = [arg.partition("=")[2] for arg in self.args if arg.startswith(("--pdb=", "-pdb="))]
-        # The project's own PDB is made as well. By default it lies beside the binary.
         own = Path(asked[-1] or self.output.with_suffix(".pdb")) if asked else None
         name = own.name if own else f"{self.output.stem}.pdb"
         code = self.run(
             f"--pdb={self.scratch}",
-            f"-Xlink=-pdbaltpath:{name}",
-            f"-Xlink=-pdbsourcepath:{seen_from}",
+            *(f"-Xlink={option}" for option in _pdb_options(name, seen_from)),
             # Without an option to strip, lld would drop the DWARF in favour of the PDB.
             "-s" if self.strips else "-Xlink=-debug:full,dwarf",
         )
-        if code or not _has_output(self.scratch) or not _has_output(self.output):
-            return code
-        kept = _stamp_and_keep(self.output, self.scratch, self.folder, name)
-        if own:
-            own.write_bytes(kept.read_bytes())
-        return 0
+        if not code:
+            _keep_pdb(self.output, self.scratch, name, own)
+        return code
 
 
-def main(tools: str, folder: str, home: str, binary_format: str, mode: str, *args: str) -> int:
-    """Run one link. `args` are clang's, and the others come from `debug_info_flags`."""
-    link = _Link(Path(tools), Path(folder), args, strips=mode == "strip")
+def main(linker: str, folder: str, home: str, binary_format: str, mode: str, *args: str) -> int:
+    """Run one link. `args` are the linker's, and the others come from `debug_info_flags`."""
+    scratch = Path(folder, f"{os.getpid()}.tmp")
+    # Objects name their sources from the current folder, and the PDB shows that as on drive C:.
+    seen_from = "C:" + str(Path.cwd()).removeprefix(os.path.realpath(home)).replace("/", "\\")
     try:
-        if binary_format == "ELF":
-            return link.for_linux()
-        inside = str(Path.cwd()).removeprefix(os.path.realpath(home))
-        return link.for_windows("C:" + inside.replace("/", "\\"))
+        if linker.endswith("lld-link"):
+            return _link_as_microsoft(Path(linker), scratch, args, seen_from)
+        link = _GnuLink(Path(linker), scratch, args, strips=mode == "strip")
+        return link.for_linux() if binary_format == "ELF" else link.for_windows(seen_from)
     finally:
-        link.scratch.unlink(missing_ok=True)
-        link.scratch.with_suffix(".rsp").unlink(missing_ok=True)
+        scratch.unlink(missing_ok=True)
+        scratch.with_suffix(".rsp").unlink(missing_ok=True)

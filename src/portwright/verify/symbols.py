@@ -7,18 +7,22 @@ import posixpath
 import re
 import shutil
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
 from portwright.formats.archive import archive_errors, open_zip
+from portwright.formats.binary import CorruptBinaryError
 from portwright.formats.build_id import image_base, read_build_id
 from portwright.formats.native import map_file
+from portwright.formats.pe import exports_by_address
 from portwright.host.context import Context
 from portwright.host.process import capture
 from portwright.runners.crash_reports import NativeFrame
-from portwright.toolchain.debug_info import SOURCES_FILE
+from portwright.toolchain.debug_info import FORMAT, SOURCES_FILE
 from portwright.toolchain.llvm import fetch_llvm_readers
 
 # What is left of the paths of the headers that Portwright supplies, and of Rust's own source.
@@ -50,6 +54,36 @@ class FoundSymbols:
     """The names that the project's folder has in them."""
 
 
+def _roots(top: Traversable) -> list[str]:
+    """Read a store's names for the project's folder. One that is not understood has none."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        document = json.loads((top / SOURCES_FILE).read_bytes())
+        if document["format"] == FORMAT:
+            return list(map(str, document["roots"]))
+    return []
+
+
+def _files_by_id(top: Traversable) -> dict[str, Traversable]:
+    """List a store's files, each of which is at NAME/ID/NAME."""
+    builds = ((n, each) for n in top.iterdir() if n.is_dir() for each in n.iterdir())
+    return {each.name: each / n.name for n, each in builds if each.name.isalnum()}
+
+
+def _copy(file: Traversable, to: Path) -> Path:
+    to.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("rb") as source, to.open("wb") as copy:
+        shutil.copyfileobj(source, copy)
+    return to
+
+
+def _by_exports(module: Path, frames: Sequence[NativeFrame]) -> list[list[Place]]:
+    """Name the frames of a PE file without symbols, where their function is an exported one."""
+    names: dict[int, str] = {}
+    with map_file(module) as data, suppress(CorruptBinaryError):
+        names = exports_by_address(data)
+    return [[Place(frame, names.get(frame.function or 0))] for frame in frames]
+
+
 def _shortened(place: Place, roots: Sequence[str]) -> Place:
     if not place.file:
         return place
@@ -67,21 +101,38 @@ class Symbols:
     stores: Sequence[Path]
     """Folders of `symbols_folder`, or zip files of them. They need not exist."""
 
+    @contextmanager
+    def _opened(self) -> Iterator[list[Traversable]]:
+        """Yield the top folder of each store that exists, and whose format is known."""
+        with ExitStack() as stack:
+            tops: list[Traversable] = []
+            for store in self.stores:
+                if store.is_dir():
+                    tops.append(store)
+                elif zipfile.is_zipfile(store):
+                    stack.enter_context(archive_errors(store))
+                    tops.append(zipfile.Path(stack.enter_context(open_zip(store))))
+            yield [top for top in tops if _roots(top)]
+
+    def roots(self) -> list[str]:
+        """List the names that projects' folders have in the symbols."""
+        with self._opened() as tops:
+            return list(dict.fromkeys(root for top in tops for root in _roots(top)))
+
     def find(self, build_id: str, folder: Path) -> FoundSymbols | None:
         """Copy the symbols that have a build ID into `folder`."""
-        for store in self.stores:
-            if store.is_dir() and (file := next(store.glob(f"*/{build_id}/*"), None)):
-                roots = json.loads((store / SOURCES_FILE).read_bytes())["roots"]
-                return FoundSymbols(Path(shutil.copy(file, folder)), roots)
-            if zipfile.is_zipfile(store):
-                with archive_errors(store), open_zip(store) as zip_:
-                    for name in zip_.namelist():
-                        if name.split("/")[1:2] == [build_id] and not name.endswith("/"):
-                            file = folder / posixpath.basename(name)
-                            with zip_.open(name) as member, file.open("wb") as copy:
-                                shutil.copyfileobj(member, copy)
-                            return FoundSymbols(file, json.loads(zip_.read(SOURCES_FILE))["roots"])
+        with self._opened() as tops:
+            for top in tops:
+                if file := _files_by_id(top).get(build_id):
+                    return FoundSymbols(_copy(file, folder / file.name), _roots(top))
         return None
+
+    def unpack_for_gdb(self, folder: Path) -> None:
+        """Copy the symbols of Linux binaries to where gdb looks within its debug-file-directory."""
+        with self._opened() as tops:
+            for build_id, file in (pair for top in tops for pair in _files_by_id(top).items()):
+                if file.name.endswith(".debug"):
+                    _copy(file, folder / ".build-id" / build_id[:2] / f"{build_id[2:]}.debug")
 
     def _ask(self, binary: Path, addresses: Sequence[int]) -> list[list[dict[str, Any]]]:
         """Return llvm-symbolizer's entries for each address, the innermost function first."""
@@ -101,6 +152,8 @@ class Symbols:
         addresses = [base + frame.offset - frame.is_call for frame in frames]
         with self.context.cache.scratch() as scratch:
             found = self.find(build_id, scratch) if build_id else None
+            if is_pe and not found:
+                return _by_exports(module, frames)
             # A PDB is read through its binary, which must lie beside it.
             binary = found.file if found and not is_pe else scratch / "binary"
             if not binary.exists():

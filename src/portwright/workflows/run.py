@@ -13,9 +13,11 @@ from portwright.model.findings import Failure, Report, Skipped
 from portwright.model.target import PREFERRED_PYTHONS, Python, Target
 from portwright.pythons.availability import can_run
 from portwright.runners.base import Command
+from portwright.runners.gdb import find_gdb
 from portwright.verify.commands import explain_run
 from portwright.workflows.shared.context import Access, StrPath, open_context
 from portwright.workflows.shared.crash_reader import watch_for_crashes
+from portwright.workflows.shared.debugging import debug_command
 from portwright.workflows.shared.target_session import Streams, open_venv_with, user_command
 
 
@@ -32,12 +34,14 @@ def run_command(
     cwd: StrPath = ".",
     settings: Mapping[str, object] | None = None,
     streams: Streams | None = None,
+    gdb: bool = False,
     access: Access | None = None,
     progress: Progress | None = None,
 ) -> Report:
     """Run a command on a target. The report's exit code is the command's.
 
-    The `test-requires` setting lists the requirements and wheels to install first.
+    The `test-requires` setting lists the requirements and wheels to install first. With `gdb`, the
+    command runs under gdb, which takes over this process's terminal, and the exit code is gdb's.
     """
     if isinstance(command, str) or not command or not command[0].strip():
         raise Failure("no-command", "No command was given.", "Try `-- python -c 'print(1)'`.")
@@ -49,10 +53,15 @@ def run_command(
         pythons = map(Python.parse, chosen.pythons) if chosen.pythons else PREFERRED_PYTHONS
         targets = [Target(chosen.targets[0], python) for python in pythons]
         target = next(filter(can_run, targets), targets[0])
+        debugger = find_gdb(target.spec) if gdb else None
         with open_venv_with(context, stack, target, ()) as venv:
             context.step(f"Running on {venv.description}")
             given = user_command(command, Path(cwd), chosen, streams or Streams())
             crashes = watch_for_crashes(context, venv, *_stores_near(given))
+            if debugger:
+                context.step("The program is stopped. Try `break FILE:LINE`, and then `continue`")
+                status = debug_command(debugger, venv, given, crashes.symbols)
+                return Report(details={"ran_on": venv.description}, status=status)
             result = venv.run(given)
             # An ordinary exit code speaks for itself; a crash or a gap in Wine does not.
             if result.crash or result.wine_gap or result.code != result.exit_code:

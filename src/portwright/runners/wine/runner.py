@@ -90,6 +90,10 @@ class WineRunner:
         # Microsoft's UCRT lies beside python.exe; Wine's lacks parts that NumPy calls.
         return f"{self._base_overrides};ucrtbase=n,b;{names}=n"
 
+    def allow_debugger(self) -> None:
+        """Let winedbg.exe start. It is turned off so that no crash waits for it."""
+        self._base_overrides += ";winedbg.exe=b"
+
     def install_redistributable(self) -> None:
         """Add the Visual C++ Redistributable: Microsoft's files, and Wine's for the rest."""
         microsofts = fetch_microsoft_runtime(self._context, PLATFORM_TABLE[self.wine.platform])

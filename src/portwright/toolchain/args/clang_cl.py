@@ -42,6 +42,7 @@ _CL_SPELLINGS = {
     "-fms-runtime-lib=dll": "-MD",
     "-fcxx-exceptions": "-EHsc",
     "-fopenmp": "-clang:-fopenmp",  # ccache would take -openmp for -o, and drop it
+    "-gline-tables-only": "-gline-tables-only",
     "-fno-vectorize": "-clang:-fno-vectorize",
     "-fno-slp-vectorize": "-clang:-fno-slp-vectorize",
 }
@@ -235,6 +236,12 @@ def split_flags(flags: Sequence[str]) -> tuple[list[str], list[str]]:
 def _unmistakable(path: str) -> str:
     """Spell a path so that clang-cl can't take its start, as in /work or /opt, for an option."""
     return f"/.{path}" if path.startswith("/") else path
+
+
+def chosen_linker(command: MicrosoftCommand, own: Sequence[str]) -> str | None:
+    """Return the program that Portwright's flags name for a call of lld-link, if they name one."""
+    named = [flag.removeprefix("--ld-path=") for flag in own if flag.startswith("--ld-path=")]
+    return named[-1] if named and command.tool == "lld-link" else None
 
 
 def microsoft_arguments(

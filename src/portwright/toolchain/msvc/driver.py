@@ -16,6 +16,7 @@ from pathlib import Path
 
 from portwright.toolchain.args.clang_cl import (
     MicrosoftCommand,
+    chosen_linker,
     microsoft_arguments,
     translate_clang_cl,
     translate_lld_link,
@@ -101,7 +102,7 @@ def _compile_or_link(settings: DriverSettings, command: MicrosoftCommand) -> int
     if not (goes_on and not command.sources and has_failed.exists()):
         args = [*command.args, "-ferror-limit=0"] if goes_on else command.args
         line = microsoft_arguments(command, args, settings.flags)
-        program = Path(settings.programs, command.tool)
+        program = Path(settings.programs, chosen_linker(command, settings.flags) or command.tool)
         code, errors = _run(program, line)
         if settings.log_folder and Path(settings.log_folder).is_dir():
             _record(settings.log_folder, command, code, errors, [str(program), *line])

@@ -20,6 +20,7 @@ from portwright.model.settings import Dialect
 from portwright.model.target import Python
 from portwright.toolchain.args.clang_cl import (
     MicrosoftCommand,
+    chosen_linker,
     microsoft_arguments,
     unknown_options,
 )
@@ -193,7 +194,8 @@ class Clang:
             with lock_for_source(call.cwd / command.sources[0]) if ccache else nullcontext():
                 if isinstance(command, MicrosoftCommand):
                     whole = microsoft_arguments(command, args, [*before, *after])
-                    result = run(self.toolchain.program(command.tool), whole)
+                    tool = chosen_linker(command, before) or self.toolchain.program(command.tool)
+                    result = run(Path(tool), whole)
                 else:
                     whole = [*(fixups.flags if fixups else ()), *before, *args, *after]
                     result = self.toolchain.clang(run, whole, cxx=cxx, links=command.links)
@@ -261,7 +263,7 @@ class Clang:
             kept = 1 if program.name == "zig.exe" else 0  # Zig's first argument names the tool
             with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
                 quoted = ('"' + re.sub(r'([\\"])', r"\\\1", arg) + '"\n' for arg in args[kept:])
-                is_microsofts = program.name in ("clang-cl", "lld-link")
+                is_microsofts = program.name.startswith(("clang-cl", "lld-link"))
                 text = subprocess.list2cmdline(args) if is_microsofts else "".join(quoted)
                 file.write(os.fsencode(text))
             args = [*args[:kept], f"@{file.name}"]

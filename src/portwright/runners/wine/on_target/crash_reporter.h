@@ -108,7 +108,7 @@ static void report_crash(const EXCEPTION_RECORD *record, const CONTEXT *context)
     DWORD written;
     WriteFile(report_file, report, report_end - report, &written, NULL);
     __try {
-        dump_python_stack();
+        if (!IsDebuggerPresent()) dump_python_stack();
     } __except (1) {
     }
     WriteFile(report_file, "\nend\n", 5, &written, NULL);
