@@ -190,6 +190,30 @@ static LONG WINAPI on_any_exception(EXCEPTION_POINTERS *exception) {
     return EXCEPTION_CONTINUE_SEARCH;
 }
 
+/* winedbg gives its program a new console, whose output nobody would see. It gets winedbg's own
+ * streams instead, and the rest of winedbg's command line, which winedbg would quote wrongly. */
+static BOOL WINAPI on_start_debuggee(const void *name, void *line, void *process_attributes,
+                                     void *thread_attributes, BOOL inherits, DWORD flags,
+                                     void *variables, const void *folder, void *given,
+                                     PROCESS_INFORMATION *child) {
+    static wchar_t command[32768];
+    STARTUPINFOW startup = {.cb = sizeof startup, .dwFlags = STARTF_USESTDHANDLES};
+    startup.hStdInput = GetStdHandle(STD_INPUT_HANDLE);
+    startup.hStdOutput = GetStdHandle(STD_OUTPUT_HANDLE);
+    startup.hStdError = GetStdHandle(STD_ERROR_HANDLE);
+    wchar_t *rest = wcsstr(GetCommandLineW(), L" --port ");
+    if (!rest || !(rest = wcschr(rest + wcslen(L" --port "), ' '))) return FALSE;
+    return CreateProcessW(NULL, wcscpy(command, rest + 1), NULL, NULL, TRUE,
+                          flags & ~CREATE_NEW_CONSOLE, NULL, NULL, &startup, child);
+}
+
+static void share_streams_if_debugger(void) {
+    HMODULE program = GetModuleHandleW(NULL);
+    if (program != GetModuleHandleW(L"winedbg.exe")) return;
+    redirect(program, "CreateProcessA", on_start_debuggee);
+    redirect(program, "CreateProcessW", on_start_debuggee);
+}
+
 static BOOL check_as_windows_does(void) {
     HANDLE file = CreateFileW(L"C:\\portwright\\linux-paths", GENERIC_READ, FILE_SHARE_READ, NULL,
                               OPEN_EXISTING, 0, NULL);
@@ -203,6 +227,7 @@ static BOOL check_as_windows_does(void) {
     if (!to_nt_path || !device_in_name || !is_exiting) return FALSE;
 
     start_reporting();
+    share_streams_if_debugger();
     BOOL checks_paths = FALSE, checks_exit = FALSE;
     FOR_EACH_MODULE(loaded) {
         HMODULE module = loaded->DllBase;
