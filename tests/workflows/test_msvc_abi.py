@@ -8,7 +8,7 @@ import pytest
 from sample_projects import c_project, members, write_files
 from substitute_sdk import fetch_substitute_sdk
 
-from portwright import build_wheels, export_toolchain, plan_builds
+from portwright import build_wheels, export_toolchain, plan_builds, read_symbols
 from portwright.formats.native import read_binary
 from portwright.workflows.shared.context import open_context
 
@@ -87,6 +87,9 @@ def test_an_exception_crosses_from_a_dll_into_a_program(msvc):
     files = {Path(name).name: content for name, content in members(archive.path).items()}
     assert {name for name in files if name.endswith(".dll")} == {"thrower.dll", "libomp.dll"}
     assert "?refuse@@YAXAEAH@Z" in read_binary(files["thrower.dll"]).exports
+    symbols = members(read_symbols(archive.path).artifacts[0].path)
+    assert {Path(name).name for name in symbols} >= {"catcher.pdb", "thrower.pdb"}
+    assert not any(b".debug_info" in content for content in files.values())
     assert not any(b"mingw-w64" in text for name, text in files.items() if name.endswith(".json"))
 
 

@@ -90,13 +90,13 @@ def debug_info_flags(context: Context, job: Job, home: Path) -> Flags:
     """Return the flags that give debug information to the build in the private folder `home`."""
     overrides = _for_cpu(job, "-O0", "-g") if is_debug(job.settings) else []
     linker = _write_linker(context, job, home)
-    formats = ["-gcodeview"] if job.target.is_windows else []
+    formats = []
     finds_linker = []
     if job.settings.abi == "msvc":
         # For MSVC's triples, clang ignores --ld-path. Portwright's own wrappers don't.
         finds_linker = [f"-B{linker.parent}", f"-fuse-ld={linker.name}"]
-    elif formats and _keeps_debug_info(job):
-        formats.append("-gdwarf-4")  # for gdb
+    elif job.target.is_windows:  # Microsoft's tools read the first, and gdb the second
+        formats = ["-gcodeview", "-gdwarf-4"] if _keeps_debug_info(job) else ["-gcodeview"]
     return Flags(
         # These come before the project's flags, so that its own -g gives more.
         compile=_for_cpu(job, *formats, "-gline-tables-only"),

@@ -82,7 +82,7 @@ def _link_as_microsoft(linker: Path, scratch: Path, args: Sequence[str], seen_fr
         own = Path(options.get("pdb") or output.with_suffix(".pdb"))
     name = own.name if own else f"{output.stem}.pdb"
     defaults = [] if own else ["-opt:ref,icf"]  # which -debug would turn off
-    more = ["-debug", f"-pdb:{scratch}", *_pdb_options(name, seen_from)]
+    more = ["-debug:full,nodwarf,nosymtab", f"-pdb:{scratch}", *_pdb_options(name, seen_from)]
     code = subprocess.call([linker, *defaults, *args, *more])
     if not code:
         _keep_pdb(output, scratch, name, own)

@@ -7,7 +7,7 @@ import posixpath
 import re
 import shutil
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from importlib.resources.abc import Traversable
@@ -23,7 +23,7 @@ from portwright.host.context import Context
 from portwright.host.process import capture
 from portwright.runners.crash_reports import NativeFrame
 from portwright.toolchain.debug_info import FORMAT, SOURCES_FILE
-from portwright.toolchain.llvm import fetch_llvm_readers
+from portwright.toolchain.llvm import fetch_llvm, fetch_llvm_readers
 
 # What is left of the paths of the headers that Portwright supplies, and of Rust's own source.
 _NOT_THE_PROJECTS = re.compile(
@@ -84,12 +84,20 @@ def _by_exports(module: Path, frames: Sequence[NativeFrame]) -> list[list[Place]
     return [[Place(frame, names.get(frame.function or 0))] for frame in frames]
 
 
-def _shortened(place: Place, roots: Sequence[str]) -> Place:
-    if not place.file:
-        return place
-    file = posixpath.normpath(place.file.replace("\\", "/"))
-    if root := next((root for root in roots if file.startswith(f"{root}/")), None):
-        return replace(place, file=file.removeprefix(f"{root}/"), in_project=True)
+def _place(
+    frame: NativeFrame, entry: Mapping[str, Any], found: FoundSymbols | None, pe_base: int | None
+) -> Place:
+    """Read one entry of llvm-symbolizer's. `pe_base` is the image's base, for a PE file."""
+    place = Place(frame, entry["FunctionName"] or None, has_symbols=found is not None)
+    if not entry["FileName"]:
+        # In a PDB it then names the nearest public function, which may be another.
+        is_sure = pe_base is None or entry["StartAddress"] == hex(pe_base + (frame.function or 0))
+        return place if is_sure else replace(place, function=None)
+    file = posixpath.normpath(entry["FileName"].replace("\\", "/"))
+    place = replace(place, line=entry["Line"] or None)
+    for root in found.roots if found else ():
+        if file.startswith(f"{root}/"):
+            return replace(place, file=file.removeprefix(f"{root}/"), in_project=True)
     return replace(place, file=_NOT_THE_PROJECTS.sub("", file))
 
 
@@ -146,35 +154,29 @@ class Symbols:
             each.get("Symbol", []) for each in json.loads(answer.stdout.decode(errors="replace"))
         ]
 
+    def _beside_pdb(self, module: Path, pdb: Path) -> Path:
+        """Copy a binary to its PDB, which is read through it, but only if it has no DWARF."""
+        copy = pdb.with_name(f"{pdb.name}.binary")
+        capture([fetch_llvm(self.context) / "bin/llvm-objcopy", "--strip-debug", module, copy])
+        return copy
+
     def _in_module(self, module: Path, frames: Sequence[NativeFrame]) -> list[list[Place]]:
         with map_file(module) as data:
             build_id, base, is_pe = read_build_id(data), image_base(data), data[:2] == b"MZ"
-        addresses = [base + frame.offset - frame.is_call for frame in frames]
         with self.context.cache.scratch() as scratch:
             found = self.find(build_id, scratch) if build_id else None
-            if is_pe and not found:
+            if found:
+                binary = self._beside_pdb(module, found.file) if is_pe else found.file
+            elif is_pe:
                 return _by_exports(module, frames)
-            # A PDB is read through its binary, which must lie beside it.
-            binary = found.file if found and not is_pe else scratch / "binary"
-            if not binary.exists():
-                binary.symlink_to(module.absolute())
-            answers = self._ask(binary, addresses)
-        located = []
-        for frame, entries in zip(frames, answers, strict=True):
-            places = []
-            for entry in entries:
-                # With no line, it names the nearest public function, which may be another.
-                starts_there = frame.function and entry["StartAddress"] == hex(
-                    base + frame.function
-                )
-                is_known = not is_pe or entry["FileName"] or starts_there
-                function = entry["FunctionName"] if is_known else None
-                place = Place(frame, function or None, has_symbols=found is not None)
-                if entry["FileName"]:
-                    place = replace(place, file=entry["FileName"], line=entry["Line"] or None)
-                places.append(_shortened(place, found.roots if found else ()))
-            located.append(places or [Place(frame, has_symbols=found is not None)])
-        return located
+            else:
+                binary = module
+            answers = self._ask(binary, [base + frame.offset - frame.is_call for frame in frames])
+        return [
+            [_place(frame, entry, found, base if is_pe else None) for entry in entries]
+            or [Place(frame, has_symbols=found is not None)]
+            for frame, entries in zip(frames, answers, strict=True)
+        ]
 
     def locate(self, frames: Sequence[NativeFrame]) -> list[Place]:
         """Return the places of some frames, in the same order."""

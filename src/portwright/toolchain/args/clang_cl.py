@@ -226,9 +226,9 @@ def split_flags(flags: Sequence[str]) -> tuple[list[str], list[str]]:
         elif flag in _CL_SPELLINGS:
             for_compiler.append(_CL_SPELLINGS[flag])
         # clang-cl puts what it is given with -clang: last, where no project could override it.
-        elif re.match(r"-[DUWm-]|-f(use-ld|ms-|error-limit)", flag):
+        elif re.match(r"-[DUWm]|--(?!ld-path=)|-f(use-ld|ms-|error-limit)", flag):
             for_compiler.append(flag)
-        elif flag not in ("-s", "-nostartfiles"):  # the debug information is in a file of its own
+        elif flag not in ("-s", "-nostartfiles") and not flag.startswith("--ld-path="):
             for_compiler.append(f"-clang:{flag}")
     return for_compiler, for_linker
 
