@@ -39,17 +39,28 @@ def extension_of(wheel):
     return next(data for name, data in members(wheel).items() if name.endswith((".pyd", ".so")))
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_a_crash_in_a_test_has_its_file_and_line_and_both_stacks(wheels, target):
+@pytest.mark.parametrize(
+    ("target", "runner", "test"),
+    [
+        ("win_amd64", ["pytest"], "tests/test_faults.py::Faults::test_it"),
+        ("linux_aarch64", ["unittest", "discover"], "test_it of tests/test_faults.py"),
+    ],
+)
+def test_a_crash_in_a_test_has_its_file_and_line_and_both_stacks(wheels, target, runner, test):
     wheel = wheels[target]
     assert b"faults.c" not in extension_of(wheel)
-    settings = {"test-requires": ["pytest"], "environment": {"HOW": "null"}}
+    settings = {
+        "test-requires": ["pytest"] if "pytest" in runner else [],
+        "environment": {"HOW": "null"},
+    }
     project = crashing_project(Path("project"))
-    (crash,) = verify_wheel(wheel, ["pytest", "tests"], cwd=project, settings=settings).findings
+    (crash,) = verify_wheel(
+        wheel, ["python", "-m", *runner, "tests"], cwd=project, settings=settings
+    ).findings
     assert (crash.code, crash.path) == ("command-failed", "src/faults.c")
     assert crash.line == line_of("store")
     # The test before it survived the same fault.
-    assert crash.message.endswith("0x0. The test was tests/test_faults.py::Faults::test_it.")
+    assert crash.message.endswith(f"0x0. The test was {test}.")
     lines = [line.strip() for line in crash.excerpt.splitlines()]
     assert lines[1:3] == [
         f"store at src/faults.c:{line_of('store')}",
