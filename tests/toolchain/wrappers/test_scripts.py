@@ -1,5 +1,6 @@
 """The shell wrappers, run on a clang that only prints its arguments."""
 
+import shlex
 import subprocess
 
 import pytest
@@ -53,9 +54,15 @@ def test_each_call_is_logged(tmp_path, toolchain):
     write_tools(
         tmp_path / "bin", toolchain("manylinux_2_28_x86_64"), logging=CallLogging(tmp_path / "log")
     )
-    cc(tmp_path, "-march=native", "-fopenmp", "-c", "a.c", "-o", "a.o")
-    compile_log = ScriptCompileLog(frozenset({tmp_path / "a.c"}), folder=tmp_path / "log")
+    dropped = ["-march=native", "-fopenmp", "--target=riscv64-linux", "--portwright-dropped=/a b"]
+    ran = cc(tmp_path, *dropped, "--target=x86_64-linux-gnu", "-c", "a.c", "-o", "a.o")
+    shown = []
+    compile_log = ScriptCompileLog(
+        frozenset({tmp_path / "a.c"}), folder=tmp_path / "log", show=shown.append
+    )
     compile_log.update()
+    assert shlex.split(shown[0].splitlines()[0]) == ["+", str(tmp_path / "a llvm/bin/clang"), *ran]
+    assert list(compile_log.dropped_options) == ["--target=riscv64-linux", "/a b"]
     assert (compile_log.native_options, compile_log.serial_openmp) == ({"-march=native"}, True)
     assert compile_log.outputs == {tmp_path / "a.o"}
 

@@ -46,6 +46,8 @@ def sanitizer_flags(context: Context, job: Job, toolchain: Toolchain) -> Flags:
     if "address" in kinds:
         # Its runtime also serves `undefined`.
         flags += Flags(link=["-shared-libasan"], overrides=["-fno-omit-frame-pointer"])
+        if job.target.is_windows:  # padded globals would clash with libstdc++'s copies of them
+            flags += Flags(compile=["-mllvm", "-asan-globals=0"])
     elif "undefined" in kinds:
         runtime = compile_undefined_runtime(context, toolchain)
         flags += Flags(link=["-fno-sanitize-link-runtime"], libraries=[f"--for-linker={runtime}"])

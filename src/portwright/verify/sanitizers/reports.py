@@ -15,7 +15,7 @@ _UNDEFINED = re.compile(
     r"(?:SUMMARY: UndefinedBehaviorSanitizer: (?P<check>\S+))?",
     re.MULTILINE,
 )
-_ADDRESS = re.compile(r"==\d+==\s*(?:ERROR: )?AddressSanitizer: (?!failed to intercept)(.*)")
+_ADDRESS = re.compile(r"(?:==\d+==\s*ERROR: |(?=AddressSanitizer: CHECK))AddressSanitizer:? (.*)")
 _ADDRESS_KIND = re.compile(r"SUMMARY: AddressSanitizer: (\S+)")
 _ACCESS = re.compile(r"^(READ|WRITE) of size (\d+)", re.MULTILINE)
 _FRAME = re.compile(r"\s*#\d+ 0x\w+ .*?\((.+)\+(0x\w+)\)(?: \(BuildId: \w+\))?\s*")
@@ -25,7 +25,26 @@ _HINTS = {
     "Windows, `long` has only 32 bits.",
     "misaligned-pointer-use": "Copy the bytes with memcpy, which costs nothing where it is safe.",
 }
-_TO_ACCEPT = "To accept a kind, pass -fno-sanitize=CHECK in CFLAGS and CXXFLAGS."
+_OTHERWISE = "Another compiler or processor may do something else here."
+# The checks whose option has another name than their report.
+_OPTIONS = {
+    "misaligned-pointer-use|alignment-assumption": "alignment",
+    "invalid-shift-base": "shift-base",
+    "invalid-shift-exponent": "shift-exponent",
+    "out-of-bounds-index": "array-bounds",
+    "null-pointer-use": "null",
+    "insufficient-object-size": "object-size",
+    "nullptr-.*": "pointer-overflow",
+    "invalid-(bool-load|enum-load|value)": "bool,enum",
+    "non-positive-vla-index": "vla-bound",
+    "invalid-builtin-use": "builtin",
+    "function-type-mismatch": "function",
+    "invalid-null-argument": "nonnull-attribute",
+    "invalid-null-return": "returns-nonnull-attribute",
+    "unreachable-call": "unreachable",
+    "missing-return": "return",
+    "undefined-behavior": "CHECK",
+}
 
 
 @dataclass(frozen=True)
@@ -49,16 +68,35 @@ def undefined_behaviour(log: str, sources: SourceFiles) -> Iterator[Finding]:
     """Yield a finding for each of UBSan's reports."""
     for report in _UNDEFINED.finditer(log):
         check = report["check"] or "undefined-behavior"
+        option = next((to for name, to in _OPTIONS.items() if re.fullmatch(name, check)), check)
+        what = report["what"].removeprefix(f"{check.replace('-', ' ')}: ")
         yield Finding(
             "undefined-behaviour",
             "error",
-            f"{check}: {report['what']}.{_during(report['test'])}",
-            f"{_HINTS.get(check, 'Another compiler or processor may do otherwise here.')} "
-            f"{_TO_ACCEPT}",
+            f"{check}: {what}.{_during(report['test'])}",
+            f"{_HINTS.get(check, _OTHERWISE)} To accept this kind, put -fno-sanitize={option} in "
+            "CFLAGS and CXXFLAGS.",
             sources.shorten(report["file"]),
             int(report["line"]),
             column=int(report["column"] or 0) or None,
         )
+
+
+def _stacks(report: str, symbolize: Symbolize) -> list[tuple[str, list[SourceLine]]]:
+    """Split ASan's report into its lines of prose, each with the stack that follows it."""
+    stacks: list[tuple[str, list[SourceLine]]] = []
+    for text in filter(str.strip, report.splitlines()):
+        if not text.lstrip().startswith("#"):
+            stacks.append((text.strip(), []))
+        elif stacks and (frame := _FRAME.fullmatch(text)):
+            stacks[-1][1].extend(symbolize(frame[1], frame[2]))
+    return stacks
+
+
+def _most_telling(stack: Sequence[SourceLine], sources: SourceFiles) -> list[SourceLine]:
+    """Keep the project's own lines of a stack, or else the innermost."""
+    own = [place for place in stack if sources.find(place.file)]
+    return (own or list(stack))[:_FRAMES_SHOWN]
 
 
 def memory_error(
@@ -74,29 +112,22 @@ def memory_error(
         message = f"AddressSanitizer stopped: {start[1]}"
         hint = "This need not be a fault of the package. Try it on linux_x86_64."
         return Finding("sanitizer-failed", "error", message, hint, excerpt=report[:1000] or None)
-    rows: list[str] = []
-    own: list[tuple[str, int]] = []
-    shown = 0
-    for text in filter(str.strip, report.splitlines()):
-        frame = _FRAME.fullmatch(text)
-        if not frame and not text.lstrip().startswith("#"):
-            rows.append(text)
-            shown = 0
-        for place in symbolize(frame[1], frame[2]) if frame and shown < _FRAMES_SHOWN else ():
-            rows.append(f"  {place.function} at {sources.shorten(place.file)}:{place.line}")
-            shown += 1
-            # The first stack is that of the access. Later ones are of the allocation.
-            if sum(not row.startswith("  ") for row in rows) <= 1:
-                own.append((place.file, place.line))
-    file, line = next((each for each in own if sources.find(each[0])), own[0] if own else ("", 0))
     access = _ACCESS.search(report)
+    stacks = _stacks(report if access else start[1] + report, symbolize)
+    rows = []
+    for prose, stack in stacks:
+        rows.append(prose)
+        for place in _most_telling(stack, sources):
+            rows.append(f"  {place.function[:80]} at {sources.shorten(place.file)}:{place.line}")
+    # The first stack is that of the fault. Later ones tell where the memory came from.
+    at = next(iter(_most_telling(stacks[0][1], sources)), None)
     what = f": a {access[1].lower()} of size {access[2]}" if access else ""
     return Finding(
         "memory-error",
         "error",
         f"{summary[1]}{what}.{_during(test)}",
         "ASan ends a process at its first report, so there may be more.",
-        sources.shorten(file) if file else None,
-        line or None,
-        excerpt="\n".join(rows) or None,
+        sources.shorten(at.file) if at else None,
+        at.line if at else None,
+        excerpt="\n".join(rows),
     )
