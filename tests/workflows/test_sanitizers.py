@@ -61,7 +61,7 @@ def project(**module):
 def test_cflags_instrument_a_wheel_and_its_reports_fail_a_test_that_exits_with_0():
     source = project(result="(undefined(), PyLong_FromLong(1))")
     settings = {
-        "environment": {"CFLAGS": "-fsanitize=undefined /MT /W4"},
+        "environment": {"CFLAGS": "-fsanitize=undefined /EHa /W4"},
         "test-command": "python child.py",
     }
     events = []
@@ -70,11 +70,11 @@ def test_cflags_instrument_a_wheel_and_its_reports_fail_a_test_that_exits_with_0
     assert (result.exit_code, result.artifacts) == (1, ())
     (ignored,) = (each for each in result.findings if each.code != "undefined-behaviour")
     assert (ignored.code, ignored.path) == ("option-ignored", "demo.c")
-    assert "without /MT," in ignored.message
+    assert "without /EHa," in ignored.message
     shown = [event.text for event in events if isinstance(event, Output)]
     compiled = next(text for text in shown if text.startswith("+ ") and "demo.c" in text)
     assert "-fsanitize=undefined" in compiled
-    assert compiled.endswith("/MT /W4\n")
+    assert compiled.endswith("/EHa /W4\n")
 
 
 def test_address_and_coverage_on_linux():

@@ -64,11 +64,11 @@ def test_cl(cl, clang):
 
 
 def test_only_options_that_matter_or_are_unknown_are_reported():
-    usual = "/nologo /O2 /W3 /MD /EHsc /bigobj /utf-8 /wd4996 /Zc:__cplusplus /Ob2 /MP -Wall -fPIC"
-    unusual = ["/MT", "/RTC1", "/EHa", "/D_DEBUG", "/guard:cf", "/Zc:wchar_t-", "/what", "b.asm"]
+    usual = "/nologo /O2 /W3 /MT /EHsc /bigobj /utf-8 /wd4996 /Zc:__cplusplus /Ob2 /MP -Wall -fPIC"
+    unusual = ["/MDd", "/RTC1", "/EHa", "/D_DEBUG", "/guard:cf", "/Zc:wchar_t-", "/what", "b.asm"]
     (command,) = translate_cl(["/c", *usual.split(), *unusual, "a.c"])
     assert reported(command) == unusual
-    assert "CPython" in effect_of_dropping("/MT")
+    assert "debug C runtime" in effect_of_dropping("/MDd")
     assert effect_of_dropping("/what") == UNKNOWN
 
     usual = "/nologo /INCREMENTAL:NO /MANIFEST:EMBED,ID=2 /MANIFESTUAC:NO /OPT:REF,ICF /DEBUG -O3"

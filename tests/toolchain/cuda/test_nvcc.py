@@ -6,6 +6,7 @@ import pytest
 
 from portwright import Failure
 from portwright.cuda.builds import architectures, toolkit_to_build
+from portwright.toolchain.args.dropped import MARKER
 from portwright.toolchain.args.nvcc import UnsupportedOptionError
 from portwright.toolchain.cuda.nvcc import Nvcc
 
@@ -13,7 +14,9 @@ from portwright.toolchain.cuda.nvcc import Nvcc
 def answer(line, *, windows=False, is_set=False, tool="nvcc", has_nvlink=True, env=None):
     nvcc = Nvcc("12.9.86", "/sdk", "/sdk", windows, ["75", "90"], is_set, has_nvlink=has_nvlink)
     steps = nvcc.answer(tool, shlex.split(line), lambda name: '-I"a b" -DFROM_FILE', env or {})
-    return steps if isinstance(steps, str) else [" ".join(step) for step in steps]
+    if isinstance(steps, str):
+        return steps
+    return [" ".join(word for word in step if not word.startswith(MARKER)) for step in steps]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from portwright.toolchain.args.cl import translate_option
+from portwright.toolchain.args.dropped import dropped
 from portwright.toolchain.args.link import translate_link
 
 # In these tables, a key has all the names of one option, and its value has clang's arguments for
@@ -177,7 +178,9 @@ def _split_option(arg: str, rest: Iterator[str]) -> tuple[str, str] | None:
 
 def _add_option(options: NvccOptions, key: str, value: str) -> None:
     name = key.split()[0]
-    if key in _VALUED:
+    if _VALUED.get(key) == "":
+        options.flags.append(dropped(f"nvcc:{name}={value}"))
+    elif key in _VALUED:
         items = re.split(r",|\s+(?=-)", value) if name in _LIST_OPTIONS else [value]
         for item in items:
             options.flags += (word.replace("{}", item) for word in _VALUED[key].split())
@@ -201,7 +204,7 @@ def parse(args: Sequence[str], *, forwards: bool) -> NvccOptions:
         if _UNSUPPORTED.fullmatch(arg):
             raise UnsupportedOptionError(f"{arg} is not supported: the CUDA compiler here is clang")
         if key := _find_key(list(_SWITCHES), arg):
-            options.flags += _SWITCHES[key].split()
+            options.flags += _SWITCHES[key].split() or [dropped(f"nvcc:{arg}")]
         elif key := _find_key(list(_MODES), arg):
             options.modes.add(_MODES[key])
         elif arg in ("-v", "--verbose", "-fgpu-rdc"):
