@@ -93,6 +93,8 @@ class CompletedRun:
     crash: Crash | None = None
     """The report of the crash that ended it. Only the runners of tests record these."""
     crashed_children: tuple[Crash, ...] = ()
+    caught: tuple[Crash, ...] = ()
+    """Access violations that ctypes may have turned into an OSError."""
 
     @property
     def exit_code(self) -> int:

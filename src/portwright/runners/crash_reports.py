@@ -4,6 +4,7 @@ The reporters, on_target/crash_reporter.c for Linux and wine/on_target/crash_rep
 append to one file. A report has these lines, with all numbers in hexadecimal:
 
     crash CODE               a signal or an NTSTATUS, or 3 for abort() on Windows
+    caught                   if the process went on, as when ctypes catches an access violation
     process ID               on Linux
     address ADDRESS          the memory that could not be used
     test NAME                as pytest gives it
@@ -63,6 +64,7 @@ class Crash:
     test: str | None = None
     address: int | None = None
     process: int | None = None
+    is_fatal: bool = True
 
 
 def _field(name: str, report: str) -> str | None:
@@ -111,6 +113,7 @@ def read_crashes(home: Path, host_path: Callable[[str], str], *, windows: bool) 
             _field("test", report),
             _number("address", report),
             _number("process", report),
+            "\ncaught\n" not in report,
         )
         for code, report, python_stack in _REPORT.findall(text)
     ]

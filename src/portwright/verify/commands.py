@@ -18,7 +18,7 @@ from portwright.model.findings import Failure, Finding
 from portwright.model.job import Job
 from portwright.pythons.venv import VirtualEnv
 from portwright.runners.base import Command, CompletedRun, Runner
-from portwright.verify.crashes import CRASH_HINT, CrashReader, describe_crash
+from portwright.verify.crashes import CRASH_HINT, CrashReader, describe_crash, is_crash_code
 from portwright.verify.evidence import Evidence
 from portwright.verify.hooks import before_test, run_before_test
 from portwright.verify.pytest_plugin import add_pytest_plugin, take_counts
@@ -26,6 +26,10 @@ from portwright.verify.source_shadows import put_wheel_first, remove_shadows, so
 from portwright.verify.suites import why_suite_is_unverified
 
 _KEPT_BYTES = 2**16
+_NO_STACK_HINT = (
+    "It left no stack, as happens when a process is killed or ends itself without its C runtime. "
+    "Its output may say why, and `run --gdb` stops where it happens."
+)
 
 
 def explain_command(
@@ -52,10 +56,12 @@ def explain_run(
         message = f"`{redact(shown)}` crashed with {describe_crash(result.code)}."
         crashed = replace(finding, message=message, hint=CRASH_HINT)
         finding = crashes.explain(crashed, result.crash, cwd)
+    elif finding and not result.wine_gap and is_crash_code(result.code):
+        finding = replace(finding, hint=_NO_STACK_HINT)
     return [*filter(None, [finding]), *crashes.of_children(result, cwd)]
 
 
-def _tee(kept: bytearray, sink: Sink) -> Sink:
+def tee(kept: bytearray, sink: Sink) -> Sink:
     """Wrap a sink so that the end of its output is also kept in `kept`."""
 
     def write(data: bytes) -> None:
@@ -86,8 +92,8 @@ def run_suite(
         output = bytearray()
         if log:
             log.section(f"Testing: {redact(shown)}")
-        stdout = _tee(output, template.stdout)
-        stderr = _tee(output, template.stderr)
+        stdout = tee(output, template.stdout)
+        stderr = tee(output, template.stderr)
         try:
             result = run(replace(template, args=words, stdout=stdout, stderr=stderr))
         except Failure as failure:
@@ -103,6 +109,8 @@ def run_suite(
         excerpt = _excerpt(log, 4 if result.crash else 12)
         evidence.findings += explain_run(shown, result, crashes, template.cwd, excerpt)
         if result.code:
+            printed = output.decode(errors="replace")
+            evidence.findings += crashes.caught_by_ctypes(result, printed, template.cwd)
             return result.exit_code
         if result.unverified_reason:
             evidence.unverified_reasons.append(result.unverified_reason)

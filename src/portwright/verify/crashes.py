@@ -13,9 +13,9 @@ from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Failure, Finding
 from portwright.model.wording import truncated_list
 from portwright.runners.base import CompletedRun, Runner
-from portwright.runners.crash_reports import MAX_FRAMES, Crash
+from portwright.runners.crash_reports import MAX_FRAMES, Crash, NativeFrame
 from portwright.verify.python_stack import PythonStack, read_python_stack
-from portwright.verify.symbols import Place, Symbols
+from portwright.verify.symbols import SourcePlace, Symbols
 
 CRASH_HINT = (
     "Start at the innermost frame of your own code. `build --debug` and `run --gdb` show the "
@@ -25,11 +25,19 @@ _MAX_LINES = 24
 _MAX_CHILDREN = 3
 _MAX_NAME_LENGTH = 120
 _ABORT_CODE = 3
-# Code that only carries a call or a signal along: CPython, the C library and Windows itself.
+_FIRST_STATUS = 0x80000000  # the lowest NTSTATUS of a warning or an error
+_CTYPES_ERROR = re.compile(r"exception: access violation \w+ (?:0x)?([\dA-Fa-f]+)")
+# Code that only carries a call or a signal along: CPython, ctypes, the C library and Windows.
 _RUNTIME = re.compile(
     r"(?i)(lib)?python[\d.]*[wt]?(\.dll|\.exe|\.so.*)?|(ucrtbase|ntdll|kernel32|kernelbase)\.dll"
+    r"|_ctypes\..*|(libf|f|~)fi[-.].*"
     r"|vcruntime140\w*\.dll|(libc|libpthread|libdl|ld|ld-linux[\w-]*)(-[\d.]+)?\.so[\d.]*"
 )
+
+
+def is_crash_code(code: int) -> bool:
+    """Tell a signal or an NTSTATUS from an exit code, which may be as high as that of exit(-1)."""
+    return code < 0 or _FIRST_STATUS <= code < 2**32 - 256
 
 
 def describe_crash(code: int) -> str:
@@ -37,15 +45,15 @@ def describe_crash(code: int) -> str:
     return "abort()" if code == _ABORT_CODE else describe_exit(code)
 
 
-def _module_name(place: Place) -> str:
+def _module_name(place: SourcePlace) -> str:
     return place.frame.module.name if place.frame.module else ""
 
 
-def _is_runtime(place: Place) -> bool:
+def _is_runtime(place: SourcePlace) -> bool:
     return not place.has_symbols and bool(_RUNTIME.fullmatch(_module_name(place)))
 
 
-def describe_place(place: Place) -> str:
+def describe_place(place: SourcePlace) -> str:
     """Describe a frame as closely as its symbols allow."""
     function = place.function or "?"
     if len(function) > _MAX_NAME_LENGTH:
@@ -58,7 +66,7 @@ def describe_place(place: Place) -> str:
     return f"{function} in {address}" if place.function else address
 
 
-def _native_lines(places: Sequence[Place]) -> Iterator[str]:
+def _native_lines(places: Sequence[SourcePlace]) -> Iterator[str]:
     """List the frames, with runs of the runtime's and of a recursive function's made short."""
     for index, (is_runtime, grouped) in enumerate(groupby(places, _is_runtime)):
         run = list(grouped)
@@ -88,12 +96,14 @@ class CrashReader:
     symbols: Symbols
     runner: Runner
 
-    def _locate(self, crash: Crash) -> tuple[list[Place], list[str]]:
+    def _locate(self, crash: Crash) -> tuple[list[SourcePlace], list[str]]:
         """Return the places of a crash's frames, and notes on why some have no line."""
         try:
             places = self.symbols.locate(crash.frames)
         except Failure as failure:  # as when the symbolizer can't be fetched
-            return list(map(Place, crash.frames)), [f"The symbols could not be read: {failure}"]
+            return list(map(SourcePlace, crash.frames)), [
+                f"The symbols could not be read: {failure}"
+            ]
         bare = (p for p in places if not (p.has_symbols or p.file or _is_runtime(p)))
         if names := list(dict.fromkeys(filter(None, map(_module_name, bare)))):
             return places, [f"No symbols were found for this build of {truncated_list(names)}."]
@@ -125,6 +135,22 @@ class CrashReader:
             if not place.has_symbols and not _is_runtime(place) and place.frame.module:
                 break
         return finding
+
+    def caught_by_ctypes(self, result: CompletedRun, output: str, cwd: Path) -> list[Finding]:
+        """Show where the access violations happened that `output` has as OSErrors of ctypes."""
+        shown = {int(address, 16) for address in _CTYPES_ERROR.findall(output)}
+        by_place: dict[NativeFrame, Crash] = {}
+        for crash in result.caught:
+            modules = (frame.module.name for frame in crash.frames if frame.module)
+            if crash.address in shown and any(name.startswith("_ctypes.") for name in modules):
+                by_place.setdefault(crash.frames[0], crash)
+        finding = Finding(
+            "crash-in-ctypes",
+            "warning",
+            "ctypes turned an access violation into an OSError.",
+            "Check the call's argtypes and restype too: on Windows, c_long has only 32 bits.",
+        )
+        return [self.explain(finding, c, cwd) for c in list(by_place.values())[:_MAX_CHILDREN]]
 
     def of_children(self, result: CompletedRun, cwd: Path) -> list[Finding]:
         """Warn of the processes that a command started, and that crashed."""

@@ -231,6 +231,8 @@ def check_imports(
         steps = pending or [alone.pop(0)]
         probe = run_probe(venv, wheel, steps, settings, log)
         evidence.findings += crashes.of_children(probe.process, venv.home / "temp")
+        errors = " ".join(f"{each.error} {each.cause}" for each in probe.results if each)
+        evidence.findings += crashes.caught_by_ctypes(probe.process, errors, venv.home / "temp")
         done = len(probe.results)
         pending = steps[done + 1 :]  # after a crash, a new process goes on with the next import
         for step, raised in zip(steps, probe.results, strict=False):

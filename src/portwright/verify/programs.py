@@ -14,11 +14,10 @@ from portwright.model.findings import Failure, Finding
 from portwright.model.job import Job
 from portwright.runners.base import Command, CompletedRun, Runner
 from portwright.verify.commands import prepare_tests, run_suite
-from portwright.verify.crashes import CrashReader, describe_crash
+from portwright.verify.crashes import CrashReader, describe_crash, is_crash_code
 from portwright.verify.evidence import Evidence
 
 SECONDS_TO_START = 20
-_FIRST_STATUS = 0x80000000  # the lowest NTSTATUS of a warning or an error
 _LOADER_FAILED = re.compile(
     r"error while loading shared|version `.*' not found|symbol lookup error"
 )
@@ -26,11 +25,6 @@ _LOADER_FAILED = re.compile(
 _ABORTED = re.compile(r"terminate called|libc\+\+abi: terminating|Assertion failed")
 _ABORT_CODE = 3
 _PANICKED = re.compile(r"thread 'main'.* panicked at")
-
-
-def _crashed(code: int) -> bool:
-    """Tell a signal or an NTSTATUS from an exit code, which may be as high as that of exit(-1)."""
-    return code < 0 or _FIRST_STATUS <= code < 2**32 - 256
 
 
 def _died(name: str, result: CompletedRun, log: Log) -> Finding:
@@ -71,7 +65,7 @@ def _start(
         evidence.findings.append(
             crashes.explain(_died(name, result, log), result.crash, command.cwd)
         )
-    elif _crashed(result.code) or _LOADER_FAILED.search(log.tail) or _ABORTED.search(log.tail):
+    elif is_crash_code(result.code) or _LOADER_FAILED.search(log.tail) or _ABORTED.search(log.tail):
         evidence.findings.append(_died(name, result, log))
     elif job.settings.test_command is None:
         # Either may be only its way of rejecting --help, which a test command would settle.

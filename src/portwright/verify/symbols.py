@@ -25,6 +25,7 @@ from portwright.runners.crash_reports import NativeFrame
 from portwright.toolchain.debug_info import FORMAT, SOURCES_FILE
 from portwright.toolchain.llvm import fetch_llvm, fetch_llvm_readers
 
+_RUST_HASH = re.compile(r"::h[\da-f]{16}\b.*")
 # What is left of the paths of the headers that Portwright supplies, and of Rust's own source.
 _NOT_THE_PROJECTS = re.compile(
     r"^.*?/(?=include/|library/(?:std|core|alloc)/)|^.*/registry/src/[^/]+/"
@@ -32,7 +33,7 @@ _NOT_THE_PROJECTS = re.compile(
 
 
 @dataclass(frozen=True)
-class Place:
+class SourcePlace:
     """Where in the source a frame is. A frame has several if functions were inlined into it."""
 
     frame: NativeFrame
@@ -76,19 +77,27 @@ def _copy(file: Traversable, to: Path) -> Path:
     return to
 
 
-def _by_exports(module: Path, frames: Sequence[NativeFrame]) -> list[list[Place]]:
+def _by_exports(module: Path, frames: Sequence[NativeFrame]) -> list[list[SourcePlace]]:
     """Name the frames of a PE file without symbols, where their function is an exported one."""
     names: dict[int, str] = {}
     with map_file(module) as data, suppress(CorruptBinaryError):
         names = exports_by_address(data)
-    return [[Place(frame, names.get(frame.function or 0))] for frame in frames]
+    return [[SourcePlace(frame, names.get(frame.function or 0))] for frame in frames]
+
+
+def _readable(symbol: str) -> str | None:
+    if not symbol.startswith(("_Z", "_R", "?")):
+        return symbol or None
+    from demangle import demangle  # slow to import
+
+    return _RUST_HASH.sub("", str(demangle(symbol)))
 
 
 def _place(
     frame: NativeFrame, entry: Mapping[str, Any], found: FoundSymbols | None, pe_base: int | None
-) -> Place:
+) -> SourcePlace:
     """Read one entry of llvm-symbolizer's. `pe_base` is the image's base, for a PE file."""
-    place = Place(frame, entry["FunctionName"] or None, has_symbols=found is not None)
+    place = SourcePlace(frame, _readable(entry["FunctionName"]), has_symbols=found is not None)
     if not entry["FileName"]:
         # In a PDB it then names the nearest public function, which may be another.
         is_sure = pe_base is None or entry["StartAddress"] == hex(pe_base + (frame.function or 0))
@@ -146,6 +155,7 @@ class Symbols:
         """Return llvm-symbolizer's entries for each address, the innermost function first."""
         program = fetch_llvm_readers(self.context) / "llvm-symbolizer"
         command: list[str | Path] = [program, "--output-style=JSON", "--no-debuginfod"]
+        command.append("--no-demangle")  # it leaves Rust's escapes in
         command += [f"--obj={binary}", *map(hex, addresses)]
         answer = capture(command, cwd=binary.parent, env={})
         if answer.code:  # a binary that it can't read must not hide the crash
@@ -160,7 +170,7 @@ class Symbols:
         capture([fetch_llvm(self.context) / "bin/llvm-objcopy", "--strip-debug", module, copy])
         return copy
 
-    def _in_module(self, module: Path, frames: Sequence[NativeFrame]) -> list[list[Place]]:
+    def _in_module(self, module: Path, frames: Sequence[NativeFrame]) -> list[list[SourcePlace]]:
         with map_file(module) as data:
             build_id, base, is_pe = read_build_id(data), image_base(data), data[:2] == b"MZ"
         with self.context.cache.scratch() as scratch:
@@ -174,13 +184,13 @@ class Symbols:
             answers = self._ask(binary, [base + frame.offset - frame.is_call for frame in frames])
         return [
             [_place(frame, entry, found, base if is_pe else None) for entry in entries]
-            or [Place(frame, has_symbols=found is not None)]
+            or [SourcePlace(frame, has_symbols=found is not None)]
             for frame, entries in zip(frames, answers, strict=True)
         ]
 
-    def locate(self, frames: Sequence[NativeFrame]) -> list[Place]:
+    def locate(self, frames: Sequence[NativeFrame]) -> list[SourcePlace]:
         """Return the places of some frames, in the same order."""
-        places = {frame: [Place(frame)] for frame in frames}
+        places = {frame: [SourcePlace(frame)] for frame in frames}
         for module in {frame.module for frame in frames}:
             if module and module.is_file():
                 own = [frame for frame in places if frame.module == module]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from portwright.build.symbol_files import symbol_stores_in
@@ -14,7 +15,7 @@ from portwright.model.target import PREFERRED_PYTHONS, Python, Target
 from portwright.pythons.availability import can_run
 from portwright.runners.base import Command
 from portwright.runners.gdb import find_gdb
-from portwright.verify.commands import explain_run
+from portwright.verify.commands import explain_run, tee
 from portwright.workflows.shared.context import Access, StrPath, open_context
 from portwright.workflows.shared.crash_reader import watch_for_crashes
 from portwright.workflows.shared.debugging import debug_command
@@ -62,12 +63,15 @@ def run_command(
                 context.step("The program is stopped. Try `break FILE:LINE`, and then `continue`")
                 status = debug_command(debugger, venv, given, crashes.symbols)
                 return Report(details={"ran_on": venv.description}, status=status)
-            result = venv.run(given)
+            output = bytearray()
+            stdout, stderr = tee(output, given.stdout), tee(output, given.stderr)
+            result = venv.run(replace(given, stdout=stdout, stderr=stderr))
             # An ordinary exit code speaks for itself; a crash or a gap in Wine does not.
             if result.crash or result.wine_gap or result.code != result.exit_code:
                 findings = explain_run(shlex.join(command), result, crashes, given.cwd)
             else:
                 findings = crashes.of_children(result, given.cwd)
+            findings += crashes.caught_by_ctypes(result, output.decode(errors="replace"), given.cwd)
         details = {"ran_on": venv.description, "exit_code": result.code}
         unverified_reasons = (
             [Skipped("Verifying the exit code", result.unverified_reason)]

@@ -200,10 +200,12 @@ class WineRunner:
             )
         code = self._exit_code(request.read_bytes(), command)
         gap = self._gap(*(part.decode() for part in gaps[0])) if gaps else None
-        crashes = read_crashes(self.home, partial(self.host_path, cwd=self.home), windows=True)
+        reports = read_crashes(self.home, partial(self.host_path, cwd=self.home), windows=True)
+        crashes = [report for report in reports if report.is_fatal]
+        caught = tuple(report for report in reports if not report.is_fatal)
         # The program may be a launcher, which passes on the exit code of the one that crashed.
         own = crashes.pop() if crashes and crashes[-1].code == code else None
-        return CompletedRun(code, gap, unverified_reason, own, tuple(crashes))
+        return CompletedRun(code, gap, unverified_reason, own, tuple(crashes), caught)
 
     def _batch_file(self, command: Command) -> Path | None:
         """Find the batch file that a command runs, directly or through cmd.exe."""

@@ -2,6 +2,7 @@
  * runners/crash_reports.py describes the report. Nothing here allocates. */
 
 #define MAX_FRAMES 256
+#define MAX_CAUGHT 20
 #define STATUS_FAST_FAIL 0xC0000409
 #define ABORT_EXIT_CODE 3
 /* Python's faulthandler writes its stack for any exception with the severity of an error. */
@@ -86,16 +87,22 @@ static void put_test(void) {
 
 static void dump_python_stack(void) { RaiseException(DUMP_PYTHON_STACK, 0, 0, NULL); }
 
-static LONG reporter;
+static LONG writer; /* the thread that is writing a report */
 
-/* `context` is that of the crash, or NULL for the caller's own. */
-static void report_crash(const EXCEPTION_RECORD *record, const CONTEXT *context) {
+static BOOL is_writing_report(void) { return writer == GetCurrentThreadId(); }
+
+/* `context` is that of the exception, or NULL for the caller's own. */
+static void write_report(const EXCEPTION_RECORD *record, const CONTEXT *context, BOOL is_fatal) {
     static CONTEXT own;
-    LONG other = InterlockedCompareExchange(&reporter, GetCurrentThreadId(), 0);
-    if (other && other != GetCurrentThreadId()) Sleep(30000); /* it is about to end the process */
-    if (other) return;
+    LONG other; /* after a fatal report, other threads wait here for the process to end */
+    for (int waited = 0; (other = InterlockedCompareExchange(&writer, GetCurrentThreadId(), 0));) {
+        if (other == GetCurrentThreadId() || waited++ == 3000) return;
+        Sleep(10);
+    }
     if (!context) RtlCaptureContext(&own);
+    report_end = report;
     put_number("\ncrash ", record->ExceptionCode);
+    if (!is_fatal) put("\ncaught");
     if (record->ExceptionCode == EXCEPTION_ACCESS_VIOLATION)
         put_number("\naddress ", record->ExceptionInformation[1]);
     put_test();
@@ -112,6 +119,25 @@ static void report_crash(const EXCEPTION_RECORD *record, const CONTEXT *context)
     } __except (1) {
     }
     WriteFile(report_file, "\nend\n", 5, &written, NULL);
+    if (!is_fatal) InterlockedExchange(&writer, 0);
+}
+
+static void report_crash(const EXCEPTION_RECORD *record, const CONTEXT *context) {
+    write_report(record, context, TRUE);
+}
+
+/* ctypes turns an access violation into an OSError, which has no native stack. Whether it is ctypes
+ * that catches one is not known yet, so the reader compares the report with Python's message. */
+static void report_for_ctypes(const EXCEPTION_POINTERS *exception) {
+    static LONG count; /* a runtime such as Java's may cause them all the time */
+    if (count >= MAX_CAUGHT) return;
+    BOOL has_ctypes = FALSE;
+    FOR_EACH_MODULE(module) has_ctypes |= wcsstr(module->FullDllName.Buffer, L"\\_ctypes.") != NULL;
+    if (has_ctypes && InterlockedIncrement(&count) <= MAX_CAUGHT) {
+        DWORD error = GetLastError();
+        write_report(exception->ExceptionRecord, exception->ContextRecord, FALSE);
+        SetLastError(error);
+    }
 }
 
 /* abort() raises no exception. It ends in one of two ways, and the next two functions see each. */

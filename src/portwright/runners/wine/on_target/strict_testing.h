@@ -185,8 +185,10 @@ static void NTAPI on_exit(ULONG code) {
 
 /* It does the same around the destructors of thread-local objects, which have no such entry. */
 static LONG WINAPI on_any_exception(EXCEPTION_POINTERS *exception) {
-    if (exception->ExceptionRecord->ExceptionCode == EXCEPTION_ACCESS_VIOLATION && is_exiting())
-        die_of(exception);
+    if (exception->ExceptionRecord->ExceptionCode == EXCEPTION_ACCESS_VIOLATION) {
+        if (is_exiting() && !is_writing_report()) die_of(exception);
+        report_for_ctypes(exception);
+    }
     return EXCEPTION_CONTINUE_SEARCH;
 }
 
