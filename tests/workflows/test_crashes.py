@@ -86,6 +86,19 @@ def test_every_kind_of_crash_is_traced_and_a_handled_one_is_not(wheels, target, 
     assert [kind for kind in kinds if "f at <string>:2" not in found[kind]] == ["exit"]
 
 
+def test_an_access_violation_that_ctypes_catches_has_its_line_only_if_it_is_shown(wheels):
+    script = """if True:
+        import ctypes, demo
+        call = ctypes.PyDLL(demo.__file__).PyInit_demo
+        try: ctypes.string_at(8)
+        except OSError: ctypes.cdll.ucrtbase._putenv(b"ON_IMPORT=null")
+        call()
+    """
+    result = verify_wheel(wheels["win_amd64"], ["python", "-c", script])
+    assert [finding.code for finding in result.findings] == ["command-failed", "crash-in-ctypes"]
+    assert result.findings[1].line == line_of("store")
+
+
 def test_the_symbols_of_another_build_are_not_used(wheels):
     built = wheels["win_amd64"]
     shutil.copytree(built.parent, "out")

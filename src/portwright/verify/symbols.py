@@ -136,6 +136,11 @@ class Symbols:
         with self._opened() as tops:
             return list(dict.fromkeys(root for top in tops for root in _roots(top)))
 
+    def build_ids(self) -> set[str]:
+        """List the IDs of the binaries that there are symbols for."""
+        with self._opened() as tops:
+            return {build_id for top in tops for build_id in _files_by_id(top)}
+
     def find(self, build_id: str, folder: Path) -> FoundSymbols | None:
         """Copy the symbols that have a build ID into `folder`."""
         with self._opened() as tops:

@@ -7,9 +7,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from portwright.build.symbol_files import is_binary, symbol_stores
+from portwright.build.symbol_files import build_ids_in, is_binary, symbol_stores
 from portwright.formats.archive import unpack
-from portwright.host.context import Context
 from portwright.host.os_errors import file_errors
 from portwright.model.events import Progress
 from portwright.model.findings import Artifact, Failure, Report, no_such
@@ -48,15 +47,11 @@ def _frame(address: str, binaries: Sequence[Path], folder: Path) -> NativeFrame:
     return NativeFrame(named[0], int(match[2], 16), is_call=False)
 
 
-def _places(context: Context, artifact: Path, addresses: Sequence[str]) -> list[dict[str, object]]:
-    with context.cache.scratch() as folder:
-        unpack(artifact, folder)
-        files = (file for file in sorted(folder.rglob("*")) if file.is_file())
-        binaries = [file for file in files if is_binary(file)]
-        frames = [_frame(address, binaries, folder) for address in addresses]
-        places = Symbols(context, symbol_stores(artifact)).locate(frames)
+def _places(symbols: Symbols, folder: Path, addresses: Sequence[str]) -> list[dict[str, object]]:
+    """Look up addresses in the binaries of an unpacked artifact."""
+    binaries = [file for file in sorted(folder.rglob("*")) if file.is_file() and is_binary(file)]
     rows: list[dict[str, object]] = []
-    for place in places:
+    for place in symbols.locate([_frame(address, binaries, folder) for address in addresses]):
         assert place.frame.module
         if not place.has_symbols:
             raise _no_symbols(place.frame.module.name)
@@ -83,16 +78,17 @@ def read_symbols(
     path = Path(artifact)
     if not path.is_file():
         raise no_such("file", path)
-    file = next(filter(Path.is_file, symbol_stores(path)), None)
-    if not file:
-        raise _no_symbols(path.name)
-    details = {}
-    if addresses:
-        with open_context(access, progress) as context:
-            details["places"] = _places(context, path, addresses)
+    with open_context(access, progress) as context, context.cache.scratch() as folder:
+        unpack(path, folder)
+        own = build_ids_in(folder)
+        stores = symbol_stores(path)
+        file = next((each for each in stores if own & Symbols(context, [each]).build_ids()), None)
+        if not file:
+            raise _no_symbols(path.name)
+        places = _places(Symbols(context, [file]), folder, addresses)
     if out is not None and Path(out).resolve() != file.parent.resolve():
         check_out(Path(out))
         with file_errors(Path(out)):
             Path(out).mkdir(parents=True, exist_ok=True)
             file = Path(shutil.copy(file, out))
-    return Report(artifacts=(Artifact(file),), details=details)
+    return Report(artifacts=(Artifact(file),), details={"places": places})

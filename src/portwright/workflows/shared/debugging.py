@@ -21,7 +21,12 @@ def _quoted(path: object) -> str:
 
 def _source_commands(symbols: Symbols, cwd: Path) -> Iterator[str]:
     """Tell gdb that the current folder is the project's."""
-    for root in symbols.roots():
+    roots = symbols.roots()
+    # Under Wine, sources are named from the build folder, which is outside the project or in it.
+    outside = [root.removeprefix("C:/") for root in roots if root.startswith("C:/")]
+    roots += ("../" * depth + root for depth in range(5, 0, -1) for root in outside)
+    roots += ("/".join([".."] * depth) for depth in range(5, 0, -1))
+    for root in roots:
         yield f"set substitute-path {_quoted(root)} {_quoted(cwd)}"
 
 
