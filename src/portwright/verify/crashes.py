@@ -154,7 +154,7 @@ class CrashReader:
 
     def of_children(self, result: CompletedRun, cwd: Path) -> list[Finding]:
         """Warn of the processes that a command started, and that crashed."""
-        hint = "It fails nothing by itself. If a test does it on purpose, `build` can ignore this code."
+        hint = "That fails nothing by itself. If it is on purpose, `build` can ignore this code."
         return [
             self.explain(
                 Finding(
