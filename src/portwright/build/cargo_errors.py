@@ -26,7 +26,7 @@ def _build_script_failure(crate: str, output: str) -> Finding:
     )
     panic = _PANIC.search(stderr + "\n")
     said = re.sub(
-        r"(?m)^\s*note: run with `RUST_BACKTRACE(?s:.*)", "", panic[1] if panic else stderr
+        r"(?m)^[^\S\n]*note: run with `RUST_BACKTRACE(?s:.*)", "", panic[1] if panic else stderr
     )
     lines = [line.strip() for line in said.splitlines() if line.strip()][:8]
     reason = f": {lines[0][:200].rstrip('.:')}" if lines else ""

@@ -32,7 +32,7 @@ _BUILD_FILE = re.compile(
 )
 # Settings that name files in order to keep away from them.
 _EXCLUDING = re.compile(r"exclude|prune|ignore|norecursedirs|omit|skip")
-_EXCLUDING_LINE = re.compile(r"(?m)^\s*(#|prune\b|(global-|recursive-)?exclude\b).*")
+_EXCLUDING_LINE = re.compile(r"(?m)^[^\S\n]*(#|prune\b|(global-|recursive-)?exclude\b).*")
 
 
 def is_clutter(name: str) -> bool:

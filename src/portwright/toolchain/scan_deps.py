@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 TOOL = "clang-scan-deps"
 _DIRECTIVE = re.compile(
-    r"(?m)^\s*(export\s+)?(module|import)\s*([\w.]*)\s*(:\s*[\w.]+)?\s*(?:\[\[.*)?;"
+    r"(?m)^[^\S\n]*(export\s+)?(module|import)\s*([\w.]*)\s*(:\s*[\w.]+)?\s*(?:\[\[.*)?;"
 )
 
 

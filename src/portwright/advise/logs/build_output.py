@@ -50,7 +50,7 @@ _TOOL_ERROR = re.compile(
     r"CMake Error.*(?:\n(?!\s*(?:--|Call Stack)).*){0,8}|meson\.build:\d+:\d+: ERROR: .+"
     r"|configure: error: .+|failed to run custom build command for .*"
 )
-_EXCEPTION = re.compile(r"(?m)^\s*((?:\w+\.)*\w*(?:Error|Exception|NotFound)|[Ee]rror): (.+)")
+_EXCEPTION = re.compile(r"(?m)^[^\S\n]*((?:\w+\.)*\w*(?:Error|Exception|NotFound)|[Ee]rror): (.+)")
 # What installers and backends say of any failure.
 _GENERIC = re.compile(
     r"subprocess-exited|metadata-generation|legacy-install|failed-wheel-build|[Cc]ommand ['`\"\[]"

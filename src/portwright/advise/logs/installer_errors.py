@@ -119,7 +119,9 @@ def _poetry_conflict(text: str) -> Finding | None:
 
 def left_broken(text: str) -> Iterator[Finding]:
     """Explain pip's complaint after an installation that did finish."""
-    broken = re.findall(r"(?m)^\s*(\S+ \S+) requires (.+?), but you have (\S+ \S+) which is", text)
+    broken = re.findall(
+        r"(?m)^[^\S\n]*(\S+ \S+) requires (.+?), but you have (\S+ \S+) which is", text
+    )
     if not broken:
         return
     listed = truncated_list([f"{who} needs {what} and has {had}" for who, what, had in broken])

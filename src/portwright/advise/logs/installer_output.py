@@ -143,7 +143,7 @@ def _requirements(text: str, unwrapped: str) -> list[str]:
     for word in (*captures(_USER_REQUESTED, text), *in_conflict):
         requirements += _parse_requirements([word]).values()
     # pip names a requirements file's line, and not the package on it, except among the causes.
-    dependents = re.findall(r"(?m)^\s*([\w.-]+) (\d\S*) depends on", text)
+    dependents = re.findall(r"(?m)^[^\S\n]*([\w.-]+) (\d\S*) depends on", text)
     for name, version in dependents:
         is_only = sum(other == name for other, _ in dependents) == 1
         if is_only and canonicalize_name(name) not in _parse_requirements(requirements):

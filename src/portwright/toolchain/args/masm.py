@@ -20,7 +20,7 @@ _REWRITES = {
 
 def simplify_masm(text: str) -> str:
     """Return the same program, in the part of the language that llvm-ml knows."""
-    defined = {name.lower() for name in re.findall(rf"(?im)^\s*({_NAME})\s+PROC\b", text)}
+    defined = {name.lower() for name in re.findall(rf"(?im)^[^\S\n]*({_NAME})\s+PROC\b", text)}
     lines = []
     for original in text.removesuffix("\x1a").split("\n"):
         line = original
