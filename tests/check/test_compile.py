@@ -60,7 +60,7 @@ def test_only_what_windows_warns_of_is_reported():
     assert found["demo.c", 6].excerpt.startswith("count narrowed(")
     assert found["demo.c", 12].severity == "warning", "the compiler confirms a note"
     assert found["vendor/lib.c", 2].vendored
-    assert "compiled only for Windows" in found["only_win.c", 2].message
+    assert "No compile for Linux" in found["only_win.c", 2].message
     skipped = {item.what: item.reason for item in report.skipped}
     assert "nothing to compare with" in skipped["only_win.c"]
     assert "Windows did not compile" in skipped["only_linux.c"]

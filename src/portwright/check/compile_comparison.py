@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from portwright.check.compiles import CompilerWarning, Compiles, Place
+from portwright.check.compiles import CompilerWarning, Compiles, WarningPlace
 from portwright.check.document import Document, SourceText, UnreadableFileError
 from portwright.check.engine import FileDiagnostic
 from portwright.check.files import SourceTree
@@ -27,20 +27,20 @@ WIDTH_CODES = frozenset(
     }
 )
 _ONLY_WINDOWS = (
-    "The build for Linux did not compile it, so there is nothing to compare with, and only its "
-    "warnings about `long` are reported."
+    "No compile of it for Linux was seen to succeed, so there is nothing to compare with, and only "
+    "its warnings about `long` are reported."
 )
 _ONLY_LINUX = "The build for Windows did not compile it, though that for Linux did."
 
 
-def _by_place(compiles: Compiles) -> dict[Place, list[CompilerWarning]]:
+def _by_place(compiles: Compiles) -> dict[WarningPlace, list[CompilerWarning]]:
     warnings = defaultdict(list)
     for warning in sorted(compiles.warnings):
         warnings[warning.place].append(warning)
     return warnings
 
 
-def _windows_only(windows: Compiles, linux: Compiles) -> Iterator[tuple[Place, Diagnostic]]:
+def _windows_only(windows: Compiles, linux: Compiles) -> Iterator[tuple[WarningPlace, Diagnostic]]:
     """Yield the warnings that the compile for Linux does not give, in the order of their places."""
     on_linux = _by_place(linux)
     for place, warnings in _by_place(windows).items():
@@ -53,13 +53,17 @@ def _windows_only(windows: Compiles, linux: Compiles) -> Iterator[tuple[Place, D
             is_compared = warning.source in linux.sources
             if diagnostic and (names_long(warning.message) or (is_compared and not shared)):
                 start = "Only the compile for Windows warns" if is_compared else "clang warns"
-                end = "" if is_compared else f" {warning.source} was compiled only for Windows."
+                end = (
+                    ""
+                    if is_compared
+                    else f" No compile for Linux of {warning.source} was compared."
+                )
                 yield place, replace(diagnostic, message=f"{start}: {warning.message}.{end}")
                 break
 
 
 def _in_file(
-    tree: SourceTree, path: str, found: Sequence[tuple[Place, Diagnostic]]
+    tree: SourceTree, path: str, found: Sequence[tuple[WarningPlace, Diagnostic]]
 ) -> Iterator[Diagnostic | None]:
     """Give each diagnostic its line and excerpt. Yield None for one that a comment suppresses."""
     text = SourceText.decode((tree.root / path).read_bytes())
@@ -103,7 +107,7 @@ class CompileComparison:
                 self.skipped.append(Skipped(name, reason))
 
     def _add_file(
-        self, tree: SourceTree, path: str, found: Sequence[tuple[Place, Diagnostic]]
+        self, tree: SourceTree, path: str, found: Sequence[tuple[WarningPlace, Diagnostic]]
     ) -> None:
         try:
             for diagnostic in _in_file(tree, path, found):

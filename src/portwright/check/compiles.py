@@ -19,7 +19,7 @@ _CYTHON_POSITION = re.compile(rb'\s*/\* "(.+)":(\d+)\s*$')
 _CYTHON_HELPERS = b"/* --- Runtime support code --- */"
 
 
-class Place(NamedTuple):
+class WarningPlace(NamedTuple):
     """Where a warning is, and its option. Two compiles give the same warning if these agree."""
 
     path: str
@@ -31,7 +31,7 @@ class Place(NamedTuple):
 class CompilerWarning(NamedTuple):
     """A warning, and the source file whose compile gave it."""
 
-    place: Place
+    place: WarningPlace
     message: str
     source: str
 
@@ -118,9 +118,9 @@ class Compiles:
                 if not position:
                     continue
                 if origin := self._cython_file(position[0], file):
-                    place = Place(origin, position[1], 0, option)
+                    place = WarningPlace(origin, position[1], 0, option)
             elif path and self._is_unchanged(path):
-                place = Place(path, int(line), int(column), option)
+                place = WarningPlace(path, int(line), int(column), option)
             if place:
                 self.warnings.add(CompilerWarning(place, message, name))
             else:

@@ -22,6 +22,10 @@ _FROM_PLACEHOLDER = {placeholder: escape for escape, placeholder in _TO_PLACEHOL
 _HIDE_PLACEHOLDER = dict.fromkeys(_FROM_PLACEHOLDER, "\N{REPLACEMENT CHARACTER}")
 # For each visibility, a `bytes.translate` table that raises lower levels to it.
 _AT_LEAST = [bytes(max(level, byte) for byte in range(256)) for level in Visibility]
+_KNOWS_WINDOWS = re.compile(
+    rb"""win32|WIN32|["']windows["']|Windows|WINDOWS|["']nt["']"""
+    rb"""|(has|get)attr\(_?(os|signal|socket|select), *["']"""
+)
 _UNDER_OPTION = (Visibility.OPTIONAL, Visibility.FEATURE_TESTED)
 BLANKS = bytes(byte if byte in b"\r\n" else ord(" ") for byte in range(256))
 """A `bytes.translate` table that turns everything but line endings into spaces."""
@@ -187,6 +191,11 @@ class Document:
     def is_build_file(self) -> bool:
         """Whether the file is part of the build system."""
         return True
+
+    @cached_property
+    def knows_windows(self) -> bool:
+        """Whether it is a script or a build file that names Windows, or tests for Unix features."""
+        return self.language not in ("c", "rust") and bool(_KNOWS_WINDOWS.search(self.data))
 
     @cached_property
     def text(self) -> str:

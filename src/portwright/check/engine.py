@@ -21,6 +21,7 @@ from portwright.model.findings import Skipped
 from portwright.model.settings import Compiler
 
 _MAX_LINES_SHOWN = 5
+_TOP_BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt", "meson.build")
 # A source file with no known language is a C++ header with no suffix.
 _INDEXED = ("c", "python", None)
 
@@ -76,6 +77,13 @@ def _confirmed(diagnostics: Iterable[Diagnostic], facts: set[str]) -> Iterator[D
             yield diagnostic
 
 
+def _builds_for_windows(results: Mapping[str, FileResult]) -> bool:
+    """Return whether a project's top build file provides for Windows, and does not refuse it."""
+    top = [results[name] for name in _TOP_BUILD_FILES if name in results]
+    refuses = any(each.code == "refuses-windows" for file in top for each in file.diagnostics)
+    return not refuses and any(file.knows_windows for file in top)
+
+
 class Checker:
     """Checks a tree, and after a change checks again only what the change may affect."""
 
@@ -87,6 +95,7 @@ class Checker:
         self._results: dict[str, FileResult] = {}
         self._project: ProjectIndex | None = None
         self._contents: dict[str, bytes] = {}
+        self._builds_for_windows = False
 
     def _build_index(self, changed: Mapping[str, bytes | None]) -> ProjectIndex:
 
@@ -141,12 +150,17 @@ class Checker:
         if is_auxiliary(path):
             is_likely = adjusted.severity == "error" and not self._results[path].knows_windows
             adjusted = replace(adjusted, severity="warning" if is_likely else "note")
-        return adjusted.as_note(adjusted.severity == "warning" and self._may_be_unused(path))
+        # Such a build would have failed already, so it probably leaves this code out.
+        is_left_out = self._builds_for_windows and adjusted.effect == "build"
+        is_left_out &= adjusted.only_if is None  # unless other files show that it is used
+        is_doubtful = is_left_out or self._may_be_unused(path)
+        return adjusted.as_note(adjusted.severity == "warning" and is_doubtful)
 
     def check(self, contents: Mapping[str, bytes]) -> CheckResult:
         """Check the tree. `contents` has the files that differ from those on disk."""
         self._scan(contents)
         results = dict(sorted(self._results.items()))
+        self._builds_for_windows = _builds_for_windows(results)
         visibilities = file_visibilities({path: each.references for path, each in results.items()})
         visible = {
             path: results[path] for path in results if visibilities[path] < Visibility.HIDDEN

@@ -177,5 +177,5 @@ def scan_file(project: ProjectIndex, path: str, content: bytes | None) -> FileRe
         unparsed=_unparsed_lines(doc),
         unknown_codes=sorted(suppressions.codes - rules.keys()),
         has_main=isinstance(doc, CSource) and doc.has_main,
-        knows_windows=isinstance(doc, PythonSource) and doc.knows_windows,
+        knows_windows=doc.knows_windows,
     )

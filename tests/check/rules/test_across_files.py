@@ -131,3 +131,13 @@ def test_what_is_usually_harmless_is_a_note():
     findings = checked(files).findings
     assert {f.path for f in findings} == files.keys() - {"pyproject.toml"}
     assert {f.path for f in findings if f.severity != "note"} == {"plain.py", "measured.c"}
+
+
+def test_a_build_that_knows_windows_has_probably_left_out_what_would_break_it():
+    def severities(setup):
+        files = {"setup.py": setup, "a.c": "#include <unistd.h>", "b.c": "#include <poll.h>"}
+        return [f.severity for f in checked(files).findings if f.code == "posix-header"]
+
+    assert severities("") == ["warning", "error"]
+    assert severities("import sys\nextra = sys.platform == 'win32'") == ["note", "error"]
+    assert severities("import sys\nif sys.platform == 'win32': sys.exit(1)") == ["warning", "error"]

@@ -36,9 +36,6 @@ _CHILD_FIELDS: dict[type, list[str]] = {ast.Constant: []}
 _CATCH_ALL = {"", "Exception", "BaseException"}
 _MAX_INTEGER = 2**128
 _EXITING_CALL = re.compile(r"(.*\.)?(_?exit|skip|skipTest|abort|error|fail|subdir_done)")
-_KNOWS_WINDOWS = re.compile(
-    rb"""win32|\bWindows|WINDOWS|["']nt["']|(has|get)attr\(_?(os|signal|socket|select), *["']"""
-)
 _JUMPS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
 
@@ -213,11 +210,6 @@ class PythonSource(Document):
                 Visibility.HIDDEN,
             )
         )
-
-    @cached_property
-    def knows_windows(self) -> bool:
-        """Whether it names Windows or tests for Unix's features, so that callers may guard it."""
-        return bool(_KNOWS_WINDOWS.search(self.data))
 
     @cached_property
     def is_build_file(self) -> bool:

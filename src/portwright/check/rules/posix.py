@@ -363,4 +363,6 @@ def _cython_candidates(doc: PythonSource) -> Iterator[Diagnostic | None]:
 @checks("cython")
 def posix_in_cython(doc: PythonSource) -> Iterator[Diagnostic]:
     """Report POSIX headers and functions in `cdef extern` blocks and in cimports."""
-    return filter(None, _cython_candidates(doc))
+    # A .pxd only offers its declarations, which do no harm until code uses them.
+    is_offer = doc.name.endswith(".pxd")
+    return (each.as_note(is_offer) for each in _cython_candidates(doc) if each)

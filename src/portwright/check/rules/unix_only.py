@@ -88,7 +88,8 @@ def _name_fix(doc: PythonSource, name: str, node: ast.AST) -> Fix | None:
 def _external_names(doc: PythonSource) -> Iterator[tuple[str, ast.AST, str]]:
     """Yield names from other modules, each with its node and the exception if it is missing."""
     for node in doc.nodes(ast.Import):
-        yield from ((alias.name, node, "ImportError") for alias in node.names)
+        if "cimport" not in doc.line_at(doc.start(node)):
+            yield from ((alias.name, node, "ImportError") for alias in node.names)
     for statement in doc.nodes(ast.ImportFrom):
         module = statement.module
         start = doc.start(statement)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,6 +11,8 @@ from portwright.build.abi import with_abi_for
 from portwright.build.builders.dispatch import BackendResult
 from portwright.build.environment import BuildEnv
 from portwright.build.fetch_source import Source, fetch_source
+from portwright.build.incremental.kept_build import with_lasting_build_folder
+from portwright.build.libraries.prefix import PrefixPart
 from portwright.build.project import Project
 from portwright.build.torch.setup import TorchSetup
 from portwright.check.compile_comparison import CompileComparison
@@ -75,6 +79,19 @@ class _WarningsBuilder(ArtifactBuilder):
     @property
     def packages(self) -> PackageSource:
         return self.plain.packages
+
+    @contextmanager
+    def open_env(
+        self,
+        job: Job,
+        project: Project,
+        libraries: list[PrefixPart],
+        sdk: CudaSdk | None,
+        torch: TorchSetup | None,
+        log: Log,
+    ) -> Iterator[BuildEnv]:
+        with super().open_env(job, project, libraries, sdk, torch, log) as env:
+            yield with_lasting_build_folder(env, project)  # generated sources are read afterwards
 
     def finish_build(
         self,
