@@ -37,7 +37,7 @@ def test_the_place_of_an_allocation_is_not_given_as_that_of_the_fault(sources):
         "SUMMARY: AddressSanitizer: double-free (/foreign.so+0x1)\n"
     )
     lines = {"/own.so": [SourceLine("make", "m.c", 3)], "/foreign.so": []}
-    finding = memory_error(log, None, sources, lambda module, address: lines[module])
+    finding = memory_error(log, None, sources, lambda module, *_: lines[module])
     assert (finding.code, finding.message, finding.path) == ("memory-error", "double-free.", None)
     assert "make at m.c:3" in finding.excerpt
 

@@ -119,6 +119,12 @@ def test_undefined_in_a_program_for_arm64():
     assert reported(result, "undefined-behaviour", source) == UNDEFINED
 
 
+def test_address_in_a_program_that_starts_through_the_loader():
+    source = program("overrun()")
+    result = build_wheels(source, settings={"targets": "linux_x86_64", "sanitize": "address"})
+    assert reported(result, "memory-error", source) == ["heap-buffer-overflow"]
+
+
 def test_coverage_of_a_program_for_windows():
     result = build_wheels(program("sink = 1"), settings={"sanitize": "coverage"})
     (summary,) = result.findings

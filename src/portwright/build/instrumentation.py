@@ -24,7 +24,10 @@ _NOT_INSTRUMENTED = {
     r"\.(s|asm)": "assembly",
 }
 _MISSING_RUNTIME = re.compile(r"(?:cannot|could not) open .*clang_rt\.(profile|[a-z]+san)")
-_RUNTIME_KINDS = {"asan": "address", "ubsan": "undefined", "profile": "coverage"}
+_RUNTIME_KINDS = {
+    **{"asan": "address", "ubsan": "undefined", "profile": "coverage"},
+    **{"tsan": "thread", "msan": "memory", "lsan": "leak"},
+}
 _ASKS_FOR_DEBUG_INFORMATION = re.compile(r"-g(gdb|dwarf-)?[1-5]?|[/-]Z[7iI]")
 
 

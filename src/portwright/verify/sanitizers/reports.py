@@ -18,7 +18,7 @@ _UNDEFINED = re.compile(
 _ADDRESS = re.compile(r"(?:==\d+==\s*ERROR: |(?=AddressSanitizer: CHECK))AddressSanitizer:? (.*)")
 _ADDRESS_KIND = re.compile(r"SUMMARY: AddressSanitizer: (\S+)")
 _ACCESS = re.compile(r"^(READ|WRITE) of size (\d+)", re.MULTILINE)
-_FRAME = re.compile(r"\s*#\d+ 0x\w+ .*?\((.+)\+(0x\w+)\)(?: \(BuildId: \w+\))?\s*")
+_FRAME = re.compile(r"\s*#\d+ 0x\w+ .*?\((.+)\+(0x\w+)\)(?: \(BuildId: (\w+)\))?\s*")
 _FRAMES_SHOWN = 6
 _HINTS = {
     "signed-integer-overflow": "Use a wider type, or an unsigned one if it is meant to wrap. On "
@@ -56,8 +56,10 @@ class SourceLine:
     line: int
 
 
-Symbolize = Callable[[str, str], Sequence[SourceLine]]
-"""Gives the lines at a binary's address, innermost first. There are none for foreign code."""
+Symbolize = Callable[[str, str, str | None], Sequence[SourceLine]]
+"""Gives the lines, innermost first, for a binary's path, an address in it and its build ID.
+
+There are none for code that is not instrumented."""
 
 
 def _during(test: str | None) -> str:
@@ -89,7 +91,7 @@ def _stacks(report: str, symbolize: Symbolize) -> list[tuple[str, list[SourceLin
         if not text.lstrip().startswith("#"):
             stacks.append((text.strip(), []))
         elif stacks and (frame := _FRAME.fullmatch(text)):
-            stacks[-1][1].extend(symbolize(frame[1], frame[2]))
+            stacks[-1][1].extend(symbolize(*frame.groups()))
     return stacks
 
 

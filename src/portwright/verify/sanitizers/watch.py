@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from portwright.formats.build_id import read_build_id
+from portwright.formats.native import map_file
 from portwright.formats.wheel import Wheel
 from portwright.host.context import Context
 from portwright.host.folders import remove_tree
@@ -42,6 +44,8 @@ _ASAN_OPTIONS = (
 def _instrumented(files: Iterable[Path]) -> dict[Path, frozenset[str]]:
     found = {}
     for file in filter(Path.is_file, files):
+        if file.match(ASAN_LIBRARY):  # an archive of programs has the runtime itself
+            continue
         with file.open("rb") as stream:
             if is_binary(stream.read(4)) and (kinds := kinds_in(stream.read())):
                 found[file] = kinds
@@ -114,9 +118,17 @@ class SanitizerWatch:
             if not venv.target.python.free_threaded:  # which has only its own allocator
                 venv.variables["PYTHONMALLOC"] = "malloc"  # so that ASan sees Python's objects
 
-    def _symbolize(self, module: str, address: str) -> Sequence[SourceLine]:
+    def _find_binary(self, module: str, build_id: str | None) -> Path | None:
         file = Path(self.runner.host_path(module, self.runner.home)).resolve()
-        binary = next((path for path in self.binaries if path.resolve() == file), None)
+        for binary in self.binaries:
+            # A program that is started through glibc's loader is reported under the loader's name.
+            with map_file(binary) as data:
+                if binary.resolve() == file or (build_id and read_build_id(data) == build_id):
+                    return binary
+        return None
+
+    def _symbolize(self, module: str, address: str, build_id: str | None) -> Sequence[SourceLine]:
+        binary = self._find_binary(module, build_id)
         if not binary:
             return []
         program = fetch_llvm_readers(self.context) / "llvm-symbolizer"
