@@ -36,10 +36,10 @@ UNDEFINED = [
     "float-cast-overflow",
     "invalid-builtin-use",
 ]
-# The call fails, or prints, only in a child whose end the test doesn't look at.
+# The fault is in a child with no environment, whose output and end the test doesn't look at.
 IN_A_CHILD = """
     import os, subprocess, sys
-    env = {"SYSTEMROOT": os.environ.get("SYSTEMROOT", "")} if "bare" in sys.argv else None
+    env = {"SYSTEMROOT": os.environ.get("SYSTEMROOT", "")}
     child = [sys.executable, "-c", "import demo; demo.answer()"]
     subprocess.run(child, env=env, capture_output=True)
 """
@@ -91,7 +91,7 @@ def test_address_and_coverage_on_linux():
     assert f"DA:{len(lines)},1" in lcov
     assert f"DA:{lines.index('static void overrun(void) {') + 1},0" in lcov
 
-    tested = verify_wheel(wheel.path, ["python", "child.py", "bare"], cwd=source)
+    tested = verify_wheel(wheel.path, ["python", "child.py"], cwd=source)
     assert reported(tested, "memory-error", source) == ["heap-buffer-overflow"]
     assert tested.exit_code == 1
 

@@ -84,6 +84,13 @@ class SanitizerWatch:
     def _log_option(self) -> str:
         return f"log_path='{self._on_target('asan')}'"
 
+    @property
+    def _file_variables(self) -> dict[str, str]:
+        return {
+            LOG_VARIABLE: self._on_target("undefined"),
+            "LLVM_PROFILE_FILE": self._on_target("%m.profraw"),  # one file for each binary
+        }
+
     def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
         """Add to the `environment` setting what sends the reports and counts to this watch."""
         if not self.binaries:
@@ -98,8 +105,7 @@ class SanitizerWatch:
         return {
             **environment,
             **{name: ":".join(filter(None, options)) for name, options in own.items()},
-            LOG_VARIABLE: self._on_target("undefined"),
-            "LLVM_PROFILE_FILE": self._on_target("%m.profraw"),  # one file for each binary
+            **self._file_variables,
         }
 
     def applied_to(self, settings: Settings) -> Settings:
@@ -112,6 +118,9 @@ class SanitizerWatch:
 
     def prepare(self, venv: VirtualEnv) -> None:
         """Give an environment the Python that the binaries need."""
+        if self.binaries:  # for a child that a test starts with an environment of its own
+            line = f"import os; os.environ.update({self._file_variables!a})\n"
+            venv.add_files({"_portwright_sanitizers.pth": line})
         if self._has("address"):
             options = ":".join([*_ASAN_OPTIONS, self._log_option])
             load_asan_first(self.context, venv, options, self._on_target("test"))
