@@ -44,9 +44,6 @@ class _WithCommand(click.Command):
     help="A setting for the build backend.",
 )
 @repeated("--library", "libraries", metavar="SPEC", help="A C library from conda-forge.")
-@click.option(
-    "--keep-going", is_flag=True, default=None, help="List every compile error, not just the first."
-)
 @shared.target_run_options
 @click.pass_context
 def dev(ctx: click.Context, /, source: str, **options: Any) -> None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
+import stat
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,23 @@ from watchfiles import watch
 # An editor's save is several events. It is taken to be over after this many quiet milliseconds.
 _QUIET_MS = 10
 _LONGEST_BURST_MS = 500
+
+
+def output_files() -> set[tuple[int, int]]:
+    """Find the device and inode of each file that this process prints to, as through `tee`."""
+
+    def identify(*paths: Path) -> Iterator[tuple[int, int, int]]:
+        for path in paths:
+            with suppress(OSError):
+                status = path.stat()
+                yield status.st_dev, status.st_ino, stat.S_IFMT(status.st_mode)
+
+    found = set(identify(Path("/proc/self/fd/1"), Path("/proc/self/fd/2")))
+    if pipes := {each for each in found if each[2] == stat.S_IFIFO}:
+        for process in Path("/proc").glob("[0-9]*"):
+            if not pipes.isdisjoint(identify(process / "fd/0")):
+                found.update(identify(*process.glob("fd/*")))
+    return {(device, inode) for device, inode, kind in found if kind == stat.S_IFREG}
 
 
 class FolderWatcher:

@@ -13,6 +13,7 @@ from pathlib import Path
 from portwright.build.incremental.mirror import SourceChanges, SourceMirror
 from portwright.build.project import read_project
 from portwright.host.context import Context
+from portwright.host.os_errors import file_errors
 from portwright.host.watching import FolderWatcher
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Finding, Report, Skipped, has_errors
@@ -26,6 +27,9 @@ from portwright.workflows.shared.target_session import Streams
 
 _POLL_SECONDS = 1
 """How often the folder is looked at with no event, in case its file system gives none."""
+_POLL_SHARE = 0.02
+"""A large folder is looked at less often, so that looking takes at most this share of the time."""
+_LONGEST_POLL_SECONDS = 10
 
 
 @dataclass
@@ -38,19 +42,33 @@ class _Loop:
     streams: Streams
     wake: threading.Event
     watcher: FolderWatcher
+    _poll_seconds: float = _POLL_SECONDS
     _shown: set[Finding] = field(default_factory=set)
     """The notes and warnings about the whole build, which are not repeated."""
 
     def _look(self) -> SourceChanges:
+        """Return what has changed. While the folder can't be copied, say so and wait."""
         mirror = self.session.mirror
-        changes = mirror.update()
-        self.watcher.watch(mirror.folders)
-        return changes
+        said = None
+        while True:
+            started = time.monotonic()
+            try:
+                with file_errors(self.session.folder):
+                    changes = mirror.update()
+            except Failure as failure:
+                if said != str(failure):
+                    self.context.step(f"Waiting until the project can be read. {failure}")
+                said = str(failure)
+                time.sleep(_POLL_SECONDS)
+                continue
+            self._poll_seconds = max(_POLL_SECONDS, (time.monotonic() - started) / _POLL_SHARE)
+            self.watcher.watch(mirror.folders)
+            return changes
 
     def _wait_for_changes(self, done: threading.Event | None = None) -> SourceChanges:
         """Wait for a change, or else until `done` is set. Whatever sets that also sets `wake`."""
         while True:
-            self.wake.wait(_POLL_SECONDS)
+            self.wake.wait(min(self._poll_seconds, _LONGEST_POLL_SECONDS))
             self.wake.clear()
             if (changes := self._look()) or (done and done.is_set()):
                 return changes

@@ -113,7 +113,7 @@ class BuildGraph:
 
     def output_with_hash(self, sha256: str) -> Path | None:
         """Find the file that a step made and that has these contents."""
-        linked = (path for path, step in self._steps.items() if "-c" not in step.call.args)
+        linked = (path for path, step in self._makers().items() if "-c" not in step.call.args)
         return next((path for path in linked if self.hash_of(path) == sha256), None)
 
     def steps_for(self, outputs: Iterable[Path]) -> list[list[Path]] | None:

@@ -16,6 +16,7 @@ from portwright.build.copy_project import copy_project
 from portwright.build.ignored import is_clutter
 from portwright.host.folders import remove_tree
 from portwright.host.hashes import sha256_of
+from portwright.host.watching import output_files
 
 # What Vim, Emacs, Kate, JetBrains' editors, gedit and `sed -i` write beside the file being saved.
 _EDITORS_FILE = re.compile(
@@ -91,18 +92,10 @@ def remove_with_empty_folders(file: Path, root: Path) -> None:
         remove_tree(folder)
 
 
-def _is_ignored(name: str) -> bool:
-    return is_clutter(name) or bool(_EDITORS_FILE.fullmatch(name))
-
-
-def _own_output() -> set[tuple[int, int]]:
-    """Identify the files that this process prints to, which would otherwise never stop changing."""
-    found = set()
-    for descriptor in (1, 2):
-        with suppress(OSError):
-            status = os.fstat(descriptor)
-            found.add((status.st_dev, status.st_ino))
-    return found
+def _is_ignored(folder: str, name: str) -> bool:
+    """Return whether a file is some tool's own. A log in a subfolder may be a test's data."""
+    is_data = name.endswith(".log") and folder != "."
+    return (is_clutter(name) and not is_data) or bool(_EDITORS_FILE.fullmatch(name))
 
 
 def _list_tree(tree: Path) -> tuple[set[str], set[str]]:
@@ -116,7 +109,7 @@ def _list_tree(tree: Path) -> tuple[set[str], set[str]]:
         for name in (*names, *links):
             if _EDITORS_FILE.fullmatch(name) and name.startswith((".#", "#")):
                 Path(folder, name).unlink()  # a glob in the build would take it for a source
-            elif not _is_ignored(name):
+            elif not _is_ignored(relative.as_posix(), name):
                 files.add((relative / name).as_posix())
     return folders, files
 
@@ -135,7 +128,7 @@ class SourceMirror:
         self._folder = folder.resolve()
         self._root = self._folder
         self._excluded = set(excluded)
-        self._own_output = _own_output()
+        self._own_output = output_files()  # which would never stop changing
         self._stamps: dict[str, _Stamp | None] = {}
         self._unsettled: set[str] = set()
         self._listings: dict[str, frozenset[str] | None] = {}
@@ -195,7 +188,9 @@ class SourceMirror:
     def _has_other_files(self) -> bool:
         """Return whether a file may have been added or removed."""
         for name, before in self._listings.items():
-            if before is None or not all(map(_is_ignored, before ^ self._listing(name))):
+            if before is None:
+                return True
+            if not all(_is_ignored(name, child) for child in before ^ self._listing(name)):
                 return True
         return False
 

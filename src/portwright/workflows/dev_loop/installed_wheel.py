@@ -32,6 +32,8 @@ from portwright.verify.hooks import before_test
 from portwright.workflows.shared.repair_plan import plan_wheel_repair
 
 _BINARY_STARTS = (b"MZ", b"\x7fELF", b"!<arch>")
+_DISTINCTIVE_BYTES = 200
+"""Two files that are smaller, such as an empty __init__.py, may be the same by chance."""
 
 
 def _is_binary(file: Path) -> bool:
@@ -160,6 +162,9 @@ class InstalledWheel:
             same = [each for each in by_name.get(file.name, ()) if graph.hash_of(each) == sha256]
             closest = max((_shared_end(file, each) for each in same), default=0)
             origins = {each.resolve() for each in same if _shared_end(file, each) == closest}
+            is_nested = file.parent not in (self.venv.site_packages, self.libraries)
+            if closest == 1 and is_nested and file.stat().st_size < _DISTINCTIVE_BYTES:
+                origins.clear()
             if _is_binary(file) and (output := graph.output_with_hash(sha256)):
                 self.products.setdefault(output, []).append(file)
             elif len(origins) == 1:

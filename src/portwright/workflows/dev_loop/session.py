@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
@@ -115,8 +116,10 @@ class DevSession:
         self.context.step(f"Rebuilding with {kept.project.backend} for {_names(self._for_backend)}")
         built = kept.run_build_system(self._for_backend)
         errors = [finding for finding in built.findings if finding.severity == "error"]
-        # It may lack a library that a new build would fetch, or trip over its own earlier files.
-        if errors and (built.lacks.needs or not all(error.path for error in errors)):
+        may_fetch = errors and built.lacks.needs and job.settings.auto_libraries
+        # Otherwise the build system may have tripped over what its earlier runs left.
+        is_in_source = all(_is_in_source(error, self._for_backend) for error in errors)
+        if may_fetch or not is_in_source:
             return self._start_again()
         if not errors:
             side.install(built)
@@ -170,6 +173,13 @@ class DevSession:
                 raise
             self.close()
             return UpdateResult("everything", [failure.finding])
+
+
+def _is_in_source(error: Finding, changed: Collection[Path]) -> bool:
+    """Return whether the tool's own words put an error in the project's code."""
+    said = error.excerpt or ""
+    names_a_line = any(re.search(rf"{re.escape(file.name)}:\d", said) for file in changed)
+    return bool(error.path) or names_a_line or "undefined symbol" in said
 
 
 def _names(files: Collection[Path]) -> str:
