@@ -29,6 +29,8 @@ _UNSETTLED_NS = 50_000_000
 _REPLACING_SECONDS = 0.05
 _COPY_ATTEMPTS = 5
 _Stamp = tuple[int, int, int, int]
+"""A file's time of change, time of modification, size and inode."""
+_NOT_FOLLOWED = (0, 0, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,9 @@ def fingerprint(path: Path) -> str:
     """Describe a file's contents and mode, or a link's target. A missing file gives ''."""
     if path.is_symlink():
         return f"link {path.readlink()}"
-    return _contents(path)
-
-
-def _contents(file: Path) -> str:
-    if not file.is_file():
+    if not path.is_file():
         return ""
-    return f"{sha256_of(file)} {file.stat().st_mode & stat.S_IXUSR}"
+    return f"{sha256_of(path)} {path.stat().st_mode & stat.S_IXUSR}"
 
 
 def replace_file(source: Path, copy: Path) -> None:
@@ -148,7 +146,9 @@ class SourceMirror:
             status = os.stat(f"{self._root}/{name}")  # noqa: PTH116 - this runs for every file
         except OSError:
             return None
-        if (status.st_dev, status.st_ino) in self._own_output or stat.S_ISDIR(status.st_mode):
+        if (status.st_dev, status.st_ino) in self._own_output:
+            return _NOT_FOLLOWED
+        if stat.S_ISDIR(status.st_mode):  # behind a link
             return 0, 0, 0, status.st_ino
         return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
 
@@ -207,18 +207,15 @@ class SourceMirror:
         modified = {}
         # A file that changed since `touched` was made has times that differ between the copies.
         kept = old_files & new_files
-        suspects = kept.intersection(touched)
-        suspects |= {n for n in kept if not _has_same_times(old_tree / n, self.tree / n)}
-        for name in suspects:
-            stamp = self._stamps[name]
-            is_own_output = stamp and not stamp[0] and not (self.tree / name).is_symlink()
-            before = fingerprint(old_tree / name)
-            if not is_own_output and before != fingerprint(self.tree / name):
+        links = {name for name in kept if (self.tree / name).is_symlink()}
+        files = {name for name in kept - links if self._stamps[name] != _NOT_FOLLOWED}
+        written = {n for n in files if not _has_same_times(old_tree / n, self.tree / n)}
+        for name in links | written | files.intersection(touched):
+            if (before := fingerprint(old_tree / name)) != fingerprint(self.tree / name):
                 modified[name] = before
         remove_tree(old_tree)
-        return SourceChanges(
-            modified, frozenset(new_files - old_files), frozenset(old_files - new_files)
-        )
+        added, removed = frozenset(new_files - old_files), frozenset(old_files - new_files)
+        return SourceChanges(modified, added, removed, saved=bool(written))
 
     def _copy_files(self, stamps: Mapping[str, _Stamp | None], settled: int) -> SourceChanges:
         """Copy the files whose contents have changed."""
@@ -266,9 +263,8 @@ class SourceMirror:
         copy, original = self.tree / name, self._root / name
         if not copy.is_symlink():
             return False
-        return copy.resolve().relative_to(self.tree) != Path(
-            os.path.relpath(os.path.realpath(original), self._root)
-        )
+        target = os.path.relpath(os.path.realpath(original), self._root)
+        return os.path.relpath(os.path.realpath(copy), self.tree) != target
 
     def apply(self, changes: SourceChanges, tree: Path) -> None:
         """Make the same changes in another copy of the tree."""
