@@ -16,7 +16,7 @@ _MODULE = "_portwright_python_stack"
 _THREAD = re.compile(r"(?m)^(Current thread|Thread|Stack)\b.*\n((?:  .*\n?)*)")
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (.+)')
 _ESCAPE = re.compile(r"\\(?:x([89a-f][\da-f])|u([\da-f]{4})|U([\da-f]{8}))")
-_LIBRARY = re.compile(r"^.*/site-packages/|^.*/(?:Python3\d+t?/Lib|lib/python3\.\d+t?)/")
+_LIBRARY = re.compile(r"^.*/site-packages/|^.*/(?:Python3\d+t?/[Ll]ib|lib/python3\.\d+t?)/")
 # From these outwards, a stack has only the test runner or Portwright's own script.
 _RUNNER = re.compile(
     r"pluggy/|_pytest/(python|pathlib)\.py|unittest/suite\.py|.*/portwright/probe\.py"

@@ -111,6 +111,7 @@ def test_a_failure_in_a_chain_of_cmd_is_kept_or_doubted(tmp_path):
     assert answer["exit"] or "ignores the conditions" in answer["skipped"][0]["reason"]
 
 
-def test_arm64_takes_the_redistributable_too():
-    command = ["python", "-c", "exit(5 if id(object()) > 2**32 else 6)"]
+def test_arm64_is_as_strict_and_takes_the_redistributable_too():
+    is_strict = "id(object()) > 2**32 and not os.path.exists('/' + 'proc')"
+    command = ["python", "-c", f"import os; exit(5 if {is_strict} else 6)"]
     assert report("run", "--target=win_arm64", "--vc-redist", "--", *command)["exit"] == 5

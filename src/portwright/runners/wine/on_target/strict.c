@@ -13,6 +13,7 @@
 #define STATUS_CORRUPT_HEAP 0xC0000374
 #define EXCEPTION_WINE_STUB 0x80000100
 #define PAGE 0x1000
+#define VIEW_UNMAP 2
 
 #define MODULES (&NtCurrentTeb()->ProcessEnvironmentBlock->Ldr->InMemoryOrderModuleList)
 #define MODULE_AT(link) CONTAINING_RECORD(link, LDR_DATA_TABLE_ENTRY, InMemoryOrderLinks)
@@ -147,6 +148,24 @@ static BOOL is_foreign(const wchar_t *path) {
     return magic != IMAGE_DOS_SIGNATURE;
 }
 
+/* Returns where another process has this DLL's path. Under QEMU, WriteProcessMemory fails. */
+static void *share_own_path(HANDLE process) {
+    NTSTATUS(NTAPI * map)
+    (HANDLE, HANDLE, void **, ULONG_PTR, SIZE_T, void *, SIZE_T *, int, ULONG, ULONG) =
+        from_ntdll("NtMapViewOfSection");
+    HANDLE section = CreateFileMappingW(INVALID_HANDLE_VALUE, NULL, PAGE_READWRITE, 0, PAGE, NULL);
+    void *here = section ? MapViewOfFile(section, FILE_MAP_WRITE, 0, 0, 0) : NULL, *there = NULL;
+    if (here) {
+        SIZE_T size = 0;
+        memcpy(here, own_path, sizeof own_path);
+        UnmapViewOfFile(here);
+        if (map(section, process, &there, 0, 0, NULL, &size, VIEW_UNMAP, 0, PAGE_READONLY))
+            there = NULL;
+    }
+    if (section) CloseHandle(section);
+    return there;
+}
+
 /* The new process is still suspended. It loads this DLL just before its program starts. */
 static void pass_on(HANDLE process, HANDLE thread) {
     BOOL is_32_bit = FALSE;
@@ -154,8 +173,8 @@ static void pass_on(HANDLE process, HANDLE thread) {
 #ifdef TESTING
     raise_addresses(process, thread);
 #endif
-    void *path = VirtualAllocEx(process, NULL, sizeof own_path, MEM_COMMIT, PAGE_READWRITE);
-    if (path && WriteProcessMemory(process, path, own_path, sizeof own_path, NULL))
+    void *path = share_own_path(process);
+    if (path)
         QueueUserAPC((PAPCFUNC)GetProcAddress(GetModuleHandleW(L"kernelbase"), "LoadLibraryW"),
                      thread, (ULONG_PTR)path);
 }
