@@ -113,7 +113,8 @@ class DevSession:
     def _run_backend(self, side: TargetSide) -> UpdateResult:
         kept = side.kept
         job, log = kept.env.job, kept.env.log
-        self.context.step(f"Rebuilding with {kept.project.backend} for {_names(self._for_backend)}")
+        backend = kept.project.backend.partition(".")[0]
+        self.context.step(f"Rebuilding with {backend} for {_names(self._for_backend)}")
         built = kept.run_build_system(self._for_backend)
         errors = [finding for finding in built.findings if finding.severity == "error"]
         may_fetch = errors and built.lacks.needs and job.settings.auto_libraries
@@ -183,7 +184,7 @@ def _is_in_source(error: Finding, changed: Collection[Path]) -> bool:
 
 
 def _names(files: Collection[Path]) -> str:
-    return truncated_list(sorted(file.name for file in files))
+    return truncated_list(sorted({file.name for file in files}))
 
 
 def _shown(findings: Iterable[Finding], job: Job, log: Log) -> list[Finding]:
