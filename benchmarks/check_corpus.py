@@ -2,7 +2,6 @@
 
 import argparse
 import random
-import shutil
 import tempfile
 import tomllib
 from collections import Counter
@@ -11,6 +10,7 @@ from pathlib import Path
 from corpus import CORPUS, fetch
 
 import portwright
+from portwright.formats.archive import unpack
 
 WITHOUT_WINDOWS_WHEELS = ("annoy", "hnswlib", "fasttext", "llama-cpp-python")
 NOT_BUILT_BEFORE = ("numpy-",)
@@ -25,7 +25,7 @@ def sdists(held_out):
 
 
 def unpack_sdist(requirement, sha256, folder):
-    shutil.unpack_archive(fetch(requirement.partition("==")[0], sha256), folder, filter="data")
+    unpack(fetch(requirement.partition("==")[0], sha256), folder)
     (tree,) = folder.iterdir()
     return tree
 

@@ -128,7 +128,9 @@ class Checker:
         self._contents = dict(contents)
 
     def _may_be_unused(self, path: str) -> bool:
-        """Return whether a file is vendored, a CMake module, or a C program beside a package."""
+        """Return whether a file is third-party, a CMake module, or a C program in a package."""
+        if path.startswith(self._tree.other_projects):
+            return True
         if path in self._tree.vendored or path.endswith(".cmake"):
             return True
         is_package = not self._tree.sources.keys().isdisjoint(("setup.py", "pyproject.toml"))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +32,7 @@ _GENERATED_FOLDER_MARKERS = {
     "CMakeCache.txt",
     "meson-private",
 }
+_LICENCE = re.compile(r"(?i)(licen[cs]e|copying)(\.(txt|md|rst))?")
 _BUILD_FILES = ("BUILD", "BUILD.bazel", "CMakeLists.txt", "meson.build")
 
 
@@ -45,6 +48,18 @@ class SourceTree:
     links: list[str] = field(default_factory=list)
     vendored: set[str] = field(default_factory=set)
     skipped: list[Skipped] = field(default_factory=list)
+
+    @cached_property
+    def other_projects(self) -> tuple[str, ...]:
+        """The folders whose licence is not the project's own, each with a trailing slash."""
+        sizes = {
+            path: (self.root / path).lstat().st_size
+            for path in self.names
+            if _LICENCE.fullmatch(path.rpartition("/")[2])
+        }
+        own = {size for path, size in sizes.items() if "/" not in path}
+        others = (path for path, size in sizes.items() if own and size not in own)
+        return tuple({path.rpartition("/")[0] + "/" for path in others if path not in self.links})
 
 
 class _Folder(NamedTuple):

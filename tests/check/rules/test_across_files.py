@@ -124,12 +124,19 @@ def test_what_is_usually_harmless_is_a_note():
         "aware.py": f"{fork}# Not for Windows.\n",
         "tests/test_a.py": fork,
         "vendor/b.py": fork,
+        "LICENSE": "ours",
+        "theirs/LICENSE": "not ours",
+        "theirs/c.py": fork,
         "named.c": "void f(long buffer_size);",
         "measured.c": "void f(FILE *f) { long n = ftell(f); }",
         "program.c": "#include <unistd.h>\nint main(void) { return 0; }",
     }
     findings = checked(files).findings
-    assert {f.path for f in findings} == files.keys() - {"pyproject.toml"}
+    assert {f.path for f in findings} == files.keys() - {
+        "pyproject.toml",
+        "LICENSE",
+        "theirs/LICENSE",
+    }
     assert {f.path for f in findings if f.severity != "note"} == {"plain.py", "measured.c"}
 
 

@@ -206,7 +206,10 @@ def gcc_flags(doc: Document) -> Iterator[Diagnostic]:
             severity = "warning" if any(map(_IMPORTANT.match, flags)) else "note"
             effect = "build" if any(flag.startswith("-std") for flag in shown) else "silent"
         fix = _flag_fix(doc, literals)
-        yield GCC_FLAG.at(literals[0].start, message, severity=severity, effect=effect, fix=fix)
+        diagnostic = GCC_FLAG.at(
+            literals[0].start, message, severity=severity, effect=effect, fix=fix
+        )
+        yield diagnostic.as_note(severity == "warning" and doc.knows_windows)
 
 
 def _library_fix(doc: Document, literal: StringLiteral, *, msvc_only: bool) -> Fix | None:

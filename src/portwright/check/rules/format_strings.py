@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from portwright.check.languages.c import CSource, callee_name
-from portwright.check.languages.c_types import CType, type_resolver
+from portwright.check.languages.c_types import CType, enclosing_function, type_resolver
 from portwright.check.languages.trees import (
     arguments,
     field_of,
@@ -15,6 +15,7 @@ from portwright.check.languages.trees import (
     find_descendants,
     kind,
     quote_code,
+    text,
 )
 from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks, safe
 
@@ -114,7 +115,9 @@ def _mismatched_conversions(
             fix = _conversion_fix(doc, conversion, found, is_input=is_input)
             diagnostic = FORMAT_WIDTH.at(conversion.start(), message, certain=is_input, fix=fix)
             # Each argument has 64 bits of room, so only a large count is printed wrongly.
-            yield diagnostic.as_note(not is_input and found.width == "size")
+            is_message = not re.search("s[a-z]*printf|FromFormat", callee_name(call))
+            is_count = found.width == "size" or (found.width == "wide" and is_message)
+            yield diagnostic.as_note(not is_input and is_count)
 
 
 @checks("c")
@@ -157,6 +160,8 @@ def python_formats(doc: CSource) -> Iterator[Diagnostic]:
         if format_index >= len(passed):
             continue
         is_input = name.startswith("PyArg")
+        if re.search(r"sizeof ?\((unsigned )?long\) *[=>]", text(enclosing_function(call))):
+            continue  # the function tests the size of `long` first
         for match in _specifiers(doc, passed[format_index], _UNIT):
             unit = match[0].decode()
             if unit[0] in ":;" or index >= len(passed):

@@ -26,6 +26,7 @@ _SIZE_EXPRESSION = re.compile(r"\blen\(|\.(shape|size|nbytes|strides)\b")
 _STRUCT_FUNCTIONS = ("pack", "unpack", "pack_into", "unpack_from", "Struct", "iter_unpack")
 # With a byte order prefix, `l` has a standard size of four bytes everywhere.
 _NATIVE_LONG_FORMAT = re.compile(r"@?[^=<>!]*[lL].*")
+_DTYPE_LONG = re.compile(rb"""dtype *= *(["']l(ong)?["']|\w+\.(c_)?long\b)""")
 _RAW_ARRAY = re.compile(rb"\.(to|from)(file|bytes)\(")
 
 
@@ -70,7 +71,8 @@ def cython_declarations(doc: PythonSource) -> Iterator[Diagnostic]:
             message = (
                 f"`{name}` is an array of `long`, which is int32 on Windows and int64 on Linux."
             )
-            yield LONG_ELEMENT.at(doc.start(node), message, effect="run")
+            makes_longs = _DTYPE_LONG.search(doc.data)
+            yield LONG_ELEMENT.at(doc.start(node), message, effect="run").as_note(makes_longs)
         elif _is_long(c_type):
             is_size = _SIZE_EXPRESSION.search(ast.unparse(value or node))
             # One axis of an array seldom has two billion elements.

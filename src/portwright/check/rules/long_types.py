@@ -161,6 +161,12 @@ def _signature_slot(declaration: Node, function: Node | None) -> str | None:
     return None
 
 
+def _is_for_a_hash(doc: CSource, node: Node) -> bool:
+    """Return whether a node's line, or the head of its function, speaks of a hash."""
+    head = text(field_of(enclosing_function(node), "declarator"))
+    return "hash" in f"{head} {doc.line_at(node.start_byte)}".lower()
+
+
 def _report(
     doc: CSource,
     node: Node,
@@ -172,6 +178,8 @@ def _report(
 ) -> Diagnostic:
     """Report the `long` at `node`, with a fix that changes its type."""
     remedy = LONG_REMEDIES[evidence.content]
+    if evidence.content == "pointer" and _is_for_a_hash(doc, node):
+        evidence = evidence._replace(certain=False, is_likely=False)  # half of an address serves
     message = (
         f"{subject} {remedy.description}, but `{text(node)}` has 32 bits on Windows: "
         f"{evidence.reason}."
@@ -279,8 +287,6 @@ def _value_cast_evidence(doc: CSource, cast: Node, value: Node | None) -> LongEv
     evidence = value_evidence(doc, value)
     if evidence and evidence.content == "pointer":
         tests_alignment = operator and is_small(outer)
-        if "hash" in doc.line_at(cast.start_byte).lower():  # half of an address serves for that
-            return evidence._replace(certain=False)
         return None if tests_alignment else evidence
     if operator != "*":
         return None  # it narrows on purpose, or is reported with the variable that receives it

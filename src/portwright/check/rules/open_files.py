@@ -29,6 +29,8 @@ def _may_open(doc: PythonSource, name: ast.Attribute) -> bool:
     """Return whether a file's `.name` goes to a call that may open it."""
     user = next((n for n in doc.ancestors(name) if isinstance(n, ast.Call | ast.stmt)), None)
     if isinstance(user, ast.Assign):
+        if isinstance(user.targets[0], ast.Attribute):
+            return False  # it is kept for later, when the file may be closed
         functions = (dotted_name(doc.receiving_call(use)) for use in doc.value_uses(name))
         return not all(map(_DOES_NOT_OPEN.fullmatch, functions))
     return isinstance(user, ast.Call) and not _DOES_NOT_OPEN.fullmatch(dotted_name(user))
