@@ -43,3 +43,19 @@ def test_the_place_of_an_allocation_is_not_given_as_that_of_the_fault(sources):
 
     log = "==7==ERROR: AddressSanitizer failed to allocate 0x1000 bytes"
     assert memory_error(log, None, sources, lambda *_: []).code == "sanitizer-failed"
+
+
+@pytest.mark.parametrize(
+    ("log", "code"),
+    [
+        ("==7==Shadow memory range interleaves with a mapping. ABORTING.", "sanitizer-failed"),
+        (
+            "==7==ERROR: LeakSanitizer: detected memory leaks\nSUMMARY: AddressSanitizer: 9 byte",
+            "memory-error",
+        ),
+        ("==7==WARNING: AddressSanitizer failed to allocate 0x1000 bytes", None),
+    ],
+)
+def test_no_fatal_report_is_lost(sources, log, code):
+    finding = memory_error(log, None, sources, lambda *_: [])
+    assert (finding and finding.code) == code

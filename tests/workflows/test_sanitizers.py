@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from sample_projects import c_project, write_files
 
-from portwright import Output, build_wheels, verify_wheel
+from portwright import Output, build_wheels, run_command, verify_wheel
 
 pytestmark = pytest.mark.wine
 
@@ -94,6 +94,10 @@ def test_address_and_coverage_on_linux():
     tested = verify_wheel(wheel.path, ["python", "child.py"], cwd=source)
     assert reported(tested, "memory-error", source) == ["heap-buffer-overflow"]
     assert tested.exit_code == 1
+
+    settings = {"targets": "linux_x86_64", "test-requires": [str(wheel.path)]}
+    ran = run_command(["python", "child.py"], cwd=source, settings=settings)
+    assert reported(ran, "memory-error", source) == ["heap-buffer-overflow"]
 
 
 def test_address_on_windows():

@@ -23,7 +23,7 @@ from portwright.model.job import Job
 from portwright.pythons.venv import VirtualEnv
 from portwright.pythons.windows import python_defines
 from portwright.runners.wine.runner import WineRunner
-from portwright.toolchain.args.cmake import translate_cmake
+from portwright.toolchain.args.cmake import translate_cmake, unmet_cmake_options
 from portwright.toolchain.base import Flags
 from portwright.toolchain.cmake import fetch_cmake
 from portwright.toolchain.cuda.sdk import CMAKE_ARCHITECTURES, CudaSdk, cuda_variables
@@ -32,6 +32,7 @@ from portwright.toolchain.sanitizers.flags import runtime_folders, variables_whi
 from portwright.toolchain.windows import WindowsToolchain, fetch_windows_toolchain
 from portwright.toolchain.wrappers.ccache import fetch_ccache
 from portwright.toolchain.wrappers.clang import Clang
+from portwright.toolchain.wrappers.compile_log import CompileLog
 from portwright.toolchain.wrappers.compiler_handlers import CompilerHandlers
 from portwright.toolchain.wrappers.cross_files import (
     WINDOWS_CMAKE_FILES,
@@ -109,7 +110,7 @@ class _Setup:
         if not cmake_uses_clang_cl(self.toolchain, with_cuda=with_cuda):
             self.cmake_lines += ["set(ENV{CC} cc)\n", "set(ENV{CXX} c++)\n"]
 
-    def add_cmake(self) -> None:
+    def add_cmake(self, compile_log: CompileLog) -> None:
         pinned = self.runner.mount(fetch_cmake(self.context, self.venv.target.spec.name)) / "bin"
         self.path.append(pinned)
 
@@ -117,6 +118,8 @@ class _Setup:
             # A project that lists cmake among its build requirements gets that version.
             own = self.venv.site_packages / "cmake/data/bin/cmake.exe"
             program = call.drives.to_windows(own if own.exists() else pinned / "cmake.exe")
+            arch = self.toolchain.spec.toolchain["msvc_arch"]
+            compile_log.note_options((), unmet_cmake_options(call.args, arch), ())
             return call.run_under_wine([program, *translate_cmake(call.args)])
 
         self.handlers["cmake"] = cmake
@@ -198,8 +201,6 @@ def serve_compilers_under_wine(
     setup.variables |= set_up_prompt(runner.home, toolchain.spec.toolchain["msvc_arch"])
     if setup.is_msvc:
         setup.choose_clang_cl(with_cuda=sdk is not None)
-    if names & {"CMakeLists.txt", "meson.build"}:
-        setup.add_cmake()
     cross_file = setup.set_target_processor() if job.target.spec.is_cross else None
     setup.cmake_lines.append(module_settings(names))
     dll_folders = [prefix / "bin" for prefix in (*toolchain.runtime_prefixes, setup.prefix)]
@@ -210,6 +211,8 @@ def serve_compilers_under_wine(
     compiler = setup.add_compiler(
         source, native.log_folder, dependencies.flags, with_cuda=sdk is not None
     )
+    if names & {"CMakeLists.txt", "meson.build"}:
+        setup.add_cmake(compiler.clang.compile_log)
     programs = program_handlers(toolchain, dependencies.tools, compiler.clang.extra.strip)
     setup.handlers = programs | setup.handlers
     setup.variables |= variables_while_building(context, job, "C:/temp")

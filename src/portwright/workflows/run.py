@@ -16,6 +16,8 @@ from portwright.pythons.availability import can_run
 from portwright.runners.base import Command
 from portwright.runners.gdb import find_gdb
 from portwright.verify.commands import explain_run, tee
+from portwright.verify.sanitizers.sources import SourceFiles
+from portwright.verify.sanitizers.watch import watch_environment
 from portwright.workflows.shared.context import Access, StrPath, open_context
 from portwright.workflows.shared.crash_reader import watch_for_crashes
 from portwright.workflows.shared.debugging import debug_command
@@ -57,12 +59,15 @@ def run_command(
         debugger = find_gdb(target.spec) if gdb else None
         with open_venv_with(context, stack, target, ()) as venv:
             context.step(f"Running on {venv.description}")
-            given = user_command(command, Path(cwd), chosen, streams or Streams())
+            watch = watch_environment(context, venv)
+            given = user_command(command, Path(cwd), watch.applied_to(chosen), streams or Streams())
+            sources = SourceFiles(given.cwd)
             crashes = watch_for_crashes(context, venv, *_stores_near(given))
             if debugger:
                 context.step("The program is stopped. Try `break FILE:LINE`, and then `continue`")
                 status = debug_command(debugger, venv, given, crashes.symbols)
-                return Report(details={"ran_on": venv.description}, status=status)
+                reports = tuple(watch.take_findings(sources))
+                return Report(reports, details={"ran_on": venv.description}, status=status)
             output = bytearray()
             stdout, stderr = tee(output, given.stdout), tee(output, given.stderr)
             result = venv.run(replace(given, stdout=stdout, stderr=stderr))
@@ -72,6 +77,7 @@ def run_command(
             else:
                 findings = crashes.of_children(result, given.cwd)
             findings += crashes.caught_by_ctypes(result, output.decode(errors="replace"), given.cwd)
+            findings[:0] = watch.take_findings(sources)
         details = {"ran_on": venv.description, "exit_code": result.code}
         unverified_reasons = (
             [Skipped("Verifying the exit code", result.unverified_reason)]

@@ -20,6 +20,8 @@ from portwright.model.job import Job
 from portwright.model.target import PREFERRED_PYTHONS, Python, Target
 from portwright.pythons.availability import can_run
 from portwright.runners.base import CompletedRun
+from portwright.verify.sanitizers.sources import SourceFiles
+from portwright.verify.sanitizers.watch import watch_environment
 from portwright.workflows.env import source_libraries_of
 from portwright.workflows.shared.context import Access, open_context
 from portwright.workflows.shared.target_session import open_venv_with
@@ -83,6 +85,10 @@ def open_shell(
         job = Job("shell", Path.cwd(), ".", target, with_abi_for(chosen, target.spec))
         libraries = source_libraries_of(context, job)
         venv = opened.enter_context(open_venv_with(context, stack, target, ()))
+        watch = watch_environment(context, venv)
+        if watch.binaries:
+            venv.variables |= watch.variables({})
+            context.step("The sanitizers' reports are shown when you leave the shell")
         setup = opened.enter_context(set_up_shell(context, job, libraries, venv))
         label = f"({target}) "
         command = _shell_command(setup, label, venv.home / "portwright")
@@ -94,4 +100,6 @@ def open_shell(
         for name in ("PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV"):  # they are this machine's Python's
             if name not in setup.variables:
                 env.pop(name, None)
-        return Report(abi_notes(job.settings), status=_run_shell(command, env))
+        status = _run_shell(command, env)
+        reports = watch.take_findings(SourceFiles(job.tree))
+        return Report((*abi_notes(job.settings), *reports), status=status)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from portwright.toolchain.args.cl import translate_cl
-from portwright.toolchain.args.cmake import translate_cmake
+from portwright.toolchain.args.cmake import translate_cmake, unmet_cmake_options
 from portwright.toolchain.args.dropped import MARKER, UNKNOWN, effect_of_dropping
 from portwright.toolchain.args.gnu import translate_gnu
 from portwright.toolchain.args.link import translate_link
@@ -130,3 +130,12 @@ def test_gnu(gnu, clang):
 )
 def test_cmake(given_, expected):
     assert translate_cmake(given_) == expected
+    assert not unmet_cmake_options(given_, "x64")
+
+
+def test_a_platform_or_toolset_that_cmake_does_not_get_is_reported():
+    args = ["-A", "ARM64", "-DCMAKE_GENERATOR_PLATFORM=Win32", "-Tv143,host=x64", "-T", "Intel"]
+    unmet = unmet_cmake_options(args, "x64")
+    assert unmet == ["cmake -A ARM64", "cmake -A Win32", "cmake -T Intel"]
+    assert {None, UNKNOWN}.isdisjoint(map(effect_of_dropping, unmet))
+    assert not unmet_cmake_options(["-AARM64,version=10.0"], "arm64")

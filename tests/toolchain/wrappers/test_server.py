@@ -142,6 +142,14 @@ def test_intrinsics_need_no_flag_under_cl_but_do_under_cc(compilers, tmp_path):
 
 
 @pytest.mark.compiled
+def test_windows_h_has_the_intrinsics_that_a_file_needs(compilers):
+    source = "#include <windows.h>" + DLL.format("_bswap(1)")
+    run, _ = compilers({"a.c": source, "b.cpp": source})
+    assert run("cl /c b.cpp") == (0, "")
+    assert run("cl /c a.c") == (0, "")  # in C it would compile without them, and then not link
+
+
+@pytest.mark.compiled
 def test_a_probe_sees_its_own_failure_and_is_not_blamed(compilers, tmp_path):
     run, compile_log = compilers({"real.c": "#error real"})
     write_files(tmp_path / "src", {"probe.cpp": "int64_t x;", "probe.c": "int main() { nope(); }"})

@@ -4,10 +4,35 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 _MSBUILD_OPTION = re.compile(r"/\w.*|-(m|maxcpucount|p|v|verbosity|property):.*|-m")
 _VISUAL_STUDIO_VARIABLE = re.compile(r"-DCMAKE_(GENERATOR_(PLATFORM|TOOLSET)|VS_\w+)(:\w+)?=.*")
 _CL = re.compile(r"-DCMAKE_(C|CXX)_COMPILER(:\w+)?=(.*[\\/])?(clang-)?cl(\.exe)?", re.IGNORECASE)
+_OTHER_MODES = frozenset({"-E", "-P", "--build", "--install"})
+_CHOICES = {
+    "-A": re.compile(r"(?:-A=?|-DCMAKE_GENERATOR_PLATFORM(?::\w+)?=)(.*)"),
+    "-T": re.compile(r"(?:-T=?|-DCMAKE_GENERATOR_TOOLSET(?::\w+)?=)(.*)"),
+}
+# These choose among the compilers that clang stands in for anyway.
+_USUAL_TOOLSET = re.compile(r"|v\d+|clangcl|(host|version)=.*")
+
+
+def unmet_cmake_options(args: Sequence[str], arch: str) -> list[str]:
+    """List the platforms and toolsets that a build for `arch`, such as x64, doesn't follow."""
+    if not _OTHER_MODES.isdisjoint(args):
+        return []
+    unmet = []
+    for arg, following in pairwise([*args, ""]):
+        for option, pattern in _CHOICES.items():
+            if found := pattern.fullmatch(arg):
+                value = found[1] or (following if arg == option else "")
+                name, *fields = value.lower().split(",")
+                if option == "-A" and name and "=" not in name and name != arch:
+                    unmet.append(f"cmake -A {value}")
+                elif option == "-T" and not all(map(_USUAL_TOOLSET.fullmatch, [name, *fields])):
+                    unmet.append(f"cmake -T {value}")
+    return unmet
 
 
 def translate_cmake(args: Sequence[str]) -> list[str]:
@@ -19,7 +44,7 @@ def translate_cmake(args: Sequence[str]) -> list[str]:
         split = args.index("--")
         for_ninja = [arg for arg in args[split + 1 :] if not _MSBUILD_OPTION.fullmatch(arg)]
         return [*args[:split], "--", *for_ninja]
-    if any(arg in ("-E", "-P", "--build", "--install") for arg in args):
+    if not _OTHER_MODES.isdisjoint(args):
         return list(args)
     kept: list[str] = []
     generator = None

@@ -44,7 +44,11 @@ _EXTRA_ARGUMENTS = re.compile(
     r"(?m)^(.+?):(\d+):(\d+): error: too many arguments to function call, expected "
     r"(single|[0-8]\b).*\n(?:(?!.*: error: ).*\n)*?.*: note: '(\w+)' declared here"
 )
-_INTRINSIC = re.compile(r"(?:error|warning): .*'(?:__m(?:128|256|512|mask)|_mm|_MM_|_CMP_|_tile_)")
+# Intrinsics such as _bswap and _xgetbv have only their underscore in common.
+_INTRINSIC = re.compile(
+    r"(?:error|warning): (?:.*'(?:__m(?:128|256|512|mask)|_mm|_MM_|_CMP_|_+tile)"
+    r"|.*(?:undeclared|implicit(?:ly)? declar)[\w ]*'_)"
+)
 _EMPTY_ELIF = re.compile(
     r"(?m)^(.+?):\d+:\d+: error: expected value in expression\n.*\|\s*#\s*elif\s*$"
 )
@@ -190,6 +194,14 @@ class HeaderFixups:
         for errors in attempts:
             self.learn(errors, cwd, is_c_for_cl=is_c_for_cl)
         self._is_recalled = bool(attempts)
+
+    def lacked_intrinsics(self, warnings: str) -> bool:
+        """Restore the intrinsics if C called one undeclared, and return whether to try again."""
+        if f"-D{FEW_INTRINSICS}" not in self._options or not _INTRINSIC.search(warnings):
+            return False
+        self._options.remove(f"-D{FEW_INTRINSICS}")
+        self.learnt_from.append(warnings)
+        return True
 
     def learn(self, errors: str, cwd: Path, *, is_c_for_cl: bool = False) -> bool:
         """Add the flags that these errors call for, and return whether to try again."""

@@ -215,6 +215,9 @@ class Clang:
                     self.compile_log.merged_symbols |= merged
             elif fixups and (more := self._lacked_libraries(errors, args)):
                 args = [*args, *more]
+            elif fixups and not result.code:
+                if not fixups.lacked_intrinsics(result.stderr.decode(errors="replace")):
+                    break
             elif not fixups or not fixups.learn(errors, call.cwd, is_c_for_cl=is_c_for_cl):
                 break
         if ccache and fixups and not result.code and fixups.learnt_from != recalled:

@@ -17,9 +17,13 @@ _UNDEFINED = re.compile(
 )
 _ADDRESS = re.compile(r"(?:==\d+==\s*ERROR: |(?=AddressSanitizer: CHECK))AddressSanitizer:? (.*)")
 _ADDRESS_KIND = re.compile(r"SUMMARY: AddressSanitizer: (\S+)")
+_LEAKS = re.compile(r"(?s)ERROR: LeakSanitizer: (.*)SUMMARY: AddressSanitizer: ([^\n]*)")
+_OTHER_FAILURE = re.compile(r"==\d+==\s*((?:ERROR|FATAL): .*|.*(?:ABORTING|fatal error).*)")
 _ACCESS = re.compile(r"^(READ|WRITE) of size (\d+)", re.MULTILINE)
 _FRAME = re.compile(r"\s*#\d+ 0x\w+ .*?\((.+)\+(0x\w+)\)(?: \(BuildId: (\w+)\))?\s*")
 _FRAMES_SHOWN = 6
+_LEAKS_SHOWN = 5
+_NOT_THE_PACKAGE = "This need not be a fault of the package. Try it on linux_x86_64."
 _HINTS = {
     "signed-integer-overflow": "Use a wider type, or an unsigned one if it is meant to wrap. On "
     "Windows, `long` has only 32 bits.",
@@ -101,26 +105,41 @@ def _most_telling(stack: Sequence[SourceLine], sources: SourceFiles) -> list[Sou
     return (own or list(stack))[:_FRAMES_SHOWN]
 
 
+def _rows(stacks: Sequence[tuple[str, list[SourceLine]]], sources: SourceFiles) -> Iterator[str]:
+    for prose, stack in stacks:
+        yield prose
+        for place in _most_telling(stack, sources):
+            yield f"  {place.function[:80]} at {sources.shorten(place.file)}:{place.line}"
+
+
+def _other_report(log: str, sources: SourceFiles, symbolize: Symbolize) -> Finding | None:
+    """Read a log with no bad access. Nobody else will, as it did not go to the output."""
+    if leaks := _LEAKS.search(log):
+        own = [each for each in _stacks(leaks[1], symbolize) if each[1]][:_LEAKS_SHOWN]
+        hint = "ASAN_OPTIONS asked for leaks. CPython has some of its own at every exit."
+        excerpt = "\n".join(_rows(own, sources)) or None
+        return Finding("memory-error", "error", f"leak: {leaks[2]}", hint, excerpt=excerpt)
+    if failure := _OTHER_FAILURE.search(log):
+        message = f"AddressSanitizer stopped: {failure[1]}"
+        return Finding("sanitizer-failed", "error", message, _NOT_THE_PACKAGE, excerpt=log[:1000])
+    return None
+
+
 def memory_error(
     log: str, test: str | None, sources: SourceFiles, symbolize: Symbolize
 ) -> Finding | None:
     """Return the finding for the report in one process's log of ASan, if it has one."""
     start = _ADDRESS.search(log)
     if not start:
-        return None
+        return _other_report(log, sources, symbolize)
     report = log[start.end() :].partition("SUMMARY: ")[0]
     summary = _ADDRESS_KIND.search(log)
     if not summary:  # ASan itself gave up, as when it can't reserve its memory
         message = f"AddressSanitizer stopped: {start[1]}"
-        hint = "This need not be a fault of the package. Try it on linux_x86_64."
-        return Finding("sanitizer-failed", "error", message, hint, excerpt=report[:1000] or None)
+        excerpt = report[:1000] or None
+        return Finding("sanitizer-failed", "error", message, _NOT_THE_PACKAGE, excerpt=excerpt)
     access = _ACCESS.search(report)
     stacks = _stacks(report if access else start[1] + report, symbolize)
-    rows = []
-    for prose, stack in stacks:
-        rows.append(prose)
-        for place in _most_telling(stack, sources):
-            rows.append(f"  {place.function[:80]} at {sources.shorten(place.file)}:{place.line}")
     # The first stack is that of the fault. Later ones tell where the memory came from.
     at = next(iter(_most_telling(stacks[0][1], sources)), None)
     what = f": a {access[1].lower()} of size {access[2]}" if access else ""
@@ -131,5 +150,5 @@ def memory_error(
         "ASan ends a process at its first report, so there may be more.",
         sources.shorten(at.file) if at else None,
         at.line if at else None,
-        excerpt="\n".join(rows),
+        excerpt="\n".join(_rows(stacks, sources)),
     )

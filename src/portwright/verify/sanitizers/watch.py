@@ -194,6 +194,16 @@ class SanitizerWatch:
             evidence.files += [lcov] if lcov.is_file() else []
 
 
+def _watch(
+    context: Context, venv: VirtualEnv, wheels: Sequence[Wheel], more: Sequence[Path]
+) -> SanitizerWatch:
+    files = [venv.site_packages / name for wheel in wheels for name in wheel.installed]
+    files += [*venv.scripts.iterdir(), *more] if wheels else []
+    watch = SanitizerWatch.of(context, venv.runner, files)
+    watch.prepare(venv)
+    return watch
+
+
 def watch_wheel(
     context: Context, venv: VirtualEnv, wheel: Wheel, *more: Path, instrumented: bool
 ) -> SanitizerWatch:
@@ -201,11 +211,9 @@ def watch_wheel(
 
     Unless the wheel is `instrumented`, no file is read.
     """
-    files = [
-        *(venv.site_packages / name for name in wheel.installed),
-        *venv.scripts.iterdir(),
-        *more,
-    ]
-    watch = SanitizerWatch.of(context, venv.runner, files if instrumented else ())
-    watch.prepare(venv)
-    return watch
+    return _watch(context, venv, [wheel] if instrumented else [], more)
+
+
+def watch_environment(context: Context, venv: VirtualEnv) -> SanitizerWatch:
+    """Watch the installed wheels whose build tag says that they are sanitized."""
+    return _watch(context, venv, [w for w in venv.wheels if "sanitized-" in w.path.name], ())
