@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from crashing_project import crashing_project, line_of
 from run_cli import portwright, report
-from sample_projects import members
+from sample_projects import members, write_files
 
 from portwright import build_wheels, publish_site, read_symbols, run_command, verify_wheel
 from portwright.formats.build_id import build_id_offset, read_build_id
@@ -122,6 +122,32 @@ def test_the_symbols_of_another_build_are_not_used(wheels):
         ("write_null", line_of("null")),
     ]
     assert report("symbols", built, "other.dll+0x10")["codes"] == ["bad-offset"]
+
+
+def test_a_programs_uncaught_exception_is_traced_through_a_stripped_static_library():
+    cmake = """
+        cmake_minimum_required(VERSION 3.20)
+        project(tool CXX)
+        add_library(core STATIC core.cpp)
+        add_executable(tool tool.cpp)
+        target_link_libraries(tool core)
+        foreach(i RANGE 1500)  # enough for clang to give its linker a response file
+          target_link_options(tool PRIVATE "-L/a folder/with/a/name/that/is/rather/long/${i}")
+        endforeach()
+        install(TARGETS tool core)
+    """
+    files = {
+        "CMakeLists.txt": cmake,
+        "core.cpp": "void check(int count) {\n  if (count == 3) throw count;\n}",
+        "tool.cpp": "void check(int);\nint main(int count, char **) { check(count); }",
+    }
+    (archive,) = build_wheels(write_files(Path("tool"), files)).artifacts
+    shutil.unpack_archive(archive.path)
+    assert b".debug$S" not in Path("tool-win_amd64/lib/libcore.a").read_bytes()
+    (crash,) = run_command(["tool-win_amd64/bin/tool.exe", "a", "b"]).findings
+    assert (crash.path, crash.line) == ("core.cpp", 2)
+    assert "crashed with abort()" in crash.message
+    assert "__cxa_throw in tool.exe+0x" in crash.excerpt
 
 
 def test_a_debug_build_and_the_side_file_are_not_published(wheels, tmp_path):

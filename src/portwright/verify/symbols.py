@@ -28,7 +28,7 @@ from portwright.toolchain.llvm import fetch_llvm, fetch_llvm_readers
 _RUST_HASH = re.compile(r"::h[\da-f]{16}\b.*")
 # What is left of the paths of the headers that Portwright supplies, and of Rust's own source.
 _NOT_THE_PROJECTS = re.compile(
-    r"^.*?/(?=include/|library/(?:std|core|alloc)/)|^.*/registry/src/[^/]+/"
+    r"^.*?/(?=include/|libstdc\+\+-v3/|library/(?:std|core|alloc)/)|^.*/registry/src/[^/]+/"
 )
 
 
@@ -93,15 +93,11 @@ def _readable(symbol: str) -> str | None:
     return _RUST_HASH.sub("", str(demangle(symbol)))
 
 
-def _place(
-    frame: NativeFrame, entry: Mapping[str, Any], found: FoundSymbols | None, pe_base: int | None
-) -> SourcePlace:
-    """Read one entry of llvm-symbolizer's. `pe_base` is the image's base, for a PE file."""
+def _place(frame: NativeFrame, entry: Mapping[str, Any], found: FoundSymbols | None) -> SourcePlace:
+    """Read one entry of llvm-symbolizer's."""
     place = SourcePlace(frame, _readable(entry["FunctionName"]), has_symbols=found is not None)
     if not entry["FileName"]:
-        # In a PDB it then names the nearest public function, which may be another.
-        is_sure = pe_base is None or entry["StartAddress"] == hex(pe_base + (frame.function or 0))
-        return place if is_sure else replace(place, function=None)
+        return place
     file = posixpath.normpath(entry["FileName"].replace("\\", "/"))
     place = replace(place, line=entry["Line"] or None)
     for root in found.roots if found else ():
@@ -186,11 +182,20 @@ class Symbols:
                 return _by_exports(module, frames)
             else:
                 binary = module
-            answers = self._ask(binary, [base + frame.offset - frame.is_call for frame in frames])
+            addresses = [base + frame.offset - frame.is_call for frame in frames]
+            starts = [base + (frame.function or 0) for frame in frames] if is_pe else []
+            asked = [*addresses, *starts, *(start - 1 for start in starts)]
+            answers = dict(zip(asked, self._ask(binary, asked), strict=True))
+        # Where a PDB has no line, the answer is the nearest public function, which may be another.
+        for address, start in zip(addresses, starts, strict=False):
+            entries = answers[address]
+            has_line = any(entry["FileName"] for entry in entries)
+            if not has_line and (answers[start] != entries or answers[start - 1] == entries):
+                answers[address] = []
         return [
-            [_place(frame, entry, found, base if is_pe else None) for entry in entries]
+            [_place(frame, entry, found) for entry in answers[address]]
             or [SourcePlace(frame, has_symbols=found is not None)]
-            for frame, entries in zip(frames, answers, strict=True)
+            for frame, address in zip(frames, addresses, strict=True)
         ]
 
     def locate(self, frames: Sequence[NativeFrame]) -> list[SourcePlace]:
