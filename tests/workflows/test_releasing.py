@@ -172,6 +172,7 @@ except FileExistsError:
         ("two", "tested"),
     ]
     assert all(Path(artifact["path"]).is_file() for artifact in answer["artifacts"])
+    assert len(list(Path("wheelhouse/.portwright").glob("[ot]*.symbols.zip"))) == 2
     assert "#error no" in Path(answer["findings"][0]["log"]).read_text()
     assert results(again) == [("unchanged",)]
     assert results(with_library) == [("tested",)], with_library["findings"]
