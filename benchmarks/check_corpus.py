@@ -46,7 +46,7 @@ def main():
     parser.add_argument("--build", action="store_true", help="apply --fix, and build what changed")
     parser.add_argument("--sample", type=int, default=0, help="print this many random warnings")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--held-out", action="store_true", help="sdists that no rule was tuned on")
+    parser.add_argument("--held-out", action="store_true", help="use check_held_out.toml")
     args = parser.parse_args()
     print(
         "| Package | Lines | Errors | Warnings | Notes | After --fix |\n|---|--:|--:|--:|--:|---|"

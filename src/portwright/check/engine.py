@@ -70,6 +70,8 @@ def _confirmed(diagnostics: Iterable[Diagnostic], facts: set[str]) -> Iterator[D
         if not facts.isdisjoint(diagnostic.unless):
             continue
         family = diagnostic.code.partition("-")[0]
+        if family in ("long", "format") and "long:widened" in facts:
+            continue
         # One `long` may be shown to hold several things, but can be given only one new type.
         identity = (diagnostic.start, family, None if family == "long" else diagnostic.message)
         if identity not in reported:

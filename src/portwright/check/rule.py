@@ -13,6 +13,7 @@ a header that defines `strcasecmp` adds "has:strcasecmp", and a call of it in an
     exports:FOLDER           code in this folder uses dllexport
     all-exported:FOLDER      CMake exports everything in this folder
     long:KEY:CONTENT         this typedef, parameter or result holds this content
+    long:widened             a header defines `long` as a 64-bit type on Windows
     wide:FUNCTION:INDEX      this parameter points to 64 bits
     stored:STRUCT            this struct is written or read as raw bytes
     c:FUNCTION[:SLOT]        C declares this function, or gives this slot of it 64 bits

@@ -148,3 +148,9 @@ def test_a_build_that_knows_windows_has_probably_left_out_what_would_break_it():
     assert severities("") == ["warning", "error"]
     assert severities("import sys\nextra = sys.platform == 'win32'") == ["note", "error"]
     assert severities("import sys\nif sys.platform == 'win32': sys.exit(1)") == ["warning", "error"]
+
+
+def test_a_project_that_widens_long_on_windows_has_no_narrow_long():
+    files = {"a.c": "long f(void *p) { return (long)p; }", "a.h": ""}
+    assert checked(files).findings
+    assert not checked({**files, "a.h": "#ifdef _WIN64\n#define long long long\n#endif"}).findings

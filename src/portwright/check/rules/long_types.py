@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from portwright.check.languages.c import CSource, callee_name, receiving_call, unwrap
+from portwright.check.languages.c_directives import is_compiled
 from portwright.check.languages.c_types import (
     DECLARATIONS,
     CType,
@@ -114,6 +115,7 @@ _HOLDS_ARRAY = re.compile(r"Tensor|NDArray|ndarray|device_(ptr|vector)")
 _ELEMENT_TYPE = re.compile(r"(?i)acc|real|scalar|dtype|elem|index|(?<!\d)64(?!\d)")
 # A parameter such as `int64_t *out`. Starting with the literal `_t` makes the search fast.
 _WIDE_POINTER = re.compile(rb"_t(?:(?<=int64_t)|(?<=size_t)|(?<=diff_t))\s*\*\s*\w*\s*[,)]")
+_WIDENS_LONG = re.compile(r"long\s+(long\s+long|__int64|int64_t)\b")
 _SYSTEM_LONGS = ("npy_long", "npy_ulong")
 
 
@@ -396,6 +398,13 @@ def long_type_macros(doc: CSource) -> Iterator[Diagnostic]:
     """Report macros such as `#define index_t long` whose name suggests 64 bits."""
     for state in doc.directive_states:
         start, end, keyword, rest = state.directive
+        if (
+            keyword == "define"
+            and doc.is_header
+            and is_compiled(state)
+            and _WIDENS_LONG.match(rest)
+        ):
+            doc.facts.add("long:widened")
         if keyword != "define" or state.truth.visibility > Visibility.OPTIONAL:
             continue
         definition = re.fullmatch(r"(\w+)\s+(?:unsigned )?long(?: int)?", rest)
