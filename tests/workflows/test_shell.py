@@ -13,7 +13,9 @@ set -e
 python -c 'import sysconfig; print(sysconfig.get_platform())'
 cc hello.c -o hello.exe && on-target ./hello.exe
 cc -shared -fPIC $PYTHON_CFLAGS $PYTHON_LDFLAGS demo.c -o demo$PYTHON_EXT_SUFFIX {library}
-python -c 'import demo; print(demo.answer())'
+echo 'import demo; print(demo.answer()); exit(3)' > script.py
+python < script.py > out.txt 2> errors.txt || [ $? = 3 ]
+cat out.txt
 pip list || exit 7
 """
 HELLO = '#include <stdio.h>\nint main(void) { printf("%d\\n", (int)sizeof(long)); }'

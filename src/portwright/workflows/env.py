@@ -15,7 +15,7 @@ from portwright.build.diagnosis import DiagnosedError
 from portwright.build.libraries.prefix import PrefixPart
 from portwright.build.libraries.source_libraries import build_source_libraries
 from portwright.build.libraries.variables import library_variables
-from portwright.build.shell_setup import python_variables
+from portwright.build.shell.setup import python_variables
 from portwright.build.toolchain_files import write_toolchain_files
 from portwright.cuda.builds import toolkit_to_build
 from portwright.host.context import Context

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from portwright.build.abi import abi_notes, with_abi_for
-from portwright.build.shell_setup import ShellSetup, set_up_shell
+from portwright.build.shell.setup import ShellSetup, set_up_shell
 from portwright.host.settings import SettingsFile, SettingsStack
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Report

@@ -30,6 +30,7 @@ _BUILD_FOLDER_SETTINGS = {
     "scikit_build_core": ("build-dir", "skbuild.build-dir"),
 }
 _CYTHON_SUFFIXES = (".pyx", ".pxd", ".pxi")
+_MAKEFILE = re.compile(r"(GNU)?[Mm]akefile(\..*)?")
 _BINARY = re.compile(r"(?i).*\.(pyd|dll|exe|so[.\d]*)")
 
 
@@ -74,6 +75,13 @@ class KeptBuild:
         # Otherwise an edit might be meant for a part that the backend gave up on.
         if not self.env.compilers.compile_log.real_failures:
             self._order = self.graph.steps_for(products)
+
+    @property
+    def may_miss_headers(self) -> bool:
+        """Whether make may compile a part unrecorded. Few Makefiles say which headers they use."""
+        if self._order is not None or self.project.makes_programs or not self._recorder:
+            return False
+        return any(_MAKEFILE.fullmatch(name) for name in self.env.source.names)
 
     def has_other_uses(self, file: Path) -> bool:
         """Return whether the build does more with a file than to compile it or copy it."""

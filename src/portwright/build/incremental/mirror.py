@@ -8,12 +8,12 @@ import shutil
 import stat
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from portwright.build.copy_project import copy_project
 from portwright.build.ignored import is_clutter
+from portwright.build.incremental.replacing import remove_with_empty_folders, replace_file
 from portwright.host.folders import remove_tree
 from portwright.host.hashes import sha256_of
 from portwright.host.watching import output_files
@@ -59,35 +59,6 @@ def fingerprint(path: Path) -> str:
     if not path.is_file():
         return ""
     return f"{sha256_of(path)} {path.stat().st_mode & stat.S_IXUSR}"
-
-
-def replace_file(source: Path, copy: Path) -> None:
-    """Make `copy` a new file or link like `source`, dated now, and drop its bytecode."""
-    remove_file(copy)
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy(source, copy, follow_symlinks=False)
-
-
-def remove_file(file: Path) -> None:
-    """Remove a file, and its bytecode, which would pass for that of an edit in the same second."""
-    if file.is_dir() and not file.is_symlink():
-        remove_tree(file)
-    with suppress(FileNotFoundError, NotADirectoryError):
-        file.unlink()
-    if file.suffix == ".py":
-        for compiled in file.with_name("__pycache__").glob("*.pyc"):
-            if compiled.name.startswith(f"{file.stem}."):
-                compiled.unlink()
-
-
-def remove_with_empty_folders(file: Path, root: Path) -> None:
-    """Remove a file, and the folders below `root` that it leaves with only bytecode."""
-    remove_file(file)
-    for folder in file.parents:
-        is_inside = folder != root and folder.is_relative_to(root) and folder.is_dir()
-        if not is_inside or any(child.name != "__pycache__" for child in folder.iterdir()):
-            return
-        remove_tree(folder)
 
 
 def _is_ignored(folder: str, name: str) -> bool:

@@ -18,6 +18,7 @@ _SETS_UP_THE_BUILD = re.compile(
 _BESIDE_THE_PACKAGE = re.compile(
     r"(tests?|testing|docs?|examples?|bench(marks?)?|\.github)/.*|(conftest|test_\w*|\w*_test)\.py"
 )
+_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".inc", ".inl")
 _PYTHON_SUFFIXES = (".py", ".pyi")
 
 
@@ -26,6 +27,8 @@ def why_start_again(kept: KeptBuild, changes: SourceChanges) -> str | None:
     tree = kept.env.source.tree
     for name in sorted(changes.paths):
         if _SETS_UP_THE_BUILD.fullmatch(name.rpartition("/")[2]):
+            return name
+        if name.endswith(_HEADER_SUFFIXES) and kept.may_miss_headers:
             return name
         # A patch, a hook or the build has changed the build's copy, or made such a file itself.
         if name in changes.modified and fingerprint(tree / name) != changes.modified[name]:

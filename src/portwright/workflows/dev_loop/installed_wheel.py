@@ -13,7 +13,7 @@ from portwright.audit.reader import read_package
 from portwright.audit.simulation import LoadSimulation
 from portwright.build.builders.dispatch import BackendResult
 from portwright.build.incremental.kept_build import KeptBuild
-from portwright.build.incremental.mirror import (
+from portwright.build.incremental.replacing import (
     remove_file,
     remove_with_empty_folders,
     replace_file,

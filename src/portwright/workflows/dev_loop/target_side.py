@@ -11,7 +11,8 @@ from pathlib import Path
 
 from portwright.build.builders.dispatch import BackendResult
 from portwright.build.incremental.kept_build import KeptBuild
-from portwright.build.incremental.mirror import SourceChanges, SourceMirror, remove_file
+from portwright.build.incremental.mirror import SourceChanges, SourceMirror
+from portwright.build.incremental.replacing import remove_file
 from portwright.build.outputs import programs_in
 from portwright.host.background import Task
 from portwright.host.context import Context

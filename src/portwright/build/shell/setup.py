@@ -25,6 +25,7 @@ from portwright.toolchain.wrappers.scripts import write_script
 
 STARTER = "on-target"
 """The command that runs any program of the target."""
+_PIPES = Path(__file__).parent / "on_target/through_pipes.sh"
 _NO_PIP = """\
 echo "portwright: pip can't run here. Leave the shell, and open it again with --with NAME." >&2
 exit 1
@@ -79,7 +80,9 @@ def _start_under_wine(
     folders = [runner.target_path(folder) for folder in library_folders if folder.is_dir()]
     line = f"import os; list(map(os.add_dll_directory, {folders!a}))\n"
     venv.add_files({"_portwright_libraries.pth": line})
-    starter = runner.write_starter(runner.home / "portwright/start-windows", path)
+    start = runner.write_starter(runner.home / "portwright/start-windows", path)
+    values = {"start": start, "commands": f"/proc/{os.getpid()}/fd/0"}
+    starter = write_script(start.with_name("through-pipes"), _PIPES.read_text("utf-8"), values)
     return [str(starter)], {**variables, "PYTHONIOENCODING": "utf-8"}
 
 

@@ -1,0 +1,1 @@
+"""What `shell` puts on a shell's PATH."""
