@@ -111,6 +111,23 @@ def test_setuptools_for_windows():
 
 
 @pytest.mark.wine
+def test_pytest_is_installed_and_sees_each_edit():
+    test = "import demo\ndef test_it(): assert demo.WORD == '{}'"
+    files = {"setup.py": SETUP, **SOURCES, "tests/test_it.py": test.format("a")}
+    project = write_files(Path("p"), files)
+    with watching(project, "pytest", "tests", targets=["manylinux_x86_64"]) as save:
+        results = []
+        for edit in (
+            {},
+            {"tests/test_it.py": test.format("b")},
+            {"tests/test_it.py": "def f(): 1"},
+        ):
+            save(edit)
+            results.append(save.report.exit_code)
+    assert results == [0, 1, 5]
+
+
+@pytest.mark.wine
 def test_cmake_for_linux():
     project = write_files(Path("p"), CMAKE | SOURCES)
     with watching(project, "python", "tests/show.py", targets=["manylinux_x86_64"]) as save:

@@ -19,6 +19,7 @@ from portwright.model.events import Progress
 from portwright.model.findings import Failure, Finding, Report, Skipped, has_errors
 from portwright.model.wording import truncated_list
 from portwright.verify.evidence import Evidence
+from portwright.workflows.dev_loop.head_start import runs_pytest
 from portwright.workflows.dev_loop.session import DevSession
 from portwright.workflows.dev_loop.target_side import RunResult, TargetSide
 from portwright.workflows.pipeline.sources import read_settings
@@ -162,5 +163,6 @@ def watch_project(
             context.step(f"Left out what git ignores: {truncated_list(mirror.left_out)}")
         wake = threading.Event()
         watcher = opened.enter_context(closing(FolderWatcher(wake)))
-        session = opened.enter_context(closing(DevSession(context, folder, mirror, stack)))
+        needed = ["pytest"] if runs_pytest(command) else []
+        session = opened.enter_context(closing(DevSession(context, folder, mirror, stack, needed)))
         yield from _Loop(context, session, command, streams or Streams(), wake, watcher).rounds()

@@ -26,6 +26,12 @@ def starts_with_python(words: Sequence[str]) -> bool:
     return bool(re.fullmatch(r"(python3?|pytest)(\.exe)?", words[0]))
 
 
+def runs_pytest(words: Sequence[str]) -> bool:
+    """Return whether a command is `pytest` or `python -m pytest`."""
+    is_pytest = words[0].startswith("pytest") or list(words[1:3]) == ["-m", "pytest"]
+    return is_pytest and starts_with_python(words)
+
+
 def prepare_venv(venv: VirtualEnv) -> None:
     """Have the venv's Python stop at a `Gate`, if it is given one."""
     # Python reads .pth files in the order of their names, and this one must come last.
@@ -39,7 +45,7 @@ class Gate:
     def __init__(self, venv: VirtualEnv, words: Sequence[str]) -> None:
         self._folder = Path(tempfile.mkdtemp(dir=venv.home / "portwright"))
         self.variables: Mapping[str, str] = {_VARIABLE: venv.runner.target_path(self._folder)}
-        if words[0].startswith("pytest") or list(words[1:3]) == ["-m", "pytest"]:
+        if runs_pytest(words):
             (self._folder / "uses-pytest").touch()
         os.mkfifo(self._folder / "pipe")
         self._pipe = os.open(self._folder / "pipe", os.O_RDWR)

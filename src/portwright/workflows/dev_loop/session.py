@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shutil
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -70,6 +70,8 @@ class DevSession:
     folder: Path
     mirror: SourceMirror
     read_settings: Callable[[], SettingsStack]
+    also_install: Sequence[str] = ()
+    """What the command is known to need, beyond `test-requires`."""
     side: TargetSide | None = None
     """None until a build has succeeded and is installed."""
     _resources: ExitStack = field(default_factory=ExitStack)
@@ -93,6 +95,7 @@ class DevSession:
         stack = self.read_settings()
         settings = validate_codes(stack.resolve(name, self.folder.absolute()))
         stack.check_sdk_is_used(settings)
+        settings = replace(settings, test_requires=(*settings.test_requires, *self.also_install))
         self.mirror.copy_ignored = settings.copy_ignored
         source = Source(name, tree, self.mirror.project, project).patched(settings.patches)
         job = _first_job(source, settings)
