@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import filecmp
+import glob
 import re
 from pathlib import Path
 
@@ -13,14 +15,22 @@ from portwright.toolchain.llvm import fetch_llvm
 _UNLINKED = (".a", ".lib", ".o", ".obj")
 
 
-def strip_static_libraries(context: Context, folder: Path) -> None:
-    """Remove the line tables of the code under a folder that no link has stripped."""
+def _is_copy_from(source: Path, file: Path) -> bool:
+    namesakes = filter(Path.is_file, source.rglob(glob.escape(file.name)))
+    return any(filecmp.cmp(file, other, shallow=False) for other in namesakes)
+
+
+def strip_static_libraries(context: Context, folder: Path, source: Path) -> None:
+    """Remove the line tables of the code under a folder that no link has stripped.
+
+    What the project in `source` ships ready-made is its data, and stays as it is.
+    """
     for file in folder.rglob("*"):
         if file.suffix not in _UNLINKED or file.is_symlink() or not file.is_file():
             continue
         with map_file(file) as data:
             has_lines = data.find(b".debug$S") >= 0 or data.find(b".debug_line") >= 0
-        if has_lines:
+        if has_lines and not _is_copy_from(source, file):
             # It leaves a file that it can't read, such as an import library, as it is.
             capture([fetch_llvm(context) / "bin/llvm-objcopy", "--strip-debug", file])
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import posixpath
+import re
 from pathlib import Path
 
 from portwright.host.context import Context
@@ -25,7 +26,7 @@ FORMAT = 1
 # A build system's probes are many, and nobody needs their symbols.
 _LINKER = """\
 case "$PWD $*" in
-*/CMakeFiles/CMakeScratch/* | */CMakeFiles/[0-9]* | *meson-private* | *" -o conftest"*)
+*/CMakeFiles/CMakeScratch/* | */CMakeFiles/[0-9]*/CompilerId* | *meson-private* | *" -o conftest"*)
     exec "$lld" "$@" ;;
 esac
 exec "$with_symbols" "$@"
@@ -109,7 +110,9 @@ def debug_info_flags(context: Context, job: Job, home: Path) -> Flags:
 def debug_info_variables(job: Job) -> dict[str, str]:
     """Return the variables that ask the same of Cargo."""
     if not is_debug(job.settings):
-        return {"CARGO_PROFILE_RELEASE_DEBUG": "line-tables-only"}
+        version = re.match(r"1\.(\d+)", job.settings.rust_toolchain or "")
+        has_names = not version or int(version[1]) >= 71  # an older Cargo takes only numbers
+        return {"CARGO_PROFILE_RELEASE_DEBUG": "line-tables-only" if has_names else "1"}
     # Backends build Cargo's release profile, whatever the wheel is for.
-    release = {"DEBUG": "full", "OPT_LEVEL": "0", "LTO": "off", "STRIP": "none"}
+    release = {"DEBUG": "2", "OPT_LEVEL": "0", "LTO": "off", "STRIP": "none"}
     return {f"CARGO_PROFILE_RELEASE_{name}": value for name, value in release.items()}

@@ -55,6 +55,12 @@ def _has_output(file: Path) -> bool:
     return file.is_file() and file.stat().st_size > 0
 
 
+def _is_elf(file: Path) -> bool:
+    """Tell a binary from the bare code that --oformat=binary gives."""
+    with file.open("rb") as stream:
+        return stream.read(4) == b"\x7fELF"
+
+
 def _pdb_options(name: str, seen_from: str) -> list[str]:
     """Return lld-link's options that keep this machine's folders and time out of a binary."""
     return [f"-pdbaltpath:{name}", f"-pdbsourcepath:{seen_from}", "-timestamp:0"]
@@ -120,7 +126,7 @@ class _GnuLink:
         if not _RELOCATABLE.isdisjoint(self.args):
             return self.run()
         code = self.run(f"--build-id=0x{bytes(ID_BYTES).hex()}")
-        if code or not _has_output(self.output):
+        if code or not _has_output(self.output) or not _is_elf(self.output):
             return code
         if self.output.stat().st_size > _LARGE_BYTES:
             code = self._objcopy("--only-keep-debug", self.output, self.scratch)

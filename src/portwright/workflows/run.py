@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from portwright.build.symbol_files import symbol_stores_in
+from portwright.build.symbol_files import symbol_stores, symbol_stores_in
 from portwright.host.settings import SettingsStack
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Report, Skipped
@@ -62,7 +62,9 @@ def run_command(
             watch = watch_environment(context, venv)
             given = user_command(command, Path(cwd), watch.applied_to(chosen), streams or Streams())
             sources = SourceFiles(given.cwd)
-            crashes = watch_for_crashes(context, venv, *_stores_near(given))
+            # The wheels' own come first: a build whose lines have only moved has the same ID.
+            own = symbol_stores(*(wheel.path for wheel in venv.wheels))
+            crashes = watch_for_crashes(context, venv, *own, *_stores_near(given))
             if debugger:
                 context.step("The program is stopped. Try `break FILE:LINE`, and then `continue`")
                 status = debug_command(debugger, venv, given, crashes.symbols)

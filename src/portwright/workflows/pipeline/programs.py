@@ -120,7 +120,7 @@ def archive_programs(
     if label := build_label(job.settings):
         parts.append(label)
     else:
-        strip_static_libraries(context, folder)
+        strip_static_libraries(context, folder, job.tree)
     stem = "-".join(filter(None, parts))
     archive = scratch / f"{stem}{support_for(job.target).archive_suffix}"
     pack(folder, stem, archive, source_date(job))

@@ -140,7 +140,7 @@ def repair_built_wheel(
         if label:
             write_build_label(folder, wheel.path.name, label)
         else:
-            strip_static_libraries(context, folder)
+            strip_static_libraries(context, folder, job.tree)
         if all(tag.platform == "any" for tag in wheel.tags):
             return []
         if inventory := take_inventory(context, job, built, sdk, folder):
