@@ -60,7 +60,7 @@ def _unpack_batch(task: _WorkerTask, scratch: Path) -> Batch:
 
 
 def run_on_worker(client_hash: str, task: _WorkerTask) -> tuple[list[JobResult], dict[Path, bytes]]:
-    """Run a batch. Return its results, and the contents of their artifacts, symbols and logs."""
+    """Run a batch. Return its results, and the contents of the files that go with them."""
     try:
         if client_hash != portwright_hash():
             hint = "Install the same Portwright on every machine."
@@ -73,6 +73,7 @@ def run_on_worker(client_hash: str, task: _WorkerTask) -> tuple[list[JobResult],
             )
             paths = [artifact.path for result in results for artifact in result.report.artifacts]
             paths += [file for file in map(symbols_file, paths) if file.exists()]
+            paths += scratch.glob("out/*.lcov")
             paths += (f.log for result in results for f in result.report.findings if f.log)
             return results, {path: path.read_bytes() for path in paths}
     except Failure as failure:
@@ -137,6 +138,10 @@ class Cluster:
                     symbols_file(copy).parent.mkdir()
                     symbols_file(copy).write_bytes(symbols)
                 artifacts.append(replace(artifact, path=deliver(copy, out)))
+        for path in (path for path in files if path.suffix == ".lcov"):
+            with self.context.cache.scratch() as scratch:
+                (scratch / path.name).write_bytes(files[path])
+                deliver(scratch / path.name, out)
         findings = tuple(replace(f, log=f.log and logs[f.log]) for f in report.findings)
         jobs = [replace(job, settings=batch.settings) for job in result.jobs]
         report = replace(report, findings=findings, artifacts=tuple(artifacts))
