@@ -208,6 +208,7 @@ def test_a_worker_that_dies_costs_one_file():
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_fixes_leave_vendored_code_alone_unless_asked():
     code = "void f(char *p) { bzero(p, 1); }\n"
     report = checked({"own.c": code, "vendor/lib.c": code}, fix=True)

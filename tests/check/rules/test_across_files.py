@@ -57,6 +57,7 @@ DATA = {
         extern int verbosity;  // !missing-export
         extern const char *names[];  // !missing-export
         extern int internal;
+        extern void set(int verbosity, char *names[]);
         extern int from_helper;
     """,
     "core/marked.h": """

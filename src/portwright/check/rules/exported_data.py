@@ -87,7 +87,15 @@ def unimported_variables(doc: CSource) -> Iterator[Diagnostic]:
                 word in doc.project.attribute_macros or word.endswith(("_API", "_EXPORT"))
                 for word in words
             )
-            if "extern" in words and not is_marked and not doc.in_macro(start):
+            is_variable = re.match(rb"\s*[;[]", doc.code[start + len(name) : doc.line_end(start)])
+            is_parameter = b"(" in doc.code[doc.line_start(start) : start]
+            if (
+                "extern" in words
+                and is_variable
+                and not is_parameter
+                and not is_marked
+                and not doc.in_macro(start)
+            ):
                 message = (
                     f"`{name}` is defined in a shared library and used outside it, but is not "
                     "marked. MSVC needs dllimport for data, even with WINDOWS_EXPORT_ALL_SYMBOLS."
