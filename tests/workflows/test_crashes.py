@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from crashing_project import crashing_project, line_of
+from debian_gdb import write_gdbs
 from run_cli import portwright, report
 from sample_projects import members, write_files
 
@@ -174,17 +175,9 @@ def test_a_debug_build_and_the_side_file_are_not_published(wheels, tmp_path):
     assert crash.message.endswith("The test was test_it of tests/test_faults.py.")
 
 
-@pytest.mark.parametrize(
-    ("target", "gdb"),
-    [
-        ("win_amd64", "x86_64-w64-mingw32-gdb"),
-        ("linux_aarch64", "gdb-multiarch"),
-        ("linux_x86_64", "gdb"),
-    ],
-)
-def test_gdb_stops_at_a_source_line(tmp_path, target, gdb):
-    if not shutil.which(gdb):
-        pytest.skip(f"{gdb} is not installed")
+@pytest.mark.parametrize("target", [*TARGETS, "linux_x86_64"])
+def test_gdb_stops_at_a_source_line(tmp_path, monkeypatch, target):
+    monkeypatch.setenv("PATH", str(write_gdbs(tmp_path / "gdb")), prepend=":")
     options = ["--target", target, "--python=3.12", "--cwd=project"]
     options += ["--with", build(tmp_path, target, debug=True)]
     script = "import demo; print('it' + ' started'); demo.crash('null')"
