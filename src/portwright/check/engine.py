@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from portwright.check.build_scope import BuildScope
 from portwright.check.file_summary import FileSummary
 from portwright.check.file_types import is_auxiliary, language_of
 from portwright.check.files import SourceTree
@@ -21,7 +22,7 @@ from portwright.model.findings import Skipped
 from portwright.model.settings import Compiler
 
 _MAX_LINES_SHOWN = 5
-_TOP_BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt", "meson.build")
+_LEFT_OUT = "The build does not name this file, and may leave it out."
 # A source file with no known language is a C++ header with no suffix.
 _INDEXED = ("c", "python", None)
 
@@ -79,13 +80,6 @@ def _confirmed(diagnostics: Iterable[Diagnostic], facts: set[str]) -> Iterator[D
             yield diagnostic
 
 
-def _builds_for_windows(results: Mapping[str, FileResult]) -> bool:
-    """Return whether a project's top build file provides for Windows, and does not refuse it."""
-    top = [results[name] for name in _TOP_BUILD_FILES if name in results]
-    refuses = any(each.code == "refuses-windows" for file in top for each in file.diagnostics)
-    return not refuses and any(file.knows_windows for file in top)
-
-
 class Checker:
     """Checks a tree, and after a change checks again only what the change may affect."""
 
@@ -97,10 +91,8 @@ class Checker:
         self._results: dict[str, FileResult] = {}
         self._project: ProjectIndex | None = None
         self._contents: dict[str, bytes] = {}
-        self._builds_for_windows = False
 
     def _build_index(self, changed: Mapping[str, bytes | None]) -> ProjectIndex:
-
         indexed = {path: changed[path] for path in changed if language_of(path) in _INDEXED}
         for path, summary in self._workers.map(summarize_file, self._tree.root, indexed).items():
             self._summaries[path] = FileSummary() if isinstance(summary, WorkerFailure) else summary
@@ -129,17 +121,8 @@ class Checker:
         self._project = project
         self._contents = dict(contents)
 
-    def _may_be_unused(self, path: str) -> bool:
-        """Return whether a file is third-party, a CMake module, or a C program in a package."""
-        if path.startswith(self._tree.other_projects):
-            return True
-        if path in self._tree.vendored or path.endswith(".cmake"):
-            return True
-        is_package = not self._tree.sources.keys().isdisjoint(("setup.py", "pyproject.toml"))
-        return is_package and self._results[path].has_main
-
     def _adjust(
-        self, path: str, diagnostic: Diagnostic, visibility: Visibility
+        self, path: str, diagnostic: Diagnostic, visibility: Visibility, scope: BuildScope
     ) -> Diagnostic | None:
         """Drop or downgrade a diagnostic, according to its file and the chosen compiler."""
         if diagnostic.msvc_only and self._compiler == "mingw":
@@ -149,22 +132,30 @@ class Checker:
             return None
         if visibility in (Visibility.OPTIONAL, Visibility.FEATURE_TESTED):
             return adjusted.as_note()
+        if scope.is_left_out(path):
+            return replace(adjusted, message=f"{adjusted.message} {_LEFT_OUT}").as_note()
         if adjusted.severity == "error" and adjusted.msvc_only and self._compiler == "any":
             adjusted = replace(adjusted, severity="warning")
+        result = self._results[path]
         if is_auxiliary(path):
-            is_likely = adjusted.severity == "error" and not self._results[path].knows_windows
+            # A test or a tool in C is built only on request, and a ported build chooses which.
+            is_chosen = result.knows_windows or (result.language == "c" and scope.is_ported(path))
+            is_likely = adjusted.severity == "error" and not is_chosen
             adjusted = replace(adjusted, severity="warning" if is_likely else "note")
-        # Such a build would have failed already, so it probably leaves this code out.
-        is_left_out = self._builds_for_windows and adjusted.effect == "build"
-        is_left_out &= adjusted.only_if is None  # unless other files show that it is used
-        is_doubtful = is_left_out or self._may_be_unused(path)
+        # Such a build would have failed already, so it probably avoids this code.
+        stops_build = adjusted.effect == "build" or (
+            adjusted.effect == "run" and result.is_build_file
+        )
+        is_used = adjusted.only_if is not None  # other files show that
+        is_avoided = stops_build and not is_used and scope.is_ported(path)
+        is_doubtful = is_avoided or scope.may_be_unused(path)
         return adjusted.as_note(adjusted.severity == "warning" and is_doubtful)
 
     def check(self, contents: Mapping[str, bytes]) -> CheckResult:
         """Check the tree. `contents` has the files that differ from those on disk."""
         self._scan(contents)
         results = dict(sorted(self._results.items()))
-        self._builds_for_windows = _builds_for_windows(results)
+        scope = BuildScope(self._tree, results)
         visibilities = file_visibilities({path: each.references for path, each in results.items()})
         visible = {
             path: results[path] for path in results if visibilities[path] < Visibility.HIDDEN
@@ -175,7 +166,7 @@ class Checker:
         diagnostics = []
         for path, result in visible.items():
             for diagnostic in _confirmed(result.diagnostics, facts):
-                if adjusted := self._adjust(path, diagnostic, visibilities[path]):
+                if adjusted := self._adjust(path, diagnostic, visibilities[path], scope):
                     diagnostics.append(FileDiagnostic(path, adjusted))
         skipped = {
             path: list(_skipped_parts(path, result, visibilities[path]))

@@ -56,6 +56,11 @@ def language_of(path: str) -> str | None:
     return _BY_SUFFIX.get("cc" if suffix == "C" else suffix.lower())
 
 
+def is_c_source(path: str) -> bool:
+    """Return whether a file is C, C++ or CUDA that is compiled by itself, and not a header."""
+    return path.endswith((".c", ".cc", ".cpp", ".cxx", ".cu"))
+
+
 def is_suffixless_header(entry: os.DirEntry[str]) -> bool:
     """Return whether a file with no suffix starts like a C++ header."""
     if "." in entry.name or not entry.is_file() or not os.access(entry, os.R_OK):

@@ -32,7 +32,8 @@ _GENERATED_FOLDER_MARKERS = {
     "CMakeCache.txt",
     "meson-private",
 }
-_LICENCE = re.compile(r"(?i)(licen[cs]e|copying)(\.(txt|md|rst))?")
+_LICENCE = re.compile(r"(?i)([\w-]*licen[cs]e|copying|copyright)(\.(txt|md|rst))?")
+_RELEASE = re.compile(r"([^/]*/)*?[A-Za-z][\w+-]*-\d+(\.\d+)+/")
 _BUILD_FILES = ("BUILD", "BUILD.bazel", "CMakeLists.txt", "meson.build")
 
 
@@ -51,7 +52,10 @@ class SourceTree:
 
     @cached_property
     def other_projects(self) -> tuple[str, ...]:
-        """The folders whose licence is not the project's own, each with a trailing slash."""
+        """The folders of bundled projects, each with a trailing slash.
+
+        Such a folder has a licence that is not the project's own, or a version in its name.
+        """
         sizes = {
             path: (self.root / path).lstat().st_size
             for path in self.names
@@ -59,7 +63,11 @@ class SourceTree:
         }
         own = {size for path, size in sizes.items() if "/" not in path}
         others = (path for path, size in sizes.items() if own and size not in own)
-        return tuple({path.rpartition("/")[0] + "/" for path in others if path not in self.links})
+        licensed = {path.rpartition("/")[0] + "/" for path in others if path not in self.links}
+        releases = {match[0] for path in self.names if (match := _RELEASE.match(path))}
+        # A tree that is all one release is that project, as an unpacked archive is.
+        has_own_build = any("/" not in path for path in self.sources)
+        return tuple(licensed | releases if has_own_build else licensed)
 
 
 class _Folder(NamedTuple):

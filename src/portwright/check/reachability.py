@@ -86,6 +86,22 @@ def _edges(
                     yield path, other, visibility
 
 
+def reached_from(
+    starts: Collection[str], references: Mapping[str, Sequence[FileReference]]
+) -> set[str]:
+    """Return the files that these lead to, under any condition."""
+    outgoing = defaultdict(list)
+    for path, other, _ in _edges(references):
+        outgoing[path].append(other)
+    reached = set(starts)
+    pending = list(starts)
+    while pending:
+        found = set(outgoing[pending.pop()]) - reached
+        reached |= found
+        pending += found
+    return reached
+
+
 def _visibilities_by_name(paths: Collection[str]) -> dict[str, Visibility]:
     """Judge each file by the platforms in its name and in those of its folders."""
     children = defaultdict(set)

@@ -71,6 +71,8 @@ class FileResult:
     has_main: bool = False
     """Whether it is the start of a C or C++ program."""
     knows_windows: bool = False
+    language: str | None = None
+    is_build_file: bool = False
 
 
 def _read(root: Path, path: str, content: bytes | None) -> tuple[str, SourceText]:
@@ -178,4 +180,6 @@ def scan_file(project: ProjectIndex, path: str, content: bytes | None) -> FileRe
         unknown_codes=sorted(suppressions.codes - rules.keys()),
         has_main=isinstance(doc, CSource) and doc.has_main,
         knows_windows=doc.knows_windows,
+        language=language,
+        is_build_file=doc.is_build_file,
     )

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from marked_sources import assert_marked, checked
 
 MODES = {
@@ -155,3 +156,78 @@ def test_a_project_that_widens_long_on_windows_has_no_narrow_long():
     files = {"a.c": "long f(void *p) { return (long)p; }", "a.h": ""}
     assert checked(files).findings
     assert not checked({**files, "a.h": "#ifdef _WIN64\n#define long long long\n#endif"}).findings
+
+
+POLL = "#include <poll.h>\n"
+PORTED = "import sys\nfrom setuptools import setup\nextra = sys.platform == 'win32'\n"
+
+
+def errors(files):
+    return {f.path for f in checked(files).findings if f.severity == "error"}
+
+
+def test_a_file_that_a_ported_build_passes_over_is_no_error():
+    files = {"src/named.c": POLL, "src/other.c": POLL, "unknown/c.c": POLL, "lib-1.2/d.c": POLL}
+    names = "sources = ['src/named.c']\n"
+    assert errors({**files, "setup.py": names}) == set(files)
+    assert errors({**files, "setup.py": PORTED + names}) == {"src/named.c", "unknown/c.c"}
+    (other,) = (f for f in checked({}).findings if f.path == "src/other.c")
+    assert other.message.endswith("The build does not name this file, and may leave it out.")
+
+
+def test_a_bundled_project_that_is_ported_chooses_its_own_files():
+    files = {"setup.py": "", "own.c": POLL, "lib-1.2/a.c": POLL}
+    assert errors(files) == {"own.c", "lib-1.2/a.c"}
+    assert errors({**files, "lib-1.2/CMakeLists.txt": "if(WIN32)\nendif()"}) == {"own.c"}
+
+
+def test_a_program_in_a_package_is_an_error_only_if_the_build_names_it():
+    files = dict.fromkeys(("probe.c", "cli.c"), POLL + "int main(void) { return 0; }")
+    assert errors({**files, "setup.py": "sources = ['cli.c']"}) == {"cli.c"}
+
+
+def test_a_list_that_only_other_systems_read_is_guarded():
+    setup = PORTED + "unix = ['a.c']\nboth = ['b.c']\nif not extra: both += unix\nsetup(both)\n"
+    setup += "flags = dict(extra_compile_args=[not_on_windows('-Wextra')])\n"
+    findings = checked({"setup.py": setup, "a.c": POLL, "b.c": POLL}, compiler="msvc").findings
+    assert {f.path for f in findings if f.severity != "note"} == {"b.c"}
+
+
+@pytest.mark.parametrize(
+    ("name", "harmless", "harmful"),
+    [
+        (
+            "a.c",
+            'void f(char *p) { printf("%lx", (long)p); }',
+            'void f(char *p) { sprintf(p, "%lx", (long)p); }',
+        ),
+        (
+            "a.c",
+            "struct s { long n; }; void f(struct s *p) { p->read(p, 1); }",
+            "struct s { long n; }; void f(struct s *p) { fread(p, sizeof *p, 1, stdin); }",
+        ),
+        (
+            "a.py",
+            "import os\nhome = os.getenv('HOME')\nif home: print(home)",
+            "import os\nhome = os.getenv('HOME')\nprint(home + '/x')",
+        ),
+        (
+            "a.py",
+            "import os\nos.environ['HOME'] = '.'\nos.environ['HOME']",
+            "import os\nos.environ['HOME']",
+        ),
+        (
+            "a.py",
+            "import tempfile\ndef f(): return tempfile.mkstemp()[1]",
+            "import os, tempfile\ndef f(): os.remove(tempfile.mkstemp()[1])",
+        ),
+        (
+            "a.py",
+            "import socket\ndef f(k):\n if k == 2: pass\n elif k == socket.AF_UNIX: pass",
+            "import socket\ndef f(k):\n if k == socket.AF_UNIX: pass",
+        ),
+    ],
+)
+def test_a_harmless_form_is_at_most_a_note(name, harmless, harmful):
+    assert {f.severity for f in checked({name: harmless}).findings} <= {"note"}
+    assert {f.severity for f in checked({name: harmful}).findings} - {"note"}

@@ -87,6 +87,20 @@ def receiving_call(node: Node) -> tuple[Node, int] | None:
     return call, argument_list.named_children.index(node) if node.is_named else 0
 
 
+def makes_a_string(call: Node) -> bool:
+    """Return whether a call with a format keeps its result, as `sprintf` does."""
+    return bool(re.search("s[a-z]*printf|FromFormat", callee_name(call)))
+
+
+def is_only_printed(value: Node) -> bool:
+    """Return whether a value is an argument for the format of a message."""
+    call = find_ancestor(value, "call_expression", stop=("compound_statement",))
+    if not call or makes_a_string(call):
+        return False
+    before = text(call).encode()[: value.start_byte - call.start_byte]
+    return bool(re.search(rb'"[^"]*%[-#0-9.]*l[diuxX]', before))
+
+
 class CSource(Document):
     """A C, C++ or CUDA file.
 

@@ -26,6 +26,8 @@ from portwright.check.visibility import (
     any_of,
 )
 
+_CONDITION_WORDS = {"if", "unless", "not", "only", "except", "on"}
+
 
 def _mark(doc: PythonSource, nodes: Sequence[ast.AST], truth: Truth) -> None:
     if nodes and truth.visibility:
@@ -153,6 +155,24 @@ def _mark_guarded_callees(doc: PythonSource) -> None:
             doc.mark(doc.start(function), doc.end(function), visibility)
 
 
+def _mark_guarded_variables(doc: PythonSource) -> None:
+    """Give a build script's list that only guarded code reads the visibility of that code."""
+    for node in doc.nodes(ast.Assign):
+        target = doc.target_of(node.value)
+        if isinstance(target, ast.Name) and isinstance(node.value, ast.List | ast.Tuple):
+            uses = (doc.visibility_at(doc.start(use)) for use in doc.uses(target))
+            if (visibility := min(uses, default=Visibility.VISIBLE)) >= Visibility.FEATURE_TESTED:
+                doc.mark(doc.start(node.value), doc.end(node.value), visibility)
+
+
+def _mark_platform_wrappers(doc: PythonSource) -> None:
+    """Mark what a build script passes to a function such as `not_on_windows(flag)`."""
+    for call in doc.nodes(ast.Call):
+        words = split_words(call.func.id) if isinstance(call.func, ast.Name) else []
+        if _CONDITION_WORDS.intersection(words) and any(map(system_truth, words)):
+            _mark(doc, call.args, FEATURE_TEST)
+
+
 def _mark_overridden_defaults(doc: PythonSource) -> None:
     """Mark a default value that a later Windows-only assignment replaces."""
     for values in (values for values in doc.values.values() if values[1:]):
@@ -192,7 +212,11 @@ def mark_guards(doc: PythonSource) -> None:
     _mark_dict_entries(doc)
     if doc.language == "bazel":
         _mark_starlark(doc)
+    elif doc.is_build_file:
+        _mark_platform_wrappers(doc)
     _mark_definitions(doc)
     if doc.has_guards:
         _mark_guarded_callees(doc)
         _mark_overridden_defaults(doc)
+        if doc.is_build_file:
+            _mark_guarded_variables(doc)

@@ -23,7 +23,13 @@ SYMBOLIC_LINK = Rule(
 
 def file_name_findings(tree: SourceTree) -> Iterator[Finding]:
     """Report names that Windows does not allow, and symbolic links."""
-    found = list(check_windows_names({name: name for name in tree.names}))
+    found = [
+        # That warning is for the depth of site-packages, and a source tree is seldom so deep.
+        replace(each, severity="note")
+        if (each.code, each.severity) == ("path-too-long", "warning")
+        else each
+        for each in check_windows_names({name: name for name in tree.names})
+    ]
     for path in tree.links:
         message = "This is a symbolic link, which Git for Windows checks out as a text file."
         is_minor = is_auxiliary(path) or path.endswith((".md", ".rst"))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from portwright.check.languages.c import CSource, callee_name
+from portwright.check.languages.c import CSource, callee_name, makes_a_string
 from portwright.check.languages.c_types import CType, enclosing_function, type_resolver
 from portwright.check.languages.trees import (
     arguments,
@@ -114,10 +114,10 @@ def _mismatched_conversions(
             )
             fix = _conversion_fix(doc, conversion, found, is_input=is_input)
             diagnostic = FORMAT_WIDTH.at(conversion.start(), message, certain=is_input, fix=fix)
-            # Each argument has 64 bits of room, so only a large count is printed wrongly.
-            is_message = not re.search("s[a-z]*printf|FromFormat", callee_name(call))
-            is_count = found.width == "size" or (found.width == "wide" and is_message)
-            yield diagnostic.as_note(not is_input and is_count)
+            # Each argument has 64 bits of room, so only a large value is printed wrongly.
+            is_message = not makes_a_string(call)
+            is_harmless = found.width == "size" or (expects_long and is_message)
+            yield diagnostic.as_note(not is_input and is_harmless)
 
 
 @checks("c")

@@ -20,6 +20,7 @@ HOME_VARIABLE = Rule(
 )
 _VARIABLE = re.compile(r"^(HOME|USER)$|\$ENV\{HOME\}")
 _READS_VARIABLE = re.compile(r"(^|[:. ])(getenv|var|var_os|env|environ\.get)$")
+_TESTING = (ast.If, ast.IfExp, ast.BoolOp, ast.Compare, ast.UnaryOp)
 # The parenthesis that ends a Rust call, and what follows if the call is required to succeed.
 _END_OF_CALL = re.compile(rb"\s*\)(?=(?P<required>\s*\.(?:unwrap|expect)\(|\?)?)")
 
@@ -39,14 +40,18 @@ def _in_python(doc: PythonSource, literal: StringLiteral) -> Iterator[Diagnostic
     if not is_environment or not (is_lookup or has_no_default):
         return
     name = "USER" if literal.text == "USER" else "HOME"
-    is_tested = any("compare" in other.call for other in doc.literals(re.compile(f"^{name}$")))
-    if is_tested or doc.is_caught(outer, "KeyError"):
+    others = list(doc.literals(re.compile(f"^{name}$")))
+    is_tested = any("compare" in other.call for other in others)
+    is_set = any(isinstance(getattr(doc.parents[o.node], "ctx", None), ast.Store) for o in others)
+    if is_tested or is_set or doc.is_caught(outer, "KeyError"):
         return
     fix = None
     if name == "HOME":
         edit = doc.replace_node(outer, f"os.path.expanduser({doc.quote_like('~', literal.node)})")
         fix = doc.make_fix(edit, safe=False, needs="os")
-    yield _report(literal, certain=is_lookup, fix=fix)
+    users = (doc.parents[use] for use in doc.value_uses(outer))
+    handles_none = any(isinstance(user, _TESTING) for user in users)
+    yield _report(literal, certain=is_lookup, fix=fix).as_note(not is_lookup and handles_none)
 
 
 def _in_rust(doc: Document, literal: StringLiteral) -> Diagnostic:

@@ -97,7 +97,8 @@ def cython_pointer_casts(doc: PythonSource) -> Iterator[Diagnostic]:
         is_pointer = isinstance(operand, ast.Name) and operand.id in pointers
         if _is_long(string_value(cast.slice) or "") and (is_address or is_pointer):
             message = "This cast holds an address, but `long` has 32 bits on Windows."
-            yield LONG_POINTER.at(doc.start(product), message, certain=True)
+            is_printed = dotted_name(doc.receiving_call(product)) == "print"
+            yield LONG_POINTER.at(doc.start(product), message, certain=True).as_note(is_printed)
 
 
 @checks("python", "cython")

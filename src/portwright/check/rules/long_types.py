@@ -6,7 +6,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from portwright.check.languages.c import CSource, callee_name, receiving_call, unwrap
+from portwright.check.languages.c import (
+    CSource,
+    callee_name,
+    is_only_printed,
+    receiving_call,
+    unwrap,
+)
 from portwright.check.languages.c_directives import is_compiled
 from portwright.check.languages.c_types import (
     DECLARATIONS,
@@ -309,7 +315,8 @@ def _cast(
     if alias := type_resolver(doc).from_name(text(node)).alias:
         doc.facts.add(f"long:type:{alias}:{evidence.content}")
     may_select_overload = doc.is_cxx and find_ancestor(cast, "argument_list")
-    yield _report(doc, node, "This cast", evidence, safe=not depth and not may_select_overload)
+    found = _report(doc, node, "This cast", evidence, safe=not depth and not may_select_overload)
+    yield found.as_note(not depth and is_only_printed(cast))
 
 
 def _sized_memory(doc: CSource, sizeof: Node, call: Node) -> Node | None:
@@ -432,6 +439,10 @@ def record_wide_parameters_and_stored_structs(doc: CSource) -> Iterable[Diagnost
         if parameter and (slot := _signature_slot(parameter, None)):
             doc.facts.add(f"wide:{slot}")
     for _, call in doc.calls(BUFFER_ARGUMENT, methods=True):
-        if (found := type_resolver(doc).type_of(serialized_object(call))) and found.depth == 1:
+        found = type_resolver(doc).type_of(serialized_object(call))
+        # In C, `stream->read(stream, ...)` passes the object to its own method.
+        is_object = not doc.is_cxx and kind(field_of(call, "function")) == "field_expression"
+        is_compiled_always = doc.visibility_at(call.start_byte) == Visibility.VISIBLE
+        if found and found.depth == 1 and is_compiled_always and not is_object:
             doc.facts.add(f"stored:{found.name}")
     return ()

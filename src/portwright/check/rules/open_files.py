@@ -93,7 +93,10 @@ def unclosed_descriptors(doc: PythonSource) -> Iterator[Diagnostic]:
             continue
         message = "The descriptor from mkstemp() is never closed, so the file cannot be deleted."
         hint = "Pass the descriptor to os.close()."
-        yield LOCKED_FILE.at(doc.start(call), message, fix=fix, hint=hint)
+        is_removed = doc.calls_named("remove", "unlink", "rename", "move", "rmtree")
+        yield LOCKED_FILE.at(doc.start(call), message, fix=fix, hint=hint).as_note(
+            not is_removed and not doc.calls("os.replace")
+        )
 
 
 @checks("python")

@@ -127,6 +127,7 @@ _UNIX_CONSTANTS: tuple[str, ...] = (
 )
 _UNIX_CONSTANTS += ("O_CLOEXEC", "O_NONBLOCK", "O_SYNC", "O_DIRECT", "S_ISLNK", "sigjmp_buf")
 _MINGW_CONSTANTS = ("PATH_MAX", "S_ISDIR", "S_ISREG", "S_IRUSR", "S_IWUSR")
+_WINSOCK = re.compile(r"(?i)winsock2?\.h|windows\.h")  # it defines `u_int`
 _OTHER_NAMES = {"mkdir", "ftell", "fseek", "lseek", "off_t", *_MINGW_TYPES, *_UNIX_TYPES}
 
 
@@ -297,6 +298,7 @@ def _missing_type(doc: CSource, name: str) -> Diagnostic | None:
     count = f", and is used {len(uses)} times here" if len(uses) > 1 else ""
     # A library's header may define it, as pybind11's does.
     uses_library = any("/" in header and not posix_header(header) for header in doc.includes)
+    uses_library |= doc.project.has_header(doc.path, _WINSOCK)
     return POSIX_TYPE.at(
         first.start_byte,
         f"`{name}` is not available {where_missing(msvc_only)}{count}.",

@@ -16,6 +16,7 @@ from portwright.check.languages.trees import (
     find_ancestor,
     kind,
     nth_argument,
+    operator_of,
     text,
 )
 from portwright.check.long_dataflow import serialized_object
@@ -61,7 +62,9 @@ def carries_binary_data(doc: CSource, file: Node | None) -> bool:
     function = enclosing_function(file) if file else None
     if not function or not name.isidentifier():
         return False
-    uses = doc.uses(name, function)
+    uses = list(doc.uses(name, function))
+    if any(operator_of(use.parent) in ("<<", ">>") for use in uses):
+        return False
     calls = [find_ancestor(use, "call_expression", stop=("compound_statement",)) for use in uses]
     raw = [call for call in calls if call and serialized_object(call)]
     if any(re.search("printf|scanf|gets|puts|getline", callee_name(call)) for call in calls):

@@ -105,6 +105,15 @@ def _external_names(doc: PythonSource) -> Iterator[tuple[str, ast.AST, str]]:
             yield name, attribute, "AttributeError"
 
 
+def _is_later_case(doc: PythonSource, node: ast.AST) -> bool:
+    """Return whether a name is compared with in an `elif` or a `case`, after the usual values."""
+    outer = doc.parents[node]
+    if isinstance(outer, ast.MatchValue):
+        return True
+    statement = doc.statement_of(node)
+    return isinstance(outer, ast.Compare) and doc.data.startswith(b"elif", doc.start(statement))
+
+
 @checks("python", "cython")
 def unix_only_imports(doc: PythonSource) -> Iterator[Diagnostic]:
     """Report Unix-only modules and attributes, unless the project has a module of that name."""
@@ -118,7 +127,9 @@ def unix_only_imports(doc: PythonSource) -> Iterator[Diagnostic]:
                 severity="error" if doc.runs_at_import(node) else "warning",
                 effect="build" if doc.name == "setup.py" else "run",
                 fix=_name_fix(doc, name, node),
-            ).as_note(doc.knows_windows and not doc.runs_at_import(node))
+            ).as_note(
+                (doc.knows_windows and not doc.runs_at_import(node)) or _is_later_case(doc, node)
+            )
 
 
 @checks("python", "cython")
