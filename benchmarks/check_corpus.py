@@ -1,4 +1,4 @@
-"""`check` on sdists that ship Windows wheels: `python benchmarks/check_corpus.py [--build]`."""
+"""`check` on real sdists: `python benchmarks/check_corpus.py [--build]`."""
 
 import argparse
 import random
@@ -19,7 +19,8 @@ NOT_BUILT_BEFORE = ("numpy-",)
 def sdists(held_out):
     """Map each requirement to its sdist's SHA-256."""
     if held_out:
-        return tomllib.loads(Path(__file__).with_name("check_held_out.toml").read_text("utf-8"))
+        lists = tomllib.loads(Path(__file__).with_name("check_held_out.toml").read_text("utf-8"))
+        return {r: sha256 for listed in lists.values() for r, sha256 in listed.items()}
     listed = (pair for each in CORPUS["build"].values() for pair in each.items())
     return {r: sha256 for r, sha256 in listed if r.partition("==")[0] not in WITHOUT_WINDOWS_WHEELS}
 

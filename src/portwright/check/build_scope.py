@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 from portwright.check.file_types import is_c_source
@@ -27,22 +28,18 @@ class BuildScope:
     def _build_files(self, folder: str) -> list[str]:
         return [folder + name for name in _BUILD_FILES if folder + name in self._results]
 
-    def _owners(self, path: str) -> Iterator[str]:
-        """Yield the top folder, and those of the bundled projects that a file is in."""
-        yield ""
-        yield from (folder for folder in self._tree.other_projects if path.startswith(folder))
-
     def _provides_for_windows(self, folder: str) -> bool:
         files = [self._results[path] for path in self._build_files(folder)]
         refuses = any(each.code == "refuses-windows" for file in files for each in file.diagnostics)
         return not refuses and any(file.knows_windows for file in files)
 
-    def is_ported(self, path: str) -> bool:
-        """Return whether the top build file of a file's project provides for Windows."""
-        return any(map(self._provides_for_windows, self._owners(path)))
+    def _is_in_ported_library(self, path: str) -> bool:
+        owners = (folder for folder in self._tree.other_projects if path.startswith(folder))
+        return any(map(self._provides_for_windows, owners))
 
-    def is_bundled(self, path: str) -> bool:
-        return path in self._tree.vendored or path.startswith(self._tree.other_projects)
+    def is_ported(self, path: str) -> bool:
+        """Return whether the top build file, or that of a bundled project, provides for Windows."""
+        return self._provides_for_windows("") or self._is_in_ported_library(path)
 
     @cached_property
     def _named(self) -> set[str]:
@@ -54,17 +51,31 @@ class BuildScope:
     def _listed_folders(self) -> set[str]:
         return {posixpath.dirname(path) for path in self._named if is_c_source(path)}
 
+    @cached_property
+    def _patterns(self) -> set[str]:
+        """The build's wildcards, without their folders, which scripts often compute."""
+        references = (each for path in self._named for each in self._results[path].references)
+        return {posixpath.basename(each.target) for each in references if "*" in each.target}
+
+    def _is_passed_over(self, path: str) -> bool:
+        """Return whether the build lists sources of this file's folder, but not this one."""
+        folder, name = posixpath.split(path)
+        is_matched = any(fnmatchcase(name, pattern) for pattern in self._patterns)
+        return is_c_source(path) and folder in self._listed_folders and not is_matched
+
     def is_left_out(self, path: str) -> bool:
         """Return whether there is evidence that a C file is not compiled for Windows."""
         if self._results[path].language != "c" or path in self._named:
             return False
         if self._is_package and self._results[path].has_main:
             return True
-        is_passed_over = is_c_source(path) and posixpath.dirname(path) in self._listed_folders
-        return self.is_ported(path) and (is_passed_over or self.is_bundled(path))
+        if self._is_in_ported_library(path):
+            return True
+        return self.is_ported(path) and self._is_passed_over(path)
 
     def may_be_unused(self, path: str) -> bool:
         """Return whether a file is third-party, a CMake module, or a program in a package."""
-        if self.is_bundled(path) or path.endswith(".cmake"):
+        is_bundled = path in self._tree.vendored or path.startswith(self._tree.other_projects)
+        if is_bundled or path.endswith(".cmake"):
             return True
         return self._is_package and self._results[path].has_main

@@ -106,6 +106,9 @@ def _total_lines(report: Report, summary: Mapping[str, Any]) -> Iterator[str]:
     if summary["compile"]:
         yield _compiled_line(summary["compile"])
     yield _checked_line(report, summary)
+    may_stop_build = any(finding.effect == "build" for finding in report.findings)
+    if may_stop_build and not report.exit_code and not summary["compile"]:
+        yield "Some of these stop the build if it uses their code. --compile finds out, for MinGW."
     fixable = Counter(finding.fix for finding in report.findings if not finding.vendored)
     offers = []
     if fixable["safe"] and not is_diff:

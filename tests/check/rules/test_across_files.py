@@ -170,9 +170,10 @@ def test_a_file_that_a_ported_build_passes_over_is_no_error():
     files = {"src/named.c": POLL, "src/other.c": POLL, "unknown/c.c": POLL, "lib-1.2/d.c": POLL}
     names = "sources = ['src/named.c']\n"
     assert errors({**files, "setup.py": names}) == set(files)
-    assert errors({**files, "setup.py": PORTED + names}) == {"src/named.c", "unknown/c.c"}
+    assert errors({**files, "setup.py": PORTED + names}) == set(files) - {"src/other.c"}
     (other,) = (f for f in checked({}).findings if f.path == "src/other.c")
     assert other.message.endswith("The build does not name this file, and may leave it out.")
+    assert errors({"setup.py": PORTED + names + "sources += glob(join(top, '*.c'))"}) == set(files)
 
 
 def test_a_bundled_project_that_is_ported_chooses_its_own_files():

@@ -49,9 +49,9 @@ def _in_python(doc: PythonSource, literal: StringLiteral) -> Iterator[Diagnostic
     if name == "HOME":
         edit = doc.replace_node(outer, f"os.path.expanduser({doc.quote_like('~', literal.node)})")
         fix = doc.make_fix(edit, safe=False, needs="os")
-    users = (doc.parents[use] for use in doc.value_uses(outer))
-    handles_none = any(isinstance(user, _TESTING) for user in users)
-    yield _report(literal, certain=is_lookup, fix=fix).as_note(not is_lookup and handles_none)
+    uses = doc.value_uses(outer) if isinstance(outer, ast.Call) else []
+    handles_none = any(isinstance(doc.parents[use], _TESTING) for use in uses)
+    yield _report(literal, certain=is_lookup, fix=fix).as_note(handles_none)
 
 
 def _in_rust(doc: Document, literal: StringLiteral) -> Diagnostic:
