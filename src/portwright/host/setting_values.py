@@ -240,9 +240,12 @@ LIST_PARSERS: dict[str, _Parser] = {
     "exclude": _strings,
     "vendored": _strings,
     "sanitize": _word_list,
+    "windows-pythons": lambda value: tuple(map(_folder, _strings(value))),
+    "test-sources": _strings,
 }
 TABLE_PARSERS: dict[str, _Parser] = {
     "environment": _environment,
+    "test-environment": _environment,
     "config-settings": _config_settings,
     "cuda-environment": _environment,
     "cuda-config-settings": _config_settings,
@@ -267,6 +270,8 @@ PARSERS: dict[str, _Parser] = {
     "auto-libraries": _boolean,
     "keep-going": _boolean,
     "debug": _boolean,
+    "sdist": _boolean,
+    "cibuildwheel": _boolean,
     "before-all": _script,
     "before-build": _script,
     "before-test": _script,

@@ -40,7 +40,7 @@ def parse_layer(table: Mapping[str, object], origin: str, folder: Path) -> Layer
                 redact(f"In {origin}, {key} {error}."),
                 redact(f"Change {key}: it is {value!r}."),
             ) from error
-    for key in layer.keys() & {"patches", "library-prefixes"}:
+    for key in layer.keys() & {"patches", "library-prefixes", "windows-pythons"}:
         layer[key] = tuple(folder / name for name in layer[key])
     for name, library in layer.get("source-libraries", {}).items():
         source = folder / library.source if isinstance(library.source, Path) else library.source

@@ -78,6 +78,11 @@ class Settings:
     sdk: Path | None = None
     debug: bool = False
     sanitize: tuple[str, ...] = ()
+    sdist: bool = False
+    windows_pythons: tuple[Path, ...] = ()
+    test_sources: tuple[str, ...] = ()
+    test_environment: Mapping[str, str] = field(default_factory=dict)
+    cibuildwheel: bool = False
 
     @property
     def conda_requirements(self) -> list[str]:
