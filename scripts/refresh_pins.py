@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import rattler
-from packaging.version import Version
+from rattler.exceptions import SolverError
 
 from portwright.cuda.toolkits import cuda_tables
 from portwright.formats.metadata import parse_metadata
@@ -22,8 +22,9 @@ from portwright.index.client import Index
 from portwright.index.conda import channel_url
 from portwright.model.platform import Platform
 from portwright.model.platform_table import PLATFORM_TABLE
-from portwright.model.target import PYTHONS
+from portwright.model.target import PYTHONS, Target
 from portwright.model.wording import dotted
+from portwright.pythons.availability import UNUSED_PACKAGES, cpython_specs
 from portwright.workflows.shared.context import Access, open_context
 
 PINS = Path(__file__).parents[1] / "src/portwright/toolchain/pins.toml"
@@ -43,21 +44,8 @@ CUDA = {
     "12.9": ("12.9.1", "9.10.2.21", "12.9.86"),  # the last cuDNN for Pascal and Volta
     "13.0": ("13.0.2", "9.19.0.56", None),
 }
-# Solved for, but of no use to us: Linux runtimes of the compiler, and packages with no files.
-UNUSED = {
-    "compiler-rt22",
-    "compiler-rt22_linux-64",
-    "_openmp_mutex",
-    "libgomp",
-    "libxml2",
-    "python_abi",
-    "tzdata",
-    "vc",
-    "vcomp14",
-    "ca-certificates",
-    *(f"ld_impl_{spec.conda_subdir}" for spec in PLATFORM_TABLE.values()),
-    "libgcc-ng",
-}
+# Solved for, but of no use to us: Linux runtimes of the compiler.
+UNUSED = {"compiler-rt22", "compiler-rt22_linux-64"}
 
 
 def solve(channel, subdir, specs, *, dependencies=True, glibc="2.17", unused=UNUSED):
@@ -76,6 +64,7 @@ def solve(channel, subdir, specs, *, dependencies=True, glibc="2.17", unused=UNU
         (f"{record.subdir}/{record.file_name}", record.sha256.hex())
         for record in records
         if record.name.normalized not in unused
+        and not UNUSED_PACKAGES.fullmatch(record.name.normalized)
         and (dependencies or record.name.normalized in asked)
     )
 
@@ -99,13 +88,12 @@ def wheel(index, name, platform, version=None):
     return [(best.filename, best.sha256)]
 
 
-def cpython(channel, subdir, python):
-    version = Version(python.rstrip("t"))
-    abi = f"cp{version.major}{version.minor}" + ("t" if python.endswith("t") else "")
-    specs = [f"python {version}.* " + (f"*_{abi}" if version.minor >= 13 else "*_cpython")]
-    # Other wheels count on the system's C++ runtime, which a sysroot lacks.
-    specs += ["libstdcxx"] * subdir.startswith("linux")
-    return abi, partial(solve, channel, subdir, specs)
+def cpython(channel, target):
+    try:
+        return solve(channel, target.spec.conda_subdir, cpython_specs(target))
+    except SolverError:
+        print(f"The channel has no {target.cpython_pin_name}. Builds will look for it themselves.")
+        return []
 
 
 def cuda(only, index, toolkit):
@@ -190,9 +178,8 @@ def pin_groups(channel, index):
     for spec in PLATFORM_TABLE.values():
         if spec.name == "win_arm64":  # its CPython is pinned alone, above
             continue
-        for python in map(str, PYTHONS):
-            abi, files = cpython(channel, spec.conda_subdir, python)
-            yield f"{abi}-{spec.name}", files
+        for target in (Target(spec.tags[0], python) for python in PYTHONS):
+            yield target.cpython_pin_name, partial(cpython, channel, target)
 
 
 def main():
@@ -200,10 +187,11 @@ def main():
     with open_context(Access()) as context:
         for name, files in pin_groups(channel_url(context), Index(context)):
             if re.search(sys.argv[1] if sys.argv[1:] else "", name):
-                groups[name] = dict(files())
+                groups[name] = dict(files()) or groups.get(name)
     tables = [
         f'\n["{name}"]\n' + "".join(f'"{file}" = "{digest}"\n' for file, digest in files.items())
         for name, files in groups.items()
+        if files
     ]
     PINS.write_text(HEADER + "".join(tables), encoding="utf-8")
     print(f"Wrote {PINS}")

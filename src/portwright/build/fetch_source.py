@@ -64,7 +64,7 @@ def _short_list(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
-def _unpack_sdist(sdist: Path, tree: Path) -> None:
+def unpack_sdist(sdist: Path, tree: Path) -> None:
     """Unpack an sdist as `tree`, without its one top-level folder."""
     if sdist.suffix == ".whl":
         raise Failure(
@@ -131,15 +131,15 @@ def fetch_tree(
     elif re.match(r"[\w+]+://|git\+", text):
         url = text
     if path.is_file() and not requirement:
-        _unpack_sdist(path, tree)
+        unpack_sdist(path, tree)
     elif url and url.startswith("git+"):
         address, ref, folder = split_url(url)
         name = requirement.name if requirement else Path(address).name.removesuffix(".git")
         fetch_repository(context, address, ref, tree)
     elif url:
-        _unpack_sdist(index.fetch_url(url), tree)
+        unpack_sdist(index.fetch_url(url), tree)
     elif requirement:
-        _unpack_sdist(_find_sdist(index, requirement, pythons), tree)
+        unpack_sdist(_find_sdist(index, requirement, pythons), tree)
     else:
         raise Failure("no-project", f"There is no folder or file {redact(text)}.", _SOURCE_HINT)
     if not (tree / folder).resolve().is_relative_to(tree):

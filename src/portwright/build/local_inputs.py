@@ -26,12 +26,13 @@ def with_moved_inputs(settings: Settings, move: Callable[[Path], Path]) -> Setti
         build_requires=tuple(map(requirement, settings.build_requires)),
         test_requires=tuple(map(requirement, settings.test_requires)),
         library_prefixes=tuple(map(move, settings.library_prefixes)),
+        windows_pythons=tuple(map(move, settings.windows_pythons)),
         source_libraries={name: library(each) for name, each in settings.source_libraries.items()},
     )
 
 
 def local_inputs(settings: Settings) -> list[Path]:
-    """List the wheels, library prefixes, and source libraries' archives, folders and patches."""
+    """List the wheels, Pythons, library prefixes, and source libraries' files and folders."""
     paths: list[Path] = []
 
     def note(path: Path) -> Path:

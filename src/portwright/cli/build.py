@@ -65,6 +65,9 @@ from portwright.cli.output import print_and_exit, progress_display, render_repor
 )
 @repeated("--build-tool", "build_tools", metavar="SPEC", help="A program from conda-forge.")
 @repeated("--patch", "patches", metavar="FILE", help="A patch to apply to the copy of the source.")
+@click.option(
+    "--sdist", is_flag=True, default=None, help="Make the sdist too, and build the wheels from it."
+)
 @click.option("--test-command", metavar="COMMAND", help="Run this after the import check.")
 @click.option("--no-test", is_flag=True, help="Skip testing the wheels.")
 @click.option("--allow-pure", is_flag=True, default=None, help="Accept a fallback to pure Python.")

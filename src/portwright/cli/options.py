@@ -45,7 +45,13 @@ python_option = repeated(
     "--python",
     "pythons",
     metavar="VERSION",
-    help=f"{join_words(map(str, PYTHONS), 'or')}. Default: {DEFAULT_PYTHON}.",
+    help=f"{', '.join(map(str, PYTHONS))} or a newer one. Default: {DEFAULT_PYTHON}.",
+)
+_windows_python_option = repeated(
+    "--windows-python",
+    "windows_pythons",
+    metavar="PATH",
+    help="A Windows CPython of your own, such as python.org's NuGet package.",
 )
 interpreter_option = click.option(
     "--python", metavar="PYTHON", help="An interpreter's path or version. Default: the active one."
@@ -124,6 +130,12 @@ job_options = _combine(
     cuda_option,
     repeated("--torch", metavar="VERSION", help="Build against this PyTorch, such as 2.16."),
     abi_options,
+    click.option(
+        "--cibuildwheel",
+        is_flag=True,
+        default=None,
+        help="Take settings from [tool.cibuildwheel] and CIBW_* variables.",
+    ),
     out_option,
     repeated(
         "-r",
@@ -169,6 +181,7 @@ target_run_options = _combine(
     ),
     repeated("--env", "environment", metavar="NAME=VALUE", help="Set a variable on the target."),
     _vc_redist_option,
+    _windows_python_option,
     timeout_option,
     index_options,
     verbosity_options,

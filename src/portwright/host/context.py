@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from portwright.host.credentials import redact
@@ -11,6 +12,7 @@ from portwright.model.events import Progress, Step
 if TYPE_CHECKING:
     from portwright.host.cache import Cache
     from portwright.host.network import Network
+    from portwright.model.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Context:
     """Objects in the compile cache are shared only between calls with the same namespace."""
     home_name: str = ""
     """The name that a runner's private folder is to have, for `Cache.scratch`."""
+    windows_pythons: tuple[Path, ...] = ()
+    """The CPythons that the user supplies, which are used before any other."""
+
+    def with_pythons_of(self, settings: Settings) -> Context:
+        return replace(self, windows_pythons=settings.windows_pythons)
 
     def step(self, text: str) -> None:
         """Report that a new stage has begun."""

@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from portwright.host.context import Context
@@ -21,7 +22,7 @@ from portwright.host.process import Completed, capture, last_lines
 from portwright.host.textfile import read_text
 from portwright.model.findings import Failure
 from portwright.model.platform import Platform
-from portwright.model.platform_table import BUILD_MACHINE, spec_of
+from portwright.model.platform_table import BUILD_MACHINE, PlatformSpec, spec_of
 from portwright.model.wording import dotted
 
 CHANNEL = "conda-forge"
@@ -168,6 +169,25 @@ def choose_packages(
         answer = _ask(context, platform, listed, scratch, specs=specs, candidates=candidates)
     context.cache.write("conda", name, answer)
     return list(json.loads(answer))
+
+
+class CondaFile(NamedTuple):
+    """A package of a solution."""
+
+    name: str
+    path: str
+    """In the channel, such as noarch/tzdata-2025b-h78e105d_0.conda."""
+    sha256: str
+
+
+def solve_files(
+    context: Context, specs: Sequence[str], spec: PlatformSpec
+) -> list[CondaFile] | str:
+    """Solve for the oldest system of a platform. If that is impossible, return the reason."""
+    oldest = min(map(Platform.parse, spec.tags), key=lambda platform: platform.version or ())
+    with context.cache.scratch() as scratch:
+        answer = json.loads(_ask(context, oldest, specs[0], scratch, specs=specs))
+    return redact(answer) if isinstance(answer, str) else [CondaFile(*each) for each in answer]
 
 
 def conda_environment(

@@ -82,6 +82,17 @@ async def choose(request: dict[str, Any]) -> list[str | None]:
     return chosen
 
 
+async def list_files(request: dict[str, Any]) -> list[list[str]] | str:
+    """Return each solved package's name, path and SHA-256, or else why there is no solution."""
+    try:
+        records = await _Solver(request).solve(request["specs"])
+    except SolverError as error:
+        return str(error)
+    return sorted(
+        [r.name.normalized, f"{r.subdir}/{r.file_name}", (r.sha256 or b"").hex()] for r in records
+    )
+
+
 async def install(request: dict[str, Any]) -> None:
     """Solve the request's specs, and install them without running their link scripts."""
     subdir = request["subdir"]
@@ -103,11 +114,13 @@ async def install(request: dict[str, Any]) -> None:
 
 
 def main() -> int:
-    """Choose among the request's candidates, install its specs, or print its channel's URL."""
+    """Choose among the request's candidates, solve or install its specs, or locate its channel."""
     request = json.load(sys.stdin)
     try:
         if "candidates" in request:
             os.write(1, json.dumps(asyncio.run(choose(request))).encode())
+        elif "specs" in request and "prefix" not in request:
+            os.write(1, json.dumps(asyncio.run(list_files(request))).encode())
         elif "specs" in request:
             asyncio.run(install(request))
         else:

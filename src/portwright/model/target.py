@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 
 from packaging.tags import Tag, compatible_tags, cpython_tags
@@ -29,7 +30,7 @@ class Python:
         """Parse a version such as 3.12, 3.14t or cp312, or raise Failure."""
         match = re.fullmatch(r"(?:3\.|cp3)(\d{1,2})(t?)", text.strip().lower())
         python = cls(int(match[1]), bool(match[2])) if match else None
-        if python is None or python not in PYTHONS:
+        if python is None or python not in possible_pythons():
             raise Failure(
                 "unknown-python",
                 f"{text!r} is not a Python version that Portwright supports.",
@@ -66,13 +67,24 @@ PYTHONS = (
     Python(13, free_threaded=True),
     Python(14),
     Python(14, free_threaded=True),
+    Python(15),
+    Python(15, free_threaded=True),
 )
-"""The CPythons that Portwright builds for, oldest first. CONTRIBUTING.md says how to add one."""
+"""The CPythons that Portwright knows, oldest first. CONTRIBUTING.md says how to add one."""
+_YEAR_OF_3_0 = 2011
+"""As if it too had come one October before the next, as each has since 3.8 (PEP 602)."""
 DEFAULT_PYTHON = Python(12)
 # The order in which to choose when the user names none and the default may not fit.
 PREFERRED_PYTHONS = tuple(
     sorted(PYTHONS, key=lambda p: (p.free_threaded, abs(p.minor - DEFAULT_PYTHON.minor), -p.minor))
 )
+
+
+def possible_pythons() -> tuple[Python, ...]:
+    """Return the known CPythons, best first, and then any that may have been begun since."""
+    in_development = datetime.now(UTC).year - _YEAR_OF_3_0 + 1
+    newer = range(max(PYTHONS).minor + 1, in_development + 1)
+    return (*PREFERRED_PYTHONS, *(Python(minor, t) for t in (False, True) for minor in newer))
 
 
 def parse_platform(text: str) -> str:

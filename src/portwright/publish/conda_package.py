@@ -33,6 +33,7 @@ from portwright.publish.torch_choices import build_of, choice_of, torch_requirem
 
 _PREFIX_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 """conda replaces this with the environment's path when it installs a script."""
+_FIRST_WITH_CFEP_27 = 15
 
 
 @cache
@@ -158,7 +159,8 @@ def conda_dependencies(wheel: Wheel, entry: PublishedFile, names: Mapping[str, s
 def _install_for_python(wheel: Wheel, platform: str, python: Python, root: Path) -> None:
     """Install a wheel under `root` with the layout of a conda environment."""
     if platform.startswith("win"):
-        site_packages = root / "Lib/site-packages"
+        library = "lib/python" if python.minor >= _FIRST_WITH_CFEP_27 else "Lib"
+        site_packages = root / library / "site-packages"
         scripts = root / "Scripts"
         interpreter = r"<launcher_dir>\..\python.exe"
     else:

@@ -11,10 +11,10 @@ from portwright.host.context import Context
 from portwright.host.folders import link_tree
 from portwright.host.hashes import digest
 from portwright.model.target import Target
-from portwright.pythons.availability import require_cpython
+from portwright.pythons.availability import cpython_packages
 from portwright.toolchain.glibc import fetch_sysroot
 from portwright.toolchain.llvm import patch_elf
-from portwright.toolchain.pins import entry_name, unpack_pinned
+from portwright.toolchain.pins import unpack_packages
 
 CACHE_VERSION = "1"
 """Raise this when a change here alters what is unpacked."""
@@ -45,12 +45,12 @@ def fetch_linux_cpython(context: Context, target: Target) -> Path:
             return "bin/python"
         return member if _WANTED.match(member) and not member.endswith(".a") else None
 
-    require_cpython(target)
     group = target.cpython_pin_name
+    files = cpython_packages(context, target)
     return context.cache.ensure(
         "python",
-        entry_name(group, CACHE_VERSION),
-        lambda to: unpack_pinned(context, group, to, path_in_entry),
+        f"{group}-{digest(*files.values(), CACHE_VERSION)}",
+        lambda to: unpack_packages(context, group, files, to, path_in_entry),
     )
 
 

@@ -15,6 +15,7 @@ from portwright.index.client import Index
 from portwright.index.resolve import BuildWheel, resolve
 from portwright.model.target import Target
 from portwright.pythons.availability import full_version
+from portwright.pythons.installed_version import installed_version
 from portwright.pythons.shared_wheels import SharedWheels
 from portwright.pythons.target_libraries import overlay_target_libraries
 from portwright.runners.base import Command, CompletedRun, Runner
@@ -46,6 +47,7 @@ class VirtualEnv(ABC):
         """The target that its Python claims to be, which differs in a cross build."""
         self.base = base
         """The CPython that it is an environment of."""
+        self.version = installed_version(base) or full_version(target)
         self.scripts = python.parent
         self.root = python.parents[1]
         self.site_packages = site_packages
@@ -70,7 +72,7 @@ class VirtualEnv(ABC):
         platform = self.target.platform_info
         kind = "free-threaded " if self.target.python.free_threaded else ""
         machine = platform.markers["platform_machine"]
-        python = f"{kind}{platform.system} CPython {full_version(self.target)} ({machine})"
+        python = f"{kind}{platform.system} CPython {self.version} ({machine})"
         return self.runner.describe(python + platform.with_libc)
 
     @abstractmethod
@@ -108,7 +110,7 @@ class VirtualEnv(ABC):
     def _write_config(self, home: Path) -> None:
         (self.root / "pyvenv.cfg").write_text(
             f"home = {self.runner.target_path(home)}\n"
-            f"include-system-site-packages = false\nversion = {full_version(self.target)}\n",
+            f"include-system-site-packages = false\nversion = {self.version}\n",
             encoding="utf-8",
         )
 
@@ -127,8 +129,8 @@ class VirtualEnv(ABC):
     def install(self, requirements: Sequence[str]) -> None:
         """Make the environment hold just these requirements and wheels, and what they need."""
         index = self._packages.index
-        version = full_version(self.target)
-        wheels = resolve(index, requirements, self.target, version, self._packages.build_wheel)
+        build_wheel = self._packages.build_wheel
+        wheels = resolve(index, requirements, self.target, self.version, build_wheel)
         if not self._installed <= {wheel.path for wheel in wheels}:
             shutil.rmtree(self.root)
             self._installed.clear()

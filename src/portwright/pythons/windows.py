@@ -1,26 +1,36 @@
-"""Windows CPython from conda-forge, laid out as bare as python.org's."""
+"""Windows CPython from conda-forge or the user, laid out as bare as python.org's."""
 
 from __future__ import annotations
 
 import re
+import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from portwright.formats.native import read_binary
 from portwright.formats.pe import rename_imports
 from portwright.host.context import Context
 from portwright.host.folders import link_tree
-from portwright.model.target import Python, Target
-from portwright.pythons.availability import require_cpython
+from portwright.host.hashes import digest
+from portwright.model.target import DEFAULT_PYTHON, Python, Target
+from portwright.pythons.availability import cpython_packages
+from portwright.pythons.supplied import find_supplied
 from portwright.runners.wine.emulated import zlib_source
 from portwright.toolchain.llvm import fetch_llvm, run_tool
 from portwright.toolchain.mingw.install import fetch_mingw_toolchain
 from portwright.toolchain.mingw.toolchain import MingwFacts
-from portwright.toolchain.patching import patch_file
-from portwright.toolchain.pins import entry_name, unpack_pinned
+from portwright.toolchain.pins import unpack_packages, unpack_pinned
 
 CACHE_VERSION = "3"
 """Raise this when a change here alters what is unpacked."""
-_FIRST_WITH_COPYFILE2 = Python(12)
+# Where conda-forge has had these folders since 3.15, and where python.org has them.
+_CFEP_27 = {
+    "lib/python/lib-dynload/": "DLLs/",
+    "lib/python/": "Lib/",
+    "Lib/python/lib-dynload/": "DLLs/",
+    "Lib/python/": "Lib/",
+    "include/python/": "include/",
+}
 # What python.org's Python has at its top, and the UCRT, which is part of Windows.
 _TOP_FILES = re.compile(r"pythonw?[\d.t]*\.(exe|dll)|vcruntime140(_1)?\.dll|ucrtbase\.dll")
 _REDISTRIBUTABLE = re.compile(r"api-ms-|msvcp|vc|concrt|ucrtbase")
@@ -76,26 +86,65 @@ def _complete_without_dependencies(context: Context, target: Target, folder: Pat
         (folder / f"DLLs/{name}.pyd").unlink()
 
 
+def _add_conda_layout(folder: Path) -> None:
+    """Link CFEP-27's paths to python.org's, since such a CPython looks for its library there."""
+    for name in ("Lib", "include"):
+        children = list((folder / name).iterdir())
+        (folder / name / "python").mkdir()
+        for child in children:
+            (folder / name / "python" / child.name).symlink_to(f"../{child.name}")
+    (folder / "Lib/python/lib-dynload").symlink_to("../../DLLs")
+
+
+def _unpack_from_conda(
+    context: Context, target: Target, files: Mapping[str, str], folder: Path
+) -> None:
+    moved = []
+
+    def path_in_entry(member: str) -> str | None:
+        for new, old in _CFEP_27.items():
+            if member.startswith(new):
+                moved.append(member)
+                return _path_in_entry(old + member.removeprefix(new))
+        return _path_in_entry(member)
+
+    folder.mkdir()
+    unpack_packages(context, str(target), files, folder, path_in_entry)
+    if target.spec.missing_modules and len(files) == 1:
+        _complete_without_dependencies(context, target, folder)
+    _hide_conda_dlls(folder)
+    if moved:
+        _add_conda_layout(folder)
+
+
+def _copy_supplied(context: Context, target: Target, source: Path, folder: Path) -> None:
+    shutil.copytree(source, folder, ignore=shutil.ignore_patterns("_wmi.*"))
+    if not target.spec.is_cross:
+        # Microsoft's UCRT is part of Windows, so python.org has no copy of it.
+        group = Target(target.platform, DEFAULT_PYTHON).cpython_pin_name
+        unpack_pinned(context, group, folder, _path_in_entry, only="ucrt-")
+
+
 def fetch_windows_cpython(context: Context, target: Target) -> Path:
-    """Download the target's CPython, and patch it for Wine and MinGW."""
-    require_cpython(target)
+    """Download the target's CPython, or take the user's, and patch it for Wine and MinGW."""
+    supplied = find_supplied(context, target)
+    files = {} if supplied else cpython_packages(context, target)
     inner = target.python.library.capitalize()
 
     def fill(entry: Path) -> None:
         folder = entry / inner
-        folder.mkdir()
-        unpack_pinned(context, str(target), folder, _path_in_entry)
-        if target.spec.missing_modules:
-            _complete_without_dependencies(context, target, folder)
-        _hide_conda_dlls(folder)
+        if supplied:
+            _copy_supplied(context, target, supplied.folder, folder)
+        else:
+            _unpack_from_conda(context, target, files, folder)
         # Wine 8 aborts in CopyFile2. Without it, shutil copies files the portable way.
-        if target.python >= _FIRST_WITH_COPYFILE2:
-            test = rb'hasattr\(_winapi, "CopyFile2"\)'
-            patch_file(folder / "Lib/shutil.py", test, b"False", "avoid CopyFile2", once=True)
+        module = folder / "Lib/shutil.py"
+        module.write_bytes(module.read_bytes().replace(b'hasattr(_winapi, "CopyFile2")', b"False"))
         with (folder / "include/pyconfig.h").open("a", encoding="utf-8") as header:
             header.write(_AUTOLINK.format(library=target.python.library))
 
-    return context.cache.ensure("python", entry_name(str(target), CACHE_VERSION), fill) / inner
+    key = digest(*([supplied.key] if supplied else files.values()), CACHE_VERSION)
+    return context.cache.ensure("python", f"{target}-{key}", fill) / inner
 
 
 def python_defines(python: Python) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
@@ -53,16 +53,26 @@ def unpack_pinned(
     `destination` returns each member's path there, or None to skip it. `only` is the start of the
     wanted packages' names.
     """
+    files = {k: v for k, v in pinned(group).items() if k.partition("/")[2].startswith(only)}
+    unpack_packages(context, only.rstrip("-") or group, files, folder, destination)
+
+
+def unpack_packages(
+    context: Context,
+    title: str,
+    files: Mapping[str, str],
+    folder: Path,
+    destination: Callable[[str], str | None],
+) -> None:
+    """Like `unpack_pinned`, for any conda packages, each given with its SHA-256."""
     from portwright.formats.conda import unpack_conda
 
     if context.network.offline:
-        raise offline_failure(group)
-    context.step(f"Fetching {only.rstrip('-') or group}")
+        raise offline_failure(title)
+    context.step(f"Fetching {title}")
     channel = channel_url(context)
-    for name, sha256 in pinned(group).items():
+    for name, sha256 in files.items():
         package = folder.with_name(name.partition("/")[2])
-        if not package.name.startswith(only):
-            continue
         context.network.download(f"{channel}/{name}", package, sha256)
         unpack_conda(package, folder, destination)
         package.unlink()

@@ -115,7 +115,9 @@ def export_toolchain(
                 context, job, source_libraries_of(context, job), folder
             )
             written = write_toolchain_files(context, job, dependencies, folder, names, sdk)
-            python_files = support_for(target).fetch_python_files(context, target)
+            python_files = support_for(target).fetch_python_files(
+                context.with_pythons_of(job.settings), target
+            )
             variables = {
                 **written.variables,
                 **library_variables(dependencies),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from portwright.build.builders.cargo import build_with_cargo
 from portwright.build.builders.cmake import build_with_cmake
-from portwright.build.builders.pep517 import build_with_backend
+from portwright.build.builders.pep517 import build_sdist_with_backend, build_with_backend
 from portwright.build.cargo_errors import explain_every_rust_error
 from portwright.build.cargo_scripts import SEES_LINUX, without_unused_scripts
 from portwright.build.compile_errors import explain_every_error
@@ -137,3 +137,12 @@ def run_build_system(env: BuildEnv, project: Project, *, again: bool = False) ->
         findings[:0] = review_instrumentation(env.job, compile_log, output)
     findings += review_compiles(env.source, compile_log)
     return _result(env, output, findings, Lacks(needs))
+
+
+def run_sdist_build(env: BuildEnv, project: Project, out: Path) -> Path | Finding:
+    """Have the project's backend make an sdist. Return the file, or the cause of its failure."""
+    assert env.venv, "a Python project's build has a Python"
+    try:
+        return build_sdist_with_backend(env, env.venv, project, out)
+    except StepFailedError as failed:
+        return _failed(env, project, failed).findings[0]

@@ -1,4 +1,4 @@
-"""Building a wheel through a project's own PEP 517 backend, in the target's Python."""
+"""Building a wheel or an sdist through a project's own PEP 517 backend, in the target's Python."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ class _Backend:
         return answer["result"]
 
     def may_require_more(self) -> bool:
-        """Return whether get_requires_for_build_wheel is worth its time.
+        """Return whether a get_requires_for_build hook is worth its time.
 
         setuptools runs all of setup.py to learn `setup_requires`. Old versions also ask for wheel.
         """
@@ -108,3 +108,15 @@ def build_with_backend(
     except Failure as failure:
         failure.exit_code = 1  # a failed build, and not a usage error
         raise
+
+
+def build_sdist_with_backend(env: BuildEnv, venv: VirtualEnv, project: Project, out: Path) -> Path:
+    """Install the build requirements, and have the backend write an sdist into `out`."""
+    backend = _Backend(env, venv, project)
+    requirements = [*project.build_requires, *env.job.settings.build_requires]
+    venv.install(requirements)
+    for module in _SCRIPT.parent.glob("*.py"):
+        venv.add_script(module)
+    if backend.may_require_more() and (more := backend.call("get_requires_for_build_sdist")):
+        venv.install([*requirements, *more])
+    return out / str(backend.call("build_sdist", env.runner.target_path(out)))

@@ -95,7 +95,9 @@ def set_up_shell(
     names = ["CMakeLists.txt", *(path.name for path in job.tree.glob("*"))]
     dependencies = fetch_dependencies(context, job, built, home)
     files = write_toolchain_files(context, job, dependencies, home / "toolchain", names, None)
-    python = support_for(job.target).fetch_python_files(context, job.target)
+    python = support_for(job.target).fetch_python_files(
+        context.with_pythons_of(job.settings), job.target
+    )
     own = build_variables(job, dependencies)
     variables = {**files.variables, **python_variables(python), **own}
     folder = home / "portwright/shell"

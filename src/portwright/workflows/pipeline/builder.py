@@ -31,6 +31,7 @@ from portwright.index.client import Index
 from portwright.model.findings import Failure, Finding, has_errors
 from portwright.model.job import Job
 from portwright.model.target import Target
+from portwright.pythons.availability import unpinned_notes
 from portwright.pythons.venv import PackageSource
 from portwright.toolchain.cuda.sdk import CudaSdk, fetch_cuda_sdk
 from portwright.toolchain.mingw.link_fixups import is_meant_for_gcc
@@ -75,7 +76,8 @@ class ArtifactBuilder:
     def packages(self) -> PackageSource:
         return PackageSource(self.index, self._build_dependency)
 
-    def _new_folder(self) -> Path:
+    def new_folder(self) -> Path:
+        """Make a folder that lasts as long as the builder."""
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def build(self, job: Job, project: Project, log: Log) -> BuildResult:
@@ -106,7 +108,7 @@ class ArtifactBuilder:
         key = (job.tree, job.target.platform, job.variant)
         with self._before_all_lock:
             if key not in self._prepared:
-                folder = self._new_folder()
+                folder = self.new_folder()
                 self._prepared[key] = run_before_all(self.context, job, libraries, sdk, folder, log)
             return self._prepared[key]
 
@@ -135,6 +137,8 @@ class ArtifactBuilder:
             if refusal and refusal.severity == "error":
                 return BuildResult(None, [refusal])  # no other dialect or library would help
             artifact, findings = self.finish_build(env, project, built, sdk, torch)
+        if artifact and env.venv:
+            findings += unpinned_notes(self.context.with_pythons_of(job.settings), job.target)
         compile_log = built.compile_log
         # A build may also give up because a probe for _MSC_VER failed.
         failures = compile_log.real_failures if built.output else compile_log.failures
@@ -168,8 +172,9 @@ class ArtifactBuilder:
         """Open the environment of one attempt."""
         packages = None if project.makes_programs else self.packages
         keeps_crates = builds_with_cargo(job, project)
+        context = self.context.with_pythons_of(job.settings)
         return open_build_env(
-            self.context, job, libraries, packages, sdk, log, torch, keeps_crates=keeps_crates
+            context, job, libraries, packages, sdk, log, torch, keeps_crates=keeps_crates
         )
 
     def finish_build(
@@ -204,9 +209,9 @@ class ArtifactBuilder:
         assert output, "a build with no output has an error"
         if isinstance(output, Wheel):
             pin = TorchPin.of(output, job, torch.release, torch.provided) if torch else None
-            scratch = self._new_folder()
+            scratch = self.new_folder()
             return repair_built_wheel(context, job, output, built, sdk, pin, scratch, log)
-        return archive_programs(context, job, project, output, built, sdk, self._new_folder()), []
+        return archive_programs(context, job, project, output, built, sdk, self.new_folder()), []
 
     def _build_dependency(self, requirement: str, target: Target) -> Path:
         """Build a requirement that has no wheel for the target, as pip would there."""
@@ -227,13 +232,15 @@ class ArtifactBuilder:
         return self._dependencies[key]
 
     def _build_sdist(self, requirement: str, target: Target) -> Path:
-        folder = self._new_folder()
+        folder = self.new_folder()
         source = fetch_source(self.context, self.index, requirement, folder, pythons=(), out=folder)
         settings = replace(self.settings.for_dependency(source.name, source.path), allow_pure=True)
         # CFLAGS that ask for a sanitizer are meant for the project itself.
         environment = without_instrumenting_options(settings.environment)
+        pythons = self.settings.resolve().windows_pythons
         settings = with_abi_for(
-            replace(settings, environment=environment, sanitize=()), target.spec
+            replace(settings, environment=environment, sanitize=(), windows_pythons=pythons),
+            target.spec,
         )
         source = source.patched(settings.patches)
         job = Job(source.name, source.tree, source.folder, target, settings)

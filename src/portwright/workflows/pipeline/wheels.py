@@ -76,7 +76,7 @@ class BuiltWheel:
         context.step(f"Testing {self.path.name} on Python {target.python}")
         support = support_for(target)
         with support.open_test_venv(
-            context, target, packages, vc_redist=settings.vc_redist
+            context.with_pythons_of(settings), target, packages, vc_redist=settings.vc_redist
         ) as venv:
             requirements = [str(self.path), *settings.test_requires]
             # A wheel for the stable ABIs also serves Pythons that its own torch has no wheel for.

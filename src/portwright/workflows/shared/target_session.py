@@ -44,7 +44,7 @@ def open_venv_with(
         packages = ArtifactBuilder(context, index, stack, scratch).packages
         support = support_for(target)
         with support.open_test_venv(
-            context, target, packages, vc_redist=settings.vc_redist
+            context.with_pythons_of(settings), target, packages, vc_redist=settings.vc_redist
         ) as venv:
             venv.install([*map(str, wheels), *settings.test_requires])
             yield venv
