@@ -15,6 +15,9 @@ from portwright.cli.output import print_and_exit, progress_display
 @click.argument("places", nargs=-1, metavar="[DIR]...")
 @click.option("--to", metavar="SITE", help="The site's folder. It is created or updated.")
 @click.option("--url", metavar="URL", help="Where the site will be served. It is remembered.")
+@click.option("--host", metavar="NAME", help="Whose limits to warn of. Default: that of --url.")
+@click.option("--files-to", metavar="DIR", help="Put new files here, and only links on the site.")
+@click.option("--files-url", metavar="URL", help="Where the files in --files-to will be served.")
 @click.option("--conda", is_flag=True, help="Also create conda packages and a channel.")
 @click.option("--variant-wheels", is_flag=True, help="Also create PEP 825 variant wheels.")
 @repeated("--yank", metavar="NAME==V", help="Yank a release, so that installers skip it.")
@@ -24,6 +27,11 @@ from portwright.cli.output import print_and_exit, progress_display
     "--upload", is_flag=True, help="Upload the files that an index accepts, with twine or uv."
 )
 @click.option("--repository-url", metavar="URL", help="Where to upload. Default: the tool's own.")
+@click.option(
+    "--upload-dir",
+    metavar="DIR",
+    help="Copy the files that an index accepts, for another uploader.",
+)
 @shared.audit_options
 @shared.index_options
 @shared.format_option()
@@ -48,6 +56,10 @@ def publish(places: tuple[str, ...], **options: Any) -> None:
             reason=options["reason"],
             upload=options["upload"],
             repository_url=options["repository_url"],
+            upload_dir=options["upload_dir"],
+            files_to=options["files_to"],
+            files_url=options["files_url"],
+            host=options["host"],
             settings=shared.settings_from(options),
             config=options["config"],
             access=shared.access_from(options),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, product
 from pathlib import Path
@@ -15,6 +15,7 @@ from portwright.cuda.variants import toolkit_in
 from portwright.index.pages import allows_python
 from portwright.model.target import DEFAULT_PYTHON, PYTHONS
 from portwright.model.wording import dotted
+from portwright.publish.conda_package import conda_path
 from portwright.publish.site_record import CPU, PublishedFile, SiteRecord, parse_version
 from portwright.publish.tags import ANY_PYTHON, SPECS_BY_FAMILY, platform_family, supports_python
 from portwright.publish.torch_choices import (
@@ -38,6 +39,8 @@ _OTHER_TITLES = {
 _TARGET_TITLES = {family: spec.title for family, spec in SPECS_BY_FAMILY.items()}
 _SYSTEM_ORDER = list(_TARGET_TITLES | _OTHER_TITLES)
 _ADDRESS_PLACEHOLDER = "SITE"
+_MAX_OPEN_PROJECTS = 3
+"""With more than this, each project is folded into one line, and the page has a filter."""
 
 
 @dataclass(frozen=True)
@@ -185,10 +188,15 @@ def _what_it_shows(wheel: PublishedFile) -> tuple[object, ...]:
     return target, wheel.oldest_driver, wheel.oldest_pip, torch_for_cuda(wheel)
 
 
-def _install_commands(wheels: Sequence[PublishedFile], choices: _Choices) -> list[_InstallCommand]:
-    """Find the best wheel for every combination of choices, and merge those that read the same."""
+def _install_commands(
+    wheels: Sequence[PublishedFile],
+    choices: _Choices,
+    offered: Sequence[PublishedFile],
+    what_it_shows: Callable[[PublishedFile], tuple[object, ...]],
+) -> list[_InstallCommand]:
+    """Find the best offered wheel for every choice, and merge the commands that read the same."""
     has_variants = any(wheel.variant != CPU for wheel in wheels)
-    candidates = _candidates(wheels)
+    candidates = _candidates(offered)
     commands: dict[tuple[object, ...], _InstallCommand] = {}
     torches: Sequence[TorchChoice | None] = choices.torches or [None]
     for torch_index, torch in enumerate(torches):
@@ -205,10 +213,39 @@ def _install_commands(wheels: Sequence[PublishedFile], choices: _Choices) -> lis
             index = best.variant if best else ""
             if best and torch:  # its dependencies on this site must be for the same pair
                 index = variant + torch.name
-            key = _what_it_shows(best) if best else ()
+            key = what_it_shows(best) if best else ()
             command = commands.setdefault((*key, index), _InstallCommand(best, index, []))
             command.css_classes.append(f"c{s}-{p}-{v}{suffix}")
     return list(commands.values())
+
+
+def _conda_specs(record: SiteRecord, wheels: Iterable[PublishedFile]) -> dict[str, str]:
+    """Map the path of each wheel that is in the channel to the spec that selects its package."""
+    packages = {e.path: e.conda for e in record.entries if e.conda and e.yanked is None}
+    specs = {}
+    for wheel in wheels:
+        if package := packages.get(conda_path(wheel) or ""):
+            # The Python is left to the environment, as with pip, and glibc to the machine.
+            variant = re.sub(r"^[^_]*_|(_glibc\d+)?_\d+$", "", package["build"])
+            specs[wheel.path] = f"{package['name']}={package['version']}=*_{variant}_*"
+    return specs
+
+
+def _section(
+    name: str, wheels: Sequence[PublishedFile], choices: _Choices, specs: Mapping[str, str]
+) -> dict[str, object]:
+    """Return all that the page shows of one project."""
+    in_channel = [wheel for wheel in wheels if wheel.path in specs]
+    conda = _install_commands(wheels, choices, in_channel, lambda wheel: (specs[wheel.path],))
+    return {
+        "name": name,
+        "version": next((wheel.release for wheel in _candidates(wheels)), "yanked"),
+        "summary": wheels[0].summary,
+        "commands": _install_commands(wheels, choices, wheels, _what_it_shows),
+        "conda_commands": conda if specs else [],
+        "systems": _systems(wheels),
+        "rows": _version_rows(wheels),
+    }
 
 
 def _choices(wheels: Sequence[PublishedFile]) -> _Choices:
@@ -245,20 +282,13 @@ def render_front_page(record: SiteRecord) -> str:
         "torch_requirement": torch_requirement,
         "torch_for_cuda": torch_for_cuda,
     }
-    sections = [
-        {
-            "name": name,
-            "summary": wheels[0].summary,
-            "commands": _install_commands(wheels, choices),
-            "systems": _systems(wheels),
-            "rows": _version_rows(wheels),
-        }
-        for name, wheels in projects.items()
-    ]
+    specs = _conda_specs(record, all_wheels)
+    programs = record.by_project("programs")
     return environment.get_template("front.html").render(
-        projects=sections,
-        programs=record.by_project("programs"),
-        conda=sorted({entry.project for entry in record.entries if entry.kind == "conda"}),
+        projects=[_section(name, wheels, choices, specs) for name, wheels in projects.items()],
+        programs=programs,
+        is_long=len(projects) + len(programs) > _MAX_OPEN_PROJECTS,
+        conda_specs=specs,
         systems=choices.systems,
         pythons=choices.pythons,
         default_python=default_python,

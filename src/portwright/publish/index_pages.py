@@ -29,7 +29,7 @@ def _anchor(entry: PublishedFile, root: str) -> str:
     """Render a file's link. `root` leads from the page to the site's root."""
     metadata = f"sha256={entry.metadata_sha256}" if entry.metadata_sha256 else None
     attributes = {
-        "href": f"{root}{entry.url}#sha256={entry.sha256}",
+        "href": f"{entry.url(root)}#sha256={entry.sha256}",
         "data-requires-python": entry.requires_python,
         "data-core-metadata": metadata,
         "data-dist-info-metadata": metadata,  # its name before PEP 714
@@ -44,7 +44,7 @@ def _anchor(entry: PublishedFile, root: str) -> str:
 def _as_json(entry: PublishedFile) -> dict[str, object]:
     return {
         "filename": entry.filename,
-        "url": f"../../{entry.url}",
+        "url": entry.url("../../"),
         "hashes": {"sha256": entry.sha256},
         "requires-python": entry.requires_python,
         "core-metadata": {"sha256": entry.metadata_sha256} if entry.metadata_sha256 else False,

@@ -14,8 +14,8 @@ from packaging.version import Version
 from portwright.ecosystem.torch_labels import torch_in
 from portwright.model.findings import Failure
 
-FORMAT = 2
-"""Format 2 adds `stable_abi` and `needs_url`. A site whose labels name no torch keeps format 1."""
+FORMAT = 3
+"""Format 2 adds `stable_abi` and `needs_url`, and 3 `base_url`. A site has the oldest that fits."""
 RECORD_NAME = "portwright-site.json"
 CPU = "cpu"
 """The variant of a build without CUDA."""
@@ -53,14 +53,18 @@ class PublishedFile:
     """Whether the torch in its label is only the oldest that it works with."""
     needs_url: bool = False
     """Whether only its file name has that label, so that pip rejects it unless given its URL."""
+    base_url: str | None = None
+    """The URL of the folder that serves it, if that is not the site. `path` then only names it."""
 
     @property
     def filename(self) -> str:
         return self.path.rpartition("/")[2]
 
-    @property
-    def url(self) -> str:
-        return quote(self.path)
+    def url(self, root: str = "") -> str:
+        """Return the file's address. `root` is that of the site, up to its last slash."""
+        if self.base_url:
+            return f"{self.base_url}/{quote(self.filename)}"
+        return root + quote(self.path)
 
     @property
     def release(self) -> str:
@@ -109,7 +113,7 @@ class SiteRecord:
         try:
             document = json.loads((site / RECORD_NAME).read_bytes())
             found = document["format"]
-            if found in (1, FORMAT):
+            if found in range(1, FORMAT + 1):
                 url = document["url"]
                 if not isinstance(url, str | None):
                     raise TypeError("url")
@@ -119,7 +123,7 @@ class SiteRecord:
             hint = "Restore it from a copy of the site, or publish its files/ to a new folder."
             raise Failure("bad-site", message, hint) from error
         message = (
-            f"{site / RECORD_NAME} has format {found!r}, and this Portwright reads 1 and {FORMAT}."
+            f"{site / RECORD_NAME} has format {found!r}, and this Portwright reads 1 to {FORMAT}."
         )
         raise Failure("bad-site", message, "Upgrade Portwright.")
 
@@ -127,12 +131,22 @@ class SiteRecord:
         """Serialise the record with one line for each file, so that it has readable diffs."""
         files = [dict(vars(entry)) for entry in sorted(self.entries, key=lambda e: e.path)]
         has_torch = any(torch_in(parse_version(entry.version).local) for entry in self.entries)
-        if not has_torch:
-            for row in files:
+        number = 2 if has_torch else 1
+        if any(entry.base_url for entry in self.entries):
+            number = 3
+        for row in files:
+            if number < 3:
+                del row["base_url"]
+            if number < 2:
                 del row["stable_abi"], row["needs_url"]
         rows = ",\n".join(map(json.dumps, files))
-        number = FORMAT if has_torch else 1
         return f'{{"format": {number}, "url": {json.dumps(self.url)}, "files": [\n{rows}\n]}}\n'
+
+    def sizes_under(self, base_url: str) -> dict[str, int]:
+        """Return the size of each file that is served from a URL. Metadata counts as empty."""
+        entries = [entry for entry in self.entries if entry.base_url == base_url]
+        metadata = {f"{e.filename}.metadata": 0 for e in entries if e.metadata_sha256}
+        return {entry.filename: entry.size for entry in entries} | metadata
 
     def by_project(self, *kinds: str) -> dict[str, list[PublishedFile]]:
         """Group the files of some kinds by project, newest version first."""

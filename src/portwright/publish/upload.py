@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import re
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
 from portwright.host.credentials import redact
 from portwright.host.process import capture, last_lines
 from portwright.model.findings import Failure, Finding
 from portwright.publish.site_record import PublishedFile
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def why_not_uploaded(entry: PublishedFile) -> str | None:
@@ -40,7 +44,9 @@ def upload_command(repository_url: str | None) -> list[str]:
 
     twine is preferred, unless a UV_PUBLISH_* variable is set.
     """
-    arguments = {"twine": ["upload", "--non-interactive"], "uv": ["publish"]}
+    # Without --verbose, twine leaves out the body of the answer, where PyPI gives its reason.
+    twine = ["upload", "--non-interactive", "--disable-progress-bar", "--verbose"]
+    arguments = {"twine": twine, "uv": ["publish"]}
     if repository_url:
         arguments["twine"] += ["--repository-url", repository_url]
         arguments["uv"] += ["--publish-url", repository_url]
@@ -51,12 +57,22 @@ def upload_command(repository_url: str | None) -> list[str]:
     raise Failure("missing-program", "Uploading requires twine or uv.", "Run `pip install twine`.")
 
 
+def _explain(filename: str, output: str) -> Finding:
+    """Name the cause of a failed upload, if the tool's output shows one."""
+    table = Path(__file__).with_name("upload_errors.toml").read_text(encoding="utf-8")
+    # Both tools wrap their lines, and uv may draw a bar in front of each.
+    text = " ".join(output.replace("\N{BOX DRAWINGS LIGHT VERTICAL}", " ").split())
+    excerpt = redact(last_lines(output, 8))
+    for row in tomllib.loads(table)["errors"]:
+        if match := re.search(row["pattern"], text):
+            message = f"{filename} could not be uploaded: {row['cause'].format(*match.groups())}."
+            return Finding(row["code"], "error", message, row["hint"], excerpt=excerpt)
+    hint = "Read the tool's output above. If the index did not answer, check --repository-url."
+    message = f"{filename} could not be uploaded."
+    return Finding("upload-failed", "error", message, hint, excerpt=excerpt)
+
+
 def upload_file(command: list[str], file: Path) -> Finding | None:
     """Upload one file, and return an error if that fails."""
     result = capture([*command, file.absolute()])
-    if not result.code:
-        return None
-    message = f"{file.name} could not be uploaded."
-    hint = "Credentials come from TWINE_* or UV_PUBLISH_* variables, or ~/.pypirc."
-    excerpt = redact(last_lines(result.text, 6))
-    return Finding("upload-failed", "error", message, hint, excerpt=excerpt)
+    return _explain(file.name, _COLOUR.sub("", result.text)) if result.code else None

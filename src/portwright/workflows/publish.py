@@ -28,9 +28,12 @@ from portwright.model.findings import (
     has_errors,
     no_such,
 )
+from portwright.model.wording import truncated_list
 from portwright.publish.conda_package import conda_dependencies, conda_path, write_conda_package
 from portwright.publish.coverage import check_coverage
 from portwright.publish.describe import describe_archive, describe_wheel, is_publishable
+from portwright.publish.file_store import FileStore
+from portwright.publish.hosts import WebHost, check_file_limits, check_site_limits, host_named
 from portwright.publish.site import SiteUpdate, open_site
 from portwright.publish.site_record import PublishedFile, SiteRecord
 from portwright.publish.torch_choices import build_of, choice_of
@@ -41,6 +44,9 @@ from portwright.workflows.shared.context import Access, StrPath, open_context
 
 # The address is shown in shell commands on the front page, so it may have no login or query.
 _SITE_URL = re.compile(r"(https?|file)://[\w.~:/%+-]*", re.ASCII)
+_FILES_URL = re.compile(
+    r"(https?://[\w.:-]+|file://)(/[\w.~:/%+@-]*)?", re.ASCII
+)  # a tag may have @
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,9 @@ class _SiteOptions:
     """The arguments of `publish_site` that say how to change the site."""
 
     url: str | None
+    host: WebHost | None
+    store: FileStore | None
+    store_url: str | None
     conda: bool
     variant_wheels: bool
     yank: Sequence[str]
@@ -122,7 +131,7 @@ class _Publisher:
         self, folder: Path, inputs: Sequence[_InputFile], options: _SiteOptions
     ) -> None:
         """Add the files to the site and apply the options, or change nothing if one is rejected."""
-        with open_site(folder) as site:
+        with open_site(folder, options.store, options.store_url) as site:
             for file in inputs:
                 self._add_file(site, file)
             if not self.failed:
@@ -134,9 +143,13 @@ class _Publisher:
             if options.url:
                 site.record.url = options.url.rstrip("/")
             site.commit()
-            self.artifacts += (Artifact(site.folder / entry.path) for entry in site.added)
+            self.artifacts += (Artifact(site.location(entry)) for entry in site.added)
+            self.skipped += site.skipped
             releases = {(file.entry.project, file.entry.release) for file in inputs}
             self._add_unless_ignored(check_coverage(site.record, releases))
+            self._add_unless_ignored(check_site_limits(folder, site.record.url, options.host))
+            if url := options.store_url:
+                self._add_unless_ignored(check_file_limits(url, site.record.sizes_under(url)))
 
     def _add_file(self, site: SiteUpdate, file: _InputFile) -> None:
         known = site.find(file.entry.path)
@@ -188,6 +201,19 @@ class _Publisher:
                 copy_entry, copy, metadata = write_variant_wheel(wheel, entry, scratch)
                 site.add(copy_entry, copy, metadata)
 
+    def gather_for_index(self, inputs: Sequence[_InputFile], store: FileStore) -> None:
+        """Choose the files that an index accepts, for a folder that another tool uploads whole."""
+        for file in inputs:
+            if reason := why_not_uploaded(file.entry):
+                self.skipped.append(Skipped(f"Copying {file.path.name} to {store.folder}", reason))
+            else:
+                store.add(file.path.name, file.path)
+        present = (path.name for path in store.folder.glob("[!.]*"))
+        if others := sorted(name for name in present if name not in store.files):
+            message = f"{store.folder} has other files, which would be uploaded too: "
+            hint = "Give --upload-dir a new or empty folder."
+            raise Failure("usage", f"{message}{truncated_list(others)}.", hint)
+
     def upload(self, inputs: Sequence[_InputFile], command: list[str]) -> Iterator[str]:
         """Upload the files that an index accepts, and yield their names. Stop at an error."""
         index = Index(self.context)
@@ -238,6 +264,15 @@ def _set_yanked(record: SiteRecord, releases: Sequence[str], reason: str | None)
             entry.yanked = reason
 
 
+def _check_file_options(files_to: StrPath | None, files_url: str | None) -> None:
+    if bool(files_to) != bool(files_url) or "://" in str(files_to):
+        hint = "Give --files-to a folder, and --files-url the address that will serve its files."
+        raise Failure("usage", "Files outside the site need both a folder and a URL.", hint)
+    if files_url and not _FILES_URL.fullmatch(files_url):
+        hint = "Write it as https://HOST/PATH, with no login or query."
+        raise Failure("bad-address", "--files-url is not a plain URL.", hint)
+
+
 def publish_site(
     *places: StrPath,
     to: StrPath | None = None,
@@ -249,6 +284,10 @@ def publish_site(
     reason: str = "",
     upload: bool = False,
     repository_url: str | None = None,
+    upload_dir: StrPath | None = None,
+    files_to: StrPath | None = None,
+    files_url: str | None = None,
+    host: str | None = None,
     settings: Mapping[str, object] | None = None,
     config: StrPath | None = None,
     access: Access | None = None,
@@ -259,9 +298,10 @@ def publish_site(
     If any file is rejected, nothing is published. The report's artifacts are the site's new files,
     and its `details` have the key `published`.
     """
-    if not to and (not upload or conda or variant_wheels or yank or unyank):
+    is_for_index = upload or upload_dir
+    if not to and (not is_for_index or conda or variant_wheels or yank or unyank or files_to):
         raise Failure("usage", "No site was given.", "Pass the site's folder with --to.")
-    if not places and (conda or variant_wheels or upload):
+    if not places and (conda or variant_wheels or is_for_index or files_to):
         hint = "Give a folder of wheels. Published ones are in the site's files/NAME."
         raise Failure("usage", "No wheels were given.", hint)
     if "://" in str(to or ""):
@@ -269,8 +309,12 @@ def publish_site(
         raise Failure("usage", "--to is a URL, but a site is written to a folder.", hint)
     if url and not _SITE_URL.fullmatch(url):
         raise Failure("bad-address", "--url is not a plain URL.", "Write it as https://HOST/PATH.")
+    _check_file_options(files_to, files_url)
     options = _SiteOptions(
         url=url,
+        host=host_named(host) if host else None,
+        store=FileStore(Path(files_to)) if files_to else None,
+        store_url=files_url.rstrip("/") if files_url else None,
         conda=conda,
         variant_wheels=variant_wheels,
         yank=yank,
@@ -292,16 +336,23 @@ def publish_site(
                 excerpt="\n".join(f"{s.what}: {s.reason}" for s in publisher.skipped[:8]) or None,
             )
         publisher.check_records(inputs)
+        for_index = FileStore(Path(upload_dir)) if upload_dir else None
+        if for_index and not publisher.failed:
+            publisher.gather_for_index(inputs, for_index)
         if to and not publisher.failed:
             publisher.update_site(Path(to), inputs, options)
         if publisher.failed:
             stopped = Skipped("Publishing", "A file was rejected, so nothing was changed.")
             return Report(tuple(publisher.findings), skipped=(*publisher.skipped, stopped))
+        if for_index:
+            for_index.write()
         uploaded = list(publisher.upload(inputs, command)) if command else []
     published = {
         "site": str(to) if to else None,
         "added": len(publisher.artifacts),
         "uploaded": uploaded,
+        "files": options.store.describe() if options.store else None,
+        "for_index": for_index.describe() if for_index else None,
     }
     return Report(
         findings=tuple(publisher.findings),
