@@ -3,7 +3,8 @@
 import pytest
 from sample_projects import write_files
 
-from portwright.verify.suites import why_suite_is_unverified
+from portwright.verify.pytest_plugin import take_counts
+from portwright.verify.suites import StepRun, why_suite_is_unverified
 
 FILES = {
     "test_defines.py": '"""Tests."""\nimport demo\nX = 1\ndef test_a():\n    assert demo.f()\n',
@@ -36,7 +37,7 @@ FILES = {
     ],
 )
 def test_the_closing_line_of_a_runner(tmp_path, output, unverified_reason):
-    found = why_suite_is_unverified([(["runner"], output)], tmp_path)
+    found = why_suite_is_unverified([StepRun(["runner"], tmp_path, output)])
     assert unverified_reason in found if unverified_reason else found is None
 
 
@@ -47,6 +48,7 @@ def test_the_closing_line_of_a_runner(tmp_path, output, unverified_reason):
         ("python3.12 -u", False),
         ("python --version", False),
         ("cmd", False),
+        ("ls tests", False),
         ("pytest --version", False),
         ("python -m pytest --help", False),
         ("python test_defines.py", False),
@@ -63,17 +65,47 @@ def test_the_closing_line_of_a_runner(tmp_path, output, unverified_reason):
     ],
 )
 def test_commands_that_start_nothing(tmp_path, command, is_a_suite):
-    unverified_reason = why_suite_is_unverified(
-        [(command.split(), "1 passed in 0s" if is_a_suite else "")], write_files(tmp_path, FILES)
-    )
-    assert (unverified_reason is None) == is_a_suite
+    output = "1 passed in 0s" if is_a_suite else ""
+    run = StepRun(command.split(), write_files(tmp_path, FILES), output)
+    assert (why_suite_is_unverified([run]) is None) == is_a_suite
 
 
 def test_one_real_suite_among_several_commands_will_do(tmp_path):
     runs = [(["python", "-V"], ""), (["pytest"], "1 skipped in 0.1s"), (["t"], "1 passed in 0.1s")]
-    assert why_suite_is_unverified(runs, tmp_path) is None
-    assert why_suite_is_unverified([], tmp_path) == "The test command is blank."
+    assert why_suite_is_unverified([StepRun(words, tmp_path, text) for words, text in runs]) is None
+    assert "starts no tests" in why_suite_is_unverified([])
 
 
 def test_a_pytest_that_never_finished_is_no_passed_suite(tmp_path):
-    assert "never reported" in why_suite_is_unverified([(["pytest"], "..")], tmp_path)
+    assert "never reported" in why_suite_is_unverified([StepRun(["pytest"], tmp_path, "..")])
+
+
+@pytest.mark.parametrize(
+    ("notes", "unverified_reason"),
+    [
+        (["a ", "b ", "b 1 failed", "c ", "a 2 passed"], None),
+        (["a ", "a 1 failed", "b ", "b 2 passed"], "reported failures"),
+        (["a ", "b ", "b 2 passed"], "never reported"),
+    ],
+)
+def test_each_outermost_run_of_pytest_counts(tmp_path, notes, unverified_reason):
+    file = tmp_path / "counts"
+    file.write_text("\n".join(notes))
+    found = why_suite_is_unverified([StepRun(["all"], tmp_path, "", take_counts(file))])
+    assert unverified_reason in found if unverified_reason else found is None
+
+
+@pytest.mark.parametrize(
+    ("words", "batch", "hides"),
+    [
+        (["cmd", "/c", "a & b"], "", True),
+        (["cmd", "/c", "a | more"], "", True),
+        (["cmd", "/c", 'a "x & y" 2>&1 && b'], "", False),
+        (["t.bat"], "python a.py\r\necho done\r\n", True),
+        (["cmd", "/c", "t.bat"], "@pytest\n\npytest b", True),
+        (["t.bat"], "python a.py\nif errorlevel 1 exit /b 1\npython b.py\n", False),
+    ],
+)
+def test_what_cmd_would_hide(tmp_path, words, batch, hides):
+    (tmp_path / "t.bat").write_text(batch)
+    assert bool(why_suite_is_unverified([StepRun(words, tmp_path, "")])) == hides

@@ -23,6 +23,7 @@ from portwright.host.context import Context
 from portwright.host.hook_commands import Hook
 from portwright.host.log import Log
 from portwright.host.orphans import ending_processes
+from portwright.host.placeholders import project_root
 from portwright.host.process import Sink
 from portwright.model.findings import Finding
 from portwright.model.job import Job
@@ -129,8 +130,12 @@ class BuildEnv:
         """Run a hook's commands in this machine's shell, with the target's compilers on PATH."""
         if not hook.commands:
             return
-        project = str(self.source.project)
-        folders = {"project": project, "package": project, "prefix": str(self.dependencies.prefix)}
+        package = self.source.project
+        folders = {
+            "project": str(project_root(self.source.tree, package, hook.commands)),
+            "package": str(package),
+            "prefix": str(self.dependencies.prefix),
+        }
         # Under Wine, the compile server gives the shell its PATH.
         path = [self.compilers.wrappers, *write_shell_tools(None, self.home / "portwright/shell")]
         try:

@@ -1,29 +1,26 @@
-"""Running a project's own tests against what was built."""
+"""Running commands against what was built, and explaining how they ended."""
 
 from __future__ import annotations
 
 import shlex
-import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from portwright.formats.wheel import Wheel
-from portwright.host.commandline import split_commands
 from portwright.host.credentials import redact
 from portwright.host.log import Log
 from portwright.host.process import Sink, last_lines
 from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Failure, Finding
-from portwright.model.job import Job
 from portwright.pythons.venv import VirtualEnv
-from portwright.runners.base import Command, CompletedRun, Runner
+from portwright.runners.base import Command, CompletedRun
 from portwright.verify.crashes import CRASH_HINT, CrashReader, describe_crash, is_crash_code
 from portwright.verify.evidence import Evidence
-from portwright.verify.hooks import before_test, run_before_test
+from portwright.verify.launcher import Launcher
 from portwright.verify.pytest_plugin import add_pytest_plugin, take_counts
-from portwright.verify.source_shadows import put_wheel_first, remove_shadows, source_imported
-from portwright.verify.suites import why_suite_is_unverified
+from portwright.verify.source_shadows import put_wheel_first, python_was_started, source_imported
+from portwright.verify.suites import StepRun, why_suite_is_unverified
 
 _KEPT_BYTES = 2**16
 _NO_STACK_HINT = (
@@ -72,10 +69,15 @@ def tee(kept: bytearray, sink: Sink) -> Sink:
     return write
 
 
-def run_suite(
+def _excerpt(log: Log | None, lines: int = 12) -> str | None:
+    if not log:
+        return None
+    return last_lines(log.tail, lines) or None
+
+
+def run_commands(
     run: Callable[[Command], CompletedRun],
-    template: Command,
-    commands: Sequence[Sequence[str]],
+    commands: Iterable[Command],
     evidence: Evidence,
     log: Log | None,
     crashes: CrashReader,
@@ -83,47 +85,80 @@ def run_suite(
 ) -> int:
     """Run commands until one fails, and return its exit code or 0.
 
-    Each runs with the folder, variables and streams of `template`. What they show is added
-    to `evidence`. Without a `log`, the output went to the user, so findings have no excerpt.
+    What they show is added to `evidence`. Without a `log`, the output went to the user, so
+    findings have no excerpt.
     """
     runs = []
-    for words in commands:
-        shown = shlex.join(words)
+    for command in commands:
+        shown = shlex.join(command.args)
         output = bytearray()
         if log:
             log.section(f"Testing: {redact(shown)}")
-        stdout = tee(output, template.stdout)
-        stderr = tee(output, template.stderr)
+        stdout = tee(output, command.stdout)
+        stderr = tee(output, command.stderr)
         try:
-            result = run(replace(template, args=words, stdout=stdout, stderr=stderr))
+            result = run(replace(command, stdout=stdout, stderr=stderr))
         except Failure as failure:
             if failure.finding.code != "timeout":
                 raise
-            message = f"`{redact(shown)}` was stopped after {template.timeout:g} seconds."
+            message = f"`{redact(shown)}` was stopped after {command.timeout:g} seconds."
             evidence.findings.append(
                 replace(failure.finding, message=message, excerpt=_excerpt(log))
             )
             return failure.exit_code
         if log:
             log.flush()
+        printed = output.decode(errors="replace")
         excerpt = _excerpt(log, 4 if result.crash else 12)
-        evidence.findings += explain_run(shown, result, crashes, template.cwd, excerpt)
+        evidence.findings += explain_run(shown, result, crashes, command.cwd, excerpt)
         if result.code:
-            printed = output.decode(errors="replace")
-            evidence.findings += crashes.caught_by_ctypes(result, printed, template.cwd)
+            evidence.findings += crashes.caught_by_ctypes(result, printed, command.cwd)
             return result.exit_code
         if result.unverified_reason:
             evidence.unverified_reasons.append(result.unverified_reason)
-        runs.append((words, take_counts(pytest_counts) + output.decode(errors="replace")))
-    if unverified_reason := why_suite_is_unverified(runs, template.cwd):
+        runs.append(StepRun(command.args, command.cwd, printed, take_counts(pytest_counts)))
+    if unverified_reason := why_suite_is_unverified(runs):
         evidence.unverified_reasons.append(unverified_reason)
     return 0
 
 
-def _excerpt(log: Log | None, lines: int = 12) -> str | None:
-    if not log:
-        return None
-    return last_lines(log.tail, lines) or None
+def run_suite(
+    run: Callable[[Command], CompletedRun],
+    template: Command,
+    commands: Sequence[Sequence[str]],
+    evidence: Evidence,
+    log: Log | None,
+    crashes: CrashReader,
+) -> int:
+    """Do as `run_commands` does, with the folder, variables and streams of `template`."""
+    given = (replace(template, args=words) for words in commands)
+    return run_commands(run, given, evidence, log, crashes)
+
+
+def run_on_wheel(
+    launcher: Launcher,
+    wheel: Wheel,
+    commands: Iterable[Command],
+    folder: Path,
+    evidence: Evidence,
+    log: Log | None,
+    crashes: CrashReader,
+) -> int:
+    """Do as `run_commands` does, so that they test the installed wheel and not `folder`."""
+    venv = launcher.venv
+    assert venv
+    put_wheel_first(venv, wheel)
+    reasons = len(evidence.unverified_reasons)
+    status = run_commands(launcher.run, commands, evidence, log, crashes, add_pytest_plugin(venv))
+    has_reason = len(evidence.unverified_reasons) > reasons
+    if not (status or has_reason or launcher.ran_own_program or python_was_started(venv)):
+        evidence.unverified_reasons.append(
+            "The test command started neither the target's Python nor a program of the wheel."
+        )
+    if finding := source_imported(venv, wheel, folder):
+        evidence.findings.append(finding)
+        evidence.unverified_reasons.append(finding.message)
+    return status
 
 
 def run_wheel_suite(
@@ -135,50 +170,7 @@ def run_wheel_suite(
     log: Log | None,
     crashes: CrashReader,
 ) -> int:
-    """Run commands as `run_suite` does, so that they test the installed wheel."""
-    put_wheel_first(venv, wheel)
-    status = run_suite(
-        venv.run, template, commands, evidence, log, crashes, add_pytest_plugin(venv)
-    )
-    if finding := source_imported(venv, wheel, template.cwd):
-        evidence.findings.append(finding)
-        evidence.unverified_reasons.append(finding.message)
-    return status
-
-
-def prepare_tests(
-    runner: Runner, venv: VirtualEnv | None, job: Job, evidence: Evidence, log: Log
-) -> tuple[Path, list[list[str]]]:
-    """Copy the source onto the target, and run `before-test` there.
-
-    Return the project's folder, and the commands to run. If the hook fails, there are none.
-    """
-    project = shutil.copytree(job.tree, runner.home / "src", symlinks=True) / job.project
-    if failure := run_before_test(job, venv, runner.home, project, log):
-        evidence.findings.append(failure)
-        return project, []
-    folder = runner.target_path(project).replace("\\", "/")
-    commands = [
-        [word.replace("{project}", folder).replace("{package}", folder) for word in words]
-        for words in split_commands(job.settings.test_command or "")
-    ]
-    return project, commands
-
-
-def run_test_command(
-    venv: VirtualEnv, job: Job, wheel: Wheel, evidence: Evidence, log: Log, crashes: CrashReader
-) -> None:
-    """Run the `test-command` setting, if there is one, in a copy of the source."""
-    settings = job.settings
-    if settings.test_command is None:
-        return
-    if more := before_test(job).requirements:
-        venv.install([str(wheel.path), *settings.test_requires, *more])
-    project, commands = prepare_tests(venv.runner, venv, job, evidence, log)
-    if evidence.failed:
-        return
-    remove_shadows(project, wheel)
-    template = Command(
-        (), project, log.write, log.write, env=settings.environment, timeout=settings.timeout
-    )
-    run_wheel_suite(venv, wheel, template, commands, evidence, log, crashes)
+    """Do as `run_suite` does, so that they test the installed wheel."""
+    given = (replace(template, args=words) for words in commands)
+    launcher = Launcher(venv.runner, venv)
+    return run_on_wheel(launcher, wheel, given, template.cwd, evidence, log, crashes)

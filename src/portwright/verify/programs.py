@@ -13,9 +13,9 @@ from portwright.loader.clean_windows import describe_exit
 from portwright.model.findings import Failure, Finding
 from portwright.model.job import Job
 from portwright.runners.base import Command, CompletedRun, Runner
-from portwright.verify.commands import prepare_tests, run_suite
 from portwright.verify.crashes import CrashReader, describe_crash, is_crash_code
 from portwright.verify.evidence import Evidence
+from portwright.verify.project_tests import run_programs_tests
 
 SECONDS_TO_START = 20
 _LOADER_FAILED = re.compile(
@@ -92,10 +92,5 @@ def try_programs(
         _start(runner, command, name, job, evidence, log, crashes)
         if evidence.failed:
             return evidence
-    if settings.test_command is not None:
-        project, commands = prepare_tests(runner, None, job, evidence, log)
-        if evidence.failed:
-            return evidence
-        in_project = replace(template, cwd=project, timeout=settings.timeout)
-        run_suite(runner.run, in_project, commands, evidence, log, crashes)
+    run_programs_tests(runner, path, job, evidence, log, crashes)
     return evidence

@@ -25,10 +25,20 @@ def add_pytest_plugin(venv: VirtualEnv) -> Path:
     return venv.site_packages / f"{_MODULE}.txt"
 
 
-def take_counts(file: Path | None) -> str:
-    """Return the counts as pytest's closing line, if it finished since the last call."""
+def take_counts(file: Path | None) -> list[str]:
+    """Return the counts of each run of pytest since the last call, as in "2 passed, 1 failed".
+
+    They are blank for a run that never ended. Runs that another run's tests started are left out.
+    """
     if not file or not file.exists():
-        return ""
-    counts = file.read_text(encoding="utf-8")
+        return []
+    notes = [line.partition(" ")[::2] for line in file.read_text(encoding="utf-8").splitlines()]
     file.unlink()
-    return f"{counts} in 0s\n"
+    last_note = {name: position for position, (name, _) in enumerate(notes)}
+    counts = []
+    position = 0
+    while position < len(notes):
+        position = last_note[notes[position][0]]
+        counts.append(notes[position][1])
+        position += 1
+    return counts

@@ -47,6 +47,11 @@ def put_wheel_first(venv: VirtualEnv, wheel: Wheel) -> None:
     venv.add_files({f"{_MODULE}.py": script, f"{_MODULE}.pth": f"import {_MODULE}; {call}\n"})
 
 
+def python_was_started(venv: VirtualEnv) -> bool:
+    """Return whether a Python of the venv has run since `put_wheel_first`."""
+    return (venv.home / _REPORT).stat().st_size > 0
+
+
 def _imported_sources(venv: VirtualEnv, wheel: Wheel, cwd: Path) -> Iterator[str]:
     """Yield the source files that were imported in place of the wheel's, by name or by content."""
     own = _own_packages(wheel)

@@ -23,6 +23,11 @@ _UNITTEST_PASS = re.compile(r"^[sx]*\.[.sx]*$| \.\.\. ok$", re.MULTILINE)
 # What a script calls in order to find and run its own tests.
 _STARTS_TESTS = re.compile(r"(?i)main|run|test(mod|file|s)?$|globals|locals|vars|exec|modules")
 _INTERPRETER = re.compile(r"(?i)(pythonw?[\d.t]*|pytest|cmd|sh|bash)(\.exe)?")
+_UTILITY = re.compile(r"cat|cp|ls|mkdir|mv|rm|touch|chmod|echo|pwd|true|uname|which|pip3?")
+# A line that runs Python, and is followed by one that does not look at its exit code.
+_UNCHECKED_BATCH_LINE = re.compile(
+    r"(?im)^[ \t@]*((?:python|pytest)\b(?:(?!\|\|).)*)(?<!\^)\n\s*+(?!.*errorlevel|rem\b|::)"
+)
 _INFO_OPTIONS = {"-V", "-VV", "--version", "-h", "--help"}
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
@@ -57,6 +62,22 @@ def _last_summary(output: str) -> _Summary | None:
     return _Summary(ran, match["result"] == "FAILED", line)
 
 
+@dataclass(frozen=True)
+class StepRun:
+    """A step of the test command that exited with 0."""
+
+    words: Sequence[str]
+    cwd: Path
+    output: str
+    pytest_counts: Sequence[str] = ()
+    """As `take_counts` gives them."""
+
+    @property
+    def summaries(self) -> list[_Summary]:
+        texts = [*(f"{counts} in 0s" for counts in self.pytest_counts), self.output]
+        return list(filter(None, map(_last_summary, texts)))
+
+
 def _may_run_tests(node: ast.AST, defined: set[str]) -> bool:
     if isinstance(node, ast.Name):
         return node.id in defined or (node.id != "pytest" and bool(_STARTS_TESTS.search(node.id)))
@@ -88,6 +109,8 @@ def _does_nothing(words: Sequence[str], cwd: Path) -> bool:
     name = re.split(r"[\\/]", program)[-1].lower()
     if name.endswith(".py"):
         return _only_defines_tests(cwd / program)
+    if _UTILITY.fullmatch(program) or args[:2] == ["-m", "pip"]:
+        return True
     if not _INTERPRETER.fullmatch(name):
         return False
     if args[:2] == ["-m", "pytest"]:
@@ -101,21 +124,37 @@ def _does_nothing(words: Sequence[str], cwd: Path) -> bool:
     return not operands
 
 
-def why_suite_is_unverified(runs: Sequence[tuple[Sequence[str], str]], cwd: Path) -> str | None:
-    """Return why commands that all exited with 0 don't count as passed tests, if they don't.
+def _why_cmd_hides_failures(words: Sequence[str], cwd: Path) -> str | None:
+    """Find a way in which cmd goes on after a step has failed, and forgets it."""
+    is_cmd = words[0].lower() in ("cmd", "cmd.exe")
+    line = re.sub(r'"[^"]*"|\^.|&&|>&', "", " ".join(words[1:])) if is_cmd else ""
+    if operator := re.search(r"[&|]+", line):
+        return f"cmd hides the failure of a step before {operator[0]}. Join the steps with &&."
+    for name in words[: None if is_cmd else 1]:
+        file = cwd / name.replace("\\", "/")
+        if file.suffix.lower() in (".bat", ".cmd") and file.is_file():
+            text = file.read_text("utf-8", "replace").strip()
+            if match := _UNCHECKED_BATCH_LINE.search(text):
+                return (
+                    f"{file.name} goes on if `{match[1].strip()}` fails. Follow that line with "
+                    "`if errorlevel 1 exit /b 1`."
+                )
+    return None
 
-    `runs` has each command with its output.
-    """
-    if not runs:
-        return "The test command is blank."
-    summaries = list(filter(None, (_last_summary(output) for _, output in runs)))
+
+def why_suite_is_unverified(runs: Sequence[StepRun]) -> str | None:
+    """Return why steps that all exited with 0 don't count as passed tests, if they don't."""
+    summaries = [summary for run in runs for summary in run.summaries]
     if failed := next((summary for summary in summaries if summary.failed), None):
         return f"The test command exited with 0, but reported failures ({failed.line})."
     if summaries and not any(summary.ran for summary in summaries):
         return f"The test command ran no tests ({summaries[-1].line})."
-    if all(_does_nothing(words, cwd) for words, _ in runs):
+    real_runs = [run for run in runs if not _does_nothing(run.words, run.cwd)]
+    if not real_runs:
         return "The test command starts no tests. Name a runner, as in `python -m pytest`."
-    for words, output in runs:
-        if _is_pytest(words) and not _does_nothing(words, cwd) and not _last_summary(output):
+    for run in real_runs:
+        if "" in run.pytest_counts or (_is_pytest(run.words) and not run.summaries):
             return "pytest exited with 0, but never reported the end of its run."
+        if reason := _why_cmd_hides_failures(run.words, run.cwd):
+            return reason
     return None

@@ -102,6 +102,7 @@ def _try_wheel(
             if command and not evidence.failed:
                 context.step(f"Running on {venv.description}")
                 template = user_command(command, cwd, settings, streams)
+                template = replace(template, env={**template.env, **settings.test_environment})
                 commands = [command] if command[0].strip() else []
                 status = run_wheel_suite(venv, wheel, template, commands, evidence, None, crashes)
                 if status:

@@ -11,8 +11,9 @@ from typing import Any
 from portwright.build.environment import BuildEnv, StepFailedError
 from portwright.build.project import Project
 from portwright.formats.wheel import Wheel, read_wheel
-from portwright.host.hook_commands import Hook
+from portwright.host.placeholders import project_root
 from portwright.model.findings import Failure, Finding
+from portwright.pythons.hook_installs import install_for_hook, take_installs
 from portwright.pythons.venv import VirtualEnv
 from portwright.runners.base import CompletedRun
 
@@ -91,10 +92,13 @@ def build_with_backend(
     With `again`, the environment has built this project before, and has its requirements.
     """
     backend = _Backend(env, venv, project)
-    hook = Hook.parse("before-build", env.job.settings.before_build)
-    requirements = [*project.build_requires, *env.job.settings.build_requires, *hook.requirements]
+    commands = env.job.settings.before_build
+    package = env.source.project
+    root = project_root(env.source.tree, package, commands)
+    hook = take_installs("before-build", commands, root, package)
+    requirements = [*project.build_requires, *env.job.settings.build_requires]
     if not again:
-        venv.install(requirements)
+        requirements = install_for_hook(venv, requirements, hook, env.log)
     env.run_hook(hook)
     if not again:
         env.restore_crates()

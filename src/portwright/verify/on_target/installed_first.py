@@ -44,3 +44,5 @@ def start(names: list[str], report: str) -> None:
     """Install the finder for the packages `names`, and write to the file `report` at exit."""
     sys.meta_path.insert(0, InstalledFirst(names))
     atexit.register(note_imports, report)
+    with open(report, "ab") as stream:  # even a Python that never exits normally has run
+        stream.write(b"\n")

@@ -36,7 +36,7 @@ from portwright.repair.notices.writer import write_wheel_notices
 from portwright.repair.plan import RepairPlan
 from portwright.toolchain.cuda.sdk import CudaSdk
 from portwright.toolchain.debug_info import build_label
-from portwright.verify.commands import run_test_command
+from portwright.verify.project_tests import run_test_command
 from portwright.verify.sanitizers.sources import SourceFiles
 from portwright.verify.sanitizers.watch import watch_wheel
 from portwright.workflows.pipeline.artifacts import TestRun
@@ -93,7 +93,7 @@ class BuiltWheel:
                 venv, self.wheel, settings, log, crashes, has_command=has_command, project=project
             )
             if not evidence.failed:
-                run_test_command(venv, job, self.wheel, evidence, log, crashes)
+                run_test_command(venv, requirements, job, self.wheel, evidence, log, crashes)
             lcov = log.path.with_name(f"{self.path.stem}.lcov")
             watch.add_to(evidence, SourceFiles(job.tree, job.project), lcov, delivered=True)
             return TestRun(evidence, str(target.python), venv.description)
