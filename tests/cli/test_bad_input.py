@@ -20,7 +20,7 @@ CASES = [
     ("build git+fine@no-such-tag", "git-failed"),
     ("build git+http://[bad", "bad-address"),
     ("build fine --find-links file://other/x", "bad-address"),
-    ("build fine --test-command a;b", "bad-setting"),
+    ("build fine --test-command a|b", "bad-setting"),
     ("build fine --target solaris", "unknown-target"),
     ("build fine --python 2.7", "unknown-python"),
     ("build fine --python 3.10", "unsupported-python"),

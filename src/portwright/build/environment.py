@@ -23,7 +23,7 @@ from portwright.host.context import Context
 from portwright.host.hook_commands import Hook
 from portwright.host.log import Log
 from portwright.host.orphans import ending_processes
-from portwright.host.placeholders import project_root
+from portwright.host.placeholders import fill_placeholders, project_root
 from portwright.host.process import Sink
 from portwright.model.findings import Finding
 from portwright.model.job import Job
@@ -144,6 +144,28 @@ class BuildEnv:
             raise StepFailedError(failed.result, hook) from None
 
 
+def _with_folders(job: Job, source: WorkingCopy, runner: Runner) -> Job:
+    """Fill in {project} and {package} in a job's variables and config settings."""
+
+    def fill(text: str) -> str:
+        folders = {
+            "project": project_root(source.tree, source.project, [text]),
+            "package": source.project,
+        }
+        return fill_placeholders(
+            text, {name: runner.target_path(p).replace("\\", "/") for name, p in folders.items()}
+        )
+
+    environment = {name: fill(value) for name, value in job.settings.environment.items()}
+    config = {
+        key: fill(value) if isinstance(value, str) else list(map(fill, value))
+        for key, value in job.settings.config_settings.items()
+    }
+    return replace(
+        job, settings=replace(job.settings, environment=environment, config_settings=config)
+    )
+
+
 @contextmanager
 def open_build_env(
     context: Context,
@@ -173,6 +195,7 @@ def open_build_env(
             runner = NativeRunner(stack.enter_context(context.cache.scratch(name)))
             (runner.home / "temp").mkdir()
         source = make_working_copy(job, runner.home)
+        job = _with_folders(job, source, runner)
         job, of_rust = with_projects_rust(context, job, source)
         crates = None
         # Otherwise another build of this job has both the folder and the crates.
