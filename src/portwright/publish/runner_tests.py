@@ -1,0 +1,76 @@
+"""A job's test settings as bash, for the release workflow to run on a real system.
+
+`plan` puts them in the matrix, so the workflow never has to be kept in step with the settings.
+"""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from portwright.host.commandline import as_bash
+from portwright.host.hook_commands import Hook
+from portwright.host.placeholders import fill_placeholders
+from portwright.model.settings import Settings
+
+_PLACEHOLDERS = {
+    "project": '"${GITHUB_WORKSPACE}"',
+    "package": '"${GITHUB_WORKSPACE}"',
+    "wheel": '"${WHEEL}"',
+}
+_MARKS = {name: f"\0{name}\0" for name in _PLACEHOLDERS}
+"""These stand for the paths, which only the runner knows, until the text around them is quoted."""
+_TEST_FOLDER = '"$RUNNER_TEMP/test-sources"'
+
+
+def _bash_word(marked: str) -> str:
+    """Quote some text, in which only the marks are expanded."""
+    return "".join(
+        _PLACEHOLDERS[piece] if index % 2 else shlex.quote(piece)
+        for index, piece in enumerate(marked.split("\0"))
+    )
+
+
+def _exports(settings: Settings) -> Iterator[str]:
+    for name, value in {**settings.environment, **settings.test_environment}.items():
+        word = _bash_word(fill_placeholders(value, _MARKS))
+        if name != "PATH":
+            yield f"export {shlex.quote(name)}={word}"
+        elif value:
+            # On Windows, bash has its own form of PATH, which cygpath converts a list to.
+            yield f"folders={word}"
+            yield 'if [ "$RUNNER_OS" = Windows ]; then folders=$(cygpath -up "$folders"); fi'
+            yield 'export PATH="$folders:$PATH"'
+
+
+def _install(settings: Settings, folder: Path) -> Iterator[str]:
+    # The paths of wheels were made absolute when the settings were read.
+    prefix = f"{folder.absolute()}{os.sep}"
+    requires = [text.removeprefix(prefix) for text in settings.test_requires]
+    yield f'python -m pip install -f wheelhouse "$WHEEL" {shlex.join(requires)}'.rstrip()
+    if settings.test_sources:
+        yield f"mkdir {_TEST_FOLDER}"
+    if sources := [name.replace("\\", "/") for name in settings.test_sources if name]:
+        yield f"cp -R --parents -- {shlex.join(sources)} {_TEST_FOLDER}"
+
+
+def _script(settings: Settings) -> Iterator[str]:
+    if not settings.test_command:
+        return
+    if settings.before_test:
+        yield " ".join(map(_bash_word, Hook("before-test", settings.before_test).command(_MARKS)))
+    if settings.test_sources:
+        yield f"cd {_TEST_FOLDER}"
+    yield from as_bash(settings.test_command, _PLACEHOLDERS)
+
+
+def test_columns(settings: Settings, folder: Path) -> dict[str, str]:
+    """Return the scripts of one row of the test matrix. They expect the wheel's path in $WHEEL."""
+    scripts = {
+        "install": _install(settings, folder),
+        "exports": _exports(settings),
+        "script": _script(settings),
+    }
+    return {name: "\n".join(lines) for name, lines in scripts.items()}
