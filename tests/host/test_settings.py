@@ -14,7 +14,8 @@ def resolve(options=None, name="demo", project=None):
 
 
 def test_every_setting_has_a_parser():
-    assert {field.name.replace("_", "-") for field in fields(Settings)} == PARSERS.keys()
+    names = {field.name.replace("_", "-") for field in fields(Settings)}
+    assert names - {"given", "why-untested"} == PARSERS.keys()
 
 
 def test_format_1_reads_whole(tmp_path):

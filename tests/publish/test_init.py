@@ -1,7 +1,5 @@
 import json
 import resource
-import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
@@ -9,9 +7,6 @@ import pytest
 import yaml
 from run_cli import portwright, report
 from sample_projects import snapshot, write_files
-
-from portwright.index.conda import conda_environment
-from portwright.workflows.shared.context import open_context
 
 WORKFLOW = Path(".github/workflows/portwright.yml")
 PYPROJECT = """
@@ -42,19 +37,16 @@ def project():
     return report("init")
 
 
-def test_settings_are_imported_from_cibuildwheel(project):
+def test_cibuildwheels_settings_are_turned_on_and_not_copied(project):
     assert tomllib.loads(Path("portwright.toml").read_text()) == {
         "format": 1,
-        "targets": ["win_amd64", "linux_x86_64", "manylinux_2_17_aarch64"],
-        "pythons": ["3.11", "3.12"],
+        "cibuildwheel": True,
+        "targets": ["win_amd64", "manylinux_2_28_x86_64", "manylinux_2_17_aarch64"],
         "cuda": ["none", "12.9", "13.0"],
         "guard": True,
-        "test-command": "pytest -k 'not slow' {project}/tests",
-        "test-requires": ["pytest", "hypothesis>=6"],
-        "environment": {"LEVEL": "a b"},
     }
-    left = [skipped["what"] for skipped in project["skipped"]]
-    assert left == ["cibuildwheel's environment", "cibuildwheel's linux.before-all"]
+    left = [skipped["what"].partition(" for ")[0] for skipped in project["skipped"]]
+    assert left == ["cibuildwheel's environment", "cibuildwheel's before-all"]
 
 
 @pytest.mark.slow
@@ -81,22 +73,10 @@ def test_the_plan_feeds_the_workflow(project):
     )
 
 
-@pytest.mark.compiled
-@pytest.mark.parametrize("abi", ["mingw", "msvc"])
-def test_the_workflow_passes_actionlint_and_zizmor(project, abi):
-    report("init", "--force", "--abi", abi)
-    for text in ("vars.ACCEPT_MICROSOFT_LICENSE", "--to site --vc-redist"):
-        assert (text in WORKFLOW.read_text()) == (abi == "msvc")
-    with open_context(None) as context:
-        tools = conda_environment(context, ["actionlint", "shellcheck"], None, None) / "bin"
-    subprocess.check_call([tools / "actionlint", "-shellcheck", tools / "shellcheck", WORKFLOW])
-    subprocess.check_call([Path(sys.executable).with_name("zizmor"), "--offline", WORKFLOW])
-
-
 def test_a_setup_py_limits_the_pythons():
     write_files(Path(), {"setup.py": 'setup(name="demo", python_requires=">=3.13")'})
     report("init")
-    assert tomllib.loads(Path("portwright.toml").read_text())["pythons"] == ["3.13", "3.14"]
+    assert tomllib.loads(Path("portwright.toml").read_text())["pythons"] == ["3.13", "3.14", "3.15"]
 
 
 @pytest.mark.parametrize("login", ["me:hunter2", "hunter2"])

@@ -26,7 +26,7 @@ from portwright.cli.output import print_and_exit
 def init(folder: str, **options: Any) -> None:
     """Write portwright.toml and a GitHub Actions workflow that releases on each tag.
 
-    Applicable settings are imported from [tool.cibuildwheel].
+    If the project has [tool.cibuildwheel], builds will read that too.
     """
     from portwright.workflows.init import start_project
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from portwright.host.commandline import split_commands
 from portwright.host.credentials import redact
 from portwright.host.encoding import decode_from_locale
 from portwright.model.findings import Failure
+from portwright.model.selectors import expand_braces
 from portwright.model.settings import WHEEL_PATH, WORKAROUNDS
 from portwright.model.source_library import SourceLibrary
 from portwright.model.target import Python, parse_platform
@@ -135,6 +136,27 @@ def _word_list(value: object) -> tuple[str, ...]:
     return tuple(",".join(_strings(value)).lower().replace(",", " ").split())
 
 
+def parse_selectors(value: object) -> tuple[str, ...]:
+    """Parse patterns for the names of builds, which may also be separated by spaces."""
+    patterns = tuple(" ".join(_strings(value)).split())
+    for pattern in patterns:
+        expand_braces(pattern)
+    return patterns
+
+
+def _extras(value: object) -> tuple[str, ...]:
+    names = _word_list(value)
+    if not all(re.fullmatch(r"[a-z\d]([\w.-]*[a-z\d])?", name) for name in names):
+        raise ValueError('must list names of extras, such as ["test"]')
+    return names
+
+
+def _tables(value: object) -> Sequence[Mapping[str, object]]:
+    if not isinstance(value, list | tuple) or not all(isinstance(i, Mapping) for i in value):
+        raise ValueError("must be a list of tables, each under a heading with [[two brackets]]")
+    return value
+
+
 def _command(value: object) -> str:
     """Parse a command, or a list of them. A blank one becomes "", which is distinct from unset."""
     text = decode_from_locale(" && ".join(_strings(value)))
@@ -242,6 +264,10 @@ LIST_PARSERS: dict[str, _Parser] = {
     "sanitize": _word_list,
     "windows-pythons": lambda value: tuple(map(_folder, _strings(value))),
     "test-sources": _strings,
+    "test-extras": _extras,
+    "build": parse_selectors,
+    "skip": parse_selectors,
+    "test-skip": parse_selectors,
 }
 TABLE_PARSERS: dict[str, _Parser] = {
     "environment": _environment,
@@ -281,6 +307,7 @@ PARSERS: dict[str, _Parser] = {
     "test-command": _command,
     "vc-redist": _boolean,
     "timeout": _seconds,
+    "overrides": _tables,
 }
 """The parser of every setting. Each key is also a field of `Settings`."""
 

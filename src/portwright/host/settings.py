@@ -13,15 +13,29 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from portwright.host.credentials import redact
-from portwright.host.setting_values import LIST_PARSERS, PARSERS, TABLE_PARSERS, parse_pairs
+from portwright.host.setting_values import (
+    LIST_PARSERS,
+    PARSERS,
+    TABLE_PARSERS,
+    parse_pairs,
+    parse_selectors,
+)
 from portwright.host.textfile import read_toml
 from portwright.model.findings import Failure, no_such
-from portwright.model.settings import WHEEL_PATH, Settings
+from portwright.model.overrides import COMMAND, INHERIT_RULES
+from portwright.model.settings import WHEEL_PATH, Override, Settings
 
 FORMAT = 1
 Layer = dict[str, Any]
 """The parsed settings from one source, such as a file or the options."""
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "Cargo.toml", "CMakeLists.txt")
+# These choose the jobs, make the source that they share, or belong to other commands.
+_SAME_FOR_ALL_JOBS = frozenset(
+    {"targets", "pythons", "cuda", "torch", "build", "skip", "test-skip", "overrides"}
+    | {"cuda-environment", "cuda-config-settings", "cibuildwheel", "windows-pythons"}
+    | {"sdist", "patches", "copy-ignored", "sdk"}
+    | {"exclude", "vendored", "compiler", "baseline", "variant-indexes", "conda-names"}
+)
 
 
 def parse_layer(table: Mapping[str, object], origin: str, folder: Path) -> Layer:
@@ -52,7 +66,40 @@ def parse_layer(table: Mapping[str, object], origin: str, folder: Path) -> Layer
         layer[key] = tuple(
             str(folder / text) if WHEEL_PATH.fullmatch(text) else text for text in layer[key]
         )
+    if "overrides" in layer:
+        layer["overrides"] = tuple(
+            _parse_override(each, f"override {number} of {origin}", folder)
+            for number, each in enumerate(layer["overrides"], 1)
+        )
     return layer
+
+
+def _parse_override(table: Mapping[str, object], origin: str, folder: Path) -> Override:
+    """Parse one [[overrides]] table."""
+    values = dict(table)
+    inherit = values.pop("inherit", {})
+    try:
+        select = parse_selectors(values.pop("select", ()))
+        if not select:
+            raise ValueError("is missing")
+    except ValueError as error:
+        hint = 'Name the builds that it is for, as in select = "cp312-win*".'
+        raise Failure("bad-setting", f"In {origin}, select {error}.", hint) from error
+    if shared := sorted(values.keys() & _SAME_FOR_ALL_JOBS):
+        raise Failure(
+            "bad-setting",
+            f"In {origin}, {shared[0]} can't differ from one job to another.",
+            "Move it above the first [[overrides]] heading.",
+        )
+    layer = parse_layer(values, origin, folder)
+    if not isinstance(inherit, Mapping) or any(r not in INHERIT_RULES for r in inherit.values()):
+        message = f'In {origin}, inherit must be a table of "append", "prepend" or "none".'
+        raise Failure("bad-setting", message, 'Write it as inherit.test-requires = "append".')
+    for key in inherit:
+        if not isinstance(layer.get(key), tuple | dict) and key not in layer.keys() & {COMMAND}:
+            message = f"In {origin}, inherit names {key}, which is no list, table or command there."
+            raise Failure("bad-setting", message, f"Remove inherit.{key}.")
+    return Override(select, layer, dict(inherit))
 
 
 @dataclass(frozen=True)
@@ -153,7 +200,7 @@ class SettingsStack:
 
     def __init__(self, options: Mapping[str, object] | None, file: SettingsFile | None) -> None:
         self._file = file or SettingsFile()
-        self._overrides = [
+        self._above_files = [
             _environment_layer(),
             parse_layer(options or {}, "the options", Path.cwd()),
         ]
@@ -161,7 +208,7 @@ class SettingsStack:
     def resolve(self, name: str = "", project: Path | None = None) -> Settings:
         """Return a project's settings, with its own file at the lowest priority."""
         project_file = SettingsFile.find(project) if project else SettingsFile()
-        return _merge([*project_file.layers(name), *self._file.layers(name), *self._overrides])
+        return _merge([*project_file.layers(name), *self._file.layers(name), *self._above_files])
 
     def has_table_for(self, name: str) -> bool:
         """Return whether the caller's file has a [package.NAME] table."""
@@ -177,7 +224,8 @@ class SettingsStack:
     def check_sdk_is_used(self, settings: Settings) -> None:
         """Raise Failure if the option --sdk was given for nothing. A file or variable may be."""
         for_others = any(layer.get("abi") == "msvc" for layer in self._file.packages.values())
-        if "sdk" in self._overrides[-1] and settings.abi != "msvc" and not for_others:
+        for_others |= any(each.values.get("abi") == "msvc" for each in settings.overrides)
+        if "sdk" in self._above_files[-1] and settings.abi != "msvc" and not for_others:
             message = "--sdk is used only with --abi msvc, and the ABI is mingw."
             raise Failure("bad-setting", message, "Add --abi msvc, or leave --sdk out.")
 
@@ -185,7 +233,14 @@ class SettingsStack:
 def _merge(layers: Iterable[Layer]) -> Settings:
     """Merge layers, lowest priority first. Tables merge by key; other values are replaced."""
     merged: Layer = {}
+    overrides: list[Override] = []
     for layer in layers:
+        # A layer also beats the overrides of those below it.
+        overridden = {key for override in overrides for key in override.values}
+        if beating := {key: value for key, value in layer.items() if key in overridden}:
+            overrides.append(Override(("*",), beating))
+        overrides += layer.get("overrides", ())
         for key, value in layer.items():
             merged[key] = {**merged.get(key, {}), **value} if key in TABLE_PARSERS else value
+    merged |= {"given": frozenset(merged), "overrides": tuple(overrides)}
     return Settings(**{key.replace("-", "_"): value for key, value in merged.items()})

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from portwright.model.source_library import SourceLibrary
 
@@ -25,6 +25,17 @@ WORKAROUNDS = (
 """What `disable-workarounds` may name."""
 WHEEL_PATH = re.compile(r"(?!.*://)(.+\.whl)(\[[\w,. -]*\])?", re.DOTALL)
 """In a list of requirements: the path of a wheel, and perhaps its extras."""
+
+
+@dataclass(frozen=True)
+class Override:
+    """Settings for the jobs that some patterns match."""
+
+    select: tuple[str, ...]
+    values: Mapping[str, Any]
+    """Parsed settings, by their names in files."""
+    inherit: Mapping[str, str] = field(default_factory=dict)
+    """For some of them: "append", "prepend" or "none"."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +94,17 @@ class Settings:
     test_sources: tuple[str, ...] = ()
     test_environment: Mapping[str, str] = field(default_factory=dict)
     cibuildwheel: bool = False
+    build: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    test_skip: tuple[str, ...] = ()
+    test_extras: tuple[str, ...] = ()
+    overrides: tuple[Override, ...] = ()
+
+    # These two are worked out, and can't be set.
+    given: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    """The names of the settings that have not been left at their defaults."""
+    why_untested: str = ""
+    """For one job: why its tests are not to be run."""
 
     @property
     def conda_requirements(self) -> list[str]:

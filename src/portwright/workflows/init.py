@@ -5,20 +5,25 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from portwright.build.cibuildwheel.builds import Selection
+from portwright.build.cibuildwheel.config import Config, find_table
+from portwright.build.fetch_source import Source
 from portwright.build.project import Project, read_project
 from portwright.cuda.builds import toolkit_to_build
 from portwright.host.credentials import redact
 from portwright.host.os_errors import file_errors
 from portwright.host.settings import FORMAT, SettingsFile, SettingsStack, parse_layer
-from portwright.host.textfile import read_toml, write_atomically
+from portwright.host.textfile import write_atomically
 from portwright.index.pages import allows_python
 from portwright.model.findings import Artifact, Failure, Report, Skipped
 from portwright.model.settings import Settings
 from portwright.model.target import PYTHONS
-from portwright.publish.cibuildwheel import import_cibuildwheel
 from portwright.publish.github_workflow import WORKFLOW_PATH, needs_secret, release_workflow
+from portwright.workflows.pipeline.batches import plan_source
+from portwright.workflows.pipeline.matrix import unread_table_notes
 from portwright.workflows.shared.context import StrPath
 
 _SETTINGS_NAME = "portwright.toml"
@@ -52,46 +57,39 @@ def _to_toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _cibuildwheel_settings(folder: Path, skipped: list[Skipped]) -> dict[str, object]:
-    """Return the valid settings from [tool.cibuildwheel], and add the rest to `skipped`."""
-    path = folder / "pyproject.toml"
-    pyproject = read_toml(path) if path.is_file() else {}
-    try:
-        table = pyproject.get("tool", {}).get("cibuildwheel")
-        if not table:
-            return {}
-        imported, not_imported = import_cibuildwheel(table, pyproject, folder)
-    except (AttributeError, TypeError, ValueError) as error:
-        message = f"[tool.cibuildwheel] is not a valid cibuildwheel configuration: {error}."
-        raise Failure("bad-setting", message, "Fix or remove it.") from error
-    skipped += not_imported
-    settings = {}
-    for key, value in imported.items():
-        try:
-            parse_layer({key: value}, "pyproject.toml", folder)
-            settings[key] = value
-        except Failure as failure:
-            skipped.append(Skipped(f"cibuildwheel's {key}", failure.finding.message))
-    return settings
+def _targets_beside_cibuildwheel(folder: Path, project: Project) -> dict[str, object]:
+    """Add Windows if cibuildwheel's settings leave it out, as it is why most adopt Portwright."""
+    selection = Selection(Config.read(folder, {}), Settings(), project.requires_python)
+    targets = selection.targets()
+    if any(target.is_windows for target in targets):
+        return {}
+    return {"targets": list(dict.fromkeys(["win_amd64", *(t.platform for t in targets)]))}
 
 
-def _propose_settings(folder: Path, project: Project, skipped: list[Skipped]) -> dict[str, object]:
+def _propose_settings(folder: Path, project: Project) -> dict[str, object]:
     """Choose settings from the project's sources, its metadata and its cibuildwheel table."""
     settings: dict[str, object] = {"targets": _PROPOSED_TARGETS}
-    if not project.makes_programs:
-        settings["pythons"] = [str(python) for python in PYTHONS if not python.free_threaded]
-    if _has_cuda(folder):
-        settings |= {"cuda": _PROPOSED_CUDA, "guard": not project.makes_programs}
-    settings |= _cibuildwheel_settings(folder, skipped)
-    pythons = settings.get("pythons")
-    if isinstance(pythons, list):
+    table = None if project.makes_programs else find_table(folder)
+    if table and table[1]:
+        settings = {"cibuildwheel": True, **_targets_beside_cibuildwheel(folder, project)}
+    elif not project.makes_programs:
         # X.Y.99 stands for the latest patch release.
         settings["pythons"] = [
-            python
-            for python in pythons
-            if allows_python(project.requires_python, f"{python.rstrip('t')}.99")
+            str(python)
+            for python in PYTHONS
+            if not python.free_threaded and allows_python(project.requires_python, f"{python}.99")
         ]
+    if _has_cuda(folder):
+        settings |= {"cuda": _PROPOSED_CUDA, "guard": not project.makes_programs}
     return settings
+
+
+def _left_out_of_cibuildwheel(root: Path, project: Project, settings: Settings) -> Report:
+    """Report what a build will leave out of cibuildwheel's settings, if it reads them."""
+    if not settings.cibuildwheel:
+        return Report(unread_table_notes(root, settings))
+    source = Source(project.name or root.resolve().name, root, ".", project)
+    return plan_source(source, replace(settings, cuda=("none",)), runs_commands=False)[1]
 
 
 def _check_no_new_secret(effective: Settings, from_file: Settings) -> None:
@@ -157,7 +155,7 @@ def start_project(
         if reason := _why_settings_are_kept(root, file, force=force):
             skipped.append(Skipped(f"Writing {_SETTINGS_NAME}", reason))
         else:
-            table = {**_propose_settings(root, project, skipped), **(settings or {})}
+            table = {**_propose_settings(root, project), **(settings or {})}
             file = SettingsFile(parse_layer(table, "the options", root))
             rows = {"format": FORMAT, **table}.items()
             contents[_SETTINGS_NAME] = "".join(
@@ -166,6 +164,8 @@ def start_project(
         effective = SettingsStack(None, file).resolve(project.name or "")
         for version in effective.cuda:
             toolkit_to_build(version)  # raises Failure for an unknown CUDA version
+        left_out = _left_out_of_cibuildwheel(root, project, effective)
+        skipped += left_out.skipped
         if _has_content(root / WORKFLOW_PATH) and not force:
             skipped.append(
                 Skipped(f"Writing {WORKFLOW_PATH}", "It already exists. --force replaces it.")
@@ -177,4 +177,9 @@ def start_project(
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             write_atomically(root / name, text)
     artifacts = tuple(Artifact(root / name) for name in contents)
-    return Report((), artifacts, tuple(skipped), {"outcome": _next_steps(install_from, effective)})
+    return Report(
+        left_out.findings,
+        artifacts,
+        tuple(skipped),
+        {"outcome": _next_steps(install_from, effective)},
+    )

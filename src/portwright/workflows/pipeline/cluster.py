@@ -7,6 +7,7 @@ import tarfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,9 +55,9 @@ def _unpack_batch(task: _WorkerTask, scratch: Path) -> Batch:
     archive.write_bytes(task.files)
     folder = scratch / "source"
     unpack(archive, folder)
-    settings = with_moved_inputs(task.batch.settings, lambda path: folder / _member_name(path))
+    move = partial(with_moved_inputs, move=lambda path: folder / _member_name(path))
     source = replace(task.batch.source, tree=folder / "tree")
-    return replace(task.batch, source=source, settings=settings)
+    return replace(task.batch.with_settings(move), source=source)
 
 
 def run_on_worker(client_hash: str, task: _WorkerTask) -> tuple[list[JobResult], dict[Path, bytes]]:
@@ -82,7 +83,7 @@ def run_on_worker(client_hash: str, task: _WorkerTask) -> tuple[list[JobResult],
 
 def _pack_files(batch: Batch) -> bytes:
     members = {"tree": batch.source.tree}
-    for path in local_inputs(batch.settings):
+    for path in {path for job in batch.jobs() for path in local_inputs(job.settings)}:
         if not path.exists():
             raise no_such("file or folder", path)
         files = files_through_links(path) if path.is_dir() else [(Path(), path.resolve())]
@@ -110,7 +111,7 @@ class Cluster:
         self, batch: Batch, stack: SettingsStack, access: Access | None, *, test: bool
     ) -> None:
         """Send a batch to the scheduler, with its source and the local files that it needs."""
-        if batch.settings.abi == "msvc":
+        if any(job.settings.abi == "msvc" for job in batch.jobs()):
             message = "--abi msvc can't run on a cluster: Portwright sends Microsoft's SDK nowhere."
             raise Failure("bad-setting", message, "Build its Windows targets without --scheduler.")
         namespace = self.context.compile_namespace
@@ -143,7 +144,7 @@ class Cluster:
                 (scratch / path.name).write_bytes(files[path])
                 deliver(scratch / path.name, out)
         findings = tuple(replace(f, log=f.log and logs[f.log]) for f in report.findings)
-        jobs = [replace(job, settings=batch.settings) for job in result.jobs]
+        jobs = [replace(job, settings=batch.settings_of(job.target)) for job in result.jobs]
         report = replace(report, findings=findings, artifacts=tuple(artifacts))
         return replace(result, jobs=jobs, report=report)
 

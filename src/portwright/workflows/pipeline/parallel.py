@@ -24,7 +24,8 @@ _FOR_MANY_PYTHONS = re.compile(rb"(?i)abi3|limited.api|py.api|bdist_wheel|stable
 def _may_serve_many(source: Source, job: Job) -> bool:
     """Return whether the project may build an abi3 wheel, which would serve several Pythons."""
     files = filter(lambda file: file.is_file(), (source.path / name for name in _SETTINGS_FILES))
-    texts = [repr(job.settings.config_settings).encode(), *(file.read_bytes() for file in files)]
+    given = repr((job.settings.config_settings, job.settings.environment))
+    texts = [given.encode(), *(file.read_bytes() for file in files)]
     return any(map(_FOR_MANY_PYTHONS.search, texts))
 
 

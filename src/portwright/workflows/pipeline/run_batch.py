@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
+from portwright.build.cibuildwheel.job_settings import IDENTIFIER_VARIABLE
 from portwright.build.records import Rejected
 from portwright.host.log import Log
 from portwright.host.os_errors import file_errors
@@ -21,6 +23,8 @@ from portwright.model.findings import (
     has_errors,
 )
 from portwright.model.job import Job
+from portwright.model.overrides import with_extras
+from portwright.model.wording import join_words
 from portwright.runners.wine.spare import expect_test
 from portwright.verify.evidence import not_verified
 from portwright.workflows.pipeline.artifacts import BuildResult, BuiltArtifact
@@ -33,6 +37,7 @@ from portwright.workflows.shared.delivery import deliver, reject
 
 STOPS_EVERY_JOB = ("disk-full", "no-wine", "no-emulator")
 _IS_PURE = ("nothing-compiled", "pure-fallback")
+_FOR_TESTS = re.compile(r"test_.*|before_test|why_untested|vc_redist|timeout|ignore|given")
 _HOW_TO_BUNDLE = (
     "Name the conda-forge package that has it in the `libraries` setting. If another package "
     "provides it, list it in `external-dlls`."
@@ -54,6 +59,24 @@ class JobResult:
 def failure_report(failure: Failure, label: str) -> Report:
     """Turn a Failure into a report on the job or source `label`."""
     return Report((replace(failure.finding, job=label),), status=failure.exit_code)
+
+
+def _build_settings(job: Job) -> dict[str, object]:
+    """Return those of a job's settings that can change what is built, by their names in files."""
+    values = {each.name: getattr(job.settings, each.name) for each in fields(job.settings)}
+    values["environment"] = {**job.settings.environment, IDENTIFIER_VARIABLE: ""}
+    return {n.replace("_", "-"): v for n, v in values.items() if not _FOR_TESTS.fullmatch(n)}
+
+
+def _unused_build_settings(artifact: BuiltArtifact, served: Sequence[Job]) -> Iterator[Skipped]:
+    """Report the jobs that have their own settings for a build, and were served by another's."""
+    used = _build_settings(served[0])
+    for job in served[1:]:
+        if differing := [key for key, value in _build_settings(job).items() if value != used[key]]:
+            yield Skipped(
+                f"Building {job} with its own {join_words(differing)}",
+                f"{artifact.path.name} serves it, and was built with {served[0].target}'s.",
+            )
 
 
 @dataclass
@@ -98,8 +121,9 @@ class _Pipeline:
         log = builds.start(remaining)
         finished = remaining[:1]
         job = remaining[0]
+        will_test = self.test and not job.settings.why_untested
         expecting = expect_test(job.target, vc_redist=job.settings.vc_redist)
-        with self._recording_failure(job, log), expecting if self.test else nullcontext():
+        with self._recording_failure(job, log), expecting if will_test else nullcontext():
             finished = self._finish(job, builds.result(job, log), log)
         report = Report(
             tuple(self.findings), tuple(self.artifacts), tuple(self.skipped), status=self.status
@@ -129,6 +153,7 @@ class _Pipeline:
         # If this wheel is pure, another Python may still get the extension.
         if not any(finding.code in _IS_PURE for finding in built.findings):
             served += filter(artifact.serves, self.batch.jobs(self.requires_python)[1:])
+        self.skipped += _unused_build_settings(artifact, served)
         passed_audit = self._audit(artifact, job, log)
         trials = self._test(artifact, served, unverified_reasons, log) if passed_audit else None
         if trials is None:
@@ -158,12 +183,17 @@ class _Pipeline:
         if not self.test:
             self.skipped.append(Skipped(f"Testing {name}", "Tests were turned off."))
             return []
-        if jobs[0].settings.before_test and jobs[0].settings.test_command is None:
+        if any(job.settings.before_test and job.settings.test_command is None for job in jobs):
             self.skipped.append(Skipped("Running before-test", "There is no test-command."))
         trials: list[Trial | None] = []
+        tree = self.builder.as_prepared(jobs[0]).tree
         for job in jobs:
+            if job.settings.why_untested:
+                trials.append(self._skipped_trial(artifact, job))
+                continue
             try:
-                trials.append(self._trial(artifact, job, unverified_reasons, log))
+                prepared = replace(job, tree=tree)
+                trials.append(self._trial(artifact, prepared, unverified_reasons, log))
             except Failure as failure:
                 # A target that can't be run here is no fault of the build.
                 if failure.finding.code != "no-emulator":
@@ -176,13 +206,24 @@ class _Pipeline:
             return None
         return [trial for trial in trials if trial]
 
+    def _skipped_trial(self, artifact: BuiltArtifact, job: Job) -> Trial:
+        """Record a test that was not run, so that an artifact's others can't make it tested."""
+        python = str(job.target.python) if isinstance(artifact, BuiltWheel) else ""
+        reason = f"Audited, not run. {job.settings.why_untested}"
+        place = str(job.target) if python else job.target.platform
+        trial = Trial(python, place, passed=False, unverified=reason)
+        self.skipped += not_verified(artifact.path.name, trial)
+        return trial
+
     def _trial(
         self, artifact: BuiltArtifact, job: Job, unverified_reasons: Sequence[str], log: Log
     ) -> Trial | None:
         """Test on one job's target. If that can't be set up, record why and return None."""
         with self._recording_failure(job, log):
-            prepared = self.builder.as_prepared(job)
-            run = artifact.test(self.builder.context, prepared, self.builder.packages, log)
+            if job.settings.test_extras and isinstance(artifact, BuiltWheel):
+                requires = (*job.settings.test_requires, with_extras(artifact.path, job.settings))
+                job = replace(job, settings=replace(job.settings, test_requires=requires))
+            run = artifact.test(self.builder.context, job, self.builder.packages, log)
             run.evidence.unverified_reasons += unverified_reasons
             trial = run.evidence.to_trial(run.python, run.ran_on, job.settings.test_command)
             self._add(run.evidence.findings, job, log)

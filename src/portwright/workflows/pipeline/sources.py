@@ -11,11 +11,13 @@ from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
 
-from portwright.build.abi import abi_notes, with_abi_for
+from packaging.tags import parse_tag
+
+from portwright.build.abi import abi_notes
 from portwright.build.fetch_source import Source, fetch_source
 from portwright.build.inputs import Inputs
 from portwright.build.local_inputs import with_moved_inputs
-from portwright.build.records import read_records, record_rejection, write_record
+from portwright.build.records import BuildRecord, read_records, record_rejection, write_record
 from portwright.cuda.builds import toolkit_to_build
 from portwright.host.context import Context
 from portwright.host.credentials import redact
@@ -24,24 +26,24 @@ from portwright.host.settings import SettingsFile, SettingsStack
 from portwright.index.client import Index
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Report, Skipped
-from portwright.model.platform import Platform
-from portwright.model.platform_table import spec_of
+from portwright.model.job import Job
 from portwright.model.settings import Settings
 from portwright.model.target import Target
 from portwright.pythons.availability import full_version
 from portwright.toolchain.cuda.sdk import LICENCE
 from portwright.toolchain.msvc.sdk import find_sdk
-from portwright.toolchain.sanitizers.kinds import with_instrumentation
 from portwright.workflows.pipeline.backfill import every_version, needing_a_build, wheel_on_index
-from portwright.workflows.pipeline.batches import Batch, plan_batches, supported_targets
+from portwright.workflows.pipeline.batches import Batch, plan_source, requested_targets
 from portwright.workflows.pipeline.builder import ArtifactBuilder
 from portwright.workflows.pipeline.cluster import Cluster, open_cluster
+from portwright.workflows.pipeline.matrix import unread_table_notes
 from portwright.workflows.pipeline.run_batch import (
     STOPS_EVERY_JOB,
     JobResult,
     failure_report,
     run_batch,
 )
+from portwright.workflows.pipeline.sdists import Sdist, make_sdist
 from portwright.workflows.pipeline.summary import BuildSummary
 from portwright.workflows.shared.codes import validate_codes
 from portwright.workflows.shared.context import Access, StrPath, open_context
@@ -60,16 +62,29 @@ class BuildOptions:
     only_plan: bool = False
 
 
-def _requested_targets(settings: Settings) -> list[Target]:
-    platforms = dict.fromkeys(settings.targets)
-    return [t for platform in platforms for t in supported_targets(settings, platform, None)]
-
-
 def _in_original(copy: Path, original: Path, path: Path) -> Path:
     """Find a file that a project's own settings name, if it lies outside the project's copy."""
     if path.is_relative_to(copy) and not path.exists():
         return Path(os.path.normpath(original.absolute() / path.relative_to(copy)))
     return path
+
+
+def _outside_the_copy(copy: Path, original: Path, settings: Settings) -> Settings:
+    """Point the settings of a folder's copy at the files that are to be used where they are."""
+    settings = with_moved_inputs(settings, partial(_in_original, copy, original))
+    if settings.sdk and settings.sdk.is_relative_to(copy):
+        # It is used where it is, even if it was copied with the project.
+        settings = replace(settings, sdk=original.absolute() / settings.sdk.relative_to(copy))
+    return settings
+
+
+def _is_shared_with(record: BuildRecord, jobs: Sequence[Job]) -> bool:
+    """Return whether a record's wheel is compiled, and is also for one of some jobs."""
+    name = record.artifact.path.name
+    if not name.endswith(".whl") or name.endswith("-any.whl"):
+        return False
+    tags = parse_tag("-".join(name.removesuffix(".whl").split("-")[-3:]))
+    return any(job.target.accepts(tags) for job in jobs)
 
 
 @dataclass
@@ -82,6 +97,9 @@ class _BuildRun:
     cluster: Cluster | None
     summary: BuildSummary = field(default_factory=BuildSummary)
     _inputs: dict[Path, Inputs] = field(default_factory=dict)
+    _sdists: list[Sdist] = field(default_factory=list)
+    _stopped: set[str] = field(default_factory=set)
+    """The sources that had a failure outside any job."""
 
     @contextmanager
     def _recording_failure(self, label: str) -> Iterator[None]:
@@ -92,6 +110,7 @@ class _BuildRun:
         except Failure as failure:
             if failure.finding.code in STOPS_EVERY_JOB:
                 raise
+            self._stopped.add(label)
             self.summary.add(failure_report(failure, label))
 
     def _skip_up_to_date(self, batch: Batch) -> Batch:
@@ -105,8 +124,12 @@ class _BuildRun:
             records = []
             own = set(options.out.absolute().glob("*.whl"))
         version = source.project.release if options.missing else None
-        for job in batch.jobs():
-            key = self._inputs[source.tree].key(job)
+        keys = [(job, self._inputs[source.tree].key(job)) for job in batch.jobs()]
+        # A job that is due will replace the abi3 wheel that others share, so they are due too.
+        test = options.test and not options.only_plan
+        due = [j for j, key in keys if not any(r.is_up_to_date(key, test=test) for r in records)]
+        records = [record for record in records if not _is_shared_with(record, due)]
+        for job, key in keys:
             if record := next(
                 (r for r in records if r.is_up_to_date(key, test=options.test)), None
             ):
@@ -134,13 +157,12 @@ class _BuildRun:
     def _start(self, batch: Batch) -> None:
         """Plan a batch, send it to the cluster, or build it here."""
         options = self.options
-        spec = spec_of(Platform.parse(batch.platform))
-        settings = with_instrumentation(with_abi_for(batch.settings, spec), spec)
-        batch = replace(batch, settings=settings)
+        batch = batch.for_platform()
         # A plan may be made on a machine that will not build, and has no SDK.
-        if batch.settings.abi == "msvc" and not options.only_plan:
-            find_sdk(batch.settings.sdk, spec)
-            self.summary.add(Report(abi_notes(batch.settings)))
+        for job in () if options.only_plan else batch.jobs():
+            if job.settings.abi == "msvc":
+                find_sdk(job.settings.sdk, job.target.spec)
+                self.summary.add(Report(abi_notes(job.settings)))
         if not batch.source.project.makes_programs:
             self.summary.add(Report(skipped=tuple(batch.unsupported())))
         batch = self._skip_up_to_date(batch)
@@ -173,18 +195,26 @@ class _BuildRun:
         )
         self.summary.add(Report(skipped=source.skipped()))
         settings = validate_codes(self.builder.settings.resolve(source.name, source.path))
-        if Path(text).is_dir():
-            original = partial(_in_original, source.path, Path(text))
-            settings = with_moved_inputs(settings, original)
-            if settings.sdk and settings.sdk.is_relative_to(source.path):
-                # It is used where it is, even if it was copied with the project.
-                inside = settings.sdk.relative_to(source.path)
-                settings = replace(settings, sdk=Path(text).absolute() / inside)
         self.builder.settings.check_sdk_is_used(settings)
-        source = replace(source.patched(settings.patches), given=redact(text))
+        return replace(source.patched(settings.patches), given=redact(text)), settings
+
+    def _plan(self, text: str, source: Source, settings: Settings) -> list[Batch]:
+        """Plan a source's batches, from its sdist if that is asked for, and hash their inputs."""
+        only_plan = self.options.only_plan
+        if Path(text).is_dir():
+            self.summary.add(Report(unread_table_notes(source.path, settings)))
+        batches, report = plan_source(source, settings, runs_commands=not only_plan)
+        self.summary.add(report)
+        if Path(text).is_dir():
+            move = partial(_outside_the_copy, source.path, Path(text))
+            settings = move(settings)
+            batches = [batch.with_settings(move) for batch in batches]
+        if settings.sdist and not only_plan:
+            self._sdists.append(make_sdist(self.builder, source, settings, self.options.out))
+            source = self._sdists[-1].source
         inputs = Inputs.of(source.tree)  # workers don't get this machine's variables
         self._inputs[source.tree] = replace(inputs, variables=[]) if self.cluster else inputs
-        return source, settings
+        return [replace(batch, source=source) for batch in batches]
 
     def build_source(
         self, text: str, only: Sequence[Target] = (), *, all_versions: bool = False
@@ -197,22 +227,37 @@ class _BuildRun:
             return
         with self._recording_failure(redact(text)), self.context.cache.scratch() as scratch:
             source, settings = self._read(
-                text, scratch, only or _requested_targets(self.builder.settings.resolve())
+                text, scratch, only or requested_targets(self.builder.settings.resolve())
             )
             if only:
                 pythons = tuple(str(target.python) for target in only)
-                settings = replace(settings, targets=(only[0].platform,), pythons=pythons)
-            if self.options.missing and not source.project.release:
+                settings = replace(
+                    settings,
+                    targets=(only[0].platform,),
+                    pythons=pythons,
+                    build=(),
+                    sdist=False,
+                    given=settings.given | {"targets"},
+                )
+            batches = self._plan(text, source, settings)
+            if self.options.missing and not batches[0].source.project.release:
                 reason = "Only building it tells its version, so every job was taken to be missing."
                 self.summary.add(
                     Report(skipped=(Skipped(f"Looking for wheels of {source.name}", reason),))
                 )
-            for batch in plan_batches(source, settings):
+            for batch in batches:
                 with self._recording_failure(source.name):
-                    if isinstance(batch, Skipped):
-                        self.summary.add(Report(skipped=(batch,)))
-                    else:
-                        self._start(batch)
+                    self._start(batch)
+
+    def deliver_sdists(self) -> None:
+        """Deliver each sdist whose wheels all came out."""
+        for sdist in self._sdists:
+            source = sdist.source
+            results = [row.result for row in self.summary.rows if row.source == source.given]
+            failed = "failed" in results or not self._stopped.isdisjoint(
+                (source.name, source.given)
+            )
+            self.summary.add(sdist.deliver(self.options.out, failed=failed))
 
     def wait(self) -> None:
         """Wait for the batches that were sent to the cluster."""
@@ -225,7 +270,7 @@ class _BuildRun:
 
         This goes in rounds, since an sdist's own requirements may be known only once it is built.
         """
-        targets = _requested_targets(self.builder.settings.resolve())
+        targets = requested_targets(self.builder.settings.resolve())
         tried: set[tuple[str, Target]] = set()
         # The first round doesn't see what was built before, so that its records are checked.
         for built in chain([None], repeat(self.options.out)):
@@ -284,6 +329,7 @@ def run_sources(
             for source in sources:
                 run.build_source(str(source), all_versions=all_versions)
             run.wait()
+            run.deliver_sdists()
             if files:
                 run.build_requirements(list(map(Path, files)))
         except Failure as failure:

@@ -9,7 +9,9 @@ from portwright.build.fetch_source import Source
 from portwright.model.findings import Artifact, Finding, Report, Skipped
 from portwright.model.platform import Platform
 from portwright.model.platform_table import spec_of
+from portwright.model.settings import Settings
 from portwright.model.wording import dotted
+from portwright.publish.runner_tests import test_columns
 from portwright.workflows.pipeline.run_batch import JobResult
 
 
@@ -49,6 +51,8 @@ class BuildSummary:
     rows: list[_JobRow] = field(default_factory=list)
     status: int = 0
     _untested: list[_JobRow] = field(default_factory=list)
+    _settings: dict[_JobRow, tuple[Settings, Path]] = field(default_factory=dict)
+    """Each job's, with the folder that they were read in."""
 
     def add(self, report: Report) -> None:
         """Merge a report into the summary."""
@@ -80,6 +84,7 @@ class BuildSummary:
                 torch=job.torch or None,
             )
             self.rows.append(row)
+            self._settings[row] = job.settings, source.path
 
     def add_untested(self, source: Source, result: JobResult) -> None:
         """Add to a plan an artifact that is up to date, but was built with --no-test."""
@@ -107,14 +112,20 @@ class BuildSummary:
             batches.setdefault((row.source, row.target, row.cuda, row.torch), []).append(row)
         builds = []
         tests = []
+        on_windows = []
         for number, ((source, target, cuda, torch), rows) in enumerate(batches.items(), 1):
             pythons = [row.python for row in rows if row.python]
             named = {"id": f"{number}-{target}-{cuda}", "target": target, "cuda": cuda}
             named["torch"] = torch or ""
             builds.append({**named, "source": source, "pythons": " ".join(pythons)})
-            runner = spec_of(Platform.parse(target)).github_runner
-            if not runner:
-                continue
-            for python in pythons:
-                tests.append({**named, "name": rows[0].name, "python": python, "runner": runner})
-        return {"build": builds, "windows": tests}
+            platform = Platform.parse(target)
+            runner = spec_of(platform).github_runner
+            for row in rows:
+                if not (runner and row.python):
+                    continue
+                test = {**named, "name": row.name, "python": row.python, "runner": runner}
+                tests.append({**test, **test_columns(*self._settings[row])})
+                if platform.system == "Windows":
+                    on_windows.append(test)
+        # The workflows of the first release read "windows".
+        return {"build": builds, "windows": on_windows, "test": tests}
