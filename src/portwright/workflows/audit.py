@@ -22,6 +22,7 @@ from portwright.model.target import Target
 from portwright.model.wording import truncated_list
 from portwright.workflows.shared.codes import validate_codes
 from portwright.workflows.shared.context import Access, StrPath, open_context
+from portwright.workflows.shared.wheel_settings import settings_for_wheel
 
 
 def provider_search(access: Access | None, progress: Progress | None) -> FindProviders:
@@ -73,7 +74,8 @@ class _AuditRun:
     status: int = 0
 
     def _settings(self, package: AuditedPackage) -> Settings:
-        return self.stack.resolve(package.wheel.name if package.wheel else "")
+        wheel = package.wheel
+        return settings_for_wheel(self.stack.resolve(wheel.name if wheel else ""), wheel)
 
     def _inner(self, package: AuditedPackage) -> Iterator[Path]:
         """Yield the packages inside a folder, to audit too. A zip file deeper in is likely data."""

@@ -27,6 +27,7 @@ from portwright.host.textfile import write_atomically
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Report
 from portwright.model.job import Job
+from portwright.model.overrides import settings_for
 from portwright.model.target import DEFAULT_PYTHON, Python, Target
 from portwright.platforms.base import support_for
 from portwright.toolchain.cuda.sdk import fetch_cuda_sdk
@@ -97,7 +98,7 @@ def export_toolchain(
             raise Failure("bad-setting", "`env` is for one target and one Python.", hint)
         python = Python.parse(chosen.pythons[0]) if chosen.pythons else DEFAULT_PYTHON
         target = Target(chosen.targets[0], python)
-        chosen = with_abi_for(chosen, target.spec)
+        chosen = with_abi_for(settings_for(chosen, target), target.spec)
         of_abi = [find_sdk(chosen.sdk, target.spec)] if chosen.abi == "msvc" else []
         rust = rust or Path("Cargo.toml").exists()
         job = Job("env", Path.cwd(), ".", target, chosen, toolkit_to_build(chosen.cuda[0]))

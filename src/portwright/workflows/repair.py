@@ -21,6 +21,7 @@ from portwright.workflows.audit import load_audit_settings, provider_search
 from portwright.workflows.shared.context import Access, StrPath
 from portwright.workflows.shared.delivery import check_out, deliver
 from portwright.workflows.shared.repair_plan import plan_wheel_repair
+from portwright.workflows.shared.wheel_settings import settings_for_wheel
 
 # Repairing writes a new RECORD, which would hide that files were changed.
 _BEYOND_REPAIR = ("bad-binary", "bad-record")
@@ -63,6 +64,7 @@ def repair_wheel(
             raise Failure("missing-file", f"There is no folder {absent[0]}.", "Check --add-path.")
         check_out(Path(out), path)
         chosen = load_audit_settings(settings, config).resolve(original.name)
+        chosen = settings_for_wheel(chosen, original)
         tell(Step(f"Repairing {path}"))
         before = run_checks(read_package(path), chosen, find)
         if any(platform.system == "macOS" for platform in before.simulation.package.platforms):

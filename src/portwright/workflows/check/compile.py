@@ -32,7 +32,7 @@ from portwright.model.target import parse_platform
 from portwright.pythons.venv import PackageSource
 from portwright.toolchain.cuda.sdk import CudaSdk
 from portwright.workflows.pipeline.artifacts import BuiltArtifact, TestRun
-from portwright.workflows.pipeline.batches import Batch, plan_batches
+from portwright.workflows.pipeline.batches import first_batch
 from portwright.workflows.pipeline.builder import ArtifactBuilder, with_rule_hint
 from portwright.workflows.shared.context import Access, open_context
 
@@ -122,9 +122,9 @@ class _Build:
 
 def _job(source: Source, settings: Settings, platform: str) -> Job:
     """Return the first job that `build` would run for a platform, with the warnings turned on."""
-    settings = replace(settings, targets=(platform,), keep_going=True, allow_pure=True)
+    settings = replace(settings, keep_going=True, allow_pure=True)
     settings = with_abi_for(settings, spec_of(Platform.parse(platform)))
-    batch = next(each for each in plan_batches(source, settings) if isinstance(each, Batch))
+    batch, _ = first_batch(source, settings, platform)
     if not source.project.makes_programs:
         batch.unsupported()  # this raises Failure if no Python fits
     return replace(batch.jobs()[0], warns_of_widths=True)

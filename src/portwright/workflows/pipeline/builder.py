@@ -30,6 +30,7 @@ from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
 from portwright.model.findings import Failure, Finding, has_errors
 from portwright.model.job import Job
+from portwright.model.overrides import settings_for
 from portwright.model.target import Target
 from portwright.pythons.availability import unpinned_notes
 from portwright.pythons.venv import PackageSource
@@ -59,6 +60,13 @@ def with_rule_hint(finding: Finding, job: Job) -> Finding:
     return add_rule_hint(finding, job.tree / job.project)
 
 
+def _before_all_key(job: Job) -> str:
+    """Return what jobs must have in common to share one run of `before-all`."""
+    given = job.settings
+    inputs = (given.before_all, given.libraries, given.build_tools, given.source_libraries)
+    return repr((job.tree, job.target.platform, job.variant, inputs))
+
+
 @dataclass
 class ArtifactBuilder:
     """Builds and repairs artifacts, and any of their dependencies that have no wheel."""
@@ -69,7 +77,7 @@ class ArtifactBuilder:
     scratch: Path
     _dependencies: dict[tuple[str, Target], Path] = field(default_factory=dict)
     _in_progress: set[tuple[str, Target]] = field(default_factory=set)
-    _prepared: dict[tuple[Path, str, str], Prepared] = field(default_factory=dict)
+    _prepared: dict[str, Prepared] = field(default_factory=dict)
     _before_all_lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -105,7 +113,7 @@ class ArtifactBuilder:
         self, job: Job, libraries: list[PrefixPart], sdk: CudaSdk | None, log: Log
     ) -> Prepared:
         """Run `before-all`, unless it has run for this source, platform and variant."""
-        key = (job.tree, job.target.platform, job.variant)
+        key = _before_all_key(job)
         with self._before_all_lock:
             if key not in self._prepared:
                 folder = self.new_folder()
@@ -114,7 +122,7 @@ class ArtifactBuilder:
 
     def as_prepared(self, job: Job) -> Job:
         """Return a job with its source as `before-all` has left it."""
-        prepared = self._prepared.get((job.tree, job.target.platform, job.variant))
+        prepared = self._prepared.get(_before_all_key(job))
         return replace(job, tree=prepared.tree) if prepared else job
 
     def _attempt(self, job: Job, project: Project, log: Log) -> BuildResult:
@@ -234,7 +242,8 @@ class ArtifactBuilder:
     def _build_sdist(self, requirement: str, target: Target) -> Path:
         folder = self.new_folder()
         source = fetch_source(self.context, self.index, requirement, folder, pythons=(), out=folder)
-        settings = replace(self.settings.for_dependency(source.name, source.path), allow_pure=True)
+        own = settings_for(self.settings.for_dependency(source.name, source.path), target)
+        settings = replace(own, allow_pure=True)
         # CFLAGS that ask for a sanitizer are meant for the project itself.
         environment = without_instrumenting_options(settings.environment)
         pythons = self.settings.resolve().windows_pythons
