@@ -2,12 +2,12 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from local_index import index_server
 from run_cli import portwright, report, wait_until
 from sample_projects import make_wheel, module_source
 
@@ -79,13 +79,15 @@ def test_micromamba_makes_a_windows_environment_in_which_it_imports(server, comp
     create = [tools("micromamba") / "bin/micromamba", "create", "-y", "--json", "--no-rc"]
     create += ["--root-prefix", tmp_path / "mamba", "--platform=win-64", "-p", tmp_path / "env"]
 
-    def chosen(driver, *options):
+    def chosen(driver, *options, spec="demo"):
         env = {**os.environ, "CONDA_OVERRIDE_CUDA": driver, "no_proxy": "127.0.0.1"}
-        printed = subprocess.check_output([*create, *channels, *options, "demo"], env=env)
+        printed = subprocess.check_output([*create, *channels, *options, spec], env=env)
         return {row["name"]: row["build"] for row in json.loads(printed)["actions"]["LINK"]}
 
     assert chosen("12.4", "--dry-run")["demo"] == "py312_cu129_129"
-    installed = chosen("11.8")
+    assert '"demo=1.0=*_cpu_*"' in Path("site/index.html").read_text()
+    assert chosen("11.8", "--dry-run")["demo"] == "py312_cpu_0"
+    installed = chosen("12.4", spec="demo=1.0=*_cpu_*")
     assert installed["demo"] == "py312_cpu_0" and {"six", "python_abi"} <= installed.keys()
     assert (
         portwright("run", "env/python.exe", "-c", "import demo; demo.main()").stdout.strip() == "42"
@@ -96,27 +98,18 @@ def test_micromamba_makes_a_windows_environment_in_which_it_imports(server, comp
 @pytest.mark.installer
 @pytest.mark.parametrize("prefix", ["TWINE", "UV_PUBLISH"])
 def test_uploading_to_a_real_server(prefix, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    Path("stored").mkdir()
     variants()
     for name in ("USERNAME", "PASSWORD"):
         monkeypatch.setenv(f"{prefix}_{name}", "anyone")
-    serve = [sys.executable, "-m", "pypiserver", "run", "-i", "127.0.0.1", "-p", str(port)]
-    url = f"http://127.0.0.1:{port}"
-    command = ["publish", "in", "--upload", "--repository-url", url, "--index-url", f"{url}/simple"]
-    with subprocess.Popen([*serve, "-a.", "-P.", "--disable-fallback", "stored"]) as server:
-        try:
-            wait_until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
-            first = report(*command)
-        finally:
-            server.terminate()
+    with index_server(Path("stored")) as url:
+        command = ["publish", "in", "--upload", "--repository-url", url]
+        first = report(*command, "--index-url", f"{url}/simple")
     assert [path.name for path in Path("stored").iterdir()] == first["published"]["uploaded"]
     assert first["published"]["uploaded"] == ["demo-1.0-py3-none-any.whl"]
     assert [s["reason"].endswith("Variants stay on the site.") for s in first["skipped"]] == [
         True
     ] * 2
-    assert report(*command[:-2], "--no-index")["codes"] == ["not-tested", "upload-failed"]
+    assert report(*command, "--no-index")["codes"] == ["not-tested", "upload-failed"]
 
 
 @pytest.mark.compiled
@@ -128,7 +121,7 @@ def test_the_front_page_in_a_browser(server, scripts):
     summary = "<script>document.title = 'ran'</script>"
     metadata = f"Name: demo\nVersion: 1.1\nSummary: {summary}"
     make_wheel(Path("in"), version="1.1", tag="cp311-abi3-manylinux_2_28_x86_64", metadata=metadata)
-    publish_site("in", to="site", url=None if scripts else server.url)
+    publish_site("in", to="site", url=None if scripts else server.url, conda=True)
     prefix = tools("firefox", "geckodriver", "gtk3", "alsa-lib", "xorg-libx11")
     options = webdriver.FirefoxOptions()
     options.binary_location = str(prefix / "bin/FirefoxApp/firefox")
@@ -155,4 +148,41 @@ def test_the_front_page_in_a_browser(server, scripts):
         assert answer("Linux x86-64").startswith("There is no build")
         assert '"demo==1.1"' in answer("CPU", "3.14")
         assert summary in browser.find_element("tag name", "main").text
+        assert answer("uv") == f'uv pip install "demo==1.1" --extra-index-url {server.url}/cpu/'
+        conda = f'conda install -c {server.url}/conda -c conda-forge "demo=1.0=*_cu130_*"'
+        assert answer("conda", "Windows x64", "3.12", "CUDA 13.0") == conda
+        assert answer("3.13").startswith("There is no conda package")
         assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
+        if scripts:
+            browser.switch_to.default_content()
+            use_a_site_of_200_projects(browser, server)
+
+
+def use_a_site_of_200_projects(browser, server):
+    from selenium.webdriver import Keys
+
+    for number in range(200):
+        make_wheel(Path("many"), f"lib_{number:03}")
+    publish_site("many", to="site/many")
+    browser.get(f"{server.url}/many/#lib-150")
+
+    def shown(selector):
+        script = (
+            "return [...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility())"
+        )
+        return browser.execute_script(script, selector)
+
+    assert ["lib-150" in pre.text for pre in shown("pre")] == [True]
+    assert len(shown(".project")) == 200
+    (search,) = shown("input[type=search]")
+    search.send_keys("LIB_042")
+    assert [each.get_attribute("id") for each in shown(".project")] == ["lib-042"]
+    for installer, start in (("pip", "pip"), ("uv", "uv pip")):
+        browser.find_element("xpath", f"//label[.='{installer}']").click()
+        (button,) = shown("button")
+        button.click()
+        wait_until(lambda button=button: button.text == "Copied", 20)
+        search.send_keys(Keys.CONTROL, "a", "v")
+        command = f'{start} install "lib-042==1.0" --extra-index-url {server.url}/many/cpu/'
+        assert search.get_attribute("value") == command
+        search.send_keys(Keys.CONTROL, "a", Keys.NULL, "042")

@@ -97,7 +97,7 @@ def test_the_user_git_is_no_password(project):
 def test_a_password_in_a_variable_is_not_copied(project, monkeypatch):
     monkeypatch.setenv("PORTWRIGHT_ENVIRONMENT", "DB=postgres://me:hunter2@db.invalid/x")
     answer = report("init", "--force")
-    assert answer["codes"] == ["bad-setting"]
+    assert answer["exit"] == 0
     assert "hunter2" not in WORKFLOW.read_text() + str(answer)
 
 

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import json
-import os
 import re
-import shlex
+import tomllib
 from pathlib import Path
 
-from portwright.host.commandline import split_commands
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
 from portwright.host.credentials import redact
 from portwright.host.hashes import digest
 from portwright.model.findings import Failure
 from portwright.model.settings import Settings
+from portwright.publish.tag_style import tag_filter, tag_prefix
 
 WORKFLOW_PATH = ".github/workflows/portwright.yml"
-_ACTIONS = {
-    "CHECKOUT": "actions/checkout@11bd71901bbe5b1630ceea73d27597364c9af683 # v4.2.2",
-    "DOWNLOAD": "actions/download-artifact@d3f86a106a0bac45b974a628896c90dbdf5c8093 # v4.3.0",
-}
-_NEXT_LINE = "\n          "  # with the indentation of a `run` block in the template
 
 
 def needs_secret(install_from: str | None) -> bool:
@@ -38,39 +34,51 @@ def _source_values(install_from: str | None) -> dict[str, str]:
         source = json.dumps(install_from) if install_from else "${{ vars.PORTWRIGHT_SOURCE }}"
         kind = "variable"
         key = "${{ env.INSTALL_FROM }}"
-    return {"INSTALL_FROM": source, "SOURCE_KIND": kind, "SOURCE_KEY": key}
+    return {"install_from": source, "source_kind": kind, "source_key": key}
 
 
-def _check_embeddable(text: str) -> None:
+def _check_embeddable(install_from: str) -> None:
     """Reject a value that would break the YAML, or that GitHub would evaluate."""
-    if re.search(r"\$\{\{|[\r\n]", text):
+    if re.search(r"\$\{\{|[\r\n]", install_from):
         cause = "it contains a newline or a GitHub expression"
-        message = f"{redact(text)!r} can't be written into a workflow: {cause}."
-        raise Failure("bad-setting", message, "Move it into a script, and run that.")
+        message = f"{redact(install_from)!r} can't be written into a workflow: {cause}."
+        raise Failure("bad-setting", message, "Give --install-from a plain path or URL.")
 
 
-def release_workflow(folder: Path, settings: Settings, install_from: str | None) -> str:
-    """Fill in the @NAME@ placeholders of templates/release.yml."""
-    commands = split_commands(re.sub(r"\{(project|package)\}", ".", settings.test_command or ""))
-    variables = settings.environment.items() if commands else ()
-    lines = [f"export {shlex.quote(f'{name}={value}')}" for name, value in variables]
-    lines += map(shlex.join, commands)
-    # The paths of wheels were made absolute when the settings were read.
-    relative = (
-        text.removeprefix(f"{folder.absolute()}{os.sep}") for text in settings.test_requires
+def setup_steps(folder: Path, *, makes_programs: bool = False) -> list[str]:
+    """Say what starts a release, and what must be set up on GitHub and PyPI before the first."""
+    example = f"{tag_prefix(folder)}1.2.3"
+    steps = [f"`portwright plan` lists the jobs, and a tag such as {example} releases them."]
+    if not makes_programs:
+        name = Path(WORKFLOW_PATH).name
+        steps.append(f"On PyPI, add {name} as a trusted publisher, with the environment pypi.")
+    steps.append("For the site, let GitHub Pages serve the gh-pages branch.")
+    return steps
+
+
+def release_workflow(
+    folder: Path, settings: Settings, install_from: str | None, *, makes_programs: bool = False
+) -> str:
+    """Render templates/release.yml."""
+    _check_embeddable(install_from or "")
+    # Jinja's usual braces are GitHub's too.
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        block_start_string="<%",
+        block_end_string="%>",
+        variable_start_string="<%=",
+        variable_end_string="%>",
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=StrictUndefined,
     )
-    requires = "".join(f" {shlex.quote(text)}" for text in relative)
-    for text in (*lines, requires, install_from or ""):
-        _check_embeddable(text)
-    templates = Path(__file__).with_name("templates")
-    sdk_step = (templates / "sdk_step.yml").read_text(encoding="utf-8").rstrip()
-    values = {
-        "SDK_STEP": f"\n{sdk_step}" if settings.abi == "msvc" else "",
-        "PUBLISH_OPTIONS": " --vc-redist" if settings.abi == "msvc" else "",
-        **_ACTIONS,
-        **_source_values(install_from),
-        "TEST_REQUIRES": requires,
-        "TEST_COMMAND": "".join(_NEXT_LINE + line for line in lines),
-    }
-    template = (templates / "release.yml").read_text(encoding="utf-8")
-    return re.sub(r"@([A-Z_]+)@", lambda found: values[found[1]], template)
+    actions = Path(__file__).with_name("actions.toml").read_text(encoding="utf-8")
+    return environment.get_template("release.yml").render(
+        _source_values(install_from),
+        actions=tomllib.loads(actions),
+        tags=json.dumps(tag_filter(tag_prefix(folder)), ensure_ascii=False),
+        wheels=not makes_programs,
+        msvc=settings.abi == "msvc",
+        large_files=any(version != "none" for version in settings.cuda),
+    )

@@ -49,7 +49,8 @@ def _install(settings: Settings, folder: Path) -> Iterator[str]:
     # The paths of wheels were made absolute when the settings were read.
     prefix = f"{folder.absolute()}{os.sep}"
     requires = [text.removeprefix(prefix) for text in settings.test_requires]
-    yield f'python -m pip install -f wheelhouse "$WHEEL" {shlex.join(requires)}'.rstrip()
+    extras = shlex.quote(f"[{','.join(settings.test_extras)}]") if settings.test_extras else ""
+    yield f'python -m pip install -f wheelhouse "$WHEEL"{extras} {shlex.join(requires)}'.rstrip()
     if settings.test_sources:
         yield f"mkdir {_TEST_FOLDER}"
     if sources := [name.replace("\\", "/") for name in settings.test_sources if name]:

@@ -13,15 +13,19 @@ from portwright.build.cibuildwheel.config import Config, find_table
 from portwright.build.fetch_source import Source
 from portwright.build.project import Project, read_project
 from portwright.cuda.builds import toolkit_to_build
-from portwright.host.credentials import redact
 from portwright.host.os_errors import file_errors
 from portwright.host.settings import FORMAT, SettingsFile, SettingsStack, parse_layer
 from portwright.host.textfile import write_atomically
 from portwright.index.pages import allows_python
-from portwright.model.findings import Artifact, Failure, Report, Skipped
+from portwright.model.findings import Artifact, Report, Skipped
 from portwright.model.settings import Settings
 from portwright.model.target import PYTHONS
-from portwright.publish.github_workflow import WORKFLOW_PATH, needs_secret, release_workflow
+from portwright.publish.github_workflow import (
+    WORKFLOW_PATH,
+    needs_secret,
+    release_workflow,
+    setup_steps,
+)
 from portwright.workflows.pipeline.batches import plan_source
 from portwright.workflows.pipeline.matrix import unread_table_notes
 from portwright.workflows.shared.context import StrPath
@@ -92,23 +96,6 @@ def _left_out_of_cibuildwheel(root: Path, project: Project, settings: Settings) 
     return plan_source(source, replace(settings, cuda=("none",)), runs_commands=False)[1]
 
 
-def _check_no_new_secret(effective: Settings, from_file: Settings) -> None:
-    """Raise Failure if a password in a PORTWRIGHT_* variable would be copied to the workflow."""
-
-    def copied_values(settings: Settings) -> set[str]:
-        return {
-            settings.test_command or "",
-            *settings.test_requires,
-            *settings.environment.values(),
-        }
-
-    for text in sorted(copied_values(effective) - copied_values(from_file)):
-        if redact(text) != text:
-            message = f"{redact(text)!r} has a password, which would be written to {WORKFLOW_PATH}."
-            hint = "Unset the PORTWRIGHT_ variable that has it, and use a repository secret."
-            raise Failure("bad-setting", message, hint)
-
-
 def _why_settings_are_kept(root: Path, file: SettingsFile, *, force: bool) -> str | None:
     """Return why portwright.toml must not be written, or None if it may be."""
     # A new portwright.toml would hide [tool.portwright], so --force doesn't apply to that.
@@ -119,8 +106,8 @@ def _why_settings_are_kept(root: Path, file: SettingsFile, *, force: bool) -> st
     return None
 
 
-def _next_steps(install_from: str | None, settings: Settings) -> str:
-    steps = ["`portwright plan` lists the jobs, and a tag that starts with v releases them."]
+def _next_steps(root: Path, project: Project, install_from: str | None, settings: Settings) -> str:
+    steps = setup_steps(root, makes_programs=project.makes_programs)
     if not install_from:
         steps.append(
             "First set the repository variable PORTWRIGHT_SOURCE to where pip gets Portwright."
@@ -171,8 +158,9 @@ def start_project(
                 Skipped(f"Writing {WORKFLOW_PATH}", "It already exists. --force replaces it.")
             )
         else:
-            _check_no_new_secret(effective, file.resolve(project.name or ""))
-            contents[WORKFLOW_PATH] = release_workflow(root, effective, install_from)
+            contents[WORKFLOW_PATH] = release_workflow(
+                root, effective, install_from, makes_programs=project.makes_programs
+            )
         for name, text in contents.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             write_atomically(root / name, text)
@@ -181,5 +169,5 @@ def start_project(
         left_out.findings,
         artifacts,
         tuple(skipped),
-        {"outcome": _next_steps(install_from, effective)},
+        {"outcome": _next_steps(root, project, install_from, effective)},
     )

@@ -41,6 +41,7 @@ from portwright.publish.upload import upload_command, upload_file, why_not_uploa
 from portwright.publish.variant_wheels import variant_path, write_variant_wheel
 from portwright.workflows.audit import load_audit_settings, provider_search
 from portwright.workflows.shared.context import Access, StrPath, open_context
+from portwright.workflows.shared.wheel_settings import settings_for_wheel
 
 # The address is shown in shell commands on the front page, so it may have no login or query.
 _SITE_URL = re.compile(r"(https?|file)://[\w.~:/%+-]*", re.ASCII)
@@ -112,7 +113,8 @@ class _Publisher:
             self.context.step(f"Auditing {file}")
             subject = read_package(file)
             wheel = subject.wheel
-            audit = run_checks(subject, self.stack.resolve(wheel.name if wheel else ""), find)
+            settings = settings_for_wheel(self.stack.resolve(wheel.name if wheel else ""), wheel)
+            audit = run_checks(subject, settings, find)
             self.findings += audit.errors
             needs = audit.results.needs
             entry = describe_wheel(wheel, needs) if wheel else describe_archive(file, needs)
