@@ -85,6 +85,7 @@ def lost_words(theirs, ours):
 def differences(theirs, job, folder):
     """Yield each option that is compared, with what Portwright's job lacks of it or adds."""
     ours = job.settings
+    repair = set(words(theirs["repair-wheel-command"])) or {"empty"}
     theirs = placed(theirs, folder)
     yield "environment", lost_variables(theirs["environment"], ours.environment)
     yield "test-environment", lost_variables(theirs["test-environment"], ours.test_environment)
@@ -95,7 +96,6 @@ def differences(theirs, job, folder):
     yield "test-command", ["test-command"] if is_dropped else lost
     wanted = set(requirements(theirs["test-requires"], folder))
     yield "test-requires", sorted(wanted ^ {str(Requirement(text)) for text in ours.test_requires})
-    repair = set(words(theirs["repair-wheel-command"])) or {"empty"}
     yield "repair-wheel-command", sorted((repair - PLAIN_REPAIR) ^ set(ours.external_dlls))
     same = {
         "config-settings": theirs["config-settings"] == ours.config_settings,

@@ -256,6 +256,13 @@ def test_a_plain_build_only_notes_the_table():
     assert not plan_builds(settings={"cibuildwheel": False}).findings
 
 
+def test_real_systems_get_each_jobs_tests_but_not_the_skipped():
+    table = 'build = "cp31{2,3}-win*"\ntest-command = "pytest"\ntest-skip = "cp313-*"'
+    write_files(Path(), {"pyproject.toml": f"{PROJECT}[tool.cibuildwheel]\n{table}"})
+    (row,) = plan_builds(settings={"cibuildwheel": True}).details["matrix"]["test"]
+    assert row["python"] == "3.12" and row["script"].endswith("pytest")
+
+
 @pytest.mark.wine
 def test_a_project_is_built_and_tested_by_its_table():
     table = """

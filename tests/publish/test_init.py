@@ -52,7 +52,8 @@ def test_cibuildwheels_settings_are_turned_on_and_not_copied(project):
 @pytest.mark.slow
 def test_what_is_there_is_kept(project):
     Path("portwright.toml").write_text('pythons = ["3.13"]')
-    assert report("init")["artifacts"] == []
+    kept = report("init", "--abi", "msvc")
+    assert kept["artifacts"] == [] and "Setting abi" in [each["what"] for each in kept["skipped"]]
     assert Path("portwright.toml").read_text() == 'pythons = ["3.13"]'
     assert len(report("init", "--force", "--install-from", "./vendor/portwright")["artifacts"]) == 2
     assert yaml.safe_load(WORKFLOW.read_text())["env"] == {"INSTALL_FROM": "./vendor/portwright"}

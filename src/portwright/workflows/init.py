@@ -20,6 +20,7 @@ from portwright.index.pages import allows_python
 from portwright.model.findings import Artifact, Report, Skipped
 from portwright.model.settings import Settings
 from portwright.model.target import PYTHONS
+from portwright.model.wording import join_words
 from portwright.publish.github_workflow import (
     WORKFLOW_PATH,
     needs_secret,
@@ -141,6 +142,9 @@ def start_project(
         file = SettingsFile.find(root)
         if reason := _why_settings_are_kept(root, file, force=force):
             skipped.append(Skipped(f"Writing {_SETTINGS_NAME}", reason))
+            if settings:
+                reason = "The existing settings were kept. Make the change there."
+                skipped.append(Skipped(f"Setting {join_words(settings)}", reason))
         else:
             table = {**_propose_settings(root, project), **(settings or {})}
             file = SettingsFile(parse_layer(table, "the options", root))

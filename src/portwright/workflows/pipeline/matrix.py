@@ -179,7 +179,7 @@ class Matrix:
             yield Finding(
                 "runs-on-this-machine",
                 "note",
-                f"This machine's sh runs cibuildwheel's {join_words(hooks)}, with no container.",
+                f"This machine's shell runs cibuildwheel's {join_words(hooks)}, with no container.",
                 "Portwright's setting of the same name replaces a hook that would change too much.",
             )
 

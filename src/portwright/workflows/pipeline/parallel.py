@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from portwright.build.fetch_source import Source
 from portwright.host.background import Task, raise_if_cancelled
@@ -21,12 +22,23 @@ _SETTINGS_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "Cargo.toml", "mes
 _FOR_MANY_PYTHONS = re.compile(rb"(?i)abi3|limited.api|py.api|bdist_wheel|stable.abi")
 
 
+def _asks_for_many(job: Job) -> bool:
+    given = repr((job.settings.config_settings, job.settings.environment))
+    return bool(_FOR_MANY_PYTHONS.search(given.encode()))
+
+
 def _may_serve_many(source: Source, job: Job) -> bool:
     """Return whether the project may build an abi3 wheel, which would serve several Pythons."""
     files = filter(lambda file: file.is_file(), (source.path / name for name in _SETTINGS_FILES))
-    given = repr((job.settings.config_settings, job.settings.environment))
-    texts = [given.encode(), *(file.read_bytes() for file in files)]
-    return any(map(_FOR_MANY_PYTHONS.search, texts))
+    return _asks_for_many(job) or any(_FOR_MANY_PYTHONS.search(f.read_bytes()) for f in files)
+
+
+def _likely_needed(jobs: Sequence[Job]) -> Sequence[Job]:
+    """Leave out the jobs after one whose override asks for an abi3 wheel, which may serve them."""
+    for count, (job, following) in enumerate(pairwise(jobs), 1):
+        if _asks_for_many(job) and not _asks_for_many(following):
+            return jobs[:count]
+    return jobs
 
 
 class _HeldOutput:
@@ -85,7 +97,7 @@ class ParallelBuilds:
             alone = _may_serve_many(self._source, first)
         self._is_first = False
         if not alone:
-            for job in jobs:
+            for job in _likely_needed(jobs):
                 if str(job) not in self._started:
                     self._submit(job)
         if str(first) not in self._started:

@@ -121,10 +121,11 @@ class BuildSummary:
             platform = Platform.parse(target)
             runner = spec_of(platform).github_runner
             for row in rows:
-                if not (runner and row.python):
+                if not (runner and row.python) or self._settings[row][0].why_untested:
                     continue
                 test = {**named, "name": row.name, "python": row.python, "runner": runner}
-                tests.append({**test, **test_columns(*self._settings[row])})
+                settings, folder = self._settings[row]
+                tests.append({**test, **test_columns(settings, folder)})
                 if platform.system == "Windows":
                     on_windows.append(test)
         # The workflows of the first release read "windows".
