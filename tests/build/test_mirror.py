@@ -1,6 +1,7 @@
 """The copy that `dev` builds from follows the user's folder."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -48,6 +49,39 @@ def test_each_kind_of_change(project, tmp_path):
     os.utime(project / "a.c", (1e9, 1e9))
     found = mirror.update()
     assert (found.saved, found.paths) == (True, set())
+
+
+def test_a_tracked_file_is_followed_whatever_its_name(project, tmp_path):
+    write_files(project, {"expected.log": "1", "config.tmp.h": "1"})
+    subprocess.check_call(["git", "add", "."], cwd=project)
+    mirror = SourceMirror(project, tmp_path, (), ())
+    write_files(project, {"expected.log": "2", "config.tmp.h": "2"})
+    assert sorted(mirror.update().modified) == ["config.tmp.h", "expected.log"]
+    (project / "expected.log").unlink()
+    assert mirror.update().removed == {"expected.log"}
+
+
+def test_no_change_is_lost_in_a_folder_that_has_long_been_quiet(project, tmp_path, monkeypatch):
+    monkeypatch.setattr("portwright.build.incremental.mirror._UNSETTLED_NS", 0)
+    mirror = SourceMirror(project, tmp_path, (), ())
+    write_files(project, {"a.c": "3", "sub/b.h": "3"})
+    copy, copied = shutil.copy2, []
+
+    def fail_the_second(source, to):
+        copied.append(source)
+        if len(copied) == 2:
+            raise PermissionError
+        copy(source, to)
+
+    monkeypatch.setattr(shutil, "copy2", fail_the_second)
+    with pytest.raises(PermissionError):
+        mirror.update()
+    assert sorted(mirror.update().modified) == ["a.c", "sub/b.h"]
+
+    (project / "a.c").unlink()
+    write_files(project, {"a.c/inside.c": ""})
+    found = mirror.update()
+    assert (found.removed, found.added) == ({"a.c"}, {"a.c/inside.c"})
 
 
 def test_a_dependency_file_with_odd_names():

@@ -31,8 +31,12 @@ def test_crates_are_reused_and_never_stale(tmp_path):
         "word.txt": "a",
         "src/main.rs": MAIN.format("x"),
         "part/Cargo.toml": PACKAGE.format("part"),
-        "part/src/lib.rs": "pub fn number() -> u8 { 1 }",
+        "part/src/lib.rs": "mod linked; pub use linked::number;",
+        "part/one/mod.rs": "pub fn number() -> u8 { 1 }",
+        "part/two/mod.rs": "pub fn number() -> u8 { 3 }",
     }
+    link = write_files(Path("p"), files) / "part/src/linked"
+    link.symlink_to("../one")
 
     def build(edits, *, rebuild=False, **settings):
         for file in edits:
@@ -53,6 +57,9 @@ def test_crates_are_reused_and_never_stale(tmp_path):
     assert build({"src/main.rs": MAIN.format("y")}) == (False, "y 1 a")
     assert build({"src/main.rs": MAIN.format("x")}) == (False, "x 1 a")
     assert build.archive == first
-    assert build({"part/src/lib.rs": "pub fn number() -> u8 { 2 }"}) == (True, "x 2 a")
+    assert build({"part/one/mod.rs": "pub fn number() -> u8 { 2 }"}) == (True, "x 2 a")
     assert build({"word.txt": "b"})[1] == "x 2 b"
-    assert build({}, environment={"MORE": "c"}) == (True, "x 2 bc")
+    link.unlink()
+    link.symlink_to("../two")
+    assert build({})[1] == "x 3 b"
+    assert build({}, environment={"MORE": "c"}) == (True, "x 3 bc")

@@ -31,10 +31,11 @@ CMAKE = {
         find_package(Python COMPONENTS Interpreter Development.Module REQUIRED)
         file(STRINGS native/level.h line REGEX LEVEL)
         string(REGEX MATCH "[0-9]+" level "${line}")
+        set(LEVEL ${level} CACHE STRING "")
         add_library(part STATIC native/part.c)
         set_target_properties(part PROPERTIES POSITION_INDEPENDENT_CODE ON)
         Python_add_library(_core MODULE native/core.c WITH_SOABI)
-        target_compile_definitions(_core PRIVATE READ_LEVEL=${level})
+        target_compile_definitions(_core PRIVATE READ_LEVEL=${LEVEL})
         target_link_libraries(_core PRIVATE part)
         install(TARGETS _core DESTINATION demo)
     """,
@@ -128,28 +129,67 @@ def test_pytest_is_installed_and_sees_each_edit():
 
 
 @pytest.mark.wine
+def test_what_a_backend_overlooks():
+    setup = """
+        import os
+        from setuptools import Extension, setup
+        if not os.path.exists("made.c"):
+            open("made.c", "w").write(open("made.in").read())
+        extension = Extension("core", ["core.c", "made.c"], libraries=["hooked"])
+        options = {"build": {"build_base": "elsewhere"}}
+        setup(name="demo", version="1", packages=["demo"], ext_modules=[extension], options=options)
+    """
+    result = "PyLong_FromLong(10 * made() + hooked())"
+    files = {
+        "setup.py": setup,
+        "core.c": module_source("core", top="int made(void), hooked(void);", result=result),
+        "made.in": "int made(void) { return 1; }",
+        "hooked.c": "int hooked(void) { return 1; }",
+        "demo/__init__.py": "",
+        "demo/old.py": "",
+    }
+    hook = "cc -fPIC -c h*.c -o h.o && cc -shared h.o -o {prefix}/lib/libhooked.so"
+    show = "import core, importlib.util as u; print(core.answer(), bool(u.find_spec('demo.old')))"
+    settings = {"targets": ["manylinux_x86_64"], "before-build": hook}
+    with watching(write_files(Path("p"), files), "python", "-c", show, **settings) as save:
+        assert save({}) == ("everything", "11 True")
+        assert save({"hooked.c": "int hooked(void) { return 2; }"}) == ("backend", "12 True")
+        assert save({"made.in": "int made(void) { return 2; }"}) == ("everything", "22 True")
+        assert save({"demo/old.py": None}) == ("everything", "22 False")
+
+
+@pytest.mark.wine
 def test_cmake_for_linux():
     project = write_files(Path("p"), CMAKE | SOURCES)
     with watching(project, "python", "tests/show.py", targets=["manylinux_x86_64"]) as save:
         assert save({}) == ("everything", "1 1 a")
         assert save({"native/part.h": "#define PART 2"}) == ("files", "2 1 a")
         assert save({"native/level.h": "#define LEVEL 2"}) == ("backend", "2 2 a")
-        assert save({"native/part.h": "#define PART 3"}) == ("files", "3 2 a")
+        optional = '#if __has_include("new.h")\n#define PART 4\n#else\n#define PART 3\n#endif'
+        assert save({"native/part.h": optional}) == ("files", "3 2 a")
+        assert save({"native/new.h": ""}) == ("backend", "4 2 a")
         assert save({"pyproject.toml": "[project"}) == ("everything", "")
         assert save.report.exit_code
-        assert save({"pyproject.toml": CMAKE["pyproject.toml"]}) == ("everything", "3 2 a")
+        assert save({"pyproject.toml": CMAKE["pyproject.toml"]}) == ("everything", "4 2 a")
 
 
 @pytest.mark.wine
 def test_programs_of_cargo():
-    main = 'fn main() {{ println!("{}") }}'
+    main = 'fn main() {{ println!("{}{{}}", env!("END")) }}'
+    # It doesn't tell Cargo what it reads.
+    script = """fn main() {
+        let end = std::fs::read_to_string("end.py").unwrap();
+        println!("cargo:rerun-if-changed=build.rs\\ncargo:rustc-env=END={end}");
+    }"""
     manifest = '[package]\nname = "demo"\nversion = "1.0.0"\nedition = "2021"\n'
-    project = write_files(Path("p"), {"Cargo.toml": manifest, "src/main.rs": main.format("one")})
+    files = {"Cargo.toml": manifest, "build.rs": script, "end.py": ""}
+    project = write_files(Path("p"), files | {"src/main.rs": main.format("one")})
     with watching(project, "demo") as save:
         assert save({}) == ("everything", "one")
         assert save({"src/main.rs": "fn main() { oops }"}) == ("backend", "")
         assert save({"src/main.rs": main.format("two")}) == ("backend", "two")
-    assert listing(project) == ["Cargo.toml", "src", "src/main.rs"]
+        assert save({"end.py": "1"}) == ("backend", "two1")
+    assert listing(project) == [*files, "src", "src/main.rs"]
 
 
 @pytest.mark.wine

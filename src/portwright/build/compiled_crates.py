@@ -11,12 +11,13 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from portwright.build.inputs import Inputs, content_hash
+from portwright.build.outputs import folders_with_libraries
 from portwright.build.project import Project
 from portwright.host.context import Context
 from portwright.host.folders import remove_tree
@@ -50,12 +51,18 @@ def lasting_name(job: Job) -> str:
 
 
 def _source_files(tree: Path) -> Iterator[Path]:
+    """Yield the files, and the links to folders."""
     for folder, children, names in os.walk(tree):
         children[:] = [name for name in children if name not in (".git", "__pycache__")]
         yield from filter(Path.is_file, (Path(folder, name) for name in names))
+        yield from filter(Path.is_symlink, (Path(folder, name) for name in children))
 
 
-def _own_crates(files: Sequence[Path]) -> Iterator[tuple[str, Path]]:
+def _hash_of(file: Path) -> str:
+    return f"link {file.readlink()}" if file.is_dir() else sha256_of(file)
+
+
+def own_crates(files: Iterable[Path]) -> Iterator[tuple[str, Path]]:
     """Yield the name of each crate in the source, and where any build script of it would be."""
     for manifest in (file for file in files if file.name == "Cargo.toml"):
         with suppress(Failure, KeyError, TypeError):  # Cargo can't build it either
@@ -116,7 +123,7 @@ class CompiledCrates:
         """Make Cargo see as changed all that is, and all that may depend on it unseen."""
         same = {name for name, (sha, _) in earlier.items() if hashes.get(name) == sha}
         changed = (hashes.keys() | earlier.keys()) - same
-        crates = list(_own_crates([self.tree / name for name in hashes]))
+        crates = list(own_crates([self.tree / name for name in hashes]))
         # A build script may write into the source, or read git's history.
         renewed = {os.path.relpath(script, self.tree) for _, script in crates} | changed
         if any(not name.endswith((".rs", "Cargo.lock")) for name in changed):
@@ -124,20 +131,32 @@ class CompiledCrates:
             renewed |= {name for name in hashes if name.endswith(".rs")}
             for name, _ in crates:
                 self._remove_script_output(name)
+        for name in same:
+            before = int(str(earlier[name][1]))
+            os.utime(self.tree / name, ns=(before, before))
         now = time.time_ns()
-        for name in hashes:
-            if name in renewed and name.endswith(".rs"):
+        for name in renewed & hashes.keys():  # last, since a link shares its target's time
+            if name.endswith(".rs"):
                 os.utime(self.tree / name, ns=(now, now))
-            elif name in same:
-                before = int(str(earlier[name][1]))
-                os.utime(self.tree / name, ns=(before, before))
+        has_lock = any(name.endswith("Cargo.lock") for name in hashes)
+        if not has_lock or any(not name.endswith(".rs") for name in changed):
+            self._remove_outputs_with_libraries()
+
+    def _script_outputs(self) -> list[Path]:
+        """List the folders of build scripts, for this machine and for the target."""
+        return [*self.folder.glob("*/build/*"), *self.folder.glob("*/*/build/*")]
+
+    def _remove_outputs_with_libraries(self) -> None:
+        """Keep a shared library of a crate's other version or features from being bundled."""
+        for folder in self._script_outputs():
+            if folders_with_libraries(folder):
+                remove_tree(folder)
 
     def _remove_script_output(self, crate: str) -> None:
         own = re.compile(rf"{re.escape(crate)}-[\da-f]{{16}}")
-        for pattern in ("*/build/*", "*/*/build/*"):  # for this machine, and for the target
-            for folder in self.folder.glob(pattern):
-                if own.fullmatch(folder.name):
-                    remove_tree(folder)
+        for folder in self._script_outputs():
+            if own.fullmatch(folder.name):
+                remove_tree(folder)
 
     def _remove_linked(self) -> None:
         """Have the programs and libraries linked again, for their symbols and licence notices."""
@@ -155,7 +174,7 @@ class CompiledCrates:
         manifests = (file for file in files if file.name == "Cargo.toml")
         if any(_ABSOLUTE_PATH.search(file.read_bytes()) for file in manifests):
             return
-        hashes = {file.relative_to(self.tree).as_posix(): sha256_of(file) for file in files}
+        hashes = {file.relative_to(self.tree).as_posix(): _hash_of(file) for file in files}
         self._key = self._make_key(hashes, supplies)
         if not self.folder.exists() and (earlier := self._take_entry()):
             self._set_times(hashes, earlier)
@@ -169,7 +188,7 @@ class CompiledCrates:
         files = {}
         for name, (sha, modified) in self._files.items():
             file = self.tree / name
-            is_as_it_was = file.is_file() and file.stat().st_mtime_ns == modified
+            is_as_it_was = file.exists() and file.stat().st_mtime_ns == modified
             files[name] = (sha if is_as_it_was else "", modified)
         with suppress(OSError):  # the next build only takes longer
             (self.folder / _RECORD).write_text(json.dumps({"key": self._key, "files": files}))

@@ -164,5 +164,8 @@ def watch_project(
         wake = threading.Event()
         watcher = opened.enter_context(closing(FolderWatcher(wake)))
         needed = ["pytest"] if runs_pytest(command) else []
-        session = opened.enter_context(closing(DevSession(context, folder, mirror, stack, needed)))
+        session = DevSession(
+            context, folder, mirror, stack, needed, Path(config) if config else None
+        )
+        opened.callback(session.close)
         yield from _Loop(context, session, command, streams or Streams(), wake, watcher).rounds()

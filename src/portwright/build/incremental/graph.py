@@ -17,6 +17,7 @@ from portwright.host.hashes import sha256_of
 
 _LINKED = re.compile(r"(?i).*\.(o|obj|lo|a|lib|rlib|res|dll|pyd|so[.\d]*|[pg]ch)")
 _IMPORT_LIBRARY = re.compile(r"--out-implib[=,]([^,]+)")
+_HAS_INCLUDE = re.compile(rb"""__has_include\w*\s*\(\s*["<](?:[^">\n]*/)?([^">\n]+)""")
 # What comes before a path within an argument, as in -Wl,--version-script=PATH.
 _SEPARATORS = re.compile(r"[,=]|/\w+:")
 
@@ -166,11 +167,19 @@ class BuildGraph:
         ]
 
     def may_include(self, names: Collection[str]) -> list[Path]:
-        """Select the outputs of the compiles that read a file with one of these names."""
+        """Select the outputs of the compiles that read a file with such a name, or ask for one."""
+
+        @cache
+        def asks(file: Path) -> bool:
+            is_source = not _LINKED.fullmatch(file.name) and file.is_file()
+            asked = _HAS_INCLUDE.findall(file.read_bytes()) if is_source else []
+            return any(os.fsdecode(name).lower() in names for name in asked)
+
         return [
             output
             for output, step in self._steps.items()
             if any(path.rpartition("/")[2].lower() in names for path in step.call.included or ())
+            or any(map(asks, step.inputs))
         ]
 
     def discard(self, outputs: Iterable[Path]) -> None:

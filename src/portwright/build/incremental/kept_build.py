@@ -10,11 +10,13 @@ from pathlib import Path
 from portwright.build.builders.dispatch import BackendResult, run_build_system
 from portwright.build.diagnosis import Diagnosis, diagnose
 from portwright.build.environment import BuildEnv
+from portwright.build.incremental.blind_spots import remove_cmake_caches, renew_rust_files
 from portwright.build.incremental.calls import record_calls
 from portwright.build.incremental.graph import BuildGraph
 from portwright.build.incremental.other_reads import (
     OtherReads,
-    find_other_reads,
+    names_in_build_files,
+    take_python_reads,
     trace_python_reads,
 )
 from portwright.build.project import Project
@@ -54,6 +56,11 @@ class KeptBuild:
         self._folders = [env.source.tree, env.home / "build"]
         self.graph = BuildGraph([*self._folders, env.home / "temp"], env.source.files)
         self.other_reads = OtherReads(frozenset(), frozenset())
+        self.unread: set[Path] = set()
+        """The changed files that the build's Python once read, and has since done without.
+
+        It may have used what it made from them then, as after `if not exists("module.c")`.
+        """
         self._order: list[list[Path]] | None = None
         # Cargo does as well by itself.
         is_cargo = project.backend in ("cargo", "maturin")
@@ -68,13 +75,21 @@ class KeptBuild:
         """Take in what a run of the build system did."""
         self._order = None
         self._take_calls()
-        self.other_reads = find_other_reads(self.env, self._folders)
+        paths = take_python_reads(self.env)
+        self.unread -= paths
+        names = names_in_build_files(self.env, self._folders)
+        self.other_reads = OtherReads(self.other_reads.paths | paths, names)
 
     def allow_replay(self, products: Iterable[Path]) -> None:
         """Say which outputs are all the native code that was built for installation."""
         # Otherwise an edit might be meant for a part that the backend gave up on.
         if not self.env.compilers.compile_log.real_failures:
             self._order = self.graph.steps_for(products)
+
+    @property
+    def is_built_by_ninja(self) -> bool:
+        """Whether the backend leaves all the work to Ninja, which notices a changed command."""
+        return self.project.backend.partition(".")[0] in _BUILD_FOLDER_SETTINGS
 
     @property
     def may_miss_headers(self) -> bool:
@@ -135,11 +150,16 @@ class KeptBuild:
                 return repeated, diagnose(env.source, compile_log, CompletedRun(code), env.log.tail)
         return repeated, None
 
+    def note_changed(self, files: Iterable[Path]) -> None:
+        """Take in the files of the project that were edited, added or removed."""
+        self.unread |= self.other_reads.paths.intersection(files)
+
     def note_added(self, files: Collection[Path]) -> None:
         """Take in new files of the project, which may hide headers that were found before."""
         self.graph.originals.update(files)
         self.env.compilers.compile_log.original |= frozenset(files)
-        if hidden := self.graph.may_include({file.name.lower() for file in files}):
+        names = {file.name.lower() for file in files if file.suffix != ".py"}
+        if names and (hidden := self.graph.may_include(names)):
             self._order = None
             self.graph.discard(hidden)
 
@@ -152,8 +172,9 @@ class KeptBuild:
         def is_tracked(file: Path) -> bool:
             if file.suffix in _CYTHON_SUFFIXES:
                 return file.exists()
-            is_known = file.suffix == ".py" or (file.exists() and bool(self.graph.users_of(file)))
-            return is_known and not self.has_other_uses(file)
+            # A hook may compile it into a library that the graph doesn't cover.
+            is_compiled = file.exists() and self.graph.users_of(file) and self.can_replay(file)
+            return bool(file.suffix == ".py" or is_compiled) and not self.has_other_uses(file)
 
         build = self.env.source.project / "build"
         keeps_binaries = self._order is not None and all(map(is_tracked, changed))
@@ -193,11 +214,10 @@ class KeptBuild:
         """Have the build system bring its own folders up to date, after these files changed."""
         self._clean_for_setuptools(changed)
         self._discard_out_of_date()
-        if any(file.suffix not in (".rs", ".py") for file in changed):
-            # A build script need not tell Cargo all that it reads.
-            for script in self.graph.originals:
-                if script.name == "build.rs" and script.exists():
-                    script.touch()
+        renew_rust_files(self.graph.originals, changed, self.other_reads)
+        may_configure = (f for f in changed if f.suffix not in (*_CYTHON_SUFFIXES, ".py", ".rs"))
+        if any(map(self.has_other_uses, may_configure)):
+            remove_cmake_caches(self._folders, self.graph.originals)
         built = self._run()
         # It may have generated a header, and not known what depends on that.
         if not has_errors(built.findings) and self._discard_out_of_date():

@@ -8,10 +8,12 @@ import shutil
 import stat
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from portwright.build.copy_project import copy_project
+from portwright.build.git import tracked_in
 from portwright.build.ignored import is_clutter
 from portwright.build.incremental.replacing import remove_with_empty_folders, replace_file
 from portwright.host.folders import remove_tree
@@ -67,9 +69,9 @@ def _is_ignored(folder: str, name: str) -> bool:
     return (is_clutter(name) and not is_data) or bool(_EDITORS_FILE.fullmatch(name))
 
 
-def _list_tree(tree: Path) -> tuple[set[str], set[str]]:
-    """List a copy's folders, and its files and links."""
-    folders, files = set(), set()
+def _list_tree(tree: Path, root: Path) -> tuple[set[str], set[str]]:
+    """List the folders, and the files and links, to follow in a copy of `root`."""
+    folders, files, ignored = set(), set(), set()
     for folder, children, names in os.walk(tree):
         relative = Path(folder).relative_to(tree)
         folders.add(relative.as_posix())
@@ -78,8 +80,12 @@ def _list_tree(tree: Path) -> tuple[set[str], set[str]]:
         for name in (*names, *links):
             if _EDITORS_FILE.fullmatch(name) and name.startswith((".#", "#")):
                 Path(folder, name).unlink()  # a glob in the build would take it for a source
-            elif not _is_ignored(relative.as_posix(), name):
+            elif _is_ignored(relative.as_posix(), name):
+                ignored.add((relative / name).as_posix())
+            else:
                 files.add((relative / name).as_posix())
+    if ignored:  # whatever its name, a tracked file is no tool's own
+        files |= ignored & tracked_in(root)
     return folders, files
 
 
@@ -111,6 +117,11 @@ class SourceMirror:
     @property
     def files(self) -> Collection[str]:
         return self._stamps.keys()
+
+    def paths_in_tree(self, path: Path) -> set[Path]:
+        """Return a path of the user's relative to `tree`, also through any link. It may be none."""
+        spellings = (path.parent.resolve() / path.name, path.resolve())
+        return {p.relative_to(self._root) for p in spellings if p.is_relative_to(self._root)}
 
     def _stamp(self, name: str) -> _Stamp | None:
         try:
@@ -146,7 +157,7 @@ class SourceMirror:
         settled = time.time_ns() - _UNSETTLED_NS
         self._copy_project()
         self._root = (self._folder / "_").parents[len(PurePosixPath(self.project).parts)]
-        folders, files = _list_tree(self.tree)
+        folders, files = _list_tree(self.tree, self._root)
         self._stamps = {name: self._stamp(name) for name in files}
         self._unsettled = {n for n, stamp in self._stamps.items() if stamp and stamp[0] >= settled}
         self._listings = {}
@@ -161,8 +172,10 @@ class SourceMirror:
         for name, before in self._listings.items():
             if before is None:
                 return True
-            if not all(_is_ignored(name, child) for child in before ^ self._listing(name)):
-                return True
+            for child in before ^ self._listing(name):
+                path = PurePosixPath(name, child).as_posix()
+                if path in self._stamps or not _is_ignored(name, child):
+                    return True
         return False
 
     def _copy_again(self, touched: Iterable[str]) -> SourceChanges:
@@ -189,19 +202,20 @@ class SourceMirror:
         return SourceChanges(modified, added, removed, saved=bool(written))
 
     def _copy_files(self, stamps: Mapping[str, _Stamp | None], settled: int) -> SourceChanges:
-        """Copy the files whose contents have changed."""
+        """Copy the files whose contents have changed, or none if one can't be read."""
+        fetched = {}
+        for number, (name, stamp) in enumerate(stamps.items()):
+            if not stamp or not stamp[0] or (self.tree / name).is_symlink():
+                self._stamps[name] = stamp  # a link's target is followed itself
+                continue
+            with suppress(FileNotFoundError):  # the next look finds it replaced or removed
+                staged = self.tree.with_name(f"staged-{number}")
+                shutil.copy2(self._root / name, staged)
+                fetched[name] = stamp, staged
         modified = {}
         saved = False
-        for name, stamp in stamps.items():
+        for name, (stamp, staged) in fetched.items():
             copy, earlier = self.tree / name, self._stamps[name]
-            if not stamp or not stamp[0] or copy.is_symlink():  # a link's target is followed itself
-                self._stamps[name] = stamp
-                continue
-            staged = self.tree.with_name("staged")
-            try:
-                shutil.copy2(self._root / name, staged)
-            except FileNotFoundError:  # the next look finds it replaced or removed
-                continue
             staged.chmod(staged.stat().st_mode | stat.S_IWUSR)
             saved |= not earlier or earlier[1] != stamp[1]
             if (before := fingerprint(copy)) != fingerprint(staged):
@@ -221,7 +235,7 @@ class SourceMirror:
         stamps = {name: self._stamp(name) for name in self._stamps}
         touched = {n: s for n, s in stamps.items() if s != self._stamps[n] or n in self._unsettled}
         changes_the_choice = any(
-            name.endswith(".gitignore") or self._is_other_link(name)
+            name.endswith(".gitignore") or self._is_other_kind(name)
             for name, stamp in touched.items()
             if stamp != self._stamps[name]
         )
@@ -229,11 +243,11 @@ class SourceMirror:
             return self._copy_again(touched)
         return self._copy_files(touched, settled)
 
-    def _is_other_link(self, name: str) -> bool:
-        """Return whether a path is, or was, a link that doesn't lead where the copy's does."""
+    def _is_other_kind(self, name: str) -> bool:
+        """Return whether a file has become something else, or a link now leads elsewhere."""
         copy, original = self.tree / name, self._root / name
         if not copy.is_symlink():
-            return False
+            return os.path.lexists(original) and not original.is_file()
         target = os.path.relpath(os.path.realpath(original), self._root)
         return os.path.relpath(os.path.realpath(copy), self.tree) != target
 

@@ -72,9 +72,16 @@ def _uses_in_build_files(env: BuildEnv, folders: Sequence[Path]) -> Iterator[str
                 yield from (inputs.partition("||")[0] for inputs in _NINJA_USE.findall(text))
 
 
-def find_other_reads(env: BuildEnv, folders: Sequence[Path]) -> OtherReads:
-    """List such files, after a build whose source and build folders are `folders`."""
-    lines = set((env.home / _REPORT).read_text("utf-8").splitlines()) if env.venv else set()
-    paths = (Path(os.path.realpath(env.runner.host_path(line, env.home))) for line in lines)
-    names = (word for text in _uses_in_build_files(env, folders) for word in _WORD.findall(text))
-    return OtherReads(frozenset(paths), frozenset(names))
+def take_python_reads(env: BuildEnv) -> frozenset[Path]:
+    """List the files that the build's Pythons have read since the last call."""
+    if not env.venv:
+        return frozenset()
+    lines = set((env.home / _REPORT).read_text("utf-8").splitlines())
+    (env.home / _REPORT).write_bytes(b"")
+    return frozenset(Path(os.path.realpath(env.runner.host_path(line, env.home))) for line in lines)
+
+
+def names_in_build_files(env: BuildEnv, folders: Sequence[Path]) -> frozenset[str]:
+    """List the names of such files, after a build whose source and build folders are `folders`."""
+    texts = _uses_in_build_files(env, folders)
+    return frozenset(word for text in texts for word in _WORD.findall(text))

@@ -7,33 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from portwright.build.incremental.kept_build import KeptBuild
-from portwright.build.incremental.mirror import SourceChanges, fingerprint
+from portwright.build.incremental.mirror import SourceChanges
 from portwright.workflows.dev_loop.installed_wheel import InstalledWheel
 
-# These choose requirements, tools or options, some of which a build folder would remember.
-_SETS_UP_THE_BUILD = re.compile(
-    r"(pyproject|portwright|Cargo|rust-toolchain)\.toml|setup\.(py|cfg)|MANIFEST\.in|build\.rs"
-    r"|rust-toolchain|CMakeLists\.txt|.*\.(cmake|patch|diff)|meson(\.build|\.options|_options\.txt)"
-)
 _BESIDE_THE_PACKAGE = re.compile(
     r"(tests?|testing|docs?|examples?|bench(marks?)?|\.github)/.*|(conftest|test_\w*|\w*_test)\.py"
 )
-_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".inc", ".inl")
 _PYTHON_SUFFIXES = (".py", ".pyi")
-
-
-def why_start_again(kept: KeptBuild, changes: SourceChanges) -> str | None:
-    """Name a changed file after which the environment itself must be set up again."""
-    tree = kept.env.source.tree
-    for name in sorted(changes.paths):
-        if _SETS_UP_THE_BUILD.fullmatch(name.rpartition("/")[2]):
-            return name
-        if name.endswith(_HEADER_SUFFIXES) and kept.may_miss_headers:
-            return name
-        # A patch, a hook or the build has changed the build's copy, or made such a file itself.
-        if name in changes.modified and fingerprint(tree / name) != changes.modified[name]:
-            return name
-    return None
 
 
 def _is_beside_the_package(file: Path, kept: KeptBuild, installed: InstalledWheel) -> bool:
@@ -58,14 +38,15 @@ def _needs_backend(file: Path, is_edit: bool, kept: KeptBuild, installed: Instal
     if kept.has_other_uses(file):
         return True
     if kept.graph.users_of(file):
-        return not is_edit or not kept.can_replay(file)
+        # A header may also be installed, and too small to tell where.
+        may_be_installed = file not in installed.copies and installed.has_namesake(file)
+        return not is_edit or not kept.can_replay(file) or may_be_installed
     if is_edit and file.suffix in _PYTHON_SUFFIXES and file in installed.copies:
         return False
     if _is_beside_the_package(file, kept, installed):
         return False
     # What is left of Python's files are scripts, unless the backend changes them on the way.
-    has_namesake = any(path.rpartition("/")[2] == file.name for path in installed.wheel.members)
-    return not is_edit or file.suffix not in _PYTHON_SUFFIXES or has_namesake
+    return not is_edit or file.suffix not in _PYTHON_SUFFIXES or installed.has_namesake(file)
 
 
 def files_for_the_backend(

@@ -83,6 +83,7 @@ class InstalledWheel:
         self.products: dict[Path, list[Path]] = {}
         """The same for each file that the linker wrote."""
         self._wheel: Wheel | None = None
+        self._library_stamps: dict[str, tuple[Path, int]] = {}
         self._kept = kept
         self._torch = torch
         self.libraries.mkdir()
@@ -102,6 +103,10 @@ class InstalledWheel:
         """What lets a Linux program find the libraries."""
         is_needed = not self.venv.target.is_windows and any(self.libraries.iterdir())
         return {"LD_LIBRARY_PATH": str(self.libraries)} if is_needed else {}
+
+    def has_namesake(self, file: Path) -> bool:
+        """Return whether the wheel has a file of this name, in any folder."""
+        return any(path.rpartition("/")[2] == file.name for path in self.wheel.members)
 
     def _install_whole(self, wheel: Wheel) -> None:
         job = self._kept.env.job
@@ -201,9 +206,22 @@ class InstalledWheel:
         for name in present - libraries.keys():
             (self.libraries / name).unlink()
         for name, file in libraries.items():
-            if self._kept.graph.covers(file) or not (self.libraries / name).exists():
+            # A hook may have installed it again, outside the folders that the graph covers.
+            stamp = file, file.stat().st_ctime_ns
+            is_the_same = self._library_stamps.get(name) == stamp and name in present
+            if self._kept.graph.covers(file) or not is_the_same:
                 replace_file(file.resolve(), self.libraries / name)
+            self._library_stamps[name] = stamp
         self._trace_files(libraries)
+
+    def first_outdated(self, copies: Mapping[Path, list[Path]]) -> Path | None:
+        """Find a file among earlier `copies` that is still installed, but not as it is now."""
+        hash_of = self._kept.graph.hash_of
+        for source, files in copies.items():
+            lost = set(files).difference(self.copies.get(source, ()))
+            if any(file.exists() and hash_of(file) != hash_of(source) for file in lost):
+                return source
+        return None
 
     def replace_copies(self, source: Path) -> None:
         """Install a changed file of the project wherever it was installed before."""

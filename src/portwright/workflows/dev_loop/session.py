@@ -13,6 +13,7 @@ from typing import Literal
 from portwright.build.abi import abi_notes, with_abi_for
 from portwright.build.fetch_source import Source
 from portwright.build.incremental.mirror import SourceChanges, SourceMirror
+from portwright.build.local_inputs import local_inputs
 from portwright.build.project import read_project
 from portwright.build.review import review_compiles
 from portwright.host.context import Context
@@ -27,8 +28,9 @@ from portwright.model.platform_table import spec_of
 from portwright.model.settings import Settings
 from portwright.model.wording import truncated_list
 from portwright.toolchain.sanitizers.kinds import with_instrumentation
-from portwright.workflows.dev_loop.choices import files_for_the_backend, why_start_again
+from portwright.workflows.dev_loop.choices import files_for_the_backend
 from portwright.workflows.dev_loop.first_build import build_and_keep
+from portwright.workflows.dev_loop.starting_again import why_start_again
 from portwright.workflows.dev_loop.target_side import TargetSide, open_target_side
 from portwright.workflows.pipeline.batches import Batch, plan_batches
 from portwright.workflows.pipeline.builder import ArtifactBuilder, with_rule_hint
@@ -72,11 +74,15 @@ class DevSession:
     read_settings: Callable[[], SettingsStack]
     also_install: Sequence[str] = ()
     """What the command is known to need, beyond `test-requires`."""
+    config: Path | None = None
+    """The settings file that the user named."""
     side: TargetSide | None = None
     """None until a build has succeeded and is installed."""
     _resources: ExitStack = field(default_factory=ExitStack)
     _for_backend: set[Path] = field(default_factory=set)
     """The changed files that the build system has yet to deal with."""
+    _named: list[Path] = field(default_factory=list)
+    """The files and folders of the tree that the settings name, such as a source library."""
     _has_started: bool = False
 
     def close(self) -> None:
@@ -97,6 +103,8 @@ class DevSession:
         stack.check_sdk_is_used(settings)
         settings = replace(settings, test_requires=(*settings.test_requires, *self.also_install))
         self.mirror.copy_ignored = settings.copy_ignored
+        named = filter(None, (self.config, *settings.patches, *local_inputs(settings)))
+        self._named = [path for each in named for path in self.mirror.paths_in_tree(each)]
         source = Source(name, tree, self.mirror.project, project).patched(settings.patches)
         job = _first_job(source, settings)
         self._has_started = True
@@ -126,7 +134,12 @@ class DevSession:
         if may_fetch or not is_in_source:
             return self._start_again()
         if not errors:
+            copies = side.installed.copies if side.installed else {}
             side.install(built)
+            outdated = side.installed.first_outdated(copies) if side.installed else None
+            if missed := min(kept.unread, default=outdated):
+                self.context.step(f"Starting again, since {backend} overlooked {missed.name}")
+                return self._start_again()
             self._for_backend.clear()
         findings = (with_rule_hint(finding, job) for finding in built.findings)
         return UpdateResult("backend", _shown(findings, job, log))
@@ -152,7 +165,7 @@ class DevSession:
         side = self.side
         if not side:
             return self._start_again()
-        if name := why_start_again(side.kept, changes):
+        if name := why_start_again(side.kept, side.installed, changes, self._named):
             self.context.step(f"Starting again, since {name} has changed")
             return self._start_again()
         kept, tree = side.kept, side.kept.env.source.tree
@@ -162,6 +175,7 @@ class DevSession:
         self._for_backend.update(files_for_the_backend(kept, side.installed, changes))
         for_backend = [tree / name for name in changes.added if tree / name in self._for_backend]
         kept.note_added(for_backend)
+        kept.note_changed(tree / name for name in changes.paths)
         if side.installed:
             for name in changes.modified:
                 side.installed.replace_copies(tree / name)
