@@ -8,7 +8,6 @@ is loaded, so no cache can answer and a stale binary would show.
 
 import argparse
 import os
-import signal
 import statistics
 import subprocess
 import sys
@@ -151,7 +150,7 @@ def dev(project, target, command):
             one_round()
             yield one_round
         finally:
-            it.send_signal(signal.SIGINT)
+            it.terminate()
 
 
 def measure(requirement, case, args, scratch):

@@ -209,7 +209,8 @@ def test_a_save_stops_the_command_and_nothing_outlives_dev(target, stop, tmp_pat
     command = ["dev", "p", "--target", target, "--", "python", "tests/wait.py"]
     output = project / "output.txt"  # which must not count as a change
     with output.open("wb") as file:
-        dev = subprocess.Popen([*COMMAND, *command], stdout=file)
+        # A shell's background jobs inherit an ignored SIGINT.
+        dev = subprocess.Popen(["env", "--default-signal=INT", *COMMAND, *command], stdout=file)
     try:
         wait_until(
             lambda: output.read_text().split() == ["started", "1"] and process_folders(first)

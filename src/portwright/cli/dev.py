@@ -33,6 +33,7 @@ class _WithCommand(click.Command):
 @shared.target_option
 @shared.python_option
 @shared.abi_options
+@shared.cibuildwheel_option
 @shared.debugging_options
 @click.option("--profile", metavar="NAME", help="For programs: release or debug. Default: release.")
 @shared.config_option

@@ -53,6 +53,12 @@ _windows_python_option = repeated(
     metavar="PATH",
     help="A Windows CPython of your own, such as python.org's NuGet package.",
 )
+cibuildwheel_option = click.option(
+    "--cibuildwheel",
+    is_flag=True,
+    default=None,
+    help="Take settings from [tool.cibuildwheel] and CIBW_* variables.",
+)
 interpreter_option = click.option(
     "--python", metavar="PYTHON", help="An interpreter's path or version. Default: the active one."
 )
@@ -130,12 +136,7 @@ job_options = _combine(
     cuda_option,
     repeated("--torch", metavar="VERSION", help="Build against this PyTorch, such as 2.16."),
     abi_options,
-    click.option(
-        "--cibuildwheel",
-        is_flag=True,
-        default=None,
-        help="Take settings from [tool.cibuildwheel] and CIBW_* variables.",
-    ),
+    cibuildwheel_option,
     out_option,
     repeated(
         "-r",

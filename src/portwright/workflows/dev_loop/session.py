@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from portwright.build.abi import abi_notes, with_abi_for
+from portwright.build.abi import abi_notes
 from portwright.build.fetch_source import Source
 from portwright.build.incremental.mirror import SourceChanges, SourceMirror
 from portwright.build.local_inputs import local_inputs
@@ -21,18 +21,15 @@ from portwright.host.log import Log
 from portwright.host.os_errors import file_errors
 from portwright.host.settings import SettingsStack
 from portwright.index.client import Index
-from portwright.model.findings import Failure, Finding, Skipped, has_errors
+from portwright.model.findings import Failure, Finding, has_errors
 from portwright.model.job import Job
-from portwright.model.platform import Platform
-from portwright.model.platform_table import spec_of
 from portwright.model.settings import Settings
 from portwright.model.wording import truncated_list
-from portwright.toolchain.sanitizers.kinds import with_instrumentation
 from portwright.workflows.dev_loop.choices import files_for_the_backend
 from portwright.workflows.dev_loop.first_build import build_and_keep
 from portwright.workflows.dev_loop.starting_again import why_start_again
 from portwright.workflows.dev_loop.target_side import TargetSide, open_target_side
-from portwright.workflows.pipeline.batches import Batch, plan_batches
+from portwright.workflows.pipeline.batches import first_batch
 from portwright.workflows.pipeline.builder import ArtifactBuilder, with_rule_hint
 from portwright.workflows.pipeline.run_batch import STOPS_EVERY_JOB
 from portwright.workflows.shared.codes import validate_codes
@@ -50,17 +47,15 @@ class UpdateResult:
     findings: list[Finding]
 
 
-def _first_job(source: Source, settings: Settings) -> Job:
+def _first_job(context: Context, source: Source, settings: Settings) -> Job:
     """Choose the first of the jobs that `build` would run."""
-    planned = list(plan_batches(source, settings))
-    batch = next((each for each in planned if isinstance(each, Batch)), None)
-    if not batch:
-        assert isinstance(planned[0], Skipped)
-        raise Failure("no-cuda-build", planned[0].reason, "Choose another --target.")
-    spec = spec_of(Platform.parse(batch.platform))
-    batch = replace(batch, settings=with_instrumentation(with_abi_for(batch.settings, spec), spec))
+    batch, skipped = first_batch(source, settings)
+    batch = batch.for_platform()
     if not source.project.makes_programs:
         batch.unsupported()
+    if skipped:
+        left_out = truncated_list([each.what for each in skipped])
+        context.step(f"Left out {left_out}. `portwright plan` says why")
     return batch.jobs()[0]
 
 
@@ -106,7 +101,7 @@ class DevSession:
         named = filter(None, (self.config, *settings.patches, *local_inputs(settings)))
         self._named = [path for each in named for path in self.mirror.paths_in_tree(each)]
         source = Source(name, tree, self.mirror.project, project).patched(settings.patches)
-        job = _first_job(source, settings)
+        job = _first_job(context, source, settings)
         self._has_started = True
         builder = ArtifactBuilder(context, Index(context), stack, scratch)
         log = Log(context, str(job))

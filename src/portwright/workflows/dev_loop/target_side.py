@@ -203,6 +203,7 @@ def open_target_side(
 ) -> Iterator[TargetSide]:
     """Open a runner like that of `build`'s tests, with nothing installed yet."""
     job = build.kept.env.job
+    context = context.with_pythons_of(job.settings)
     support, vc_redist = support_for(job.target), job.settings.vc_redist
     with ExitStack() as stack:
         installed = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -223,9 +223,3 @@ def first_batch(
     )
     batches, report = plan_source(source, settings)
     return batches[0], report.skipped
-
-
-def plan_batches(source: Source, settings: Settings) -> Iterator[Batch | Skipped]:
-    """Yield a batch for each variant and platform, and then what is left out."""
-    batches, report = plan_source(source, settings)
-    yield from (*batches, *report.skipped)
