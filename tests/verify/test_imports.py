@@ -198,7 +198,7 @@ def test_abi3_is_held_to_the_oldest_pythons_functions(tmp_path, compile_dll):
     ("body", "tested"), [("pass", True), ("pytest.skip()", False), ("os._exit(0)", False)]
 )
 def test_a_pytest_that_prints_no_summary_is_still_counted(tmp_path, body, tested):
-    write_files(tmp_path, {"test_a.py": f"import os, pytest\ndef test(): {body}"})
+    write_files(tmp_path, {"test_a.py": f"import demo, os, pytest\ndef test(): {body}"})
     settings = {"test-requires": ["pytest"], "targets": ["linux_x86_64"]}
     result = verify_wheel(make_wheel(tmp_path / "w"), ["pytest", "-qq"], settings=settings)
     assert (result.exit_code, result.artifacts[0].tested) == (0, tested)

@@ -71,6 +71,16 @@ def test_a_command_that_never_uses_the_wheel_verifies_nothing(command, reason):
     assert reason in result.skipped[0].reason
 
 
+@pytest.mark.parametrize("target", ["win_amd64", "linux_x86_64"])
+def test_tests_in_an_environment_of_their_own_verify_nothing(target):
+    # As under tox: the target's Python starts another, which has the source and not the wheel.
+    other = "import subprocess, sys; subprocess.check_call([sys.executable, '-Sc', 'import demo'])"
+    settings = {"test-sources": ["tools"], "test-environment": {"PYTHONPATH": "{project}"}}
+    result = build(target, **settings, **{"test-command": f'python -c "{other}"'})
+    assert (result.exit_code, result.artifacts[0].tested) == (0, False)
+    assert "never imported the installed wheel" in result.skipped[0].reason
+
+
 def test_this_machines_pytest_is_not_used(monkeypatch):
     runner = write_files(Path("bin"), {"pytest": "#!/bin/sh\necho 1 passed in 0.1s"}) / "pytest"
     runner.chmod(0o755)

@@ -87,7 +87,7 @@ def test_a_nuget_package_builds_and_tests_without_its_own_packages():
         zip_.writestr("tools/Lib/mine.py", "")
         zip_.writestr("tools/Lib/site-packages/leftover.py", "")
     script = """
-        import mine, os, sys
+        import demo, mine, os, sys
         assert not os.path.exists(sys.base_prefix + "/Lib/site-packages/leftover.py")
         assert os.path.exists(sys.base_prefix + "/ucrtbase.dll")
     """

@@ -21,7 +21,7 @@ from portwright.verify.evidence import Evidence
 from portwright.verify.hooks import before_test, run_before_test
 from portwright.verify.inner_tests import inner_tests_hint
 from portwright.verify.launcher import Launcher
-from portwright.verify.source_shadows import remove_shadows
+from portwright.verify.source_shadows import doubt_unused_wheel, remove_shadows
 from portwright.verify.steps import StepFollower
 from portwright.verify.working_folder import SourceCopy, copy_source, make_working_folder
 
@@ -102,6 +102,7 @@ def run_test_command(
     commands = _commands(launcher, job, source, folder, evidence, log)
     run_on_wheel(launcher, wheel, commands, source.package, evidence, log, crashes)
     _point_to_inner_tests(job, wheel, evidence, log)
+    doubt_unused_wheel(venv, wheel, evidence)
 
 
 def run_programs_tests(

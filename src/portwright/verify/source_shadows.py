@@ -10,11 +10,15 @@ from pathlib import Path
 from portwright.formats.wheel import Wheel
 from portwright.model.findings import Finding
 from portwright.pythons.venv import VirtualEnv
+from portwright.verify.evidence import Evidence
 from portwright.verify.modules import is_stray, packages
 
 _SCRIPT = Path(__file__).parent / "on_target/installed_first.py"
 _MODULE = "_portwright_installed_first"
 _REPORT = "portwright/imported.txt"
+_MARKER = "portwright/wheel-was-imported"
+# These run with no import.
+_PROGRAM = re.compile(r"[^/]+\.data/(scripts|data/bin|data/Scripts)/")
 _TEST_PATH = re.compile(r"(^|/)(\w*_?tests?|testing|test_\w+|conftest)(/|\.py$)")
 
 
@@ -42,7 +46,9 @@ def put_wheel_first(venv: VirtualEnv, wheel: Wheel) -> None:
     """Make every Python of the venv import the wheel's packages, whatever is on sys.path."""
     report = venv.home / _REPORT
     report.write_bytes(b"")
-    call = f"{_MODULE}.start({_own_packages(wheel)!a}, {venv.runner.target_path(report)!a})"
+    shutil.rmtree(venv.home / _MARKER, ignore_errors=True)
+    paths = [venv.runner.target_path(venv.home / name) for name in (_REPORT, _MARKER)]
+    call = f"{_MODULE}.start({_own_packages(wheel)!a}, *{paths!a})"
     script = _SCRIPT.read_text(encoding="utf-8")
     venv.add_files({f"{_MODULE}.py": script, f"{_MODULE}.pth": f"import {_MODULE}; {call}\n"})
 
@@ -50,6 +56,17 @@ def put_wheel_first(venv: VirtualEnv, wheel: Wheel) -> None:
 def python_was_started(venv: VirtualEnv) -> bool:
     """Return whether a Python of the venv has run since `put_wheel_first`."""
     return (venv.home / _REPORT).stat().st_size > 0
+
+
+def doubt_unused_wheel(venv: VirtualEnv, wheel: Wheel, evidence: Evidence) -> None:
+    """Leave a wheel not verified if a command passed with no use of it since `put_wheel_first`."""
+    if evidence.failed or evidence.unverified_reasons or (venv.home / _MARKER).exists():
+        return
+    if _own_packages(wheel) and not any(map(_PROGRAM.match, wheel.members)):
+        evidence.unverified_reasons.append(
+            "The test command never imported the installed wheel. If it starts a tool that makes "
+            "its own environment, such as tox or `uv run`, name the test runner itself."
+        )
 
 
 def _imported_sources(venv: VirtualEnv, wheel: Wheel, cwd: Path) -> Iterator[str]:

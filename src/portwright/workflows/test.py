@@ -23,7 +23,7 @@ from portwright.verify.commands import run_wheel_suite
 from portwright.verify.evidence import Evidence, not_verified
 from portwright.verify.sanitizers.sources import SourceFiles
 from portwright.verify.sanitizers.watch import watch_wheel
-from portwright.verify.source_shadows import shadows
+from portwright.verify.source_shadows import doubt_unused_wheel, shadows
 from portwright.workflows.shared.context import Access, StrPath, open_context
 from portwright.workflows.shared.crash_reader import watch_for_crashes
 from portwright.workflows.shared.import_checks import check_installed_wheel
@@ -104,6 +104,7 @@ def _try_wheel(
                 template = replace(template, env={**template.env, **settings.test_environment})
                 commands = [command] if command[0].strip() else []
                 status = run_wheel_suite(venv, wheel, template, commands, evidence, None, crashes)
+                doubt_unused_wheel(venv, wheel, evidence)
                 if status:
                     evidence.findings += map(_shadow_warning, shadows(cwd, wheel))
             elif command:

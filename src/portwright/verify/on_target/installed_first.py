@@ -10,6 +10,7 @@ import atexit
 import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
+from os import mkdir  # before a test can replace it
 
 _SITE = os.path.dirname(__file__)
 
@@ -17,12 +18,25 @@ _SITE = os.path.dirname(__file__)
 class InstalledFirst:
     """An import finder that looks for the wheel's packages only in site-packages."""
 
-    def __init__(self, names: list[str]) -> None:
+    def __init__(self, names: list[str], marker: str) -> None:
         self._names = names
+        self._marker = marker
+
+    def _note_use(self) -> None:
+        try:  # noqa: SIM105 - every Python would have to import contextlib
+            mkdir(self._marker)
+        except OSError:
+            pass
+
+    def note_other_use(self) -> None:
+        """Note an import that another finder, such as pytest's, saw to."""
+        if any(name in sys.modules for name in self._names):
+            self._note_use()
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name not in self._names:
             return None
+        self._note_use()
         return PathFinder.find_spec(name, [os.path.join(_SITE, *name.split(".")[:-1])])
 
 
@@ -40,9 +54,14 @@ def note_imports(report: str) -> None:
         stream.write("".join(lines).encode("utf-8", "replace"))
 
 
-def start(names: list[str], report: str) -> None:
-    """Install the finder for the packages `names`, and write to the file `report` at exit."""
-    sys.meta_path.insert(0, InstalledFirst(names))
+def start(names: list[str], report: str, marker: str) -> None:
+    """Install the finder for the packages `names`, and write to the file `report` at exit.
+
+    The folder `marker` is made if one of them is imported.
+    """
+    finder = InstalledFirst(names, marker)
+    sys.meta_path.insert(0, finder)
+    atexit.register(finder.note_other_use)
     atexit.register(note_imports, report)
     with open(report, "ab") as stream:  # even a Python that never exits normally has run
         stream.write(b"\n")
