@@ -36,6 +36,7 @@ def test_splitting(text, commands):
     [
         *("a || b", "a || exit 0", "a|b", "a > log", "a & b", "a $(b)", "A=`b` c", "(cd a && b)"),
         *("if a; then b; fi", "set +e; a", "a; exit 0", ". ./a", "! a", "a ${B%c}", "set A=1 & b"),
+        *('A="b $(c)" d', 'export A="${B%c}"', 'a -n "$(b)"'),
     ],
 )
 def test_what_needs_a_shell_is_rejected_not_passed_as_arguments(text):

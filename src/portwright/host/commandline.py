@@ -7,7 +7,7 @@ runs the steps itself. It takes the simple syntax of both shells, and rejects th
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from portwright.host.command_words import (
@@ -66,17 +66,24 @@ def _piece_pattern(text: str) -> re.Pattern[str]:
     return re.compile(rf"""'[^']*'|"{in_quotes}"|[^{_SPACE}\n&|;<>'"]+""")
 
 
+def _reject_substitutions(parts: Iterable[Part]) -> None:
+    if syntax := needs_a_shell(tuple(parts)):
+        raise _unsupported(syntax)
+
+
 def _word(pieces: Sequence[str], *, is_value: bool = False) -> Word:
     parts: list[Part] = []
     for piece in pieces:
         if piece.startswith('"'):
+            # Within an argument's longer text, it may be meant for the program, as by `sh -c`.
+            if is_value or piece.startswith('"$('):
+                _reject_substitutions(read_parts(piece[1:-1], ""))
             parts += read_parts(piece[1:-1].replace('\\"', '"'), '"', is_value=is_value)
         elif piece.startswith("'"):
             parts += read_parts(piece[1:-1], "'")
         else:
             parts += read_parts(piece, "", is_value=is_value)
-    if syntax := needs_a_shell(tuple(parts)):
-        raise _unsupported(syntax)
+    _reject_substitutions(parts)
     return tuple(parts) if is_value else with_forward_slashes(tuple(parts))
 
 
