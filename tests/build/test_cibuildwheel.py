@@ -114,6 +114,26 @@ def test_the_environment_is_evaluated_as_by_a_shell(monkeypatch, text, expected)
     assert jobs[LINUX].environment.items() >= {**expected, "CIBUILDWHEEL": "1"}.items()
 
 
+def test_variables_that_name_the_containers_tools_are_left_out():
+    jobs, left_out = read_312("""
+        linux.environment = 'CC="clang -O1" CXX=/usr/bin/g++ AR=gcc-ar LD=$(pwd)/ld CFLAGS=-g'
+        windows.environment = { CMAKE_GENERATOR = "Visual Studio 17 2022", RUSTC_WRAPPER = "a" }
+    """)
+    assert jobs[LINUX].environment.keys() & {"CC", "CXX", "AR", "LD"} == {"CC", "LD"}
+    assert jobs[WINDOWS].environment.keys().isdisjoint({"CMAKE_GENERATOR", "RUSTC_WRAPPER"})
+    assert "not `CXX=/usr/bin/g++` and `AR=gcc-ar`" in left_out and "Visual Studio" in left_out
+
+
+def test_the_variables_of_a_manylinux_image_describe_the_target():
+    jobs, _ = read_312('environment.LIB = "$AUDITWHEEL_POLICY/$AUDITWHEEL_ARCH"\narchs = "aarch64"')
+    assert jobs["cp312-manylinux_aarch64"].environment["LIB"] == "manylinux_2_28/aarch64"
+
+
+@pytest.mark.parametrize("frontend", ['"build; args: -n -Ca=1"', '{ args = ["-n", "-Ca=1"] }'])
+def test_a_frontends_arguments_are_named(frontend):
+    assert "doesn't get `-n -Ca=1`" in read_312(f"build-frontend = {frontend}")[1]
+
+
 def test_a_value_that_cant_be_known_is_left_out_with_those_that_use_it():
     table = 'environment = { A = "$(touch ran; exit 3)", B = "$A", C = "${X:-1}", D = "kept" }'
     _, left_out = read_312(table, runs_commands=False)
@@ -193,6 +213,12 @@ def test_system_packages_become_libraries_or_are_reported():
             "true && true && make",
             "a b",
         ),
+        (
+            'until A="b c" timeout -k 5 10m apt-get install a; do sleep 1; done',
+            "until true ; do sleep 1; done",
+            "a",
+        ),
+        ("A=1; yum install a; cat x | xargs -r yum install", "A=1; true ; cat x | true", "a"),
         ("sh -c 'yum install a || true'", "sh -c 'true || true'", "a"),
         ("curl -sSf https://rustup.invalid | sh -s -- -y", None, ""),
         ("command -v apt && echo yum install a", "command -v apt && echo yum install a", ""),
@@ -200,7 +226,10 @@ def test_system_packages_become_libraries_or_are_reported():
 )
 def test_no_package_manager_is_left_in_a_hook(command, rest, packages):
     hook = strip_package_managers([command])
-    assert (hook.commands, hook.packages) == ([rest] if rest else [], packages.split())
+    assert ([text.strip() for text in hook.commands], hook.packages) == (
+        [rest] if rest else [],
+        packages.split(),
+    )
 
 
 @pytest.mark.parametrize(

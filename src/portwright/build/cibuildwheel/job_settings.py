@@ -18,6 +18,7 @@ from portwright.build.cibuildwheel.system_packages import (
     is_supplied,
     strip_package_managers,
 )
+from portwright.build.cibuildwheel.tool_variables import names_a_foreign_tool
 from portwright.host.setting_values import PARSERS
 from portwright.model.findings import Failure, Skipped
 from portwright.model.selectors import identifier, matches
@@ -41,6 +42,14 @@ _STANDARD_IMAGE = re.compile(r"(.*/pypa/)?manylinux(2014|_2_28)(_\w+)?([:@].*)?"
 
 def _quoted(texts: Iterable[str]) -> str:
     return join_words(f"`{text}`" for text in texts)
+
+
+def _frontend_arguments(frontend: object) -> str:
+    """Read "build; args: -n", or { name = "build", args = ["-n"] }."""
+    if not isinstance(frontend, Mapping):
+        return str(frontend).partition("args:")[2].strip()
+    arguments = frontend.get("args", "")
+    return " ".join(map(str, arguments)) if isinstance(arguments, list) else str(arguments)
 
 
 @dataclass
@@ -73,6 +82,11 @@ class _Conversion:
                     f"PATH doesn't get {join_words(folders)}, which might hide Portwright's tools."
                 )
                 self.leave_out(key, reason)
+        if tools := [name for name, text in usable.items() if names_a_foreign_tool(name, text)]:
+            assignments = [f"{name}={usable.pop(name)}" for name in tools]
+            self.leave_out(
+                key, f"The build has Portwright's tools, and not {_quoted(assignments)}."
+            )
         if names := list(filter(_FOR_OTHER_TOOLS.fullmatch, usable)):
             reason = f"Portwright installs and repairs without regard to {join_words(names)}."
             self.leave_out(key, reason)
@@ -82,6 +96,12 @@ class _Conversion:
         # Projects test the first of these to refuse a pure-Python fallback.
         base = {"CIBUILDWHEEL": "1", IDENTIFIER_VARIABLE: identifier(self.target)}
         if not self.target.is_windows:
+            arch = self.target.platform_info.arch
+            base |= {  # as in a manylinux image
+                "AUDITWHEEL_ARCH": arch,
+                "AUDITWHEEL_PLAT": self.target.platform,
+                "AUDITWHEEL_POLICY": self.target.platform.removesuffix(f"_{arch}"),
+            }
             # Portwright passes on all others anyway, and secrets are best kept out of settings.
             withheld = self.config.variables.keys() - inherited_variables().keys() - {"PATH"}
             passed = withheld.intersection(self.get("environment-pass"))
@@ -203,6 +223,9 @@ class _Conversion:
         ]
         if own_way := list(filter(_OWN_WAY.fullmatch, others)):
             self.leave_out(join_words(own_way), "Portwright does that in its own way.")
+        if arguments := _frontend_arguments(self._written().get("build-frontend")):
+            reason = f"The build doesn't get `{arguments}`. Any -C belongs in config-settings."
+            self.leave_out("build-frontend", reason)
         if unknown := [key for key in others if key not in own_way]:
             self.leave_out(join_words(unknown), "Portwright knows no such option.")
 

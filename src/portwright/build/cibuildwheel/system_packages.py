@@ -9,12 +9,16 @@ from dataclasses import dataclass, field
 from portwright.ecosystem.catalogue import CatalogueEntry, catalogue
 from portwright.ecosystem.development_names import development_names
 
-_MANAGERS = "yum|dnf|microdnf|zypper|apt-get|apt|apk|pacman|brew|choco|winget|vcpkg|rpm|rustup"
+_MANAGERS = (
+    "yum|dnf|microdnf|zypper|apt-get|apt|apk|pacman|brew|choco|winget|vcpkg|rpm|rustup"
+    "|yum-config-manager|add-apt-repository|apt-add-repository"
+)
 _OF_MANYLINUX = ("yum", "dnf", "microdnf")
 _ARGUMENTS = r"""(?:\\\n|[<>]&|\$\([^()]*\)|"[^"\n]*"|'[^'\n]*'|[^;&|()\n"'#])*"""
 # Where a command can start, and what may stand before its name.
-_START = r"""(^|[;&|({\n]|\b(?:then|else|do|if|elif)\s|\s-\w*c\s+["'])([ \t]*)"""
-_PREFIX = r"(?:(?:sudo(?: -\w+)*|env|\w+=\S*)[ \t]+)*(?:/\S*/)?"
+_START = r"""(^|[;&|({!\n]|\b(?:then|else|do|if|elif|while|until)\s|\s-\w*c\s+["'])([ \t]*)"""
+_STARTER = r"(?:sudo|env|time|timeout|nice|nohup|exec|xargs)(?: +(?:-[\w-]+|\d\w*))*"
+_PREFIX = rf"""(?:(?:{_STARTER}|\w+=(?:"[^"\n]*"|[^\s;&|"])*+)[ \t]+)*(?:/\S*/)?"""
 _MANAGER_COMMAND = re.compile(rf"{_START}{_PREFIX}({_MANAGERS})(?:\.exe)?(?=\s)({_ARGUMENTS})")
 _RUST_INSTALLER = re.compile(rf"{_START}(?:curl|wget)\b[^;&|\n]*rustup[^;&|\n]*\|{_ARGUMENTS}")
 _DOES_NOTHING = re.compile(r"(?:true|[\s;&|()])*")
