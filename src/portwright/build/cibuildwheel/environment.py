@@ -14,8 +14,6 @@ _ASSIGNMENT = re.compile(rf"\s*({_NAME})=")
 _VARIABLE = re.compile(rf"\$({_NAME})|\$\{{({_NAME})\}}")
 _BACKTICKS = re.compile(r"`([^`]*)`")
 _IN_COMMAND = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[()]""", re.DOTALL)
-# What a backslash escapes, within each kind of quotes.
-_ESCAPABLE = {"": r"(?s).", '"': r'[$`"\\\n]', "'": r"(?!)"}
 _INHERITED_PATH = "\0"
 """Stands for $PATH, which each runner makes for itself. No real value has this character."""
 
@@ -71,7 +69,8 @@ def _read_value(text: str, at: int) -> tuple[list[_Part], int]:
             continue
         if character == quote or (not quote and character in "'\""):
             quote = "" if quote else character
-        elif character == "\\" and re.fullmatch(_ESCAPABLE[quote], following):
+        elif character == "\\" and following and quote != "'":
+            # Unlike a shell, cibuildwheel drops any backslash in double quotes too.
             parts.append(_Part("text", following.strip("\n")))
             at += 1
         else:
