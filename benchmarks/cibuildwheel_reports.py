@@ -12,6 +12,7 @@ import sys
 from cibuildwheel.options import CommandLineArguments, Options
 
 AS_WRITTEN = ("build-frontend", "build-verbosity", "dependency-versions", "container-engine")
+AS_WRITTEN += ("audit-command", "audit-requires", "test-runtime")
 
 
 def assigned(environment, before):
@@ -21,10 +22,13 @@ def assigned(environment, before):
 
 def job(options, identifier):
     build = options.build_options(identifier)
-    environment = assigned(build.environment, os.environ)
+    arch = identifier.partition("linux_")[2]
+    image = (build.manylinux_images or {}).get(arch)
+    before = {**os.environ, **({"AUDITWHEEL_ARCH": arch} if image else {})}
+    environment = assigned(build.environment, before)
     report = {
         "environment": environment,
-        "test-environment": assigned(build.test_environment, {**os.environ, **environment}),
+        "test-environment": assigned(build.test_environment, {**before, **environment}),
         "config-settings": build.config_settings,
         "before-all": build.before_all,
         "before-build": build.before_build,
@@ -35,7 +39,8 @@ def job(options, identifier):
         "test-sources": build.test_sources,
         "test-skip": not build.test_selector(identifier),
         "repair-wheel-command": build.repair_command,
-        "image": (build.manylinux_images or {}).get(identifier.partition("linux_")[2]),
+        "image": image,
+        "frontend-arguments": list(build.build_frontend.args),
     }
     defaults = options.defaults.build_options(identifier)
     names = (key.replace("-", "_").replace("versions", "constraints") for key in AS_WRITTEN)

@@ -6,6 +6,7 @@ A difference counts as announced only if the report names that job, and every wo
 """
 
 import argparse
+import fnmatch
 import json
 import os
 import re
@@ -13,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-from fnmatch import fnmatchcase
+from collections import Counter
 from pathlib import Path
 
 from corpus import ALL_HASHES, fetch_sdist, fetch_wheel
@@ -34,8 +35,9 @@ TABLES = tomllib.loads((HERE / "cibuildwheel_tables.toml").read_text(encoding="u
 # What Portwright's own repair does in place of a repair command.
 PLAIN_REPAIR = {"auditwheel", "delvewheel", "repair", "-w", "--wheel-dir", "{dest_dir}", "{wheel}"}
 PLAIN_REPAIR |= {"-v", "--strip", "--exclude", "--no-dll"}
-# cibuildwheel sets these for itself, outside its options.
-ITS_OWN_VARIABLES = ("CIBUILDWHEEL", "CIBUILDWHEEL_BUILD_IDENTIFIER")
+# cibuildwheel and its images set these, outside its options.
+ITS_OWN_VARIABLES = {"CIBUILDWHEEL", "CIBUILDWHEEL_BUILD_IDENTIFIER"}
+ITS_OWN_VARIABLES |= {"AUDITWHEEL_ARCH", "AUDITWHEEL_PLAT", "AUDITWHEEL_POLICY"}
 
 
 def sdist_of(name):
@@ -67,7 +69,9 @@ def requirements(arguments, folder):
 
 
 def lost_variables(theirs, ours):
-    ours = {name: value for name, value in ours.items() if name not in ITS_OWN_VARIABLES}
+    ours = {
+        name: value for name, value in ours.items() if name not in ITS_OWN_VARIABLES - {*theirs}
+    }
     lost = [name for name in {*theirs, *ours} - {"PATH"} if theirs.get(name) != ours.get(name)]
     kept = re.split("[:;]", f"{os.environ['PATH']}:{ours.get('PATH', '')}")
     lost += (folder for folder in re.split("[:;]", theirs.get("PATH", "")) if folder not in kept)
@@ -76,10 +80,10 @@ def lost_variables(theirs, ours):
 
 
 def lost_words(theirs, ours):
-    """List the words that only one command has, or the whole if only their order differs."""
+    """List the words that one command has more of, or the whole if only their order differs."""
     theirs, ours = ([w for w in words(text) if w != "true"] for text in (theirs, ours))
-    only_in_one = sorted(set(theirs) ^ set(ours))
-    return only_in_one or ([] if theirs == ours else [" ".join(theirs)])
+    more = sorted((Counter(theirs) - Counter(ours)) + (Counter(ours) - Counter(theirs)))
+    return more or ([] if theirs == ours else [" ".join(theirs)])
 
 
 def differences(theirs, job, folder):
@@ -106,8 +110,14 @@ def differences(theirs, job, folder):
     yield from ((key, [] if is_same else [key]) for key, is_same in same.items())
     if image := theirs["image"]:
         tag = image.replace("manylinux2014", "manylinux_2_17")
-        yield "image", [] if f"/pypa/{job.target.platform}" in tag else [image]
-    yield from ((key, [key]) for key in theirs["others"])
+        key = f"manylinux-{job.target.platform_info.arch}-image"
+        yield key, [] if f"/pypa/{job.target.platform}" in tag else [image]
+    for key in theirs["others"]:
+        yield key, [key, *(theirs["frontend-arguments"] if key == "build-frontend" else ())]
+
+
+def mentions(text, word):
+    return bool(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text))
 
 
 def announcements(skipped, job, key):
@@ -118,7 +128,8 @@ def announcements(skipped, job, key):
         is_for_job = not scope or {str(job.target), job.target.platform} & set(
             re.split("[, ]", scope)
         )
-        if is_for_job and (key in what or ("environment" in key and "variable" in what)):
+        is_variable = "environment" in key and mentions(what, "variable")
+        if is_for_job and (mentions(what, key) or is_variable):
             texts.append(f"{what} {each.reason}")
     return " ".join(texts)
 
@@ -140,14 +151,17 @@ def compare(name, folder, tools):
     ]
     missing = sorted(theirs.keys() - ours.keys())
     silent = [f"adds {build}" for build in ours.keys() - theirs.keys()]
-    silent += (f"lacks {b}" for b in missing if not any(fnmatchcase(b, p) for p in patterns))
+    silent += (
+        f"lacks {b}" for b in missing if not any(fnmatch.fnmatchcase(b, p) for p in patterns)
+    )
+    silent += (f"{p} is said to be left out" for p in patterns if fnmatch.filter(ours, p))
     compared = differing = 0
     for build in sorted(ours.keys() & theirs.keys()):
         for key, lost in differences(theirs[build], ours[build], folder):
             compared += 1
             differing += bool(lost)
             said = announcements(skipped, ours[build], key)
-            if unsaid := [word for word in lost if word not in said]:
+            if unsaid := [word for word in lost if not mentions(said, word)]:
                 silent.append(f"{build} {key}: {unsaid}")
     row = (name, len(theirs), len(ours), compared, differing, len(silent))
     print("| " + " | ".join(map(str, row)) + " |", flush=True)
