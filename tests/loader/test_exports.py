@@ -11,9 +11,8 @@ from portwright.loader.exports import FOLDER, look_up_imports
 from portwright.loader.files import ArchiveFiles, BinaryFile
 from portwright.loader.windows import WindowsLoader
 from portwright.model.target import PYTHONS, Python, Target
-from portwright.pythons.availability import can_run
 from portwright.pythons.windows import fetch_windows_cpython
-from portwright.toolchain.pins import pinned
+from portwright.toolchain.pins import is_pinned, pinned
 from portwright.workflows.shared.context import open_context
 
 
@@ -21,7 +20,8 @@ def test_the_lists_cover_every_pinned_python_and_runtime():
     read = tomllib.loads((FOLDER / "sources.toml").read_text())
     releases = {name.rpartition("-")[0] for name in read}
     targets = [Target(name, python) for name in ("win_amd64", "win_arm64") for python in PYTHONS]
-    pins = {name for target in filter(can_run, targets) for name in pinned(target.cpython_pin_name)}
+    groups = filter(is_pinned, (target.cpython_pin_name for target in targets))
+    pins = {name for group in groups for name in pinned(group)}
     wanted = {
         name.rpartition("-")[0]
         for name in pins

@@ -1,5 +1,6 @@
 import ast
 import re
+import tomllib
 from typing import get_args
 
 import pytest
@@ -42,6 +43,8 @@ def test_every_code_has_an_entry_and_every_entry_a_use():
         catalogue()
     )
     in_data = {error.code for stage in get_args(Stage) for error in known_errors(stage)}
+    uploads = tomllib.loads((ROOT / "src/portwright/publish/upload_errors.toml").read_text())
+    in_data |= {error["code"] for error in uploads["errors"]}
     assert in_data <= set(catalogue())
     assert set(catalogue()) <= in_data | {text for tree in SOURCES for text in texts(tree)}
 
