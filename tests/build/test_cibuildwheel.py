@@ -273,6 +273,20 @@ def test_a_bad_table_names_its_fault(table, words):
         read(table)
 
 
+def test_variables_that_only_the_projects_ci_sets_are_listed(monkeypatch):
+    monkeypatch.setenv("CIBW_BUILD", "*")
+    workflow = """
+        env:
+          CIBW_BUILD: ${{ matrix.build }}
+          CIBW_TEST_COMMAND: pytest
+          CIBW_ARCHS_MACOS: arm64
+          # CIBW_SKIP: pp*
+        run: echo "CIBW_TEST_REQUIRES=pytest" >> $GITHUB_ENV
+    """
+    _, left_out = read_312("", files={".github/workflows/wheels.yaml": workflow})
+    assert left_out.startswith("CIBW_TEST_COMMAND and CIBW_TEST_REQUIRES in .github/workflows/")
+
+
 def test_its_own_file_comes_before_pyproject():
     own = {".cibuildwheel.toml": '[tool.cibuildwheel]\nbuild = "cp313-win_amd64"'}
     assert list(read('build = "cp312-*"', files=own)[0]) == ["cp313-win_amd64"]

@@ -12,6 +12,7 @@ from portwright.build.cibuildwheel.builds import Selection
 from portwright.build.cibuildwheel.config import Config, find_table
 from portwright.build.cibuildwheel.job_settings import HOOKS, with_cibuildwheel
 from portwright.build.cibuildwheel.substitution import MachineShell, run_nothing
+from portwright.build.cibuildwheel.workflow_variables import variables_only_in_ci
 from portwright.build.project import Project
 from portwright.index.pages import allows_python
 from portwright.model.findings import Failure, Finding, Report, Skipped
@@ -114,6 +115,7 @@ class Matrix:
         if not find_table(folder):
             reason = "The project has no [tool.cibuildwheel], so CIBW_* and its defaults were used."
             self._skipped.append(Skipped(what, reason))
+        self._skipped += variables_only_in_ci(self._config)
         if self.settings.build:
             return None
         selection = Selection(self._config, self.settings, project.requires_python)
