@@ -174,7 +174,12 @@ def use_a_site_of_200_projects(browser, server):
 
     assert ["lib-150" in pre.text for pre in shown("pre")] == [True]
     assert len(shown(".project")) == 200
+    (note,) = shown(".chosen")
+    assert note.text == "For Any system, Python 3.12. Change"
+    note.find_element("tag name", "a").click()
+    assert [each.get_attribute("id") for each in shown(".project")] == ["lib-150"]
     (search,) = shown("input[type=search]")
+    search.clear()
     search.send_keys("LIB_042")
     assert [each.get_attribute("id") for each in shown(".project")] == ["lib-042"]
     for installer, start in (("pip", "pip"), ("uv", "uv pip")):
@@ -185,4 +190,5 @@ def use_a_site_of_200_projects(browser, server):
         search.send_keys(Keys.CONTROL, "a", "v")
         command = f'{start} install "lib-042==1.0" --extra-index-url {server.url}/many/cpu/'
         assert search.get_attribute("value") == command
-        search.send_keys(Keys.CONTROL, "a", Keys.NULL, "042")
+        search.clear()
+        search.send_keys("042")

@@ -40,6 +40,28 @@ if (search) {
     project.open = true;
     project.scrollIntoView();
   };
+  // Far down the list, the choices are out of sight, so each project repeats them.
+  const notes = [...document.querySelectorAll(".project > .pip")].map((commands) => {
+    const note = Object.assign(document.createElement("p"), { className: "chosen" });
+    const change = Object.assign(document.createElement("a"), { href: "#", textContent: "Change" });
+    change.onclick = (event) => {
+      event.preventDefault();
+      input.value = commands.parentElement.id;
+      filter();
+      scrollTo(0, 0);
+      document.querySelector("[name=system]:checked").focus();
+    };
+    note.append("", change);
+    commands.before(note);
+    return note;
+  });
+  const showChoices = () => {
+    const checked = document.querySelectorAll("[type=radio]:checked:not([hidden], [name=installer])");
+    const names = [...checked].map((each) => each.getAttribute("aria-label") ?? each.labels[0].textContent);
+    for (const note of notes) note.firstChild.data = `For ${names.join(", ")}. `;
+  };
+  addEventListener("change", showChoices);
+  addEventListener("pageshow", showChoices); // a browser may have restored the choices
   search.hidden = false;
   input.oninput = filter;
   addEventListener("hashchange", openLinked);
