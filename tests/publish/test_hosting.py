@@ -58,7 +58,11 @@ def test_a_site_takes_the_new_format_only_when_it_needs_it():
     assert all(artifact.path.is_file() for artifact in report.artifacts)
     assert len(list(Path("site/conda/noarch").glob("*.conda"))) == 1
     assert f'href="{RELEASE}/{archive.name}"' in Path("site/index.html").read_text()
-    publish_site("new", to="site")  # this must not bring the files back to the site
+    again = publish_site(new, to="site", repository_url="https://index.invalid")
+    assert [each.reason for each in again.skipped] == [
+        "--repository-url needs --upload.",
+        f"It is already published, under {RELEASE}.",
+    ]
     assert links() == [f"{RELEASE}/{new.name}", f"../../files/demo/{old.name}"]
     assert not Path("site/files/demo", new.name).exists()
     assert record()["format"] == 3
@@ -96,6 +100,13 @@ def test_a_file_that_github_would_rename_stays_on_the_site():
         ({"files_to": "taken", "files_url": RELEASE}, "already-published"),
         ({"upload_dir": "taken"}, "already-published"),
         ({"host": "mine"}, "usage"),
+        *(
+            ({"files_to": "assets", "files_url": RELEASE.split("download")[0] + end}, "bad-address")
+            for end in ("tag/v1.0", "latest/download", "download/")
+        ),
+        ({"url": "https://"}, "bad-address"),
+        ({"files_to": "assets", "files_url": RELEASE, "upload_dir": "./assets"}, "usage"),
+        ({"upload_dir": __file__}, "file-error"),
     ],
 )
 def test_a_bad_request_changes_nothing(options, code):

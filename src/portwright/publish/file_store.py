@@ -19,6 +19,11 @@ class FileStore:
     files: dict[str, Path] = field(default_factory=dict)
     """The source of each file, by its name in the folder."""
 
+    def __post_init__(self) -> None:
+        if os.path.isfile(self.folder):  # noqa: PTH113 - Path raises if it has no access
+            hint = "Give a folder for the files to be copied into."
+            raise Failure("file-error", f"{self.folder} is not a folder.", hint)
+
     def add(self, name: str, source: Path) -> None:
         """Note a file for `write`. Raise Failure if that would replace a different one."""
         for other in (self.folder / name, self.files.get(name)):

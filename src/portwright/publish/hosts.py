@@ -40,6 +40,10 @@ class WebHost:
     file_count: int | None = None
     renamed: str | None = None
     """A regex for the characters that it replaces in the name of an uploaded file."""
+    mistaken: str | None = None
+    """A regex for the start of its URLs that look right, but will not go on serving the files."""
+    example: str = ""
+    """The form to use in their place."""
 
     def renames(self, filename: str) -> bool:
         return bool(self.renamed and re.search(self.renamed, filename))
@@ -65,6 +69,14 @@ def host_at(url: str) -> WebHost | None:
     """Return the host that serves a URL, if its limits are known."""
     hosts = _hosts().values()
     return next((host for host in hosts if re.match(host.address, url, re.IGNORECASE)), None)
+
+
+def check_serves_files(url: str) -> None:
+    """Raise Failure if a URL is known not to be a lasting folder of files."""
+    for host in _hosts().values():
+        if host.mistaken and re.match(host.mistaken, url, re.IGNORECASE):
+            message = f"{host.title} has no lasting links to files under {url}."
+            raise Failure("bad-address", message, f"Write it as {host.example}.")
 
 
 def _problems(host: WebHost, what: str, sizes: Mapping[str, int]) -> Iterator[str]:

@@ -93,7 +93,11 @@ class SiteUpdate:
                 reason = "Lock files may have its URL. The pages no longer link to that copy."
                 self.skipped.append(Skipped(f"Removing {self.folder / entry.path}", reason))
             entry.base_url = self.store_url
-        elif entry.base_url or is_on_site:
+        elif entry.base_url:
+            reason = f"It is already published, under {entry.base_url}."
+            self.skipped.append(Skipped(f"Copying {entry.filename} to the site", reason))
+            return
+        elif is_on_site:
             return
         if sha256_of(self._stage(entry.path, file)) != entry.sha256:
             raise Failure(

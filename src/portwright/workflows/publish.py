@@ -33,7 +33,13 @@ from portwright.publish.conda_package import conda_dependencies, conda_path, wri
 from portwright.publish.coverage import check_coverage
 from portwright.publish.describe import describe_archive, describe_wheel, is_publishable
 from portwright.publish.file_store import FileStore
-from portwright.publish.hosts import WebHost, check_file_limits, check_site_limits, host_named
+from portwright.publish.hosts import (
+    WebHost,
+    check_file_limits,
+    check_serves_files,
+    check_site_limits,
+    host_named,
+)
 from portwright.publish.site import SiteUpdate, open_site
 from portwright.publish.site_record import PublishedFile, SiteRecord
 from portwright.publish.torch_choices import build_of, choice_of
@@ -44,7 +50,7 @@ from portwright.workflows.shared.context import Access, StrPath, open_context
 from portwright.workflows.shared.wheel_settings import settings_for_wheel
 
 # The address is shown in shell commands on the front page, so it may have no login or query.
-_SITE_URL = re.compile(r"(https?|file)://[\w.~:/%+-]*", re.ASCII)
+_SITE_URL = re.compile(r"(https?://(?=\w)|file://)[\w.~:/%+-]*", re.ASCII)
 _FILES_URL = re.compile(
     r"(https?://[\w.:-]+|file://)(/[\w.~:/%+@-]*)?", re.ASCII
 )  # a tag may have @
@@ -266,13 +272,20 @@ def _set_yanked(record: SiteRecord, releases: Sequence[str], reason: str | None)
             entry.yanked = reason
 
 
-def _check_file_options(files_to: StrPath | None, files_url: str | None) -> None:
+def _check_file_options(
+    files_to: StrPath | None, files_url: str | None, upload_dir: StrPath | None
+) -> None:
     if bool(files_to) != bool(files_url) or "://" in str(files_to):
         hint = "Give --files-to a folder, and --files-url the address that will serve its files."
         raise Failure("usage", "Files outside the site need both a folder and a URL.", hint)
     if files_url and not _FILES_URL.fullmatch(files_url):
         hint = "Write it as https://HOST/PATH, with no login or query."
         raise Failure("bad-address", "--files-url is not a plain URL.", hint)
+    if files_url:
+        check_serves_files(files_url)
+    if files_to and upload_dir and Path(files_to).absolute() == Path(upload_dir).absolute():
+        message = "--files-to gets files that an index rejects, so it can't be --upload-dir too."
+        raise Failure("usage", message, "Give each its own folder.")
 
 
 def publish_site(
@@ -311,7 +324,8 @@ def publish_site(
         raise Failure("usage", "--to is a URL, but a site is written to a folder.", hint)
     if url and not _SITE_URL.fullmatch(url):
         raise Failure("bad-address", "--url is not a plain URL.", "Write it as https://HOST/PATH.")
-    _check_file_options(files_to, files_url)
+    _check_file_options(files_to, files_url, upload_dir)
+    for_index = FileStore(Path(upload_dir)) if upload_dir else None
     options = _SiteOptions(
         url=url,
         host=host_named(host) if host else None,
@@ -327,6 +341,8 @@ def publish_site(
     stack = load_audit_settings(settings, config)
     with open_context(access, progress, builds=False) as context, file_errors(Path(to or ".")):
         publisher = _Publisher(context, stack, access)
+        if repository_url and not upload:
+            publisher.skipped.append(Skipped("Uploading", "--repository-url needs --upload."))
         inputs = list(publisher.audit_inputs([Path(place) for place in places]))
         # With no places, an existing site can still be changed, as by --yank or --url.
         changes_existing_site = not places and to and SiteRecord.read(Path(to)).entries
@@ -338,7 +354,6 @@ def publish_site(
                 excerpt="\n".join(f"{s.what}: {s.reason}" for s in publisher.skipped[:8]) or None,
             )
         publisher.check_records(inputs)
-        for_index = FileStore(Path(upload_dir)) if upload_dir else None
         if for_index and not publisher.failed:
             publisher.gather_for_index(inputs, for_index)
         if to and not publisher.failed:
