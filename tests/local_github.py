@@ -73,8 +73,7 @@ def evaluate(expression, contexts):
         return repr(value)
 
     code = re.sub(r"'[^']*'|!=|&&|\|\||!|[a-z]+(?:\.[\w-]+)+", translate, expression)
-    functions = {"fromJSON": json.loads, "cancelled": lambda: False}
-    return eval(code.strip(), {**functions, "failure": lambda: contexts.get("failed", False)})
+    return eval(code.strip(), {"fromJSON": json.loads, "cancelled": lambda: False})
 
 
 def expand(value, contexts):
@@ -121,7 +120,11 @@ class LocalGitHub:
     def contexts(self, event, tag):
         github = {"event_name": event, "ref_type": "tag" if tag else "branch"}
         github |= {"ref_name": tag or "main", "repository": REPOSITORY, "token": "none"}
-        needs = {name: {"outputs": outputs} for name, outputs in self.outputs.items()}
+        # A job that fails raises StepFailed, and one that a test leaves out counts as passed.
+        needs = {
+            name: {"result": "success", "outputs": self.outputs.get(name, {})}
+            for name in self.workflow["jobs"]
+        }
         return {"github": github, "needs": needs, "vars": {"PORTWRIGHT_SOURCE": "portwright"}}
 
     def run(self, *names, event="push", tag=None):

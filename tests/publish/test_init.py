@@ -8,6 +8,8 @@ import yaml
 from run_cli import portwright, report
 from sample_projects import snapshot, write_files
 
+from portwright import start_project
+
 WORKFLOW = Path(".github/workflows/portwright.yml")
 PYPROJECT = """
     [project]
@@ -72,6 +74,12 @@ def test_the_plan_feeds_the_workflow(project):
         "| demo 1.0 | win\\_amd64 | 3.11 | 12.9 | planned |"
         in portwright("plan", "--format=markdown").stdout
     )
+
+
+def test_a_workflow_that_github_would_not_read_is_pointed_out():
+    write_files(Path(), {".git/HEAD": "", "setup.py": "setup()", "python/setup.py": "setup()"})
+    assert "will not run" in start_project("python").details["outcome"]
+    assert "will not run" not in start_project(".").details["outcome"]
 
 
 def test_a_setup_py_limits_the_pythons():

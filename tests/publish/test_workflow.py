@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -16,11 +17,13 @@ from sample_projects import ROOT, c_project, make_wheel, write_files
 
 from portwright import publish_site, start_project
 from portwright.index.conda import conda_environment
-from portwright.model.settings import Settings
+from portwright.model.settings import Override, Settings
+from portwright.publish import runner_tests
 from portwright.publish.github_workflow import WORKFLOW_PATH, release_workflow
 from portwright.workflows.shared.context import open_context
 
 PROJECT = Path("project")
+RESULTS = ("success", "failure", "cancelled", "skipped")
 DOCS = {"index.html": "The docs", "_config.yml": "theme: minima"}
 
 
@@ -78,17 +81,60 @@ def test_only_a_pushed_tag_publishes():
     assert writers == ["pypi", "site"]
     assert not any("run" in step for step in jobs["pypi"]["steps"])
     for name in writers:
-        for event, ref, failed, expected in [
-            ("push", "tag", False, True),
-            ("push", "tag", True, False),
-            ("pull_request", "branch", False, False),
-            ("workflow_dispatch", "tag", False, False),
+        for event, ref, audit, expected in [
+            ("push", "tag", "success", True),
+            *(("push", "tag", result, False) for result in RESULTS[1:]),
+            ("pull_request", "branch", "success", False),
+            ("workflow_dispatch", "tag", "success", False),
         ]:
-            contexts = {"github": {"event_name": event, "ref_type": ref}, "failed": failed}
+            github = {"event_name": event, "ref_type": ref}
+            contexts = {"github": github, "needs": {"audit": {"result": audit}}}
             assert holds(jobs[name]["if"], contexts) == expected
     steps = [step for job in jobs.values() for step in job["steps"]]
     checkouts = [step["with"] for step in steps if "checkout" in step.get("uses", "")]
     assert [each["submodules"] for each in checkouts] == ["recursive"] * 5
+
+
+def test_a_job_that_timed_out_or_never_started_stops_the_release():
+    audit = yaml.safe_load(release_workflow(Path(), Settings(), None))["jobs"]["audit"]
+
+    def goes_on(build, test, rows):
+        needs = {"plan": {"outputs": {"test": rows}}, "build": {"result": build}}
+        return holds(audit["if"], {"needs": {**needs, "test": {"result": test}}})
+
+    assert [each for each in product(RESULTS, RESULTS) if goes_on(*each, "[{}]")] == [
+        ("success", "success")
+    ]
+    assert goes_on("success", "skipped", "[]") and not goes_on("success", "skipped", "")
+
+
+def test_an_override_of_the_abi_gets_the_sdk():
+    settings = Settings(overrides=(Override(("*-win_amd64",), {"abi": "msvc"}),))
+    assert "vars.ACCEPT_MICROSOFT_LICENSE" in release_workflow(Path(), settings, None)
+
+
+def run_as_on_a_runner(settings):
+    script = runner_tests.test_columns(settings, Path())["script"]
+    env = {"PATH": f"{Path('bin').absolute()}:{os.defpath}", "GITHUB_WORKSPACE": str(Path.cwd())}
+    options = {"env": env, "capture_output": True, "text": True}
+    return subprocess.run(["bash", "-ec", script], check=False, **options)
+
+
+def test_a_runner_starts_the_programs_that_a_build_does():
+    show = '#!/bin/sh\necho "${0##*/}" $A $MSYS_NO_PATHCONV "$@"'
+    for name in ("bin/python", "bin/cmd", "run.bat"):
+        (write_files(Path(), {name: show}) / name).chmod(0o755)
+    command = "A='a b.py' {project}/t.py && cmd /c run && run.bat x.py && export B=b.py"
+    assert run_as_on_a_runner(Settings(test_command=command)).stdout.splitlines() == [
+        f"python a b.py {Path.cwd()}/t.py",
+        "cmd 1 /c run",
+        "run.bat x.py",
+    ]
+
+
+def test_tests_that_could_not_be_read_do_not_pass():
+    result = run_as_on_a_runner(Settings(why_untested="It's left out."))
+    assert result.returncode == 1 and "It's left out." in result.stdout
 
 
 def push_pages(github, files):
@@ -171,14 +217,34 @@ def test_a_release_from_the_tag_to_the_install(server):
 def test_the_import_on_a_runner_fails_only_for_the_wheels_own_faults(code, printed):
     wheel = make_wheel(Path("in"), files={"demo/__init__.py": "", "demo/core.so": "PyInit_core"})
     write_files(Path("installed"), {"demo/__init__.py": "", "demo/core.py": code})
-    source = write_files(Path("demo"), {"__init__.py": "raise SystemExit('the source')"})
-    script = (ROOT / "src/portwright/publish/templates/on_target/import_wheel.py").read_text()
-    options = {"env": {"PYTHONPATH": "installed"}, "capture_output": True, "text": True}
-    result = subprocess.run(
-        [sys.executable, "-S", "-", wheel], input=script, check=False, **options
-    )
-    assert bool(result.returncode) == (not printed) == (source / "__init__.py").exists()
+    write_files(PROJECT, {"src/demo/__init__.py": "raise SystemExit('the source')"})
+    result = import_on_a_runner(wheel)
+    assert bool(result.returncode) == (not printed) and "the source" not in result.stderr
     assert (printed or "") in result.stdout
+
+
+def import_on_a_runner(wheel):
+    script = (ROOT / "src/portwright/publish/templates/on_target/import_wheel.py").read_text()
+    options = {"env": {"PYTHONPATH": "src:../installed"}, "capture_output": True, "text": True}
+    command = [sys.executable, "-S", "-", wheel.absolute()]
+    return subprocess.run(command, input=script, cwd=PROJECT, check=False, **options)
+
+
+def test_a_runners_tests_cannot_import_the_source_in_any_layout():
+    files = dict.fromkeys(["demo/__init__.py", "demo/a.py", "space/part/__init__.py"], "a = 1\n")
+    wheel = make_wheel(
+        Path("in"), files={**files, "fast.so": "compiled from fast.py", "examples/fast.py": ""}
+    )
+    write_files(Path("installed"), files)
+    kept = {
+        "python/demo/a.py": "a = 1\n",
+        "examples/fast.py": "",
+        "tests/demo/__init__.py": "a = 1",
+    }
+    shadows = {"python/demo/__init__.py": b"a = 1\r\n", "space/part/__init__.py": "", "fast.py": ""}
+    write_files(PROJECT, kept | shadows)
+    assert import_on_a_runner(wheel).returncode == 0
+    assert {str(path.relative_to(PROJECT)) for path in PROJECT.rglob("*.py")} == kept.keys()
 
 
 @pytest.fixture
@@ -212,13 +278,29 @@ def test_the_site_outlives_docs_that_replace_the_branch(github, server):
 
 
 @pytest.mark.slow
-def test_a_site_at_the_top_of_the_branch_stays_there(github, server):
+def test_a_site_at_the_top_of_the_branch_stays_there_until_docs_replace_it(github, server):
     publish_site(make_wheel(Path("old")), to="top")
     commit("top", {}, "gh-pages")
     git("push", "-q", github.remote, "gh-pages", cwd="top")
     release(github, "2.0")
     assert (server.folder / "pages/links.html").read_text().count("<a ") == 2
     assert not (server.folder / "pages/wheels").exists()
+    push_pages(github, DOCS)
+    release(github, "3.0")
+    assert (server.folder / "pages/wheels/links.html").read_text().count("<a ") == 3
+    assert (server.folder / "pages/wheels/files/demo/demo-1.0-py3-none-any.whl").exists()
+    assert (server.folder / "pages/index.html").read_text() == DOCS["index.html"]
+
+
+@pytest.mark.slow
+def test_the_docs_attributes_change_no_file(github, server):
+    push_pages(github, {".gitattributes": "* text=auto"})
+    github.workflow["jobs"]["site"]["env"]["RELEASE_ASSETS"] = False
+    wheel = make_wheel(github.artifacts / "built-1", metadata="Name: demo\r\nVersion: 1.0")
+    git("tag", "v1.0", "main", cwd=github.remote)
+    github.run("site", tag="v1.0")
+    served = server.folder / f"pages/wheels/files/demo/{wheel.name}.metadata"
+    assert b"\r\n" in served.read_bytes()
 
 
 @pytest.mark.slow

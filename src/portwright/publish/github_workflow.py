@@ -23,6 +23,11 @@ def needs_secret(install_from: str | None) -> bool:
     return install_from is not None and redact(install_from) != install_from
 
 
+def uses_msvc(settings: Settings) -> bool:
+    """Return whether any job may need Microsoft's SDK."""
+    return "msvc" in (settings.abi, *(each.values.get("abi") for each in settings.overrides))
+
+
 def _source_values(install_from: str | None) -> dict[str, str]:
     """Return the template's values for where Portwright is installed from."""
     if install_from and needs_secret(install_from):
@@ -45,6 +50,13 @@ def _check_embeddable(install_from: str) -> None:
         raise Failure("bad-setting", message, "Give --install-from a plain path or URL.")
 
 
+def _repository_above(folder: Path) -> Path | None:
+    """Return the top of the git repository that a folder is in, unless it is that folder."""
+    folder = folder.resolve()
+    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+    return None if top == folder else top
+
+
 def setup_steps(folder: Path, *, makes_programs: bool = False) -> list[str]:
     """Say what starts a release, and what must be set up on GitHub and PyPI before the first."""
     example = f"{tag_prefix(folder)}1.2.3"
@@ -53,6 +65,11 @@ def setup_steps(folder: Path, *, makes_programs: bool = False) -> list[str]:
         name = Path(WORKFLOW_PATH).name
         steps.append(f"On PyPI, add {name} as a trusted publisher, with the environment pypi.")
     steps.append("For the site, let GitHub Pages serve the gh-pages branch.")
+    if top := _repository_above(folder):
+        steps.append(
+            f"GitHub will not run this workflow, as it reads only those in {top / '.github'}. "
+            "For a project in a subfolder, use Portwright's action there, with `source`."
+        )
     return steps
 
 
@@ -79,6 +96,6 @@ def release_workflow(
         actions=tomllib.loads(actions),
         tags=json.dumps(tag_filter(tag_prefix(folder)), ensure_ascii=False),
         wheels=not makes_programs,
-        msvc=settings.abi == "msvc",
+        msvc=uses_msvc(settings),
         large_files=any(version != "none" for version in settings.cuda),
     )

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,6 +24,9 @@ _PLACEHOLDERS = {
 _MARKS = {name: f"\0{name}\0" for name in _PLACEHOLDERS}
 """These stand for the paths, which only the runner knows, until the text around them is quoted."""
 _TEST_FOLDER = '"$RUNNER_TEMP/test-sources"'
+_PIECE = r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|[^\s'"])"""
+_PROGRAM = re.compile(rf"(?:\w+={_PIECE}* )*+({_PIECE}+)")
+"""In a line of bash, the first word that sets no variable."""
 
 
 def _bash_word(marked: str) -> str:
@@ -57,14 +61,34 @@ def _install(settings: Settings, folder: Path) -> Iterator[str]:
         yield f"cp -R --parents -- {shlex.join(sources)} {_TEST_FOLDER}"
 
 
+def _startable(line: str) -> str:
+    """Make bash start a step's program as Portwright's own tests do."""
+    match = _PROGRAM.match(line)
+    if not match:
+        return line
+    program = shlex.split(match[1])[0].lower()
+    prefix = ""
+    if program.endswith(".py"):
+        prefix = "python "
+    elif program.endswith((".bat", ".cmd")) and "/" not in program:
+        prefix = "PATH=.:$PATH "
+    elif program in ("cmd", "cmd.exe"):
+        # Git Bash would pass /c as C:/, and cmd would then run nothing and exit with 0.
+        prefix = "MSYS_NO_PATHCONV=1 "
+    return line[: match.start(1)] + prefix + line[match.start(1) :]
+
+
 def _script(settings: Settings) -> Iterator[str]:
+    if settings.why_untested:
+        message = f"::error::The tests can't run. {settings.why_untested}"
+        yield from (f"echo {shlex.quote(message)}", "exit 1")
     if not settings.test_command:
         return
     if settings.before_test:
         yield " ".join(map(_bash_word, Hook("before-test", settings.before_test).command(_MARKS)))
     if settings.test_sources:
         yield f"cd {_TEST_FOLDER}"
-    yield from as_bash(settings.test_command, _PLACEHOLDERS)
+    yield from map(_startable, as_bash(settings.test_command, _PLACEHOLDERS))
 
 
 def test_columns(settings: Settings, folder: Path) -> dict[str, str]:

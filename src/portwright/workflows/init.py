@@ -26,6 +26,7 @@ from portwright.publish.github_workflow import (
     needs_secret,
     release_workflow,
     setup_steps,
+    uses_msvc,
 )
 from portwright.workflows.pipeline.batches import plan_source
 from portwright.workflows.pipeline.matrix import unread_table_notes
@@ -111,14 +112,15 @@ def _next_steps(root: Path, project: Project, install_from: str | None, settings
     steps = setup_steps(root, makes_programs=project.makes_programs)
     if not install_from:
         steps.append(
-            "First set the repository variable PORTWRIGHT_SOURCE to where pip gets Portwright."
+            "First set the repository variable PORTWRIGHT_SOURCE to where pip gets Portwright. "
+            "Pull requests from forks don't get it: for those, give --install-from."
         )
     elif needs_secret(install_from):
         steps.append(
             "--install-from has a password, so it was not saved. First store it in the repository "
             "secret PORTWRIGHT_SOURCE."
         )
-    if settings.abi == "msvc":
+    if uses_msvc(settings):
         steps.append(
             "The workflow downloads Microsoft's SDK only once you have accepted its licence, by "
             "setting the repository variable ACCEPT_MICROSOFT_LICENSE to yes."

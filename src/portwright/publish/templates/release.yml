@@ -47,7 +47,7 @@ jobs:
       test: ${{ steps.plan.outputs.test }}
     steps:
 <%= checkout(history=true) %>
-      - run: pipx install "${INSTALL_FROM:?Set the repository <%= source_kind %> PORTWRIGHT_SOURCE}"
+      - run: pipx install "${INSTALL_FROM:?Set the repository <%= source_kind %> PORTWRIGHT_SOURCE. Pull requests from forks do not get it}"
       - id: plan
         run: portwright plan --format matrix >> "$GITHUB_OUTPUT"
 
@@ -145,8 +145,15 @@ jobs:
 
   audit:
     name: Audit the release
-    needs: <%= "[build, test]" if wheels else "build" %>
-    if: ${{ !failure() && !cancelled() }}
+<% if wheels %>
+    needs: [plan, build, test]
+    # A job that runs out of time is cancelled, which `failure()` would miss.
+    if: >-
+      !cancelled() && needs.build.result == 'success' &&
+      (needs.test.result == 'success' || needs.plan.outputs.test == '[]')
+<% else %>
+    needs: build
+<% endif %>
     runs-on: ubuntu-24.04
     permissions:
       contents: read
@@ -171,7 +178,7 @@ jobs:
   pypi:
     name: Upload to PyPI
     needs: audit
-    if: ${{ <%= is_release %> && !failure() && !cancelled() }}
+    if: ${{ <%= is_release %> && !cancelled() && needs.audit.result == 'success' }}
     runs-on: ubuntu-24.04
     environment: pypi
     permissions:
@@ -189,7 +196,7 @@ jobs:
   site:
     name: Add the release to the site
     needs: audit
-    if: ${{ <%= is_release %> && !failure() && !cancelled() }}
+    if: ${{ <%= is_release %> && !cancelled() && needs.audit.result == 'success' }}
     runs-on: ubuntu-24.04
     concurrency:
       group: portwright-site
@@ -217,6 +224,9 @@ jobs:
           git init --quiet --initial-branch gh-pages "$RUNNER_TEMP/pages"
           cd "$RUNNER_TEMP/pages"
           git remote add origin "$origin"
+          # The index has each file's hash, so the docs' .gitattributes must not change one.
+          mkdir -p .git/info
+          echo '* -text -filter' > .git/info/attributes
           branches=$(git ls-remote --heads origin)
           if grep -q 'refs/heads/gh-pages$' <<< "$branches"; then
             git pull --depth 1 origin gh-pages
@@ -229,7 +239,12 @@ jobs:
           # Some tools for docs replace the whole branch, so another one keeps the last push.
           if [ ! -f "$FOLDER/portwright-site.json" ] && grep -q 'refs/heads/portwright-site$' <<< "$branches"; then
             git fetch --depth 1 origin portwright-site
-            git checkout FETCH_HEAD -- "$FOLDER"
+            if git cat-file -e "FETCH_HEAD:$FOLDER/portwright-site.json" 2> /dev/null; then
+              git checkout FETCH_HEAD -- "$FOLDER"
+            elif git cat-file -e FETCH_HEAD:portwright-site.json 2> /dev/null; then
+              echo "::warning::The site was replaced at the top of gh-pages, so it moves to $FOLDER/."
+              git read-tree -u --prefix="$FOLDER/" FETCH_HEAD
+            fi
           fi
           echo "SITE=$PWD/$FOLDER" >> "$GITHUB_ENV"
         env:

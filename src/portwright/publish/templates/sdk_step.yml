@@ -5,7 +5,7 @@
         if: startsWith(matrix.target, 'win_')
         run: |
           if [ "$ACCEPTED" != yes ]; then
-            echo "::error::To accept Microsoft's licence, set the repository variable ACCEPT_MICROSOFT_LICENSE to yes."
+            echo "::error::To accept Microsoft's licence, set the repository variable ACCEPT_MICROSOFT_LICENSE to yes. Pull requests from forks don't get it."
             exit 1
           fi
           cargo install xwin --version 0.9.0 --locked

@@ -4,9 +4,21 @@ import sys
 import zipfile
 from pathlib import Path
 
+
+def remove_source(path: str, installed: bytes) -> None:
+    """Keep a file of the checkout from being imported in place of the wheel's."""
+    for root in [Path(), *Path().glob("*/"), *Path().glob("*/*/")]:
+        source = root / path
+        if source.is_file() and not any(part.startswith("test") for part in source.parts):
+            is_copy = source.read_bytes().splitlines() == installed.splitlines()
+            if is_copy or str(root) in (".", "src"):
+                source.unlink()
+
+
 del sys.path[0]  # the project's folder
 wheel = zipfile.ZipFile(sys.argv[1])
 own = {member.split("/")[0].partition(".")[0] for member in wheel.namelist()}
+regular = {member.partition("/__init__.")[0] for member in wheel.namelist()}
 first: list[str] = []
 packages: list[str] = []
 extensions: list[str] = []
@@ -15,6 +27,12 @@ for member in wheel.namelist():
     name = file.partition(".")[0]
     if not all(part.isidentifier() for part in (*folders, name)):
         continue
+    # Only a package or module that is in no other package can be found in the wrong place.
+    outer = folders[:-1] if name == "__init__" else folders
+    parents = ("/".join(outer[: depth + 1]) for depth in range(len(outer)))
+    is_script = bool(folders) and file.endswith(".py") and name != "__init__"  # as in examples/
+    if file.endswith((".py", ".pyd", ".so")) and not is_script and regular.isdisjoint(parents):
+        remove_source("/".join([*folders, f"{name}.py"]), wheel.read(member))
     if file == "__init__.py" and len(folders) == 1:
         packages += folders
     elif file.endswith((".pyd", ".so")):
@@ -34,8 +52,5 @@ for name in first + packages + extensions:
         if not is_optional and "libcuda.so" not in str(error):
             raise
         print(f"::warning::{name} is not verified: {error}")
-# Without its __init__.py, the source of a package can't be imported in place of the wheel's.
-for name in packages:
-    if not name.startswith("test"):
-        for parent in (".", "src"):
-            Path(parent, name, "__init__.py").unlink(missing_ok=True)
+if not packages + extensions:
+    print("::warning::The wheel has no package or extension module to import.")
