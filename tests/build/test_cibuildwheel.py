@@ -307,6 +307,13 @@ def test_real_systems_get_each_jobs_tests_but_not_the_skipped():
     assert row["python"] == "3.12" and row["script"].endswith("pytest")
 
 
+def test_tests_that_cant_be_read_stop_a_release():
+    table = 'build = "cp312-win*"\ntest-command = "pytest"\ntest-groups = ["absent"]'
+    write_files(Path(), {"pyproject.toml": f"{PROJECT}[tool.cibuildwheel]\n{table}"})
+    (row,) = plan_builds(settings={"cibuildwheel": True}).details["matrix"]["test"]
+    assert "exit 1" in row["script"].splitlines()
+
+
 @pytest.mark.wine
 def test_a_project_is_built_and_tested_by_its_table():
     table = """

@@ -148,7 +148,7 @@ def _published(result: _Json) -> Iterator[str]:
     if site := result["site"]:
         added = "1 new file" if result["added"] == 1 else f"{result['added']} new files"
         yield one_line(f"{site} is up to date, with {added}. Its front page is index.html.")
-    uses = {"files": "Upload them before the site.", "for_index": "An index accepts them."}
+    uses = {"files": "Upload them before the site.", "for_index": "They are ready to upload."}
     for key, use in uses.items():
         if copied := result.get(key):
             count = "1 file" if len(copied["names"]) == 1 else f"{len(copied['names'])} files"

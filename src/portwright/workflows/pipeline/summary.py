@@ -121,10 +121,13 @@ class BuildSummary:
             platform = Platform.parse(target)
             runner = spec_of(platform).github_runner
             for row in rows:
-                if not (runner and row.python) or self._settings[row][0].why_untested:
+                if not (runner and row.python):
+                    continue
+                settings, folder = self._settings[row]
+                # Tests that can't run for any other reason get a job, which fails and says why.
+                if "test-skip" in settings.why_untested:
                     continue
                 test = {**named, "name": row.name, "python": row.python, "runner": runner}
-                settings, folder = self._settings[row]
                 tests.append({**test, **test_columns(settings, folder)})
                 if platform.system == "Windows":
                     on_windows.append(test)
