@@ -20,7 +20,7 @@ from portwright.workflows.shared.delivery import deliver
 
 
 @dataclass(frozen=True)
-class Sdist:
+class MadeSdist:
     """An sdist that is yet to be delivered."""
 
     path: Path
@@ -74,7 +74,7 @@ def _earlier_if_same(made: Path, tree: Path, out: Path) -> Path:
     return earlier if content_hash(unpacked) == content_hash(tree) else made
 
 
-def make_sdist(builder: ArtifactBuilder, source: Source, settings: Settings, out: Path) -> Sdist:
+def make_sdist(builder: ArtifactBuilder, source: Source, settings: Settings, out: Path) -> MadeSdist:
     """Have a project's backend make its sdist, and unpack that. Raise Failure if it can't."""
     if source.project.makes_programs:
         message = f"{source.name} has no Python packaging, so it has no sdist."
@@ -93,4 +93,4 @@ def make_sdist(builder: ArtifactBuilder, source: Source, settings: Settings, out
     unpack_sdist(made, tree)
     project = read_project(tree, made.name)
     unpacked = replace(source, tree=tree, folder=".", project=project)
-    return Sdist(_earlier_if_same(made, tree, out), unpacked)
+    return MadeSdist(_earlier_if_same(made, tree, out), unpacked)

@@ -43,7 +43,7 @@ from portwright.workflows.pipeline.run_batch import (
     failure_report,
     run_batch,
 )
-from portwright.workflows.pipeline.sdists import Sdist, make_sdist
+from portwright.workflows.pipeline.sdists import MadeSdist, make_sdist
 from portwright.workflows.pipeline.summary import BuildSummary
 from portwright.workflows.shared.codes import validate_codes
 from portwright.workflows.shared.context import Access, StrPath, open_context
@@ -97,7 +97,7 @@ class _BuildRun:
     cluster: Cluster | None
     summary: BuildSummary = field(default_factory=BuildSummary)
     _inputs: dict[Path, Inputs] = field(default_factory=dict)
-    _sdists: list[Sdist] = field(default_factory=list)
+    _sdists: list[MadeSdist] = field(default_factory=list)
     _stopped: set[str] = field(default_factory=set)
     """The sources that had a failure outside any job."""
 
