@@ -42,7 +42,7 @@ _NEEDS_A_SHELL = re.compile(
 
 
 @dataclass(frozen=True)
-class Step:
+class CommandStep:
     """One command. If it has no words, its variables are set for the later steps."""
 
     variables: Sequence[tuple[str, Word]] = ()
@@ -87,7 +87,7 @@ def _word(pieces: Sequence[str], *, is_value: bool = False) -> Word:
     return tuple(parts) if is_value else with_forward_slashes(tuple(parts))
 
 
-def _step(words: list[list[str]]) -> Step:
+def _step(words: list[list[str]]) -> CommandStep:
     """Make a step of its words, each of which is a list of pieces."""
     is_export = words[0] == ["export"]
     has_prefix = words[0] in (["env"], ["exec"], ["call"])
@@ -106,15 +106,15 @@ def _step(words: list[list[str]]) -> Step:
     # In cmd, /d lets `cd` change the drive too.
     if len(words) > 2 and words[0] == ["cd"] and words[1] in (["/d"], ["/D"]):
         words = [words[0], *words[2:]]
-    return Step(variables, [_word(word) for word in words])
+    return CommandStep(variables, [_word(word) for word in words])
 
 
-def _set_step(match: re.Match[str]) -> Step:
+def _set_step(match: re.Match[str]) -> CommandStep:
     name = match[1] or match[3]
     value = match[2] if match[1] else match[4].rstrip(_SPACE)
     if not value:
-        return Step(words=[(Text("unset"),), (Text(name),)])
-    return Step([(name, tuple(read_parts(value, '"', is_value=True)))])
+        return CommandStep(words=[(Text("unset"),), (Text(name),)])
+    return CommandStep([(name, tuple(read_parts(value, '"', is_value=True)))])
 
 
 class _Parser:
@@ -152,7 +152,7 @@ class _Parser:
             else:
                 raise ValueError("No closing quotation")
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[CommandStep]:
         while self._take(_BETWEEN_STEPS) and self._position < len(self._text):
             self._skip_comment()
             if assignment := self._take(_SET):
@@ -164,7 +164,7 @@ class _Parser:
                 yield _step(words)
 
 
-def parse_steps(text: str) -> list[Step]:
+def parse_steps(text: str) -> list[CommandStep]:
     """Split a command at &&, semicolons and newlines. Raise ValueError if it needs a shell."""
     return list(_Parser(text).steps())
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from portwright.host.command_words import Word, expand, is_pattern
-from portwright.host.commandline import Step
+from portwright.host.commandline import CommandStep
 from portwright.host.credentials import redact
 from portwright.model.findings import Failure
 from portwright.runners.base import Command, inherited_variables
@@ -68,7 +68,7 @@ class StepFollower:
     def _expand(self, word: Word, variables: Mapping[str, str]) -> list[str]:
         return expand(word, lambda name: self._look_up(name, variables), self._placeholders)
 
-    def _with_variables_of(self, step: Step) -> dict[str, str]:
+    def _with_variables_of(self, step: CommandStep) -> dict[str, str]:
         variables = dict(self._variables)
         for name, word in step.variables:
             value = "".join(self._expand(word, variables))
@@ -84,7 +84,7 @@ class StepFollower:
         found = sorted(glob.glob(escaped, root_dir=self._cwd))  # noqa: PTH207 - it may be absolute
         return [self._launcher.spell(Path(p)) if p.startswith("/") else p for p in found]
 
-    def _arguments(self, step: Step) -> list[str]:
+    def _arguments(self, step: CommandStep) -> list[str]:
         args: list[str] = []
         for word in step.words:
             is_files = is_pattern(word) and not (args and _TAKES_A_PATTERN.fullmatch(args[-1]))
@@ -125,7 +125,7 @@ class StepFollower:
             return name in ("true", ":")
         return True
 
-    def commands(self, steps: Sequence[Step]) -> Iterator[Command]:
+    def commands(self, steps: Sequence[CommandStep]) -> Iterator[Command]:
         """Yield the commands to run. Ask for each only once the one before it has succeeded."""
         for step in steps:
             words = self._arguments(step)

@@ -74,7 +74,9 @@ def _earlier_if_same(made: Path, tree: Path, out: Path) -> Path:
     return earlier if content_hash(unpacked) == content_hash(tree) else made
 
 
-def make_sdist(builder: ArtifactBuilder, source: Source, settings: Settings, out: Path) -> MadeSdist:
+def make_sdist(
+    builder: ArtifactBuilder, source: Source, settings: Settings, out: Path
+) -> MadeSdist:
     """Have a project's backend make its sdist, and unpack that. Raise Failure if it can't."""
     if source.project.makes_programs:
         message = f"{source.name} has no Python packaging, so it has no sdist."
