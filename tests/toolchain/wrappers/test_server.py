@@ -132,6 +132,14 @@ def test_what_cl_accepts_compiles(compilers, tmp_path, files):
 
 
 @pytest.mark.compiled
+def test_cc_takes_the_names_of_microsofts_runtime_but_no_other_absent_library(compilers):
+    run, _ = compilers({"a.c": DLL.format(1)})
+    code, output = run("cc -shared a.c ucrt.lib vcruntime.lib /nodefaultlib:libucrt.lib")
+    assert code == 0, output
+    assert run("cc -shared a.c absent.lib")[0] == 1
+
+
+@pytest.mark.compiled
 def test_intrinsics_need_no_flag_under_cl_but_do_under_cc(compilers, tmp_path):
     run, compile_log = compilers(
         {"a.c": "#include <immintrin.h>" + DLL.format("_mm_crc32_u8(1, 2)")}

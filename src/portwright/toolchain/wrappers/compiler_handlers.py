@@ -16,7 +16,7 @@ from portwright.host.hashes import digest
 from portwright.toolchain import scan_deps
 from portwright.toolchain.args.cl import translate_cl
 from portwright.toolchain.args.gnu import ClangCommand, translate_gnu
-from portwright.toolchain.args.link import translate_link
+from portwright.toolchain.args.link import MSVC_RUNTIMES, translate_link
 from portwright.toolchain.args.nvcc import UnsupportedOptionError
 from portwright.toolchain.args.nvcc_steps import OWN_STEPS
 from portwright.toolchain.args.windows_cmdline import split_command_line
@@ -266,6 +266,7 @@ class CompilerHandlers:
         """Replace library names by paths, as lld may not find them, and return those paths."""
         folders = self.clang.library_search_path(call, command)
         libraries = []
+        replaced = []
         for position, arg in enumerate(command.args):
             path = call.cwd / arg
             if arg.startswith("-l"):
@@ -273,10 +274,14 @@ class CompilerHandlers:
             elif arg in command.objects and path.suffix.lower() == ".lib":
                 nearby = [path.parent] if "/" in arg else [call.cwd, *folders]
                 found = path if path.is_file() else find_library(path.stem, nearby)
+                if not found and MSVC_RUNTIMES.fullmatch(arg[: -len(".lib")]):
+                    replaced.append(arg)  # by MinGW's, as in a call of link
             else:
                 continue
             if found:
                 libraries.append(found)
                 # Through -Xlinker, so that an earlier `-x c` doesn't make it a source.
                 command.args[position] = f"--for-linker={found}"
+        command.args = [arg for arg in command.args if arg not in replaced]
+        command.objects = [arg for arg in command.objects if arg not in replaced]
         return tuple(libraries)
