@@ -17,9 +17,8 @@ static inline void store(volatile int *place) {
 APART void write_null(void) {
     store(nowhere); // null
 }
-APART static int descend(volatile char *above) {
-    volatile char room[256]; room[0] = *above; return descend(room) + room[0]; // overflow
-}
+typedef volatile char byte; // The stack may end in a prologue, so this has one line.
+APART static int descend(byte *p) { byte a[256]; *a = *p; return descend(a) + *a; } // overflow
 APART static void *overflow(void *unused) { char start = 0; descend(&start); return 0; }
 APART static void *null_in_thread(void *unused) { write_null(); return 0; }
 APART static void in_thread(void *(*function)(void *)) {

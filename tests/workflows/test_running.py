@@ -12,6 +12,7 @@ from run_cli import COMMAND, portwright, process_folders, report, wait_until
 from sample_projects import c_project, write_files
 
 from portwright.model.target import PYTHONS
+from portwright.toolchain.pins import is_pinned
 
 pytestmark = pytest.mark.wine
 
@@ -59,7 +60,7 @@ def test_pytest_with_subprocesses_and_multiprocessing(tmp_path):
     assert "under Wine" in result.stderr
 
 
-@pytest.mark.parametrize("python", PYTHONS, ids=str)
+@pytest.mark.parametrize("python", [p for p in PYTHONS if is_pinned(f"{p.abi}-win_amd64")], ids=str)
 def test_the_standard_library_finds_its_dlls(python):
     script = (
         "import bz2, ctypes, decimal, lzma, pyexpat, sqlite3, ssl, sysconfig, tkinter, uuid, zlib;"

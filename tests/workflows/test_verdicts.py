@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from run_cli import portwright, report
-from sample_projects import c_project, make_wheel, module_source, write_files
+from sample_projects import c_project, make_wheel, members, module_source, write_files
 
 pytestmark = pytest.mark.wine
 
@@ -122,8 +122,10 @@ def test_a_password_in_a_test_command_or_a_variable_is_kept_nowhere(tmp_path):
         options = ["-v", f"--env=URL={url}", "--test-command", command.replace("CODE", code)]
         answer = report("build", project, *options, "--summary=summary.md")
         logs = [Path(f["log"]) for f in answer["findings"] if f["log"]]
-        files = [*logs, *Path("wheelhouse/.portwright").iterdir(), Path("summary.md")]
-        everything = json.dumps(answer) + "".join(map(Path.read_text, files))
+        kept = list(Path("wheelhouse/.portwright").iterdir())
+        texts = [*logs, *(file for file in kept if file.suffix != ".zip"), Path("summary.md")]
+        symbols = [members(file) for file in kept if file.suffix == ".zip"]
+        everything = json.dumps(answer) + "".join(map(Path.read_text, texts)) + repr(symbols)
         assert "****@example.invalid" in everything
         assert "hunter2" not in everything
 
