@@ -112,11 +112,21 @@ def test_setuptools_for_windows():
 
 
 @pytest.mark.wine
-def test_pytest_is_installed_and_sees_each_edit():
-    test = "import demo\ndef test_it(): assert demo.WORD == '{}'"
-    files = {"setup.py": SETUP, **SOURCES, "tests/test_it.py": test.format("a")}
-    project = write_files(Path("p"), files)
-    with watching(project, "pytest", "tests", targets=["manylinux_x86_64"]) as save:
+def test_pytest_is_installed_beside_what_the_tests_settings_give_and_sees_each_edit():
+    test = "import demo, helper, six\ndef test_it(): assert demo.WORD == '{}'"
+    files = {
+        "setup.py": SETUP.replace("packages=", 'extras_require={"test": ["six"]}, packages='),
+        "pyproject.toml": """
+            [tool.cibuildwheel]
+            test-extras = ["test"]
+            test-environment = {PYTHONPATH = "/project/tools"}
+        """,
+        "tools/helper.py": "",
+        "tests/test_it.py": test.format("a"),
+    }
+    project = write_files(Path("p"), {**SOURCES, **files})
+    settings = {"targets": ["manylinux_x86_64"], "cibuildwheel": True}
+    with watching(project, "pytest", "tests", **settings) as save:
         results = []
         for edit in (
             {},

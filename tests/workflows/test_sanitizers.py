@@ -124,8 +124,10 @@ def test_undefined_in_a_program_for_arm64():
 
 
 def test_address_in_a_program_that_starts_through_the_loader():
-    source = program("overrun()")
-    result = build_wheels(source, settings={"targets": "linux_x86_64", "sanitize": "address"})
+    source = program('if (getenv("TESTING")) overrun()')
+    settings = {"targets": "linux_x86_64", "sanitize": "address", "test-command": "demo"}
+    settings["test-environment"] = {"TESTING": "1", "ASAN_OPTIONS": "exitcode=0"}
+    result = build_wheels(source, settings=settings)
     assert reported(result, "memory-error", source) == ["heap-buffer-overflow"]
 
 

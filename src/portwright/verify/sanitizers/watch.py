@@ -113,8 +113,14 @@ class SanitizerWatch:
         if not self.binaries:
             return settings
         external = (*settings.external_dlls, ASAN_LIBRARY)
-        environment = self.variables(settings.environment)
-        return replace(settings, environment=environment, external_dlls=external)
+        # `test-environment` is applied last, and must not send the reports elsewhere.
+        for_tests = self.variables({**settings.environment, **settings.test_environment})
+        return replace(
+            settings,
+            environment=self.variables(settings.environment),
+            test_environment={name: for_tests[name] for name in settings.test_environment},
+            external_dlls=external,
+        )
 
     def prepare(self, venv: VirtualEnv) -> None:
         """Give an environment the Python that the binaries need."""

@@ -25,6 +25,7 @@ from portwright.host.folders import remove_tree
 from portwright.host.hashes import sha256_of
 from portwright.loader.files import BinaryFile
 from portwright.loader.graph import LoadEdge
+from portwright.model.overrides import with_extras
 from portwright.pythons.venv import VirtualEnv
 from portwright.repair.named_libraries import find_named_libraries
 from portwright.repair.plan import may_bundle, plan_repair
@@ -110,7 +111,7 @@ class InstalledWheel:
 
     def _install_whole(self, wheel: Wheel) -> None:
         job = self._kept.env.job
-        requirements = [str(wheel.path), *job.settings.test_requires]
+        requirements = [with_extras(wheel.path, job.settings), *job.settings.test_requires]
         requirements += before_test(job).requirements
         if self._torch:
             requirements.append(exact_requirement(self._torch.release.for_target))

@@ -96,12 +96,13 @@ class DevSession:
         stack = self.read_settings()
         settings = validate_codes(stack.resolve(name, self.folder.absolute()))
         stack.check_sdk_is_used(settings)
-        settings = replace(settings, test_requires=(*settings.test_requires, *self.also_install))
         self.mirror.copy_ignored = settings.copy_ignored
         named = filter(None, (self.config, *settings.patches, *local_inputs(settings)))
         self._named = [path for each in named for path in self.mirror.paths_in_tree(each)]
         source = Source(name, tree, self.mirror.project, project).patched(settings.patches)
         job = _first_job(context, source, settings)
+        requires = (*job.settings.test_requires, *self.also_install)
+        job = replace(job, settings=replace(job.settings, test_requires=requires))
         self._has_started = True
         builder = ArtifactBuilder(context, Index(context), stack, scratch)
         log = Log(context, str(job))

@@ -18,6 +18,7 @@ from portwright.host.background import Task
 from portwright.host.context import Context
 from portwright.host.folders import remove_tree
 from portwright.host.orphans import ending_processes
+from portwright.host.placeholders import fill_placeholders
 from portwright.model.findings import Failure, Finding
 from portwright.model.job import Job
 from portwright.platforms.base import support_for
@@ -145,8 +146,11 @@ class TargetSide:
         watch = self._watch_sanitizers()
         settings = watch.applied_to(self.job.settings)
         folder = self.runner.target_path(self.project).replace("\\", "/")
-        words = [word.replace("{project}", folder) for word in words]
-        command = user_command(words, self.project, settings, streams)
+        paths = {"project": folder, "package": folder}
+        words = [fill_placeholders(word, paths) for word in words]
+        given = {**settings.environment, **settings.test_environment}
+        env = {name: fill_placeholders(value, paths) for name, value in given.items()}
+        command = replace(user_command(words, self.project, settings, streams), env=env)
         # The wait would count against a timeout.
         may_wait = not settings.timeout and WORKAROUND not in settings.disable_workarounds
         gate = None
