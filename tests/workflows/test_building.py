@@ -152,7 +152,7 @@ def test_a_third_party_patches_a_requirement_whose_dependency_has_no_wheel(tmp_p
     patch += f" {module_source().splitlines()[3]}\n"
     settings = '[package.pw-app]\npatches = ["patches/app.patch"]'
     write_files(tmp_path, {"patches/app.patch": patch.encode(), "portwright.toml": settings})
-    test = answers(42, "pw_lib")
+    test = f"{answers(42, 'pw_app')} && {answers(42, 'pw_lib')}"
     answer = report("build", "pw-app==1", "-f", "sdists", "--test-command", test)
     assert (answer["exit"], answer["artifacts"][0]["tested"]) == (0, True), answer
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 # Every build's copy of the source is the folder src, in its private folder or on drive C:.
-_BUILD_COPY = re.compile(r"(?:C:|.*?/drive_c|.*?/work/[^/]+/w|)/src/(.+)")
+_BUILD_COPY = re.compile(r"(?:C:|.*?/drive_c|.*?\bwork/[^/]+/w|)/src/(.+)")
 
 
 class SourceFiles:
