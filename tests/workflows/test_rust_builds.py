@@ -14,6 +14,7 @@ MANIFEST = '[package]\nname = "demo"\nversion = "1.0.0"\nedition = "2021"\n'
 FOR_VISUAL_STUDIO = r"""
     use std::{env::var, process::Command};
     fn main() {
+        assert_eq!(var("DEBUG").unwrap(), "false");  // or `cmake` would build RelWithDebInfo
         let out = var("OUT_DIR").unwrap();
         let steps = "mkdir $OUT_DIR/build && $CC -c part.c -o $OUT_DIR/part.o \
             && $AR rcs $OUT_DIR/build/libpart.a $OUT_DIR/part.o";

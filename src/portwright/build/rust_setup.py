@@ -62,13 +62,14 @@ def set_up_rust(
     folder: Path,
     *,
     debug: bool,
+    debug_info: str | None,
     clang_cl: bool,
 ) -> tuple[Path, dict[str, str]]:
     """Return the folder of cargo and rustc, and the variables that point them at the target."""
     triple = toolchain.spec.rust_triple
     programs = find_rust(context, triple, version or "stable")
     variables = {
-        "RUSTC": str(write_rustc(folder / "rust", programs / "rustc", toolchain)),
+        "RUSTC": str(write_rustc(folder / "rust", programs / "rustc", toolchain, debug_info)),
         "CARGO": str(programs / "cargo"),
         "CARGO_BUILD_TARGET": triple,
         "PKG_CONFIG_ALLOW_CROSS": "1",  # the crate pkg-config can't know that ours is the target's

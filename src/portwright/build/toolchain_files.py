@@ -29,7 +29,7 @@ from portwright.toolchain.cuda.sdk import (
     cuda_variables,
     write_compilers,
 )
-from portwright.toolchain.debug_info import debug_info_variables, is_debug
+from portwright.toolchain.debug_info import debug_info_variables, is_debug, rustc_debug_info
 from portwright.toolchain.sanitizers.flags import runtime_folders, variables_while_building
 from portwright.toolchain.sanitizers.kinds import instrumented_for
 from portwright.toolchain.wrappers.compile_log import ScriptCompileLog
@@ -182,12 +182,19 @@ def write_toolchain_files(
         version = job.settings.rust_toolchain
         # The crate `cmake` passes the options of the crate `cc` on, so both need the same compiler.
         clang_cl = cmake_uses_clang_cl(toolchain, with_cuda=sdk is not None)
+        is_build = options.log_folder is not None  # and not `env`
         programs, for_cargo = set_up_rust(
-            context, toolchain, version, folder, debug=options.debug, clang_cl=clang_cl
+            context,
+            toolchain,
+            version,
+            folder,
+            debug=options.debug,
+            debug_info=rustc_debug_info(job) if is_build else None,
+            clang_cl=clang_cl,
         )
         path.append(programs)
         variables |= for_cargo
-        if options.log_folder:  # a build, and not `env`
+        if is_build:
             variables |= debug_info_variables(job)
     if not _MAY_USE_MAKE.isdisjoint(names) and spec is not BUILD_MACHINE:
         # The names by which a cross build asks for the compiler of its own helper programs.

@@ -107,12 +107,21 @@ def debug_info_flags(context: Context, job: Job, home: Path) -> Flags:
     )
 
 
+def rustc_debug_info(job: Job) -> str:
+    """Return the level of debug information for a crate whose profile asks for none.
+
+    Cargo must not know of it. It would tell build scripts that DEBUG is true, and then the crate
+    `cmake` builds RelWithDebInfo in place of Release, and the crate `cc` keeps frame pointers.
+    """
+    version = re.match(r"1\.(\d+)", job.settings.rust_toolchain or "")
+    has_names = not version or int(version[1]) >= 71  # an older rustc takes only numbers
+    return "line-tables-only" if has_names else "1"
+
+
 def debug_info_variables(job: Job) -> dict[str, str]:
-    """Return the variables that ask the same of Cargo."""
+    """Return the variables that ask Cargo for a debug build, if the job is one."""
     if not is_debug(job.settings):
-        version = re.match(r"1\.(\d+)", job.settings.rust_toolchain or "")
-        has_names = not version or int(version[1]) >= 71  # an older Cargo takes only numbers
-        return {"CARGO_PROFILE_RELEASE_DEBUG": "line-tables-only" if has_names else "1"}
+        return {}
     # Backends build Cargo's release profile, whatever the wheel is for.
     release = {"DEBUG": "2", "OPT_LEVEL": "0", "LTO": "off", "STRIP": "none"}
     return {f"CARGO_PROFILE_RELEASE_{name}": value for name, value in release.items()}

@@ -9,25 +9,36 @@ from portwright.toolchain.msvc.toolchain import MsvcToolchain
 from portwright.toolchain.wrappers.scripts import write_python_tool, write_script
 
 # Most calls name no folder of a build script, and are spared Python's start.
-_RUSTC = """\
+_TRANSLATE = """\
 previous=
 for argument; do
     case $previous$argument in -Ldependency=*) ;; -L?*) exec "$translate" "$@" ;; esac
     previous=
     if [ "$argument" = -L ]; then previous=-L; fi
 done
-exec "$rustc" "$@"
+"""
+# Build scripts and macros have no --target. A profile's own level comes later, and so wins.
+_ADD_DEBUG_INFO = """\
+case " $* " in *" --target "*) set -- "-Cdebuginfo=$level" "$@" ;; esac
 """
 
 
-def write_rustc(folder: Path, rustc: Path, toolchain: Toolchain) -> Path:
-    """Return the rustc for Cargo to call. For Windows it is a script, written into `folder`."""
-    if not toolchain.spec.rust_triple.endswith("-msvc"):
+def write_rustc(folder: Path, rustc: Path, toolchain: Toolchain, debug_info: str | None) -> Path:
+    """Return the rustc for Cargo to call, which may be a script that is written into `folder`.
+
+    `debug_info` is the level for the target's crates, unless Cargo gives one.
+    """
+    is_windows = toolchain.spec.rust_triple.endswith("-msvc")
+    if not is_windows and not debug_info:
         return rustc
     folder.mkdir(exist_ok=True)
-    module = "portwright.toolchain.rust.search_paths"
-    values = {"rustc": rustc, "translate": write_python_tool(folder / "translate", module, rustc)}
-    return write_script(folder / "rustc", _RUSTC, values)
+    script = _ADD_DEBUG_INFO if debug_info else ""
+    values: dict[str, str | Path] = {"rustc": rustc, "level": debug_info or ""}
+    if is_windows:
+        module = "portwright.toolchain.rust.search_paths"
+        values["translate"] = write_python_tool(folder / "translate", module, rustc)
+        script += _TRANSLATE
+    return write_script(folder / "rustc", script + 'exec "$rustc" "$@"\n', values)
 
 
 def cargo_variables(
