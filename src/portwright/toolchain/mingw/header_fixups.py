@@ -100,8 +100,10 @@ class HeaderFixups:
         self._has_newer_headers = False
         self._shown: dict[Path, Path] = {}
         """For each file that clang is not to see as it is, the file that it sees."""
+        self._originals: dict[Path, bytes] = {}
+        """What those files held when their other contents were made."""
         self._changes: list[str] = []
-        """What was done to those, in words that are the same in every build."""
+        """What was done to them, in words that are the same in every build."""
         self._options = [f"-D{FEW_INTRINSICS}"]
         self._overlay: list[str] = []
 
@@ -109,11 +111,18 @@ class HeaderFixups:
     def flags(self) -> list[str]:
         return without_unused_warnings(self._options + self._overlay)
 
+    def is_outdated(self) -> bool:
+        """Return whether clang would be shown a copy of a file that has changed since."""
+        originals = self._originals.items()
+        return any(not file.is_file() or file.read_bytes() != was for file, was in originals)
+
     def _read(self, file: Path) -> bytes:
         return self._shown.get(file, file).read_bytes()
 
     def _show(self, file: Path, content: bytes) -> None:
-        if content != self._read(file):
+        if content != (current := self._read(file)):
+            if file not in self._shown:
+                self._originals[file] = current
             self._shown[file] = Path(tempfile.mkdtemp(dir=self._scratch), file.name)
             self._shown[file].write_bytes(content)
             self._changes.append(digest(file.name, content))

@@ -215,7 +215,7 @@ class CompilerHandlers:
         fixups = self._fixups.pop(self._key(call, command), None)
         if probe:
             fixups = None
-        elif fixups is None:
+        elif fixups is None or fixups.is_outdated():  # as after an edit in `dev`
             fixups = self.clang.new_fixups()
         goes_on = self.keep_going and not probe
         if goes_on and command.links and not sources and self.clang.compile_log.real_failures:
