@@ -139,6 +139,21 @@ def test_pytest_is_installed_beside_what_the_tests_settings_give_and_sees_each_e
 
 
 @pytest.mark.wine
+def test_an_edit_to_a_file_that_was_patched_for_clang_ahead_of_its_turn():
+    # Only cl takes the extra argument.
+    part = "int same(int n) {{ return n; }}\nint part(void) {{ return same({}, 0); }}"
+    part += "// the largest file is precompiled first\n" * 100
+    core = SOURCES["native/core.c"]
+    project = write_files(Path("p"), {"setup.py": SETUP, **SOURCES})
+    with watching(project, "python", "tests/show.py") as save:
+        assert save({}) == ("everything", "1 1 a")
+        # The backend stops at core.c, and never asks for the new file.
+        renamed = {"native/part.c": None, "native/new.c": part.format(2)}
+        assert save(renamed | {"native/core.c": core + "oops"}) == ("backend", "")
+        assert save({"native/core.c": core, "native/new.c": part.format(3)})[1] == "3 1 a"
+
+
+@pytest.mark.wine
 def test_what_a_backend_overlooks():
     setup = """
         import os
