@@ -20,7 +20,6 @@ from portwright.check.languages.python_conditions import (
 )
 from portwright.check.languages.python_recovery import from_python_2, parse_leniently
 from portwright.check.project_index import ProjectIndex
-from portwright.check.rule import Edit, Fix
 from portwright.check.visibility import Visibility
 
 _N = TypeVar("_N", bound=ast.AST)
@@ -380,80 +379,13 @@ class PythonSource(Document):
                 whole = outer if isinstance(outer, ast.JoinedStr) else node
                 yield StringLiteral(text, self.start(whole), self.end(whole), call, role, whole)
 
-    def replace_node(self, node: ast.AST, text: str) -> Edit:
-        return Edit(self.start(node), self.end(node), text)
-
-    def append_argument(self, call: ast.Call, argument: str) -> Edit:
-        """Return the edit that adds an argument at the end of a call."""
-        close = self.end(call) - 1
-        existing = [*call.args, *call.keywords]
-        if not existing:
-            return Edit.insert(close, argument)
-        end = max(map(self.end, existing))
-        # The last argument may be in parentheses of its own.
-        if closing := re.match(rb"(\s*\))*", self.data[end:close]):
-            end += closing.end()
-        return Edit.insert(end, f", {argument}")
-
-    def quote_like(self, text: str, like: ast.AST) -> str:
-        """Quote a string with the same quotes as an existing literal."""
-        quote = "'" if self.source_of(like).endswith("'") else '"'
-        return quote + text + quote
-
-    def make_fix(self, *edits: Edit, safe: bool, needs: str | None = None) -> Fix | None:
-        """Make a fix that also imports the module it `needs`, or None if it cannot be applied."""
-        inexact = self.rewritten.intersection(self.line_of(edit.start) for edit in edits)
-        if inexact or any(self._in_f_string(edit.start) for edit in edits):
-            return None
-        if not needs:
-            return Fix(edits, safe)
-        if needs in self._rebound or self.imports.get(needs, needs) != needs:
-            return None
-        if self._is_imported_before(needs, edits[0].start):
-            return Fix(edits, safe)
-        new_import = self._add_import(needs, edits[0].start)
-        return Fix((new_import, *edits), safe) if new_import else None
-
-    def _is_imported_before(self, module: str, offset: int) -> bool:
-        imports = (n for n in self.tree.body if isinstance(n, ast.Import) and self.end(n) < offset)
-        aliases = (alias for statement in imports for alias in statement.names)
-        return any(alias.name == module and not alias.asname for alias in aliases)
-
-    def _add_import(self, module: str, needed_at: int) -> Edit | None:
-        """Insert an import among the first ones, in alphabetical order."""
-        body = [node for node in self.tree.body if not _is_preamble(node)]
-        index, following = next(
-            (index, node)
-            for index, node in enumerate(body)
-            if not isinstance(node, ast.Import)
-            or node.names[0].name > module
-            or node is body[-1]
-            or self.end(node) > needed_at
-        )
-        start = self.line_start(self.decorated_start(following))
-        shares_line = b";" in self.data[start : self.start(following)]
-        if shares_line and not isinstance(following, Definition):
-            return None
-        if index and body[index - 1].end_lineno != following.lineno:
-            start = self.line_end(self.end(body[index - 1]))  # above any blank lines and comments
-        return Edit.insert(start, f"import {module}\n")
-
     @cached_property
-    def _rebound(self) -> set[str]:
+    def rebound_names(self) -> set[str]:
         """The names that somewhere mean something other than a module imported at the top."""
         names = {node.id for node in self.nodes(ast.Name) if not isinstance(node.ctx, ast.Load)}
         inner = (node for node in self.nodes(ast.Import) if not self.runs_at_import(node))
         names.update(alias.name.partition(".")[0] for node in inner for alias in node.names)
         return names | {parameter.arg for parameter in self.nodes(ast.arg)}
-
-    def _in_f_string(self, offset: int) -> bool:
-        return any(self.start(n) < offset < self.end(n) for n in self.nodes(ast.JoinedStr))
-
-
-def _is_preamble(node: ast.stmt) -> bool:
-    """Return whether a statement must stay above imports: a docstring or `__future__`."""
-    is_future = isinstance(node, ast.ImportFrom) and node.module == "__future__"
-    return is_future or (isinstance(node, ast.Expr) and string_value(node.value) is not None)
 
 
 def exits(block: Sequence[ast.stmt]) -> bool:

@@ -12,6 +12,7 @@ from portwright.check.document import Document, StringLiteral
 from portwright.check.languages.cmake import CMakeSource
 from portwright.check.languages.python import PythonSource
 from portwright.check.languages.python_conditions import string_value, string_values
+from portwright.check.languages.python_edits import make_fix, quote_like
 from portwright.check.languages.trees import find_ancestor, text
 from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks, safe, where_missing
 from portwright.check.visibility import Visibility
@@ -91,8 +92,10 @@ def _windows_list_fix(
     kept = [doc.source_of(item) for item, value in items if not dropped.search(value)]
     if is_flags:
         equivalents = filter(None, map(_msvc_equivalent, values))
-        kept += (doc.quote_like(flag, literal.node) for flag in equivalents)
-    before = f"[{', '.join(kept)}] if sys.platform == {doc.quote_like('win32', literal.node)} else "
+        kept += (quote_like(doc, flag, literal.node) for flag in equivalents)
+    before = (
+        f"[{', '.join(kept)}] if sys.platform == {quote_like(doc, 'win32', literal.node)} else "
+    )
     after = ""
     needs_no_parentheses = ast.keyword | ast.Assign | ast.AugAssign | ast.Call | ast.Dict
     if not isinstance(doc.parents[node], needs_no_parentheses):
@@ -100,7 +103,7 @@ def _windows_list_fix(
         after = ")"
     edits = (Edit.insert(doc.start(node), before), Edit.insert(doc.end(node), after))
     # Changing the options changes the code that a working MinGW build generates.
-    return doc.make_fix(*edits, safe=not is_flags, needs="sys")
+    return make_fix(doc, *edits, safe=not is_flags, needs="sys")
 
 
 def _generator_expression_fix(doc: CMakeSource, literal: StringLiteral, unless: str) -> Fix | None:

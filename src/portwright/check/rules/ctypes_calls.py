@@ -11,6 +11,7 @@ from portwright.check.languages.c import CSource
 from portwright.check.languages.c_types import Declarator, declaration_of, declarator, type_resolver
 from portwright.check.languages.python import PythonSource
 from portwright.check.languages.python_conditions import dotted_name
+from portwright.check.languages.python_edits import make_fix, replace_node
 from portwright.check.languages.trees import field_of
 from portwright.check.platform_names import split_words
 from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks
@@ -89,7 +90,7 @@ def _long_types(
             doc.start(node),
             f"{name} has 32 bits on Windows, but {function}() is declared with 64.",
             certain=True,
-            fix=doc.make_fix(doc.replace_node(node, wide), safe=True, needs=needs),
+            fix=make_fix(doc, replace_node(doc, node, wide), safe=True, needs=needs),
             hint=hint,
             only_if=f"c:{function}:{slot}",
         )
@@ -127,7 +128,7 @@ def _set_restype_fix(doc: PythonSource, call: ast.Call) -> Fix | None:
         return None  # no line can be inserted before it
     pointer, needs = _ctypes_spelling(doc, "c_void_p")
     line = f"{indent}{doc.source_of(call.func)}.restype = {pointer}\n"
-    return doc.make_fix(Edit.insert(start, line), safe=False, needs=needs)
+    return make_fix(doc, Edit.insert(start, line), safe=False, needs=needs)
 
 
 def foreign_calls(doc: PythonSource) -> dict[ast.Call, str]:
@@ -150,12 +151,12 @@ def foreign_calls(doc: PythonSource) -> dict[ast.Call, str]:
 
 def _untyped_address(doc: PythonSource, value: ast.expr, function: str) -> Diagnostic:
     pointer, needs = _ctypes_spelling(doc, "c_void_p")
-    edit = doc.replace_node(value, f"{pointer}({doc.source_of(value)})")
+    edit = replace_node(doc, value, f"{pointer}({doc.source_of(value)})")
     return CTYPES_TYPES.at(
         doc.start(value),
         f"{function}() has no argtypes, so this address is passed as an `int`.",
         certain=True,
-        fix=doc.make_fix(edit, safe=False, needs=needs),
+        fix=make_fix(doc, edit, safe=False, needs=needs),
         unless=(f"argtypes:{function}", "argtypes:*"),
     )
 

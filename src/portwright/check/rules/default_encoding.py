@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from portwright.check.languages.python import PythonSource, call_argument
 from portwright.check.languages.python_conditions import dotted_name, string_value
+from portwright.check.languages.python_edits import append_argument, make_fix
 from portwright.check.rule import Diagnostic, Rule, checks
 
 DEFAULT_ENCODING = Rule(
@@ -94,6 +95,6 @@ def default_encoding(doc: PythonSource) -> Iterator[Diagnostic]:
                 doc.start(call), message, effect="build", severity=severity
             )
         if diagnostic:
-            edit = doc.append_argument(call, 'encoding="utf-8"')
+            edit = append_argument(doc, call, 'encoding="utf-8"')
             # Any object may have a read_text(), but one that is made from a file name is a Path.
-            yield diagnostic.with_fix(doc.make_fix(edit, safe=is_open or bool(name)))
+            yield diagnostic.with_fix(make_fix(doc, edit, safe=is_open or bool(name)))

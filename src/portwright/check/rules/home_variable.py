@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from portwright.check.document import Document, StringLiteral
 from portwright.check.languages.python import PythonSource
+from portwright.check.languages.python_edits import make_fix, quote_like, replace_node
 from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks, safe
 
 HOME_VARIABLE = Rule(
@@ -47,8 +48,8 @@ def _in_python(doc: PythonSource, literal: StringLiteral) -> Iterator[Diagnostic
         return
     fix = None
     if name == "HOME":
-        edit = doc.replace_node(outer, f"os.path.expanduser({doc.quote_like('~', literal.node)})")
-        fix = doc.make_fix(edit, safe=False, needs="os")
+        edit = replace_node(doc, outer, f"os.path.expanduser({quote_like(doc, '~', literal.node)})")
+        fix = make_fix(doc, edit, safe=False, needs="os")
     uses = doc.value_uses(outer) if isinstance(outer, ast.Call) else []
     handles_none = any(isinstance(doc.parents[use], _TESTING) for use in uses)
     yield _report(literal, certain=is_lookup, fix=fix).as_note(handles_none)

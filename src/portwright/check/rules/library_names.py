@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from portwright.check.document import Document, StringLiteral
 from portwright.check.languages.python import PythonSource
 from portwright.check.languages.python_conditions import dotted_name, string_value
+from portwright.check.languages.python_edits import make_fix, quote_like, replace_node
 from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks
 from portwright.check.visibility import Visibility
 
@@ -37,16 +38,16 @@ def _name_fix(doc: Document, literal: StringLiteral) -> Fix | None:
     outer = doc.parents[node]
     if "*" in literal.text and isinstance(outer, ast.List) and "package_data" in literal.role:
         stem = re.sub(r"(^|(?<=/))lib(?=[^/]*$)|\.so.*", "", literal.text)
-        added = "".join(f", {doc.quote_like(stem + suffix, node)}" for suffix in (".dll", ".pyd"))
-        return doc.make_fix(Edit.insert(doc.end(outer.elts[-1]), added), safe=True)
+        added = "".join(f", {quote_like(doc, stem + suffix, node)}" for suffix in (".dll", ".pyd"))
+        return make_fix(doc, Edit.insert(doc.end(outer.elts[-1]), added), safe=True)
     library = re.fullmatch(r"(.*/)?(?:lib)?([\w-]+)\.so[.\d]*", literal.text)
     if not library or doc.is_build_file:
         return None
-    dll = doc.quote_like(f"{library[1] or ''}{library[2]}.dll", node)
-    choice = f"{dll} if sys.platform == {doc.quote_like('win32', node)} else {doc.source_of(node)}"
+    dll = quote_like(doc, f"{library[1] or ''}{library[2]}.dll", node)
+    choice = f"{dll} if sys.platform == {quote_like(doc, 'win32', node)} else {doc.source_of(node)}"
     if not isinstance(outer, ast.Call | ast.Assign | ast.keyword):
         choice = f"({choice})"
-    return doc.make_fix(doc.replace_node(node, choice), safe=False, needs="sys")
+    return make_fix(doc, replace_node(doc, node, choice), safe=False, needs="sys")
 
 
 def _scope(doc: Document, literal: StringLiteral) -> ast.AST | None:

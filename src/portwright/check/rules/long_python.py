@@ -10,6 +10,7 @@ from typing import NamedTuple
 from portwright.check.languages.cython import CAST
 from portwright.check.languages.python import PythonSource
 from portwright.check.languages.python_conditions import dotted_name, string_value
+from portwright.check.languages.python_edits import make_fix, replace_node
 from portwright.check.long_dataflow import content_by_name
 from portwright.check.rule import Diagnostic, checks
 from portwright.check.rules.long_types import (
@@ -110,7 +111,7 @@ def packed_longs(doc: PythonSource) -> Iterator[Diagnostic]:
         if layout and not asks_size and _NATIVE_LONG_FORMAT.fullmatch(layout):
             widened = doc.source_of(call.args[0]).replace("l", "q").replace("L", "Q")
             message = f"In {layout!r}, `l` and `L` take 8 bytes on Linux and 4 on Windows."
-            fix = doc.make_fix(doc.replace_node(call.args[0], widened), safe=False)
+            fix = make_fix(doc, replace_node(doc, call.args[0], widened), safe=False)
             stays_in_memory = dotted_name(call.func).endswith("array") and not _RAW_ARRAY.search(
                 doc.data
             )

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from portwright.check.file_types import is_auxiliary
 from portwright.check.languages.python import PythonSource, call_argument
 from portwright.check.languages.python_conditions import string_value
+from portwright.check.languages.python_edits import append_argument, make_fix, replace_node
 from portwright.check.rule import Diagnostic, Fix, Rule, checks
 from portwright.check.rules.ctypes_calls import foreign_calls
 
@@ -85,11 +86,11 @@ def _dtype_fix(doc: PythonSource, call: ast.Call, dtype: ast.expr | None) -> Fix
     if not numpy:
         return None
     if dtype:
-        return doc.make_fix(doc.replace_node(dtype, f"{numpy}.int64"), safe=True)
+        return make_fix(doc, replace_node(doc, dtype, f"{numpy}.int64"), safe=True)
     # If an argument turns out to be a float, arange() returns floats today.
     values = map(_integer, getattr(call.args[0], "elts", call.args))
     is_safe = all(value is not None and abs(value) < 2**63 for value in values)
-    return doc.make_fix(doc.append_argument(call, f"dtype={numpy}.int64"), safe=is_safe)
+    return make_fix(doc, append_argument(doc, call, f"dtype={numpy}.int64"), safe=is_safe)
 
 
 def _passed_to_native_code(

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from portwright.check.languages.python import PythonSource, call_argument
 from portwright.check.languages.python_conditions import dotted_name
+from portwright.check.languages.python_edits import make_fix
 from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks
 
 LOCKED_FILE = Rule(
@@ -75,7 +76,7 @@ def _close_fix(doc: PythonSource, call: ast.Call, descriptor: str) -> Fix | None
         return None
     edit = Edit.insert(end, f"{indent}os.close({descriptor})\n")
     # Other modules may use a global descriptor.
-    return doc.make_fix(edit, safe=not doc.runs_at_import(call), needs="os")
+    return make_fix(doc, edit, safe=not doc.runs_at_import(call), needs="os")
 
 
 @checks("python")

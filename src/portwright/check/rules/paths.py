@@ -10,6 +10,7 @@ from portwright.check.document import Document, StringLiteral
 from portwright.check.file_types import is_auxiliary
 from portwright.check.languages.python import PythonSource
 from portwright.check.languages.python_conditions import dotted_name, string_value
+from portwright.check.languages.python_edits import make_fix, quote_like, replace_node
 from portwright.check.languages.rust import RustSource
 from portwright.check.rule import Diagnostic, Fix, Rule, checks
 
@@ -46,15 +47,15 @@ def _location_fix(doc: Document, literal: StringLiteral) -> Fix | None:
         return None
     if literal.text == "/dev/null":
         is_opened = bool(re.match(r"(\w+\.)?open\b", literal.call))  # otherwise it may be just text
-        return doc.make_fix(doc.replace_node(node, "os.devnull"), safe=is_opened, needs="os")
+        return make_fix(doc, replace_node(doc, node, "os.devnull"), safe=is_opened, needs="os")
     in_tmp = re.fullmatch(r"/tmp(/[\w/.{}%-]*)?", literal.text)
     if not in_tmp:
         return None
     code = "tempfile.gettempdir()"
     if in_tmp[1]:
-        code = f"({code} + {doc.quote_like(in_tmp[1], node)})"
+        code = f"({code} + {quote_like(doc, in_tmp[1], node)})"
     # It is unsafe because TMPDIR would now move the file on Linux too.
-    return doc.make_fix(doc.replace_node(node, code), safe=False, needs="tempfile")
+    return make_fix(doc, replace_node(doc, node, code), safe=False, needs="tempfile")
 
 
 def _may_be_missing(doc: Document, literal: StringLiteral) -> bool:
@@ -95,7 +96,7 @@ def _colon_separator(
 ) -> Diagnostic:
     fix = None
     if string_value(colon):  # as opposed to part of an f-string
-        fix = doc.make_fix(doc.replace_node(colon, "os.pathsep"), safe=certain, needs="os")
+        fix = make_fix(doc, replace_node(doc, colon, "os.pathsep"), safe=certain, needs="os")
     hint = "Use os.pathsep."
     return UNIX_PATH.at(
         start, _SEPARATOR_MESSAGE, certain=certain, effect="silent", fix=fix, hint=hint
@@ -143,7 +144,7 @@ def split_paths(doc: PythonSource) -> Iterator[Diagnostic]:
                 doc.start(call),
                 "This path has backslashes on Windows.",
                 effect="silent",
-                fix=doc.make_fix(doc.replace_node(separator, "os.sep"), safe=True, needs="os"),
+                fix=make_fix(doc, replace_node(doc, separator, "os.sep"), safe=True, needs="os"),
                 hint="Use os.sep, or pathlib.",
             )
 
@@ -221,6 +222,6 @@ def paths_in_patterns(doc: PythonSource) -> Iterator[Diagnostic]:
             whole = outer
         if any(_is_used_as_pattern(doc, use) for use in doc.value_uses(whole)):
             message = "This path is used as a regular expression, but has backslashes on Windows."
-            edit = doc.replace_node(path, f"re.escape({doc.source_of(path)})")
-            fix = doc.make_fix(edit, safe=False)
+            edit = replace_node(doc, path, f"re.escape({doc.source_of(path)})")
+            fix = make_fix(doc, edit, safe=False)
             yield UNIX_PATH.at(doc.start(path), message, fix=fix, hint=_ESCAPE_HINT)

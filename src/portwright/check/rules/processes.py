@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from portwright.check.languages.python import Definition, PythonSource, call_argument
 from portwright.check.languages.python_conditions import string_value
+from portwright.check.languages.python_edits import make_fix
 from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks
 
 SPAWNED_PROCESS = Rule(
@@ -77,7 +78,7 @@ def _main_guard_fix(doc: PythonSource, node: ast.AST) -> Fix | None:
         return None
     indent = "\t" if b"\n\t" in doc.data else "    "
     body = "".join(f"{indent}{line}\n" if line.strip() else f"{line}\n" for line in lines)
-    return doc.make_fix(Edit(start, end, f'if __name__ == "__main__":\n{body}'), safe=False)
+    return make_fix(doc, Edit(start, end, f'if __name__ == "__main__":\n{body}'), safe=False)
 
 
 def _assigned_name(node: ast.AST) -> str | None:
@@ -124,7 +125,7 @@ def _move_to_top_level_fix(
     if blank_line := re.match(rb"\r?\n", doc.data[end : end + 2]):
         end += blank_line.end()
     destination = doc.line_start(doc.decorated_start(doc.top_level_statement(definition)))
-    return doc.make_fix(Edit.insert(destination, f"{moved}\n\n"), Edit(start, end, ""), safe=False)
+    return make_fix(doc, Edit.insert(destination, f"{moved}\n\n"), Edit(start, end, ""), safe=False)
 
 
 def _pickled_callables(doc: PythonSource, call: ast.Call) -> Iterator[ast.expr]:

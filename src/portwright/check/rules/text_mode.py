@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from portwright.check.languages.c import CSource, callee_name
 from portwright.check.languages.c_types import declarator, enclosing_function, type_resolver
 from portwright.check.languages.python import PythonSource
+from portwright.check.languages.python_edits import make_fix
 from portwright.check.languages.trees import (
     arguments,
     field_of,
@@ -145,4 +146,4 @@ def raw_descriptors(doc: PythonSource) -> Iterator[Diagnostic]:
         if is_raw and re.fullmatch(r"(os\.O_(?!BINARY)\w+( \| )?)+", flags):
             edit = Edit.insert(doc.end(call.args[1]), ' | getattr(os, "O_BINARY", 0)')
             message = "os.open() uses text mode on Windows."
-            yield TEXT_MODE.at(doc.start(call), message, fix=doc.make_fix(edit, safe=True))
+            yield TEXT_MODE.at(doc.start(call), message, fix=make_fix(doc, edit, safe=True))

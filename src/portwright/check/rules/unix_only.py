@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from portwright.check.languages.python import PythonSource, call_argument
+from portwright.check.languages.python_edits import make_fix
 from portwright.check.languages.rust import RustSource
 from portwright.check.languages.trees import field_of, text
 from portwright.check.rule import Diagnostic, Edit, Fix, Rule, checks
@@ -73,7 +74,7 @@ def _guard_import_fix(doc: PythonSource, node: ast.Import) -> Fix | None:
     if any(doc.visibility_at(use) < Visibility.FEATURE_TESTED for use in uses):
         return None  # that code would still fail, only later
     edit = Edit.insert(start, 'if sys.platform != "win32":\n    ')
-    return doc.make_fix(edit, safe=True, needs="sys")
+    return make_fix(doc, edit, safe=True, needs="sys")
 
 
 def _name_fix(doc: PythonSource, name: str, node: ast.AST) -> Fix | None:
@@ -81,7 +82,7 @@ def _name_fix(doc: PythonSource, name: str, node: ast.AST) -> Fix | None:
         return _guard_import_fix(doc, node)
     if isinstance(node, ast.Attribute) and name in _PORTABLE_NAMES:
         end = doc.end(node)
-        return doc.make_fix(Edit(end - len(node.attr), end, _PORTABLE_NAMES[name]), safe=True)
+        return make_fix(doc, Edit(end - len(node.attr), end, _PORTABLE_NAMES[name]), safe=True)
     return None
 
 
