@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -111,8 +111,9 @@ def capture(
 
 
 def _forward_input(source: int, pipe: IO[bytes], stop: threading.Event) -> None:
-    """Copy a file descriptor to a pipe, until the input ends or `stop` is set."""
-    with suppress(OSError, ValueError), pipe:
+    """Copy a file descriptor to a pipe, until the input ends or `stop` is set. Close both."""
+    with suppress(OSError, ValueError), pipe, ExitStack() as stack:
+        stack.callback(os.close, source)
         while not stop.is_set():
             if select.select([source], [], [], 0.1)[0]:  # the timeout lets it notice `stop`
                 data = os.read(source, 2**16)
@@ -141,8 +142,9 @@ def relay(
     if stdin is None:
         process.stdin.close()
     else:
+        # The thread may outlive this call, and by then `stdin` may be the number of another file.
         threading.Thread(
-            target=_forward_input, args=(stdin, process.stdin, stop), daemon=True
+            target=_forward_input, args=(os.dup(stdin), process.stdin, stop), daemon=True
         ).start()
     try:
         with selectors.DefaultSelector() as selector:
