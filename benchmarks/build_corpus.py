@@ -12,16 +12,20 @@ from corpus import CORPUS, SETS, fetch_sdist
 from source_archives import example_config
 
 import portwright
+from portwright.model.platform_table import PLATFORM_TABLE
 
 
 def auditwheel_agrees(wheel):
-    """Whether the oldest glibc that auditwheel allows is no newer than that of our tag."""
-    if not (ours := re.search(r"manylinux_2_(\d+)_(\w+)", wheel.name)):
+    """Whether auditwheel finds the same C library, and no newer a version than that of our tag."""
+    pattern = r"(manylinux_2|musllinux_1)_(\d+)_(\w+)"
+    if not (ours := re.search(pattern, wheel.name)):
         return True
     command = [sys.executable, "-m", "auditwheel", "show", wheel]
     shown = subprocess.run(command, capture_output=True, text=True, check=False).stdout
-    theirs = re.search(r'platform\s+tag:\s+"manylinux_2_(\d+)_(\w+)"', shown)
-    return bool(theirs) and int(theirs[1]) <= int(ours[1]) and theirs[2] == ours[2]
+    theirs = re.search(rf'platform\s+tag:\s+"{pattern}"', shown)
+    return (
+        bool(theirs) and int(theirs[2]) <= int(ours[2]) and theirs.group(1, 3) == ours.group(1, 3)
+    )
 
 
 def measure(requirement, settings, out, test):
@@ -56,11 +60,11 @@ def main():
     parser.add_argument("--target", action="append", help="default: every target")
     parser.add_argument("--without", action="append", default=[], help="a package or list")
     parser.add_argument("--set", choices=SETS, default="build", help="a table of corpus.toml")
-    parser.add_argument("--python", default="3.12")
+    parser.add_argument("--python", help="default: each target's own")
     parser.add_argument("--no-test", action="store_true")
     parser.add_argument("--out", help="keep the wheels here")
     args = parser.parse_args()
-    targets = args.target or ["win_amd64", "win_arm64", "linux_x86_64", "linux_aarch64"]
+    targets = args.target or list(PLATFORM_TABLE)
     print(f"| Package | {' | '.join(targets)} |\n|---|{'---|' * len(targets)}")
     results, errors = {target: Counter() for target in targets}, []
     for kind, listed in CORPUS[args.set].items():
@@ -70,7 +74,7 @@ def main():
                 continue
             print(f"| {requirement} |", end="")
             for target in targets:
-                settings = {"pythons": [args.python], "targets": [target]}
+                settings = {"pythons": [args.python] if args.python else [], "targets": [target]}
                 with tempfile.TemporaryDirectory() as scratch:
                     result, cell, found = measure(
                         requirement, settings, args.out or scratch, not args.no_test

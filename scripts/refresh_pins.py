@@ -49,12 +49,15 @@ UNUSED = {"compiler-rt22", "compiler-rt22_linux-64"}
 
 
 def solve(channel, subdir, specs, *, dependencies=True, glibc="2.17", unused=UNUSED):
-    virtual = [("__unix", "0"), ("__linux", "4"), ("__glibc", glibc)]
+    virtual = {
+        "linux": [("__unix", "0"), ("__linux", "4"), ("__glibc", glibc)],
+        "win": [("__win", "10")],
+    }
     packages = [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
         )
-        for name, version in (virtual if subdir.startswith("linux") else [("__win", "10")])
+        for name, version in virtual[subdir.partition("-")[0]]
     ]
     records = asyncio.run(
         rattler.solve([channel], specs, platforms=[subdir, "noarch"], virtual_packages=packages)
@@ -81,6 +84,12 @@ def compiler_rt(channel, subdir):
     return runtimes + newest(channel, "linux-64", f"compiler-rt22 {LLVM}")
 
 
+def libcxx(channel, subdir):
+    """libc++'s headers, and two builds for their exports: toolchain/macos/install.py says why."""
+    builds = [newest(channel, subdir, f"libcxx {version}") for version in ("16.*", LLVM)]
+    return [*newest(channel, "noarch", f"libcxx-headers {LLVM}"), *builds[0], *builds[1]]
+
+
 def wheel(index, name, platform, version=None):
     files = [f for f in index.files(name) if re.search(rf"-py3-none-.*{platform}", f.filename)]
     files = [f for f in files if not f.version.is_prerelease and version in (None, str(f.version))]
@@ -89,9 +98,13 @@ def wheel(index, name, platform, version=None):
 
 
 def cpython(channel, target):
+    subdir, specs = target.spec.conda_subdir, cpython_specs(target)
     try:
-        return solve(channel, target.spec.conda_subdir, cpython_specs(target))
-    except SolverError:
+        # Nothing runs the one for macOS, so it needs none of its dependencies.
+        return (
+            newest(channel, subdir, specs[0]) if target.is_macos else solve(channel, subdir, specs)
+        )
+    except (SolverError, ValueError):
         print(f"The channel has no {target.cpython_pin_name}. Builds will look for it themselves.")
         return []
 
@@ -136,7 +149,7 @@ def pin_groups(channel, index):
     )
     yield "openmp-linux_x86_64", partial(conda, ["llvm-openmp 22.*"], dependencies=False)
     for spec in PLATFORM_TABLE.values():
-        if spec.name != "win_arm64":  # conda-forge has none for it
+        if spec.module == "linux" or spec.name == "win_amd64":
             yield f"compiler-rt-{spec.name}", partial(compiler_rt, channel, spec.conda_subdir)
     yield "windows-headers", partial(wheel, index, "ziglang", "manylinux.*x86_64")
     yield "meson", partial(wheel, index, "meson", "any")
@@ -157,6 +170,8 @@ def pin_groups(channel, index):
                 ]
                 specs += [name.format(subdir) for name in gcc]
                 yield f"sysroot-{platform}", partial(only, specs)
+        if spec.module == "macos":
+            yield f"libcxx-{spec.name}", partial(libcxx, channel, subdir)
         if spec.module == "linux":
             specs = [f"{part}_impl_{subdir} {GCC}" for part in ("gfortran", "gcc")]
             specs += [f"binutils_impl_{subdir}", "zstd", "libzlib"]
@@ -168,7 +183,7 @@ def pin_groups(channel, index):
             specs = [f"qemu-execve-{arch}"]
             yield f"qemu-{arch}", partial(conda, specs, glibc="2.28", unused=UNUSED | unused)
     yield "rust", partial(only, [f"rust {RUST}", "rust-std-x86_64-unknown-linux-gnu"])
-    for name in ("rust-std-x86_64-pc-windows-msvc", "rust-src"):
+    for name in ("rust-std-x86_64-pc-windows-msvc", "rust-std-aarch64-apple-darwin", "rust-src"):
         yield name, partial(only, [f"{name} {RUST}"])
     for python in ("3.14", "3.14t"):  # mirrors may lack its dependencies, so none is pinned
         abi = f"cp{python.replace('.', '')}"
@@ -176,7 +191,7 @@ def pin_groups(channel, index):
     for toolkit in CUDA:
         yield from cuda(only, index, toolkit)
     for spec in PLATFORM_TABLE.values():
-        if spec.name == "win_arm64":  # its CPython is pinned alone, above
+        if spec.name == "win_arm64" or spec.glibc_row:  # pinned alone above, or another row's
             continue
         for target in (Target(spec.tags[0], python) for python in PYTHONS):
             yield target.cpython_pin_name, partial(cpython, channel, target)

@@ -1,7 +1,7 @@
 """The distribution's gdb for every target, unpacked without root."""
 
 from portwright.host.apt import Apt
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 from portwright.workflows.shared.context import open_context
 
 PACKAGES = ["gdb-multiarch", "gdb-mingw-w64"]

@@ -5,7 +5,7 @@ import pytest
 from portwright import Failure
 from portwright.runners.base import Command, CompletedRun
 from portwright.runners.native import NativeRunner
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 
 
 def run(folder, args, starter=None, **options):

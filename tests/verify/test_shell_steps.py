@@ -4,7 +4,7 @@ import pytest
 
 from portwright.runners.base import Command
 from portwright.runners.native import NativeRunner
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 from portwright.verify.launcher import Launcher
 from portwright.verify.relay import open_relay
 

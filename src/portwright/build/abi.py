@@ -1,10 +1,10 @@
-"""What the settings `abi` and `sdk` mean for the jobs of one platform."""
+"""What the settings `abi`, `sdk` and `macos-sdk` mean for the jobs of one platform."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from portwright.model.findings import Finding
+from portwright.model.findings import Failure, Finding
 from portwright.model.platform_table import PlatformSpec
 from portwright.model.settings import Settings
 
@@ -19,6 +19,13 @@ EXPERIMENTAL = Finding(
 
 def with_abi_for(settings: Settings, spec: PlatformSpec) -> Settings:
     """Return the settings with an ABI that the platform has, and an SDK only if that needs one."""
+    if spec.binary_format != "Mach-O":
+        settings = replace(settings, macos_sdk=None)
+    elif settings.debug:
+        message = (
+            "--debug can't be used for macOS, where nothing here could read or run the result."
+        )
+        raise Failure("bad-setting", message, "Debug on another target, or leave --debug out.")
     if settings.abi == "msvc" and spec.binary_format == "PE":
         # Such code needs Microsoft's DLLs, which Portwright never bundles.
         return replace(settings, vc_redist=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from portwright.build.toolchain_files import ToolchainFiles
 from portwright.platforms.base import PythonFiles
 from portwright.toolchain import base
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 
 _FILES = Path(__file__).parent / "on_target/bazel"
 # Bazel has one driver for all. clang++ would take C for C++, and clang would link no C++ runtime.

@@ -31,7 +31,9 @@ _GFORTRAN_ERROR = re.compile(
     r"(?m)^(.+:\d+:\d+)(?:-\d+)?:\n\n((?:.* \|.*\n)+)((?:Fatal )?Error: .*)"
 )
 _UNDEFINED = re.compile(r"undefined symbol: (?:__declspec\(dllimport\) )?([^'\n]+)")
-_MISSING_LIBRARY = re.compile(r"unable to find library -l(.+)|could not open '(.+?)'")
+_MISSING_LIBRARY = re.compile(
+    r"(?:unable to find library|library not found for) -l(.+)|could not open '(.+?)'"
+)
 _VISUAL_STUDIO_HEADER = re.compile(r"(atl|afx|ppl|concrt|concurrent_|winrt/).*\.h")
 _VISUAL_STUDIO_LIBRARY = re.compile(
     r"(?i)((lib)?(ucrt|vcruntime|concrt)|msvcp?rt|libcp?mt|legacy_stdio_\w+|atls|mfc\w+)[d\d]*\.lib"

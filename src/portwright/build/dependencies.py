@@ -89,7 +89,7 @@ def fetch_dependencies(
             message = "gfortran's code needs MinGW's runtime, so it can't be used with --abi msvc."
             raise Failure("bad-setting", message, "Build this project with --abi mingw.")
         tools = [spec for spec in tools if spec_name(spec) != fortran.TOOL]
-        compiler = fetch_fortran(context, support.fetch_toolchain(context, target))
+        compiler = fetch_fortran(context, support.fetch_toolchain(context, job))
         specs += compiler.conda_runtime
         if runtime := compiler.static_runtime:
             parts.append(PrefixPart(runtime, str(runtime), compiler.components))

@@ -15,6 +15,7 @@ from portwright.host.folders import files_through_links
 from portwright.host.hashes import digest, sha256_of
 from portwright.model.job import Job
 from portwright.runners.base import inherited_variables
+from portwright.toolchain.macos.install import check_sdk
 from portwright.toolchain.msvc.sdk import find_sdk
 
 # A build can read any variable, by a name that it computes or from a package that it imports. So
@@ -81,6 +82,8 @@ class Inputs:
         contents = list(map(content_hash, local_inputs(settings)))
         if settings.abi == "msvc" and settings.sdk:
             contents.append(find_sdk(settings.sdk, job.target.spec).fingerprint())
+        if settings.macos_sdk:
+            contents.append(check_sdk(settings.macos_sdk))
         # A source's own settings name paths in its copy, which is in a new place each time.
         settings = with_moved_inputs(settings, lambda path: Path(path.name))
         return digest(portwright_hash(), repr((self, str(job), job.project, settings, contents)))

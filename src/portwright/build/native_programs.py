@@ -22,7 +22,7 @@ from portwright.runners.base import inherited_variables
 from portwright.toolchain.base import Flags
 from portwright.toolchain.cuda.sdk import CudaSdk
 from portwright.toolchain.wrappers.cargo import rust_handlers
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 from portwright.toolchain.wrappers.server import Call, Handler
 from portwright.toolchain.wrappers.shell import (
     compile_exec_library,

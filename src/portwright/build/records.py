@@ -26,7 +26,9 @@ FORMAT = 2
 """Format 1 lacks `failure`, `superseded`, `later_trials`, and each trial's `unverified`."""
 FOLDER = ".portwright"
 _FORMAT_2_DEFAULTS = {"failure": None, "superseded": False, "later_trials": ()}
-_MAY_NOT_RUN = [name for name, spec in PLATFORM_TABLE.items() if spec.missing_modules]
+_MAY_NOT_RUN = [
+    name for name, spec in PLATFORM_TABLE.items() if spec.module == "windows" and spec.is_cross
+]
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError)
 
 

@@ -167,11 +167,24 @@ def _truncated_pointers(source: WorkingCopy, compile_log: CompileLog) -> Iterato
     )
 
 
+def _unanswered_probes(compile_log: CompileLog) -> Iterator[Finding]:
+    if compile_log.not_run:
+        yield Finding(
+            "probe-not-run",
+            "warning",
+            f"The build tried to run {truncated_list(compile_log.not_run)}, which nothing here can "
+            "run. It went on as if that had failed, so it may have left a feature out.",
+            "The log shows each of CMake's checks. Give the right result of one with -C "
+            "cmake.define.NAME=VALUE.",
+        )
+
+
 def review_compiles(source: WorkingCopy, compile_log: CompileLog) -> list[Finding]:
     """Report the options that were dropped or added, and the compiler's most serious warnings."""
     return [
         *_dropped_options(compile_log),
         *_ignored_options(source, compile_log),
+        *_unanswered_probes(compile_log),
         *_duplicate_symbols(compile_log),
         *_added_features(source, compile_log),
         *_truncated_pointers(source, compile_log),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -19,8 +20,7 @@ from portwright.host.credentials import redact
 from portwright.model.events import Output
 from portwright.model.job import Job
 from portwright.model.platform_table import BUILD_MACHINE
-from portwright.platforms.base import support_for, toolchain_for
-from portwright.runners.qemu import write_starter
+from portwright.platforms.base import support_for
 from portwright.toolchain.base import Flags, Toolchain
 from portwright.toolchain.cmake import fetch_cmake
 from portwright.toolchain.cuda.sdk import (
@@ -30,6 +30,8 @@ from portwright.toolchain.cuda.sdk import (
     write_compilers,
 )
 from portwright.toolchain.debug_info import debug_info_variables, is_debug, rustc_debug_info
+from portwright.toolchain.macos.install import MACH_O_TOOLS
+from portwright.toolchain.macos.toolchain import DEPLOYMENT_TARGET, LINKER, MacosToolchain
 from portwright.toolchain.sanitizers.flags import runtime_folders, variables_while_building
 from portwright.toolchain.sanitizers.kinds import instrumented_for
 from portwright.toolchain.wrappers.compile_log import ScriptCompileLog
@@ -38,11 +40,12 @@ from portwright.toolchain.wrappers.cross_files import (
     cmake_uses_clang_cl,
     meson_cross_file,
     module_settings,
+    write_refusing_emulator,
 )
+from portwright.toolchain.wrappers.script_file import write_script
 from portwright.toolchain.wrappers.scripts import (
     CallLogging,
     write_build_machine_tools,
-    write_script,
     write_tools,
 )
 
@@ -86,6 +89,8 @@ class ScriptOptions:
     lazy_cuda: bool = False
     """Whether NVIDIA's libraries are loaded when they are first called."""
     keep_going: bool = False
+    for_python: bool = True
+    """Whether what is linked may be a Python extension."""
 
 
 def script_options(
@@ -113,11 +118,16 @@ def _tool_variables(folder: Path, toolchain: Toolchain) -> dict[str, str]:
     is_windows = toolchain.spec.binary_format == "PE"
     if toolchain.spec is not BUILD_MACHINE:  # or configure would take this machine's
         tools |= {name.upper(): name for name in ("ranlib", "nm", "strip", "objdump", "objcopy")}
-        tools["LD"] = "ld.lld"
+        tools["LD"] = LINKER if isinstance(toolchain, MacosToolchain) else "ld.lld"
+    if isinstance(toolchain, MacosToolchain):
+        tools |= {name.upper(): name for name in MACH_O_TOOLS if name != "libtool"}
     if is_windows:
         tools |= {"DLLTOOL": "dlltool", "WINDRES": "windres", "RC": "windres"}
     variables = {name: str(folder / "bin" / tool) for name, tool in tools.items()}
     variables |= {"CMAKE_TOOLCHAIN_FILE": str(folder / "toolchain.cmake"), **CMAKE_VARIABLES}
+    if isinstance(toolchain, MacosToolchain):
+        variables["SDKROOT"] = str(toolchain.sysroot)
+        variables[DEPLOYMENT_TARGET] = os.environ.get(DEPLOYMENT_TARGET) or toolchain.floor
     if is_windows or not shutil.which("make"):
         variables["CMAKE_GENERATOR"] = "Ninja"
     if is_windows:
@@ -154,18 +164,19 @@ def write_toolchain_files(
     options = options or ScriptOptions()
     spec = job.target.spec
     folder.mkdir(parents=True, exist_ok=True)
-    toolchain = toolchain_for(context, job)
+    support = support_for(job.target)
+    toolchain = support.fetch_toolchain(context, job)
     prefixes = [dependencies.prefix, *toolchain.runtime_prefixes]
     tools = folder / "bin"
     flags = options.flags + dependencies.flags
     flags += Flags(libraries=[f"-idirafter{f}" for f in include_folders(dependencies.prefix)[1:]])
+    if options.for_python:
+        flags += Flags(libraries=support.python_link_flags(context, job.target))
     variables = _tool_variables(folder, toolchain)
     path = [folder / "libraries"]
 
     def write_emulator() -> Path | None:
-        if spec.emulator and spec.binary_format == BUILD_MACHINE.binary_format:
-            return write_starter(context, spec.emulator, folder / "run", toolchain.sysroot)
-        return None
+        return support.write_emulator(context, toolchain, folder / "run")
 
     if sdk:
         nvcc = sdk.lay_out(folder / "cuda", str(folder / "cuda"), lazy=options.lazy_cuda)
@@ -189,7 +200,7 @@ def write_toolchain_files(
             version,
             folder,
             debug=options.debug,
-            debug_info=rustc_debug_info(job) if is_build else None,
+            debug_info=rustc_debug_info(job) if is_build and not job.target.is_macos else None,
             clang_cl=clang_cl,
         )
         path.append(programs)
@@ -207,7 +218,10 @@ def write_toolchain_files(
     if dependencies.tools:
         path.append(dependencies.tools)
     files = ToolchainFiles(folder, toolchain, prefixes, variables, path)
-    for_cmake = cmake_toolchain_file(tools, toolchain, prefixes, emulator, with_cuda=bool(sdk))
+    in_cmake = emulator
+    if spec.is_cross and not (emulator or job.target.is_windows):
+        in_cmake = write_refusing_emulator(folder / "run", options.log_folder)
+    for_cmake = cmake_toolchain_file(tools, toolchain, prefixes, in_cmake, with_cuda=bool(sdk))
     for_cmake += module_settings(names)
     files.cmake_file.write_text(for_cmake + (CMAKE_ARCHITECTURES if sdk else ""), "utf-8")
     has_fortran = dependencies.fortran is not None
@@ -253,7 +267,7 @@ def script_compilers(
     log_folder.mkdir(parents=True)
     debug = for_programs and is_debug(job.settings)
     options = script_options(context, job, home, log_folder, Flags(), debug=debug)
-    options = replace(options, lazy_cuda=for_programs)
+    options = replace(options, lazy_cuda=for_programs, for_python=not for_programs)
     files = write_toolchain_files(
         context, job, dependencies, home / "tools", source.names, sdk, options
     )

@@ -53,6 +53,12 @@ _windows_python_option = repeated(
     metavar="PATH",
     help="A Windows CPython of your own, such as python.org's NuGet package.",
 )
+_musl_python_option = repeated(
+    "--musl-python",
+    "musl_pythons",
+    metavar="PATH",
+    help="A CPython for musl to test in: a folder, an archive, or python.org's source archive.",
+)
 cibuildwheel_option = click.option(
     "--cibuildwheel",
     is_flag=True,
@@ -128,6 +134,9 @@ abi_option = click.option(
 abi_options = _combine(
     abi_option,
     click.option("--sdk", metavar="DIR", help="Your copy of Microsoft's SDK, for --abi msvc."),
+    click.option(
+        "--macos-sdk", metavar="DIR", help="Your copy of Apple's SDK, for its frameworks."
+    ),
 )
 job_options = _combine(
     click.argument("sources", nargs=-1, metavar="[SOURCE]..."),
@@ -183,6 +192,7 @@ target_run_options = _combine(
     repeated("--env", "environment", metavar="NAME=VALUE", help="Set a variable on the target."),
     _vc_redist_option,
     _windows_python_option,
+    _musl_python_option,
     timeout_option,
     index_options,
     verbosity_options,

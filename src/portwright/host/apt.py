@@ -133,3 +133,32 @@ def open_debian(folder: Path, arch: str) -> Apt:
     if update.code:
         raise AptError(f"the index of Debian {SUITE} can't be read", update.text)
     return apt
+
+
+class DebianSources:
+    """Downloads the makers' own archives of Debian's source packages, from any of its releases."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._mirror = ""
+        self._by_suite: dict[str, Apt] = {}
+
+    def _apt(self, suite: str) -> Apt:
+        if suite not in self._by_suite:
+            self._mirror = self._mirror or _debian_mirror(self._folder / "own")
+            line = f"deb-src [signed-by={_KEYS}] {self._mirror} {suite} main\n"
+            apt = Apt(self._folder / suite, line, "amd64")
+            update = apt.run("apt-get", "update")
+            if update.code:
+                raise AptError(f"the index of Debian {suite} can't be read", update.text)
+            self._by_suite[suite] = apt
+        return self._by_suite[suite]
+
+    def download(self, suite: str, package: str) -> Path:
+        """Return a package's archive, without Debian's changes."""
+        apt = self._apt(suite)
+        options = ("--download-only", "--tar-only", "--only-source", package)
+        result = apt.run("apt-get", "source", *options)
+        if result.code:
+            raise AptError("apt could not download it", result.text)
+        return next(f for f in apt.folder.glob(f"{package}_*.orig.tar.*") if f.suffix != ".asc")

@@ -27,10 +27,13 @@ class Context:
     home_name: str = ""
     """The name that a runner's private folder is to have, for `Cache.scratch`."""
     windows_pythons: tuple[Path, ...] = ()
+    musl_pythons: tuple[Path, ...] = ()
     """The CPythons that the user supplies, which are used before any other."""
 
     def with_pythons_of(self, settings: Settings) -> Context:
-        return replace(self, windows_pythons=settings.windows_pythons)
+        return replace(
+            self, windows_pythons=settings.windows_pythons, musl_pythons=settings.musl_pythons
+        )
 
     def step(self, text: str) -> None:
         """Report that a new stage has begun."""

@@ -263,6 +263,8 @@ LIST_PARSERS: dict[str, _Parser] = {
     "vendored": _strings,
     "sanitize": _word_list,
     "windows-pythons": lambda value: tuple(map(_folder, _strings(value))),
+    "musl-pythons": lambda value: tuple(map(_folder, _strings(value))),
+    "macos-sdk": _folder,
     "test-sources": _strings,
     "test-extras": _extras,
     "build": parse_selectors,

@@ -33,7 +33,7 @@ _PROJECT_FILES = ("pyproject.toml", "setup.py", "Cargo.toml", "CMakeLists.txt")
 _SAME_FOR_ALL_JOBS = frozenset(
     {"targets", "pythons", "cuda", "torch", "build", "skip", "test-skip", "overrides"}
     | {"cuda-environment", "cuda-config-settings", "cibuildwheel", "windows-pythons"}
-    | {"sdist", "patches", "copy-ignored", "sdk"}
+    | {"sdist", "patches", "copy-ignored", "sdk", "macos-sdk", "musl-pythons"}
     | {"exclude", "vendored", "compiler", "baseline", "variant-indexes", "conda-names"}
 )
 
@@ -54,13 +54,13 @@ def parse_layer(table: Mapping[str, object], origin: str, folder: Path) -> Layer
                 redact(f"In {origin}, {key} {error}."),
                 redact(f"Change {key}: it is {value!r}."),
             ) from error
-    for key in layer.keys() & {"patches", "library-prefixes", "windows-pythons"}:
+    for key in layer.keys() & {"patches", "library-prefixes", "windows-pythons", "musl-pythons"}:
         layer[key] = tuple(folder / name for name in layer[key])
     for name, library in layer.get("source-libraries", {}).items():
         source = folder / library.source if isinstance(library.source, Path) else library.source
         patches = tuple(folder / patch for patch in library.patches)
         layer["source-libraries"][name] = replace(library, source=source, patches=patches)
-    for key in layer.keys() & {"baseline", "sdk"}:
+    for key in layer.keys() & {"baseline", "sdk", "macos-sdk"}:
         layer[key] = folder / layer[key]
     for key in layer.keys() & {"build-requires", "test-requires"}:
         layer[key] = tuple(
@@ -218,8 +218,9 @@ class SettingsStack:
         """Return a dependency's settings: its own file's, and the caller's table that names it."""
         _, package_layer = self._file.layers(name)
         own = _merge([*SettingsFile.find(project).layers(name), package_layer])
-        # The SDK is a fact about this machine, and not about one project.
-        return replace(own, sdk=self.resolve(name).sdk)
+        # An SDK is a fact about this machine, and not about one project.
+        general = self.resolve(name)
+        return replace(own, sdk=general.sdk, macos_sdk=general.macos_sdk)
 
     def check_sdk_is_used(self, settings: Settings) -> None:
         """Raise Failure if the option --sdk was given for nothing. A file or variable may be."""

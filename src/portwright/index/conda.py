@@ -114,8 +114,16 @@ def channel_url(context: Context) -> str:
 
 
 def _system(platform: Platform | None) -> tuple[str, str]:
-    """Return a platform's subdir and its glibc's version. By default it is the build machine."""
+    """Return a platform's subdir, and its glibc's or macOS's version. The default is this machine."""
     subdir = (spec_of(platform) if platform else BUILD_MACHINE).conda_subdir
+    if not subdir:
+        raise Failure(
+            "libraries-need-glibc",
+            f"`libraries` can't serve {platform}: {CHANNEL}'s are linked to glibc, and would not "
+            "load on musl.",
+            "Build each from its source with a [source-libraries.NAME] table, and keep `libraries` "
+            'for the other targets with an override, as in select = "*-{win,manylinux,macosx}*".',
+        )
     return subdir, dotted(platform.version) if platform and platform.version else ""
 
 
@@ -125,7 +133,7 @@ def _ask(
     """Have the worker solve for a platform. `listed` names the packages in errors."""
     if context.network.offline:
         raise offline_failure(f"The conda package {listed}")
-    subdir, glibc = _system(platform)
+    subdir, version = _system(platform)
     channel = channel_url(context)
     config = context.network.config
     result = _run_worker(
@@ -133,8 +141,8 @@ def _ask(
         channel=channel,
         trusted=_is_trusted(config, channel),
         subdir=subdir,
-        glibc=glibc,
-        for_this_machine=subdir == BUILD_MACHINE.conda_subdir and not glibc,
+        version=version,
+        for_this_machine=subdir == BUILD_MACHINE.conda_subdir and not version,
         scratch=str(scratch),
         **request,
     )
@@ -198,8 +206,8 @@ def conda_environment(
     `platform` defaults to the build machine. Files that record their prefix get `seen_as`, or
     else the real path.
     """
-    subdir, glibc = _system(platform)
-    key = digest(CACHE_VERSION, *sorted(specs), glibc, seen_as or str(context.cache.root))
+    subdir, version = _system(platform)
+    key = digest(CACHE_VERSION, *sorted(specs), version, seen_as or str(context.cache.root))
     name = f"{subdir}-{key}"
 
     def install(folder: Path) -> None:

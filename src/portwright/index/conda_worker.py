@@ -22,9 +22,11 @@ def virtual_packages(request: dict[str, Any]) -> list[Any]:
     """Describe the target system to the solver."""
     if request["for_this_machine"]:
         return rattler.VirtualPackage.detect()
-    if request["glibc"]:
+    if request["subdir"].startswith("osx"):
+        versions = {"__unix": "0", "__osx": request["version"]}
+    elif request["version"]:
         # 4.18 is the kernel of the distributions that manylinux_2_28 is based on.
-        versions = {"__unix": "0", "__linux": "4.18", "__glibc": request["glibc"]}
+        versions = {"__unix": "0", "__linux": "4.18", "__glibc": request["version"]}
     else:
         versions = {"__win": "10"}
     return [

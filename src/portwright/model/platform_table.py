@@ -45,16 +45,23 @@ class PlatformSpec:
     rust_triple: str
     rust_cfg: Mapping[str, str]
     """The values of Rust's `target_os`, `target_family`, `target_env` and `target_arch`."""
-    conda_subdir: str
     meson_cpu_family: str
     bazel_cpu: str
+    conda_subdir: str | None = None
+    """None if conda-forge has no packages for it."""
+    glibc_row: str | None = None
+    """For musl: the row of the same processor, whose CPython has the headers for a build."""
     endian: str = "little"
+    long_double: str | None = None
+    """Meson's property `longdouble_format`, for a build that can't run a program to find it out."""
     github_runner: str | None = None
     """Where the generated release workflow tests the wheels again, on the real system."""
     cuda: bool = False
     """Whether CUDA variants can be built."""
     oldest_python: int = 0
     """The minor version of the first CPython for the platform."""
+    default_python: int = 12
+    """The minor version that is built for when none is asked for."""
     missing_modules: Sequence[str] = ()
     """The modules of the standard library that Portwright's CPython lacks there."""
     emulator: Emulator | None = None
@@ -63,8 +70,13 @@ class PlatformSpec:
 
     @property
     def is_cross(self) -> bool:
-        """Whether the Python that runs a build is for another processor."""
+        """Whether the Python that runs a build is for another platform."""
         return self.builds_on != self.name
+
+    @property
+    def system_name(self) -> str:
+        """The operating system as `uname` and CMake name it, such as Darwin."""
+        return self.default_platform.markers["platform_system"]
 
     @property
     def default_platform(self) -> Platform:

@@ -31,7 +31,7 @@ def matches(patterns: Iterable[str], *names: str) -> bool:
 
 def identifier(target: Target) -> str:
     """Return cibuildwheel's name for a target, which leaves out the system's version."""
-    return re.sub(r"linux_\d+_\d+", "linux", str(target))
+    return re.sub(r"(linux|macosx)_\d+_\d+", r"\1", str(target))
 
 
 def job_names(target: Target, variant: str = "") -> list[str]:

@@ -91,6 +91,8 @@ class Settings:
     sanitize: tuple[str, ...] = ()
     sdist: bool = False
     windows_pythons: tuple[Path, ...] = ()
+    musl_pythons: tuple[Path, ...] = ()
+    macos_sdk: Path | None = None
     test_sources: tuple[str, ...] = ()
     test_environment: Mapping[str, str] = field(default_factory=dict)
     cibuildwheel: bool = False

@@ -80,6 +80,12 @@ PREFERRED_PYTHONS = tuple(
 )
 
 
+def preferred_pythons(platform: str) -> list[Python]:
+    """Return the known CPythons for a platform, best first."""
+    default = Python(spec_of(Platform.parse(platform)).default_python)
+    return sorted(PREFERRED_PYTHONS, key=lambda python: python != default)
+
+
 def possible_pythons() -> tuple[Python, ...]:
     """Return the known CPythons, best first, and then any that may have been begun since."""
     in_development = datetime.now(UTC).year - _YEAR_OF_3_0 + 1
@@ -94,13 +100,14 @@ def parse_platform(text: str) -> str:
     if platform and spec and not platform.version:
         return spec.tags[0]
     if str(platform) not in PLATFORMS:
-        older = [tag for each in PLATFORM_TABLE.values() for tag in each.tags[1:]]
-        raise Failure(
-            "unknown-target",
-            f"{text!r} is not a target that Portwright can build for or run.",
-            f"Use --target {join_words(PLATFORM_TABLE, 'or')}. For older systems, use "
-            f"{join_words(older, 'or')}.",
+        hint = (
+            f"Use --target {join_words(PLATFORM_TABLE, 'or')}. A full tag, such as "
+            "manylinux_2_17_x86_64 or macosx_14_0_arm64, names the oldest system."
         )
+        message = f"{text!r} is not a target that Portwright can build for or run."
+        if spec:
+            hint = f"For {spec.title}, use --target {join_words(spec.tags, 'or')}."
+        raise Failure("unknown-target", message, hint)
     return str(platform)
 
 
@@ -120,6 +127,14 @@ class Target:
         return self.platform_info.system == "Windows"
 
     @property
+    def is_macos(self) -> bool:
+        return self.platform_info.system == "macOS"
+
+    @property
+    def is_musl(self) -> bool:
+        return self.platform_info.libc == "musl"
+
+    @property
     def spec(self) -> PlatformSpec:
         """The platform's row in the table of build targets."""
         return spec_of(self.platform_info)
@@ -130,9 +145,15 @@ class Target:
         return Target(PLATFORM_TABLE[self.spec.builds_on].tags[0], self.python)
 
     @property
+    def with_glibc(self) -> Target:
+        """For musl, the target of the same processor and Python with glibc. Otherwise this one."""
+        row = self.spec.glibc_row
+        return Target(PLATFORM_TABLE[row].tags[0], self.python) if row else self
+
+    @property
     def cpython_pin_name(self) -> str:
-        """The name of its CPython's pins, which are the same for every glibc."""
-        return f"{self.python.abi}-{self.spec.name}"
+        """The name of its CPython's pins, which are the same for every Linux C library."""
+        return f"{self.python.abi}-{self.spec.glibc_row or self.spec.name}"
 
     @cached_property
     def tags(self) -> dict[Tag, int]:

@@ -15,7 +15,6 @@ from portwright.model.target import Target
 from portwright.pythons.venv import PackageSource, VirtualEnv
 from portwright.runners.base import Runner
 from portwright.toolchain.base import Toolchain
-from portwright.toolchain.windows import fetch_windows_toolchain
 
 
 @dataclass(frozen=True)
@@ -42,11 +41,20 @@ class PlatformSupport(Protocol):
     archive_suffix: str
     """The file extension of an archive of programs."""
 
-    def fetch_toolchain(self, context: Context, target: Target) -> Toolchain:
-        """Download the compiler and the target's sysroot, for its default ABI."""
+    def fetch_toolchain(self, context: Context, job: Job) -> Toolchain:
+        """Download the compiler and the target's sysroot, for the job's ABI and SDK."""
 
     def fetch_python_files(self, context: Context, target: Target) -> PythonFiles:
         """Download the headers and import libraries of the target's CPython."""
+
+    def python_link_flags(self, context: Context, target: Target) -> Sequence[str]:
+        """Return what the shell wrappers add to a link, so that it may use CPython's symbols."""
+
+    def write_emulator(self, context: Context, toolchain: Toolchain, path: Path) -> Path | None:
+        """Write the script through which a build on this machine runs what it has compiled.
+
+        Return None if there is no need of one, or no way to.
+        """
 
     def open_runner(
         self, context: Context, target: Target, *, vc_redist: bool
@@ -72,6 +80,4 @@ def support_for(target: Target) -> PlatformSupport:
 
 def toolchain_for(context: Context, job: Job) -> Toolchain:
     """Download the toolchain for a job's target and ABI."""
-    if job.target.is_windows:
-        return fetch_windows_toolchain(context, job)
-    return support_for(job.target).fetch_toolchain(context, job.target)
+    return support_for(job.target).fetch_toolchain(context, job)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from portwright.host.context import Context
-from portwright.host.folders import link_tree
 from portwright.model.findings import Failure
+from portwright.model.job import Job
 from portwright.model.target import Target
 from portwright.platforms.base import PlatformSupport, PythonFiles
-from portwright.pythons.crossenv import make_crossenv
+from portwright.platforms.unix import UnixLayout, open_crossenv, private_home
 from portwright.pythons.linux import (
     LOADER,
     config_vars,
@@ -27,7 +27,7 @@ from portwright.runners.native import NativeRunner
 from portwright.runners.qemu import QemuRunner, write_starter
 from portwright.toolchain.base import Toolchain
 from portwright.toolchain.glibc import fetch_gcc_runtime, fetch_glibc_toolchain, fetch_sysroot
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 
 # Starts a program through the sysroot's dynamic loader, which can't run scripts.
 _ON_OWN_GLIBC = f"""\
@@ -35,15 +35,6 @@ if [ "$(head -c 2 "$1")" = '#!' ]; then exec "$@"; fi
 exec "$glibc/{LOADER}" --library-path "$glibc:$runtime" "$@"
 """
 _WITH_RUNTIME = 'LD_LIBRARY_PATH=$runtime exec "$start" "$@"\n'
-_UNAME = '"$program" "$@" | sed "s/$own/$machine/g"\n'
-
-
-@contextmanager
-def _private_home(context: Context) -> Iterator[Path]:
-    with context.cache.scratch(context.home_name) as home:
-        for name in ("portwright", "temp"):
-            (home / name).mkdir()
-        yield home
 
 
 @contextmanager
@@ -54,7 +45,7 @@ def _test_runner(context: Context, target: Target) -> Iterator[NativeRunner]:
         message = f"Portwright has no emulator for {target.platform}."
         raise Failure("no-emulator", message, "Test it on such a machine.")
     platform = target.platform_info
-    with _private_home(context) as home, open_crash_reporter(context, platform) as reporter:
+    with private_home(context) as home, open_crash_reporter(context, platform) as reporter:
         if emulator:
             starter = write_starter(
                 context, emulator, home / "start", fetch_sysroot(context, platform)
@@ -64,27 +55,15 @@ def _test_runner(context: Context, target: Target) -> Iterator[NativeRunner]:
             yield NativeRunner(home, None, reporter)
 
 
-def _fake_processor(venv: VirtualEnv, target: Target) -> None:
-    """Report the target's processor to tools that don't ask `sysconfig`."""
-    folder, machine = venv.home / "portwright/bin", target.platform_info.arch
-    folder.mkdir()
-    own = venv.target.platform_info.arch
-    values = {"program": shutil.which("uname"), "own": own, "machine": machine}
-    write_script(folder / "uname", _UNAME, values)
-    venv.path.append(folder)
-    venv.variables["_PYTHON_HOST_PLATFORM"] = f"linux-{machine}"
-    venv.variables["PYO3_CROSS_PYTHON_VERSION"] = str(target.python)
-
-
-class Linux:
+class Linux(UnixLayout):
     """The `PlatformSupport` for manylinux."""
 
-    conda_root = ""
-    shared_library_folder = "lib"
-    archive_suffix = ".tar.gz"
+    def fetch_toolchain(self, context: Context, job: Job) -> Toolchain:
+        return fetch_glibc_toolchain(context, job.target.platform_info)
 
-    def fetch_toolchain(self, context: Context, target: Target) -> Toolchain:
-        return fetch_glibc_toolchain(context, target.platform_info)
+    def write_emulator(self, context: Context, toolchain: Toolchain, path: Path) -> Path | None:
+        emulator = toolchain.spec.emulator
+        return write_starter(context, emulator, path, toolchain.sysroot) if emulator else None
 
     def fetch_python_files(self, context: Context, target: Target) -> PythonFiles:
         cpython = fetch_linux_cpython(context, target)
@@ -120,25 +99,13 @@ class Linux:
             yield venv
             shared.keep_bytecode()
 
-    @contextmanager
     def open_build_venv(
         self, context: Context, target: Target, packages: PackageSource
-    ) -> Iterator[VirtualEnv]:
-        build_cpython = fetch_linux_cpython(context, target.build_target)
-        target_cpython = fetch_linux_cpython(context, target)
-        with _private_home(context) as home:
-            # This machine's interpreter, with the target's headers.
-            base = home / "python"
-            link_tree(build_cpython, base, exclude="include", deep=False)
-            (base / "include").symlink_to(target_cpython / "include")
-            venv = LinuxVirtualEnv(NativeRunner(home), target.build_target, base, packages)
-            platform = f"linux-{target.platform_info.arch}"
-            make_crossenv(venv, target, platform, config_vars(target, target_cpython, base))
-            if target.spec.is_cross:
-                _fake_processor(venv, target)
-            shared = venv.share_large_wheels(context.cache)
-            yield venv
-            shared.keep_bytecode()
+    ) -> AbstractContextManager[VirtualEnv]:
+        cpython = fetch_linux_cpython(context, target)
+        platform = f"linux-{target.platform_info.arch}"
+        variables = partial(config_vars, target, cpython)
+        return open_crossenv(context, target, packages, cpython, platform, variables)
 
 
 SUPPORT: PlatformSupport = Linux()

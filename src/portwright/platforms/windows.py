@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 
 from portwright.host.context import Context
+from portwright.model.job import Job
 from portwright.model.target import Target
 from portwright.platforms.base import PlatformSupport, PythonFiles
 from portwright.pythons.crossenv import make_crossenv
@@ -17,7 +19,7 @@ from portwright.runners.base import Runner
 from portwright.runners.wine.runner import open_wine
 from portwright.runners.wine.spare import boot_spare, open_test_wine
 from portwright.toolchain.base import Toolchain
-from portwright.toolchain.mingw.install import fetch_mingw_toolchain
+from portwright.toolchain.windows import fetch_windows_toolchain
 
 # Cython and Meson make many objects and little garbage.
 _COLLECT_SELDOM = "import gc; gc.set_threshold(100_000)\n"
@@ -30,8 +32,14 @@ class Windows:
     shared_library_folder = "bin"
     archive_suffix = ".zip"
 
-    def fetch_toolchain(self, context: Context, target: Target) -> Toolchain:
-        return fetch_mingw_toolchain(context, target.platform_info)
+    def fetch_toolchain(self, context: Context, job: Job) -> Toolchain:
+        return fetch_windows_toolchain(context, job)
+
+    def python_link_flags(self, context: Context, target: Target) -> Sequence[str]:
+        return ()
+
+    def write_emulator(self, context: Context, toolchain: Toolchain, path: Path) -> None:
+        return None
 
     def fetch_python_files(self, context: Context, target: Target) -> PythonFiles:
         base = fetch_build_cpython(context, target)

@@ -29,5 +29,5 @@ def channel_pages(record: SiteRecord) -> Iterator[tuple[str, str]]:
     Empty subdirs get one too: clients request their own and noarch, and fail if either is missing.
     """
     if entries := [entry for entry in record.entries if entry.kind == "conda"]:
-        for subdir in ("noarch", *(spec.conda_subdir for spec in PLATFORM_TABLE.values())):
+        for subdir in ("noarch", *filter(None, (s.conda_subdir for s in PLATFORM_TABLE.values()))):
             yield f"{CHANNEL}/{subdir}/repodata.json", _repodata(subdir, entries)

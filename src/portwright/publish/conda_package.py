@@ -75,9 +75,7 @@ def _subdir(entry: PublishedFile) -> str | None:
     if entry.platform == "any":
         return "noarch"
     platform = Platform.of_tag(entry.platform)
-    if not platform or platform.libc == "musl":
-        return None
-    spec = find_spec(platform)
+    spec = find_spec(platform) if platform else None
     return spec.conda_subdir if spec else None
 
 
@@ -97,6 +95,8 @@ def _build_string(entry: PublishedFile) -> str:
         parts.append(torch.name.replace(".", "_"))
     if glibc := re.search(r"manylinux_2_(\d+)", entry.platform):
         parts.append(f"glibc2{glibc[1]}")
+    if macos := re.search(r"macosx_(\d+)_(\d+)", entry.platform):
+        parts.append(f"macos{macos[1]}{macos[2]}")
     return "_".join([*parts, str(_build_number(entry))])
 
 
@@ -134,7 +134,7 @@ def _torch_dependency(entry: PublishedFile, names: Mapping[str, str]) -> str | N
 
 
 def conda_dependencies(wheel: Wheel, entry: PublishedFile, names: Mapping[str, str]) -> list[str]:
-    """List a package's `depends`: Python, the wheel's requirements, glibc and the CUDA driver."""
+    """List a package's `depends`: Python, the wheel's requirements, the system and the CUDA driver."""
     if python := _only_python(entry):
         depends = [f"python >=3.{python.minor},<3.{python.minor + 1}.0a0"]
         depends.append(f"python_abi {python.version}.* *_{python.abi}")
@@ -149,8 +149,8 @@ def conda_dependencies(wheel: Wheel, entry: PublishedFile, names: Mapping[str, s
     if (torch := _torch_dependency(entry, names)) and torch not in depends:
         depends.append(torch)
     platform = Platform.of_tag(entry.platform)
-    if platform and platform.libc and platform.version:
-        depends.append(f"__glibc >={dotted(platform.version)}")
+    if platform and platform.version:
+        depends.append(f"{'__glibc' if platform.libc else '__osx'} >={dotted(platform.version)}")
     if entry.variant != CPU and (toolkit := toolkit_in(entry.variant)):
         depends.append(f"__cuda >={toolkit[0]}")
     return depends

@@ -31,8 +31,6 @@ from portwright.publish.torch_choices import (
 
 _OTHER_TITLES = {
     "win32": "Windows 32-bit",
-    "macosx_arm64": "macOS",
-    "macosx_x86_64": "macOS Intel",
     "any": "Any system",
 }
 """Platforms that published wheels may be for, though they are not build targets."""

@@ -15,6 +15,7 @@ from portwright.host.commandline import as_bash
 from portwright.host.hook_commands import Hook
 from portwright.host.placeholders import fill_placeholders
 from portwright.model.settings import Settings
+from portwright.model.target import Python
 
 _PLACEHOLDERS = {
     "project": '"${GITHUB_WORKSPACE}"',
@@ -58,7 +59,8 @@ def _install(settings: Settings, folder: Path) -> Iterator[str]:
     if settings.test_sources:
         yield f"mkdir {_TEST_FOLDER}"
     if sources := [name.replace("\\", "/") for name in settings.test_sources if name]:
-        yield f"cp -R --parents -- {shlex.join(sources)} {_TEST_FOLDER}"
+        # macOS has no `cp --parents`.
+        yield f"tar -cf - -- {shlex.join(sources)} | (cd {_TEST_FOLDER} && tar -xf -)"
 
 
 def _startable(line: str) -> str:
@@ -89,6 +91,11 @@ def _script(settings: Settings) -> Iterator[str]:
     if settings.test_sources:
         yield f"cd {_TEST_FOLDER}"
     yield from map(_startable, as_bash(settings.test_command, _PLACEHOLDERS))
+
+
+def alpine_image(python: Python) -> str | None:
+    """Return Docker's official image of a CPython on Alpine. None of them is free-threaded."""
+    return None if python.free_threaded else f"python:{python}-alpine"
 
 
 def test_columns(settings: Settings, folder: Path) -> dict[str, str]:

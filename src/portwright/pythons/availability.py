@@ -40,7 +40,7 @@ def cpython_specs(target: Target) -> list[str]:
     python = target.python
     build = python.abi if python.minor >= _FIRST_WITH_ABI_IN_BUILD else "cpython"
     # Other wheels count on the system's C++ runtime, which a sysroot lacks.
-    runtime = [] if target.is_windows else ["libstdcxx"]
+    runtime = ["libstdcxx"] if target.platform_info.system == "Linux" else []
     return [f"python {python.version}.* *_{build}", *runtime]
 
 
@@ -85,7 +85,7 @@ def cpython_packages(context: Context, target: Target) -> Mapping[str, str]:
 
 def unpinned_notes(context: Context, target: Target) -> Iterator[Finding]:
     """Say where a build's CPython came from if it is not pinned, so that its record has that."""
-    for each in dict.fromkeys((target, target.build_target)):
+    for each in dict.fromkeys((target.with_glibc, target.build_target)):
         if each.is_windows and (supplied := find_supplied(context, each)):
             message = f"CPython {each.python} for {each.platform} is your own {supplied.name}."
             yield Finding("unpinned-python", "note", message, "It is named in windows-pythons.")

@@ -38,7 +38,11 @@ _WANTED = re.compile(
 
 
 def fetch_linux_cpython(context: Context, target: Target) -> Path:
-    """Download the target's CPython, without its tests and static libraries."""
+    """Download the target's CPython, without its tests and static libraries.
+
+    For musl, it is the one for glibc.
+    """
+    target = target.with_glibc
 
     def path_in_entry(member: str) -> str | None:
         if member == f"bin/python{target.python.version}":
@@ -56,7 +60,8 @@ def fetch_linux_cpython(context: Context, target: Target) -> Path:
 
 def config_vars(target: Target, cpython: Path, prefix: Path) -> dict[str, object]:
     """Read a CPython's `sysconfig` variables, as they would be if it were installed in `prefix`."""
-    (file,) = cpython.glob(f"lib/python{target.python}/_sysconfigdata_*_linux_*-linux-gnu.py")
+    system = "darwin_darwin" if target.is_macos else "linux_*-linux-gnu"
+    (file,) = cpython.glob(f"lib/python{target.python}/_sysconfigdata_*_{system}.py")
     source = file.read_text(encoding="utf-8")
     found = ast.literal_eval(source[source.index("{") :])
     moved = {

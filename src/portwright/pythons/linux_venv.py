@@ -11,7 +11,7 @@ from portwright.pythons.shared_wheels import LARGE_WHEEL_BYTES, SharedWheels
 from portwright.pythons.venv import PackageSource, VirtualEnv
 from portwright.runners.base import Command, is_python_script
 from portwright.runners.native import NativeRunner
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 
 _THROUGH_STARTER = 'exec "$start" --as "$0" "$python" "$@"\n'
 # A shared copy names no Python, since NVIDIA's wheels take gigabytes and serve them all.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from portwright.pythons.venv import VirtualEnv
 from portwright.runners.wine.runner import WineRunner
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 
 # Without this, the shell would find the user's own pip, and install into their environment.
 _NO_PIP = """\

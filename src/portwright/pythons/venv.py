@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from packaging.requirements import InvalidRequirement, Requirement
+
 from portwright.formats.wheel import Wheel
 from portwright.formats.wheel_install import install_wheel
 from portwright.index.client import Index
@@ -27,6 +29,21 @@ class PackageSource:
 
     index: Index
     build_wheel: BuildWheel
+
+
+def _as_on(target: Target, version: str, requirements: Sequence[str]) -> list[str]:
+    """Decide the requirements' markers for a target, though this machine's wheels will serve."""
+    decided = []
+    for text in requirements:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:  # a wheel's path, or else the resolver will explain it
+            decided.append(text)
+            continue
+        if not requirement.marker or requirement.marker.evaluate(target.markers(version)):
+            requirement.marker = None
+            decided.append(str(requirement))
+    return decided
 
 
 class VirtualEnv(ABC):
@@ -130,6 +147,8 @@ class VirtualEnv(ABC):
         """Make the environment hold just these requirements and wheels, and what they need."""
         index = self._packages.index
         build_wheel = self._packages.build_wheel
+        if self.builds_for.is_macos:
+            requirements = _as_on(self.builds_for, self.version, requirements)
         wheels = resolve(index, requirements, self.target, self.version, build_wheel)
         if not self._installed <= {wheel.path for wheel in wheels}:
             shutil.rmtree(self.root)

@@ -13,7 +13,7 @@ from portwright.model.platform_table import Emulator
 from portwright.runners.native import NativeRunner
 from portwright.toolchain.patching import patch_file
 from portwright.toolchain.pins import entry_name, unpack_pinned
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 
 STARTER = Path(__file__).parent / "on_target/start.sh"
 # conda-forge's qemu-execve copies the program's path over the text of argv[0], which spoils the

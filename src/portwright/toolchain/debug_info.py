@@ -18,7 +18,8 @@ from portwright.toolchain import link_symbols
 from portwright.toolchain.base import Flags
 from portwright.toolchain.llvm import fetch_llvm
 from portwright.toolchain.windows import fetch_windows_toolchain
-from portwright.toolchain.wrappers.scripts import write_python_tool, write_script
+from portwright.toolchain.wrappers.script_file import write_script
+from portwright.toolchain.wrappers.scripts import write_python_tool
 
 SOURCES_FILE = "sources.json"
 """In a folder of symbols: the names that the project's folder has in them."""
@@ -90,6 +91,8 @@ def _for_cpu(job: Job, *flags: str) -> list[str]:
 def debug_info_flags(context: Context, job: Job, home: Path) -> Flags:
     """Return the flags that give debug information to the build in the private folder `home`."""
     overrides = _for_cpu(job, "-O0", "-g") if is_debug(job.settings) else []
+    if job.target.is_macos:  # a Mach-O file never holds its debug information
+        return Flags(overrides=overrides)
     linker = _write_linker(context, job, home)
     formats = []
     finds_linker = []

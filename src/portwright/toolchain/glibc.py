@@ -21,6 +21,14 @@ _OPENMP = {"lib/libomp.so": "lib/libomp.so", "include/omp.h": "include/omp.h"}
 # A wheel can't rely on a libstdc++ this new, so it links its own. Other modules in the process
 # must not bind to that copy.
 _HIDDEN_RUNTIMES = "libstdc++.a:libgcc.a:libgcc_eh.a"
+GNU_LINK = (
+    "-fuse-ld=lld",
+    "-static-libgcc",
+    f"-Wl,--exclude-libs={_HIDDEN_RUNTIMES}",
+    "-Wl,--undefined-version",  # GNU ld allows it, and version scripts rely on that
+    "-Wl,-z,noexecstack",
+)
+"""The flags of every link for Linux."""
 
 
 @dataclass(frozen=True)
@@ -48,15 +56,7 @@ class GlibcToolchain:
                 "-fPIC",
             ],
             compile=[*GCC_COMPATIBILITY, f"-stdlib++-isystem{gcc}/include/c++"],
-            link=[
-                "-fuse-ld=lld",
-                f"-B{gcc}",
-                f"-L{gcc}",
-                "-static-libgcc",
-                f"-Wl,--exclude-libs={_HIDDEN_RUNTIMES}",
-                "-Wl,--undefined-version",  # GNU ld allows it, and version scripts rely on that
-                "-Wl,-z,noexecstack",
-            ],
+            link=[f"-B{gcc}", f"-L{gcc}", *GNU_LINK],
             # Before glibc 2.34 these are libraries of their own, which newer projects forget.
             libraries=["-Wl,--as-needed", "-lpthread", "-ldl", "-lrt", "-lm"],
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from portwright.host.context import Context
 from portwright.toolchain.pins import entry_name, unpack_pinned_wheels
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 
 # Meson starts itself again by the path of its script, so that must be a Python script.
 _MAIN = "import sys\nfrom mesonbuild.mesonmain import main\nsys.exit(main())\n"

@@ -41,7 +41,7 @@ def _table() -> list[ToolchainRuntime]:
 
 
 def _group(template: str, target: Target) -> str:
-    return template.format(name=target.spec.name, tag=target.platform_info)
+    return template.format(name=target.spec.name, tag=target.with_glibc.platform_info)
 
 
 def runtimes_for(target: Target) -> list[ToolchainRuntime]:

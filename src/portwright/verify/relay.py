@@ -20,7 +20,7 @@ from pathlib import Path
 from portwright.host.background import Task, raise_if_cancelled
 from portwright.model.findings import Failure
 from portwright.runners.base import Command, CompletedRun
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 
 _CLIENT = Path(__file__).parent / "on_target/relay_client.py"
 _START_CLIENT = 'exec "$python" -I -S "$client" "$address" "$name" "$@"\n'

@@ -15,7 +15,7 @@ from pathlib import Path
 from portwright.host.credentials import redact
 from portwright.runners.base import Command, CompletedRun, Runner
 from portwright.runners.native import NativeRunner
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 from portwright.verify.relay import open_relay
 
 Run = Callable[[Command], CompletedRun]

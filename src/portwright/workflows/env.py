@@ -28,9 +28,10 @@ from portwright.model.events import Progress
 from portwright.model.findings import Failure, Report
 from portwright.model.job import Job
 from portwright.model.overrides import settings_for
-from portwright.model.target import DEFAULT_PYTHON, Python, Target
+from portwright.model.target import Python, Target, preferred_pythons
 from portwright.platforms.base import support_for
 from portwright.toolchain.cuda.sdk import fetch_cuda_sdk
+from portwright.toolchain.macos.install import check_sdk
 from portwright.toolchain.msvc.sdk import find_sdk
 from portwright.workflows.shared.context import Access, StrPath, open_context
 
@@ -96,14 +97,19 @@ def export_toolchain(
         if chosen.targets[1:] or chosen.pythons[1:] or chosen.cuda[1:]:
             hint = "Give one --target, one --python and one --cuda."
             raise Failure("bad-setting", "`env` is for one target and one Python.", hint)
-        python = Python.parse(chosen.pythons[0]) if chosen.pythons else DEFAULT_PYTHON
+        python = (
+            Python.parse(chosen.pythons[0])
+            if chosen.pythons
+            else preferred_pythons(chosen.targets[0])[0]
+        )
         target = Target(chosen.targets[0], python)
         chosen = with_abi_for(settings_for(chosen, target), target.spec)
-        of_abi = [find_sdk(chosen.sdk, target.spec)] if chosen.abi == "msvc" else []
+        of_abi: list[object] = [find_sdk(chosen.sdk, target.spec)] if chosen.abi == "msvc" else []
         rust = rust or Path("Cargo.toml").exists()
         job = Job("env", Path.cwd(), ".", target, chosen, toolkit_to_build(chosen.cuda[0]))
         sdk = fetch_cuda_sdk(context, job)
         libraries = (chosen.libraries, chosen.source_libraries, chosen.library_prefixes)
+        of_abi += [check_sdk(chosen.macos_sdk)] if chosen.macos_sdk else []
         key = (rust, chosen.rust_toolchain, sdk, libraries, chosen.build_tools, *of_abi)
         name = f"env-{target}-{digest(str(key))}"
         folder = Path(out).absolute() if out else context.cache.path("tools", name)

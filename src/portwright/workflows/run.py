@@ -11,7 +11,7 @@ from portwright.build.symbol_files import symbol_stores, symbol_stores_in
 from portwright.host.settings import SettingsStack
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Report, Skipped
-from portwright.model.target import PREFERRED_PYTHONS, Python, Target
+from portwright.model.target import Python, Target, preferred_pythons
 from portwright.pythons.availability import can_run
 from portwright.runners.base import Command
 from portwright.runners.gdb import find_gdb
@@ -53,7 +53,11 @@ def run_command(
         chosen = stack.resolve()
         if len(chosen.pythons) > 1:
             raise Failure("bad-setting", "`run` takes one Python.", "Give one --python.")
-        pythons = map(Python.parse, chosen.pythons) if chosen.pythons else PREFERRED_PYTHONS
+        pythons = (
+            map(Python.parse, chosen.pythons)
+            if chosen.pythons
+            else preferred_pythons(chosen.targets[0])
+        )
         targets = [Target(chosen.targets[0], python) for python in pythons]
         target = next(filter(can_run, targets), targets[0])
         debugger = find_gdb(target.spec) if gdb else None

@@ -17,7 +17,7 @@ from portwright.host.settings import SettingsFile, SettingsStack
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Report
 from portwright.model.job import Job
-from portwright.model.target import PREFERRED_PYTHONS, Python, Target
+from portwright.model.target import Python, Target, preferred_pythons
 from portwright.pythons.availability import can_run
 from portwright.runners.base import CompletedRun
 from portwright.verify.sanitizers.sources import SourceFiles
@@ -79,7 +79,11 @@ def open_shell(
             if name in (settings or {}) and getattr(chosen, name)[1:]:
                 hint = "Give one --target and one --python."
                 raise Failure("bad-setting", "`shell` is for one target and one Python.", hint)
-        pythons = map(Python.parse, chosen.pythons) if chosen.pythons else PREFERRED_PYTHONS
+        pythons = (
+            map(Python.parse, chosen.pythons)
+            if chosen.pythons
+            else preferred_pythons(chosen.targets[0])
+        )
         targets = [Target(chosen.targets[0], python) for python in pythons]
         target = next(filter(can_run, targets), targets[0])
         job = Job("shell", Path.cwd(), ".", target, with_abi_for(chosen, target.spec))

@@ -15,7 +15,6 @@ from portwright.host.credentials import redact
 from portwright.model.events import Progress
 from portwright.model.findings import Failure, Finding, Report
 from portwright.model.platform import Platform
-from portwright.model.platform_table import PLATFORM_TABLE
 from portwright.model.wording import join_words
 from portwright.workflows.shared.context import Access, StrPath
 from portwright.workflows.shared.install_request import (
@@ -25,17 +24,13 @@ from portwright.workflows.shared.install_request import (
     read_requirements,
 )
 
-# These are shown by default besides the platforms that Portwright builds for.
-_OTHER_COMMON_PLATFORMS = ("win32", "musllinux_x86_64", "macosx_arm64", "macosx_x86_64")
-_SYSTEM_ORDER = ("Windows", "Linux", "macOS")
+_DEFAULT_PLATFORMS = (
+    *("win_amd64", "win_arm64", "win32", "linux_x86_64", "linux_aarch64", "musllinux_x86_64"),
+    *("macosx_arm64", "macosx_x86_64"),
+)
 _DEFAULT_PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15")
 # By default --require leaves out the newest and the free-threaded, which few projects support.
 _REQUIRED_PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
-
-
-def _default_platforms() -> list[Platform]:
-    platforms = map(Platform.parse, [*PLATFORM_TABLE, *_OTHER_COMMON_PLATFORMS])
-    return sorted(platforms, key=lambda platform: _SYSTEM_ORDER.index(platform.system))
 
 
 def _unknown_projects(request: InstallRequest) -> Iterator[Finding]:
@@ -87,7 +82,7 @@ def support_grid(
     """
     torch_version = parse_torch(torch) if torch else None
     required = [Platform.parse(text) for text in require]
-    shown = [Platform.parse(text) for text in targets] or _default_platforms()
+    shown = [Platform.parse(text) for text in targets or _DEFAULT_PLATFORMS]
     platforms = dict.fromkeys([*shown, *required])
     versions = dict.fromkeys(map(parse_python_version, pythons or _DEFAULT_PYTHONS))
     machines = [

@@ -17,7 +17,13 @@ from portwright.index.pages import allows_python
 from portwright.model.events import Progress
 from portwright.model.findings import Artifact, Failure, Finding, Report, Skipped
 from portwright.model.settings import Settings
-from portwright.model.target import PLATFORMS, PREFERRED_PYTHONS, Target, possible_pythons
+from portwright.model.target import (
+    PLATFORMS,
+    PREFERRED_PYTHONS,
+    Target,
+    possible_pythons,
+    preferred_pythons,
+)
 from portwright.pythons.availability import full_version
 from portwright.verify.commands import run_wheel_suite
 from portwright.verify.evidence import Evidence, not_verified
@@ -42,7 +48,9 @@ def _targets(wheel: Wheel, settings: Settings) -> list[Target]:
     platforms = dict.fromkeys((*settings.targets, *sorted(PLATFORMS)))
     fitting = [
         target
-        for target in (Target(p, python) for p in platforms for python in possible_pythons())
+        for platform in platforms
+        for python in dict.fromkeys((*preferred_pythons(platform), *possible_pythons()))
+        for target in [Target(platform, python)]
         if target.accepts(wheel.tags) and allows_python(wheel.requires_python, full_version(target))
     ]
     names = sorted({str(target.python) for target in fitting})
@@ -50,7 +58,7 @@ def _targets(wheel: Wheel, settings: Settings) -> list[Target]:
         raise Failure(
             "wrong-wheel",
             f"{wheel.path.name} is for no platform and Python that Portwright can run.",
-            "Give a wheel for Windows or manylinux, x86-64 or ARM64, and CPython "
+            "Give a wheel for Windows, manylinux or musllinux, x86-64 or ARM64, and CPython "
             f"{min(PREFERRED_PYTHONS)} or later.",
         )
     if unfit := [python for python in pythons if python not in names]:

@@ -16,7 +16,7 @@ from portwright.runners.wine.prefix import (
     wine_variables,
 )
 from portwright.toolchain.llvm import patch_elf
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 from portwright.workflows.shared.context import open_context
 
 pytestmark = pytest.mark.unstable

@@ -11,7 +11,8 @@ from portwright.toolchain.glibc import GlibcToolchain
 from portwright.toolchain.mingw.toolchain import MingwToolchain
 from portwright.toolchain.wrappers.compile_log import ScriptCompileLog
 from portwright.toolchain.wrappers.cross_files import cmake_toolchain_file, meson_cross_file
-from portwright.toolchain.wrappers.scripts import CallLogging, write_script, write_tools
+from portwright.toolchain.wrappers.script_file import write_script
+from portwright.toolchain.wrappers.scripts import CallLogging, write_tools
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from portwright.build.apple_errors import SDK_CODES, with_apple_cause
 from portwright.build.builders.cargo import build_with_cargo
 from portwright.build.builders.cmake import build_with_cmake
 from portwright.build.builders.pep517 import build_sdist_with_backend, build_with_backend
@@ -61,6 +62,10 @@ def _result(
 ) -> BackendResult:
     roots = (env.home / "out", env.home / "build", env.source.tree) if output else ()
     built = [folder for root in roots for folder in folders_with_libraries(root)]
+    if env.job.target.is_macos:
+        findings = [with_apple_cause(finding, env.job) for finding in findings]
+        if any(finding.code in SDK_CODES for finding in findings):
+            lacks = Lacks()  # no package of conda-forge would help
     present = [entry.name for entry in entries_in(env.dependencies.prefix)]
     return BackendResult(
         output,

@@ -36,8 +36,8 @@ def system_of(target: Target) -> str:
 
 
 def image_of(config: Config, target: Target) -> str | None:
-    """Return the container image in which cibuildwheel would build for a target, if any."""
-    if target.is_windows:
+    """Return the manylinux image in which cibuildwheel would build for a target, if any."""
+    if target.platform_info.libc != "glibc":
         return None
     written = config.written(system_of(target), identifier(target))
     return str(written.get(f"manylinux-{target.platform_info.arch}-image") or _DEFAULT_IMAGE)
@@ -132,7 +132,7 @@ class Selection:
                     if not self._selects(system, f"{name}-{platform}"):
                         continue
                     if platform not in buildable and "targets" not in self.settings.given:
-                        yield "*-" + re.sub(r"^(musllinux|macosx)_.*", r"\1_*", platform)
+                        yield f"*-{platform}"
                     if platform in buildable and name not in abis and not self.settings.pythons:
                         yield f"{name}-*" if name.startswith("cp") else f"{name[:2]}*"
         if "targets" not in self.settings.given:

@@ -37,7 +37,7 @@ _OWN_WAY = re.compile(
     r"build-(frontend|verbosity)|dependency-versions|container-engine|audit-(command|requires)"
     r"|xbuild-(tools|files)|test-runtime|pyodide-version|output-dir|cache-path|allow-empty|debug-.*"
 )
-_STANDARD_IMAGE = re.compile(r"(.*/pypa/)?manylinux(2014|_2_28)(_\w+)?([:@].*)?")
+_STANDARD_IMAGE = re.compile(r"(.*/pypa/)?(manylinux(2014|_2_28)|musllinux_1_2)(_\w+)?([:@].*)?")
 
 
 def _quoted(texts: Iterable[str]) -> str:
@@ -70,7 +70,8 @@ class _Conversion:
 
     def placed(self, text: str) -> str:
         """Name the project's folder by its placeholder."""
-        return text if self.target.is_windows else _CONTAINER_PROJECT.sub(PROJECT, text)
+        in_container = system_of(self.target) == "linux"
+        return _CONTAINER_PROJECT.sub(PROJECT, text) if in_container else text
 
     def _usable_variables(self, key: str, variables: Mapping[str, str]) -> dict[str, str]:
         usable = {name: self.placed(text) for name, text in variables.items()}
@@ -95,7 +96,7 @@ class _Conversion:
     def environment(self, run: Run) -> None:
         # Projects test the first of these to refuse a pure-Python fallback.
         base = {"CIBUILDWHEEL": "1", IDENTIFIER_VARIABLE: identifier(self.target)}
-        if not self.target.is_windows:
+        if system_of(self.target) == "linux":
             arch = self.target.platform_info.arch
             base |= {  # as in a manylinux image
                 "AUDITWHEEL_ARCH": arch,
@@ -135,7 +136,7 @@ class _Conversion:
         if not entry or not entry.exists_for(self.target):
             return None
         key = "build-tools" if entry.is_tool else "libraries"
-        if key in self.own.given:
+        if key in self.own.given or not (entry.is_tool or self.target.spec.conda_subdir):
             return None
         self.values[key] = tuple(dict.fromkeys((*self.values.get(key, ()), entry.specs[0])))
         return entry.specs[0]
@@ -143,7 +144,9 @@ class _Conversion:
     def hook(self, key: str) -> None:
         if key in self.own.given:
             return
-        hook = strip_package_managers(list(map(self.placed, self.get(key))))
+        hook = strip_package_managers(
+            list(map(self.placed, self.get(key))), musl=self.target.is_musl
+        )
         self.values[key] = PARSERS[key](hook.commands)
         if not hook.removed:
             return
@@ -204,6 +207,13 @@ class _Conversion:
     def image(self) -> None:
         image = image_of(self.config, self.target)
         if not image:
+            key = f"musllinux-{self.target.platform_info.arch}-image"
+            written = str(self._written().get(key, "")) if self.target.is_musl else ""
+            if written and not _STANDARD_IMAGE.fullmatch(written):
+                reason = (
+                    f"The wheel is for {self.target.platform}, and nothing of {written} is there."
+                )
+                self.leave_out(key, reason)
             return
         key = f"manylinux-{self.target.platform_info.arch}-image"
         platform = self.target.platform

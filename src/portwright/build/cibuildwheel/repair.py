@@ -6,10 +6,12 @@ import re
 import shlex
 from collections.abc import Sequence
 
-_REPAIR = re.compile(r"(?s)(.*?)\b(auditwheel|delvewheel)(?:\s+-v+)?\s+repair\s(.*)")
+_REPAIR = re.compile(
+    r"(?s)(.*?)\b((?:auditwheel|delvewheel)(?:\s+-v+)?\s+repair|delocate-wheel)\s(.*)"
+)
 _LAUNCHER = re.compile(r"(python[\d.]* -m|pipx run|uvx|uv run)?")
 _EXCLUDES = ("--exclude", "--no-dll")
-_DESTINATIONS = ("-w", "--wheel-dir")
+_WITH_UNUSED_VALUE = ("-w", "--wheel-dir", "--require-archs")
 _WITHOUT_EFFECT = ("{wheel}", "-v", "-vv", "--strip")  # Portwright strips what it links
 
 
@@ -40,7 +42,7 @@ def read_repair_command(commands: Sequence[str]) -> tuple[list[str], list[str]]:
                     others += [word, value]
                 else:
                     excluded += filter(None, re.split(r"[;:]", value))
-            elif word in _DESTINATIONS:
+            elif word in _WITH_UNUSED_VALUE:
                 next(words, "")
             elif word not in _WITHOUT_EFFECT:
                 others.append(word)

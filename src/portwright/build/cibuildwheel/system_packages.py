@@ -42,7 +42,7 @@ def _packages(arguments: str) -> list[str]:
     return [word for word in words[start:] if re.fullmatch(r"[\w$][^<>]*", word)]
 
 
-def strip_package_managers(commands: Sequence[str]) -> StrippedHook:
+def strip_package_managers(commands: Sequence[str], *, musl: bool = False) -> StrippedHook:
     """Put `true` in place of each such step, which would otherwise change this machine."""
     hook = StrippedHook()
     by_manager: dict[str, list[str]] = {}
@@ -57,8 +57,9 @@ def strip_package_managers(commands: Sequence[str]) -> StrippedHook:
         rest = _MANAGER_COMMAND.sub(remove, _RUST_INSTALLER.sub(remove, command))
         if rest == command or not _DOES_NOTHING.fullmatch(rest):
             hook.commands.append(rest)
-    # Where a hook has steps for several distributions, only manylinux's would take effect.
-    managers = [name for name in by_manager if name in _OF_MANYLINUX] or by_manager
+    # Where a hook has steps for several distributions, only the image's would take effect.
+    own = ("apk",) if musl else _OF_MANYLINUX
+    managers = [name for name in by_manager if name in own] or by_manager
     hook.packages = list(dict.fromkeys(name for each in managers for name in by_manager[each]))
     return hook
 

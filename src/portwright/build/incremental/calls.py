@@ -17,7 +17,7 @@ from portwright.host.process import Completed, capture
 from portwright.toolchain.args.cl import translate_cl
 from portwright.toolchain.args.gnu import ClangCommand, translate_gnu
 from portwright.toolchain.args.link import translate_link
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 from portwright.toolchain.wrappers.server import Call, Handler
 
 _COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")

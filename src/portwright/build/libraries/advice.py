@@ -72,6 +72,8 @@ def _why_not(entry: CatalogueEntry, unavailable: Unavailable | None, job: Job) -
         return "with which the build failed", f"To see how, add {_option(entry)}."
     spec = BUILD_MACHINE if entry.is_tool else job.target.spec
     clause = f"which the conda-forge channel in use can't supply for {spec.conda_subdir}"
+    if not spec.conda_subdir:
+        clause = "which conda-forge has only for glibc, and not for musl"
     if entry.is_tool:
         return clause, "Use a full mirror of conda-forge, or install it and call it through sh."
     return clause, (

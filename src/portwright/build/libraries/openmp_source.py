@@ -7,7 +7,7 @@ import tarfile
 from pathlib import Path
 
 from portwright.formats.archive import extract_member
-from portwright.host.apt import SUITE, AptError, open_debian
+from portwright.host.apt import SUITE, AptError, DebianSources
 from portwright.host.context import Context
 from portwright.host.credentials import redact
 from portwright.host.network import offline_failure
@@ -28,11 +28,8 @@ def _download(context: Context, folder: Path) -> None:
         raise offline_failure("The source of LLVM's OpenMP")
     context.step("Fetching the source of LLVM's OpenMP through apt")
     try:
-        apt = open_debian(folder.with_name("apt"), "amd64")
-        options = ("--download-only", "--tar-only", f"llvm-toolchain-{_VERSION}")
-        result = apt.run("apt-get", "source", *options)
-        if result.code:
-            raise AptError("apt could not download it", result.text)
+        sources = DebianSources(folder.with_name("apt"))
+        archive = sources.download(SUITE, f"llvm-toolchain-{_VERSION}")
     except AptError as error:
         raise Failure(
             "source-library-failed",
@@ -40,7 +37,6 @@ def _download(context: Context, folder: Path) -> None:
             "Check that `apt-get update` works, or use --no-auto-libraries to go without OpenMP.",
             excerpt=redact(last_lines(error.args[1])) or None,
         ) from error
-    archive = next(apt.folder.glob("*.orig.tar.xz"))
     with tarfile.open(archive, "r|xz") as tar:
         for member in tar:
             member.name = member.name.partition("/")[2]

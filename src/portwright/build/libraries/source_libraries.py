@@ -88,6 +88,7 @@ def _library_job(job: Job, name: str) -> Job:
         timeout=settings.timeout,
         abi=settings.abi,
         sdk=settings.sdk,
+        macos_sdk=settings.macos_sdk,
     )
     found = FoundDependencies(tools=job.found.tools)
     return Job(name, job.tree, library.subdirectory, job.target, own, found=found)

@@ -37,6 +37,8 @@ def _gpl_in(context: Context, job: Job, specs: Sequence[str], spec: str) -> Unav
 def _choose_libraries(
     context: Context, job: Job, entries: Sequence[CatalogueEntry]
 ) -> dict[CatalogueEntry, str | Unavailable]:
+    if not job.target.spec.conda_subdir:
+        return dict.fromkeys(entries, Unavailable("absent"))
     settings = job.settings
     have = conda_specs([*settings.libraries, *job.found.libraries, *settings.conda_requirements])
     chosen = choose_packages(context, have, [e.specs for e in entries], job.target.platform_info)

@@ -47,7 +47,10 @@ def main() -> None:
     # A project's own backend may write modules as it is imported.
     with nullcontext() if request["backend_path"] else caching_file_status():
         backend = reduce(getattr, names, import_module(module))
-        if os.name == "nt" and request["hook"] == "build_wheel" and "setuptools" in sys.modules:
+        uses_setuptools = request["hook"] == "build_wheel" and "setuptools" in sys.modules
+        if uses_setuptools and os.name != "nt":
+            workarounds.apply(precompile.NAME, import_module("parallel_compile").install)
+        elif uses_setuptools:
             compiler_spawn.install()
             workarounds.apply(direct_calls.NAME, direct_calls.install)
             workarounds.apply(precompile.NAME, precompile.install)

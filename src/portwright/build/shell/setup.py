@@ -21,7 +21,7 @@ from portwright.platforms.base import PythonFiles, support_for
 from portwright.pythons.venv import VirtualEnv
 from portwright.runners.native import NativeRunner
 from portwright.runners.wine.runner import WineRunner
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 
 STARTER = "on-target"
 """The command that runs any program of the target."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from portwright.host.context import Context
 from portwright.host.hashes import digest
 from portwright.model.job import Job
-from portwright.platforms.base import support_for
+from portwright.platforms.base import toolchain_for
 from portwright.toolchain.base import Flags, Toolchain
 from portwright.toolchain.llvm import run_tool
 from portwright.toolchain.shared_libstdcxx import shared_libstdcxx_flags
@@ -44,7 +44,7 @@ def _replace_openmp(bridge: Path, libgomp: Path, prefix: Path) -> None:
 
 def link_on_linux(context: Context, job: Job, torch: Path, prefix: Path) -> Flags:
     """Return the flags for an extension of the PyTorch in the folder `torch`."""
-    toolchain = support_for(job.target).fetch_toolchain(context, job.target)
+    toolchain = toolchain_for(context, job)
     flags = shared_libstdcxx_flags(context, toolchain) + Flags(compile=[_MANGLE_AS_GCC])
     runtimes = [*torch.glob("lib/libgomp*"), *torch.parent.glob("torch.libs/libgomp*")]
     if not runtimes:

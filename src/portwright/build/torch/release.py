@@ -155,6 +155,13 @@ def _cuda_mismatch(job: Job, file: IndexFile, own: Toolkit) -> Failure:
 
 def choose_torch(index: Index, job: Job, project: Project) -> TorchWheels:
     """Choose the newest PyTorch that the job and the project allow, in its variant's build."""
+    if job.target.is_macos:
+        raise Failure(
+            "unknown-target",
+            "Extensions of PyTorch can't be built for macOS: their builds import torch, and torch "
+            "for Linux can't load where it is told that the system is macOS.",
+            "Build this project for macOS on a Mac.",
+        )
     declared = declared_requirements(job, project)
     _refuse_direct_references(job, declared)
     wanted = SpecifierSet(series_specifier(job.torch) if job.torch else "")

@@ -54,7 +54,7 @@ jobs:
   build:
     name: Build ${{ matrix.target }}, CUDA ${{ matrix.cuda }}
     needs: plan
-    # Wine for ARM64 comes from Debian's archive, so win_arm64 is not run in this job.
+    # Wine for ARM64 and musl's CPython come from Debian's archive, so this job runs neither.
     runs-on: ubuntu-24.04
     permissions:
       contents: read
@@ -108,12 +108,29 @@ jobs:
       fail-fast: false
       matrix:
         include: ${{ fromJSON(needs.plan.outputs.test) }}
+    defaults:
+      run:
+        # A wheel for musl is tested in Alpine. On ARM64, actions can't run in a job's `container`.
+        shell: >-
+          ${{ matrix.image && 'docker exec -e GITHUB_ENV -e GITHUB_WORKSPACE -e RUNNER_OS
+          -e RUNNER_TEMP -e WHEEL -e PROJECT_NAME -e TEST_INSTALL -e TEST_EXPORTS -e TEST_SCRIPT
+          alpine bash -eo pipefail {0}' || 'bash' }}
     steps:
 <%= checkout() %>
       - uses: <%= actions.python %>
+        if: ${{ !matrix.image }}
         with:
           python-version: ${{ matrix.python }}
           allow-prereleases: true
+      - name: Start Alpine
+        if: matrix.image
+        shell: bash
+        run: |
+          docker run --detach --name alpine --workdir "$PWD" --volume "$PWD:$PWD" \
+            --volume "$RUNNER_TEMP:$RUNNER_TEMP" "$IMAGE" sleep infinity
+          docker exec alpine apk add bash
+        env:
+          IMAGE: ${{ matrix.image }}
       - uses: <%= actions.download %>
         with:
           name: built-${{ matrix.id }}

@@ -17,7 +17,7 @@ from portwright.runners.qemu import STARTER, fetch_qemu, write_starter
 from portwright.runners.wine import debian
 from portwright.runners.wine.install import Wine
 from portwright.runners.wine.layout import dll_folders_beside, parse_version
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 
 
 def _unavailable(cause: str, output: str = "") -> Failure:

@@ -40,7 +40,7 @@ from portwright.runners.wine.strictness import (
     linux_paths,
     why_shell_is_unreliable,
 )
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 
 _SYSTEM_PATH = (r"C:\windows\system32", r"C:\windows", r"C:\windows\system32\wbem")
 _UNIMPLEMENTED = re.compile(

@@ -18,7 +18,7 @@ from portwright.toolchain.fortran.compiler import FortranCompiler
 from portwright.toolchain.llvm import run_tool
 from portwright.toolchain.mingw.long_double import original_functions
 from portwright.toolchain.pins import entry_name, is_pinned, unpack_pinned
-from portwright.toolchain.wrappers.scripts import write_script
+from portwright.toolchain.wrappers.script_file import write_script
 
 CACHE_VERSION = "1"
 """Raise this when a change here alters what is unpacked."""

@@ -15,7 +15,14 @@ from pathlib import Path
 from portwright.host.context import Context
 from portwright.toolchain.llvm import run_tool
 from portwright.toolchain.mingw.toolchain import MingwToolchain
-from portwright.toolchain.pins import unpack_pinned_wheels
+from portwright.toolchain.zig import (
+    EMPTY_ARCHIVE,
+    install_cxx_headers,
+    link_with_zig,
+    merge_archives,
+    prepend_lines,
+    unpack_zig,
+)
 
 CACHE_VERSION = "2"
 """Raise this when a change here alters the sysroot."""
@@ -48,29 +55,14 @@ _EMPTY_LIBRARIES = (
     "ssp",
 )
 _OTHER_NAMES = {"synchronization": "api-ms-win-core-synch-l1-2-0"}
-# The _LIBCPP_ macros with which Zig builds libc++.
-_CXX_CONFIGURATION = """\
-ABI_NAMESPACE __1, ABI_VERSION 1, DISABLE_VISIBILITY_ANNOTATIONS, PSTL_BACKEND_SERIAL,
-HARDENING_MODE_DEFAULT _LIBCPP_HARDENING_MODE_NONE, HAS_FILESYSTEM 1, HAS_LOCALIZATION 1,
-HAS_MONOTONIC_CLOCK 1, HAS_MUSL_LIBC 0, HAS_RANDOM_DEVICE 1, HAS_TERMINAL 1, HAS_THREADS 1,
-HAS_UNICODE 1, HAS_VENDOR_AVAILABILITY_ANNOTATIONS 0, HAS_WIDE_CHARACTERS 1"""
-
-
-def _prepend(path: Path, lines: str) -> None:
-    path.write_bytes(lines.encode() + path.read_bytes())
 
 
 def _install_headers(library: Path, include: Path) -> None:
     """Copy MinGW's and libc++'s headers, with the macros that Zig would pass as options."""
     shutil.copytree(library / "libc/include/any-windows-any", include)
-    for part in ("libcxx", "libcxxabi"):
-        shutil.copytree(library / part / "include", include / "c++", dirs_exist_ok=True)
-    defines = "".join(f"#define _LIBCPP_{item.strip()}\n" for item in _CXX_CONFIGURATION.split(","))
-    _prepend(include / "c++/__config", f"#pragma once\n{defines}")
-    _prepend(
-        include / "_mingw.h",
-        "#ifndef __MSVCRT_VERSION__\n#define __MSVCRT_VERSION__ 0xE00\n#endif\n",
-    )
+    install_cxx_headers(library, include / "c++", ["HAS_MUSL_LIBC 0"])
+    version = "#ifndef __MSVCRT_VERSION__\n#define __MSVCRT_VERSION__ 0xE00\n#endif\n"
+    prepend_lines(include / "_mingw.h", version)
 
 
 def _compile_runtimes(context: Context, zig: Path, toolchain: MingwToolchain) -> None:
@@ -78,23 +70,15 @@ def _compile_runtimes(context: Context, zig: Path, toolchain: MingwToolchain) ->
     lib = toolchain.sysroot / "lib"
     llvm = toolchain.llvm
     zig_target = toolchain.spec.triple.replace("w64-mingw32", "windows-gnu")
-    work = zig.parent
     libraries: dict[str, Path] = {}
-    caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(work / "cache"))
     for name, (zig_name, source, flags) in _STARTUP_OBJECTS.items():
-        (work / "a.cpp").write_text(source)
-        command = ["c++", "-target", zig_target, "-O2", "-s", "-v", "a.cpp", *flags]
-        printed = run_tool(context, zig, command, work, **caches).text
-        link = [line for line in printed.splitlines() if line.startswith("lld-link")][-1]
-        inputs = {Path(word).name: work / word for word in link.split() if word[0] != "-"}
+        inputs = link_with_zig(context, zig, source, ["-target", zig_target, *flags])
         shutil.copy(inputs[zig_name], lib / name)
         if not libraries:
             libraries = {path.stem: path for path in inputs.values() if path.suffix == ".lib"}
     for name, pattern in _ARCHIVES.items():
-        parts = [str(path) for stem, path in libraries.items() if re.fullmatch(pattern, stem)]
-        run_tool(
-            context, llvm / "bin/llvm-ar", ["qcL", "--format=gnu", f"lib{name}.a", *parts], lib
-        )
+        parts = [path for stem, path in libraries.items() if re.fullmatch(pattern, stem)]
+        merge_archives(context, parts, lib / f"lib{name}.a")
     # MinGW has its own, and this one would ask for glibc's.
     run_tool(context, llvm / "bin/llvm-ar", ["d", "libstdc++.a", "cxa_thread_atexit.obj"], lib)
 
@@ -132,18 +116,15 @@ def _make_import_libraries(context: Context, mingw: Path, toolchain: MingwToolch
 def install_sysroot(context: Context, toolchain: MingwToolchain) -> None:
     """Download Zig, and fill the toolchain's sysroot from it."""
     folder = toolchain.sysroot
-    unpacked = folder.with_name("zig")
-    unpack_pinned_wheels(context, "zig", unpacked)
-    zig = unpacked / "ziglang/zig"
+    zig = unpack_zig(context, folder.with_name("zig"))
     lib = folder / "lib"
-    zig.chmod(0o755)
     lib.mkdir()
     context.step(f"Compiling the runtimes for {toolchain.platform}, which takes some minutes, once")
     _compile_runtimes(context, zig, toolchain)
     _install_headers(zig.parent / "lib", folder / "include")
     _make_import_libraries(context, zig.parent / "lib/libc/mingw", toolchain)
     for name in _EMPTY_LIBRARIES:
-        (lib / f"lib{name}.a").write_bytes(b"!<arch>\n")
+        (lib / f"lib{name}.a").write_bytes(EMPTY_ARCHIVE)
     for name, other in _OTHER_NAMES.items():
         (lib / f"lib{name}.a").symlink_to(f"lib{other}.a")
     for name in ("crtbegin.o", "crtend.o"):

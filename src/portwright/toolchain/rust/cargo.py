@@ -6,7 +6,8 @@ from pathlib import Path
 
 from portwright.toolchain.base import Toolchain
 from portwright.toolchain.msvc.toolchain import MsvcToolchain
-from portwright.toolchain.wrappers.scripts import write_python_tool, write_script
+from portwright.toolchain.wrappers.script_file import write_script
+from portwright.toolchain.wrappers.scripts import write_python_tool
 
 # Most calls name no folder of a build script, and are spared Python's start.
 _TRANSLATE = """\

@@ -16,7 +16,8 @@ from portwright.model.platform_table import BUILD_MACHINE
 from portwright.toolchain.llvm import fetch_llvm
 from portwright.toolchain.pins import entry_name, is_pinned, unpack_pinned
 from portwright.toolchain.rust.cargo import cargo_variables
-from portwright.toolchain.wrappers.scripts import write_build_machine_tools, write_script
+from portwright.toolchain.wrappers.script_file import write_script
+from portwright.toolchain.wrappers.scripts import write_build_machine_tools
 
 # Cargo compiles every crate of the library with one panic strategy, but this one must abort.
 _RUSTC_WRAPPER = (

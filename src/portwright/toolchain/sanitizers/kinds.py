@@ -52,9 +52,11 @@ def _require_supported(name: str, asked_as: str, settings: Settings, spec: Platf
             f"{asked_as} asks for the sanitizer {name!r}, which Portwright can't build with.",
             f"It has {', '.join(KINDS)}, and the single checks of undefined, such as shift.",
         )
-    if kind == "undefined":
+    if spec.binary_format == "Mach-O":
+        where, hint = "for macOS", "Use it on a target whose tests can run here."
+    elif kind == "undefined":
         return
-    if settings.abi == "msvc" and spec.binary_format == "PE":
+    elif settings.abi == "msvc" and spec.binary_format == "PE":
         where, hint = "with MSVC's ABI", "Use --abi mingw for it, or --sanitize undefined."
     elif not is_pinned(f"compiler-rt-{spec.name}"):
         where, hint = f"for {spec.name}", "Use it on another target. --sanitize undefined works."

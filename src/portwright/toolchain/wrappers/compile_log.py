@@ -15,6 +15,8 @@ from portwright.toolchain.args.instrumenting import kinds_of, options_needing_a_
 MAX_ERROR_BYTES = 2**20
 # A generated source that is smaller than this may be a feature probe.
 PROBE_BYTES = 4096
+NOT_RUN_SUFFIX = ".not-run"
+"""Ends the name of a file beside the folder of calls, which lists the programs that were not run."""
 _PROBE_FOLDERS = frozenset({"CMakeFiles", "meson-private"})
 _MESON_PROBE_OUTPUT = re.compile(r"meson-private/|/tmp\w+/output\.(obj|exe)$")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -94,6 +96,8 @@ class CompileLog:
     """The project's own options such as -fsanitize=address, whose runtime the build lacks."""
     runtimes: frozenset[str] = frozenset()
     """The kinds of `sanitize` that the build has a runtime for."""
+    not_run: list[str] = field(default_factory=list)
+    """The target's programs that the build tried to run, where nothing can run them."""
     show: Callable[[str], None] | None = None
     """Is given the lines that describe each call."""
 
@@ -171,7 +175,7 @@ class CompileLog:
 def _without_own_target(dropped: Sequence[str], command: Sequence[str]) -> list[str]:
     """Leave out a build's --target if it is for the same processor as the wrapper's own."""
     own = tuple(re.sub(r"(?<=\w)-.*", "-", word) for word in command if word[:9] == "--target=")
-    return [option for option in dropped if not option.startswith(own)]
+    return [option for option in dropped if not option.replace("arm64", "aarch64").startswith(own)]
 
 
 @dataclass(kw_only=True)
@@ -186,6 +190,9 @@ class ScriptCompileLog(CompileLog):
     folder: Path
 
     def update(self) -> None:
+        if (listed := Path(f"{self.folder}{NOT_RUN_SUFFIX}")).exists():
+            self.not_run += os.fsdecode(listed.read_bytes()).splitlines()
+            listed.unlink()
         for record in sorted(self.folder.iterdir(), key=lambda file: file.stat().st_mtime_ns):
             errors, *fields = record.read_bytes().split(b"\0")
             record.unlink()

@@ -7,7 +7,10 @@ from pathlib import Path
 
 from portwright.model.platform_table import BUILD_MACHINE, PlatformSpec
 from portwright.toolchain.base import Toolchain
+from portwright.toolchain.macos.toolchain import MacosToolchain
 from portwright.toolchain.msvc.toolchain import MsvcToolchain
+from portwright.toolchain.wrappers.compile_log import NOT_RUN_SUFFIX
+from portwright.toolchain.wrappers.script_file import write_script
 
 WINDOWS_CMAKE_FILES = Path(__file__).with_name("on_target")
 """Has toolchain.cmake, for a CMake that runs under Wine, and the rules.cmake that it names."""
@@ -31,6 +34,24 @@ _CMAKE_MICROSOFT_TOOLS = {
     "CMAKE_AR": "llvm-lib",
     **{f"CMAKE_{language}_COMPILER_AR": "llvm-lib" for language in ("C", "CXX")},
 }
+_CMAKE_APPLE_TOOLS = {
+    "CMAKE_OBJC_COMPILER": "cc",
+    "CMAKE_OBJCXX_COMPILER": "c++",
+    "CMAKE_INSTALL_NAME_TOOL": "install_name_tool",
+    "CMAKE_OTOOL": "otool",
+    "CMAKE_LINKER": "ld64.lld",
+}
+_MESON_APPLE_TOOLS = {"objc": "cc", "objcpp": "c++", "otool": "otool", "nm": "nm"}
+# In a cross build, CMake's FindPython starts even this machine's Python through the emulator.
+_REFUSING_EMULATOR = """\
+case $(od -A n -t x1 -N 4 "$1") in
+*"cf fa ed fe") ;;
+*) head -c 4096 "$1" | grep -aq /lib/ld-musl- || exec "$@" ;;
+esac
+echo "portwright: $1 is for the target, and can't be run on this machine" >&2
+if [ "$record" ]; then echo "${1##*/}" >>"$record"; fi
+exit 126
+"""
 _MESON_MICROSOFT_TOOLS = {
     **dict.fromkeys(("c", "cpp"), "clang-cl"),
     **dict.fromkeys(("c_ld", "cpp_ld"), "lld-link"),
@@ -54,6 +75,12 @@ def cmake_uses_clang_cl(toolchain: Toolchain, *, with_cuda: bool) -> bool:
     return isinstance(toolchain, MsvcToolchain) and not with_cuda
 
 
+def write_refusing_emulator(path: Path, log_folder: Path | None) -> Path:
+    """Write an emulator that runs this machine's programs, and logs those that it can't run."""
+    record = f"{log_folder}{NOT_RUN_SUFFIX}" if log_folder else ""
+    return write_script(path, _REFUSING_EMULATOR, {"record": record})
+
+
 def cmake_toolchain_file(
     tools: Path,
     toolchain: Toolchain,
@@ -69,9 +96,16 @@ def cmake_toolchain_file(
         names |= dict.fromkeys(("CMAKE_RC_COMPILER", "CMAKE_RC_COMPILER_INIT"), "rc")
     if cmake_uses_clang_cl(toolchain, with_cuda=with_cuda):
         names |= _CMAKE_MICROSOFT_TOOLS
+    if isinstance(toolchain, MacosToolchain):
+        names |= _CMAKE_APPLE_TOOLS
     values: dict[str, object] = {key: tools / name for key, name in names.items()}
+    if isinstance(toolchain, MacosToolchain):
+        values["CMAKE_OSX_SYSROOT"] = toolchain.sysroot
+        values["CMAKE_OSX_ARCHITECTURES"] = toolchain.platform.arch
+        values["CMAKE_SYSTEM_VERSION"] = toolchain.platform.markers["platform_release"]
+        values["CMAKE_FRAMEWORK_PATH"] = toolchain.sysroot / "System/Library/Frameworks"
     if toolchain.spec is not BUILD_MACHINE:
-        values["CMAKE_SYSTEM_NAME"] = toolchain.platform.system
+        values["CMAKE_SYSTEM_NAME"] = toolchain.spec.system_name
         values["CMAKE_SYSTEM_PROCESSOR"] = toolchain.platform.markers["platform_machine"]
     if emulator:
         values["CMAKE_CROSSCOMPILING_EMULATOR"] = emulator
@@ -113,20 +147,27 @@ def meson_cross_file(
 ) -> str:
     """Return the text of a cross file. With `tools` empty, Meson finds the tools on PATH."""
     names = _MESON_TOOLS | (_MESON_MICROSOFT_TOOLS if msvc else {})
+    is_macos = spec.binary_format == "Mach-O"
+    if is_macos:
+        names |= _MESON_APPLE_TOOLS
     binaries: dict[str, object] = {key: tools / name for key, name in names.items()}
     if fortran:
         binaries["fortran"] = tools / "gfortran"
     if emulator:
         binaries["exe_wrapper"] = emulator
     machine: dict[str, object] = {
-        "system": spec.default_platform.system.lower(),
+        "system": spec.system_name.lower(),
         "cpu_family": spec.meson_cpu_family,
         "cpu": spec.meson_cpu_family,
         "endian": spec.endian,
     }
+    if is_macos:
+        machine |= {"subsystem": "macos", "kernel": "xnu"}
     # Meson would otherwise ask the build's Python, which describes itself as the target's.
     needs_wrapper = "false" if spec is BUILD_MACHINE else "true"
     lines = ["[properties]", f"needs_exe_wrapper = {needs_wrapper}"]
+    if spec.long_double and not emulator:
+        lines.append(f"longdouble_format = {_meson_string(spec.long_double)}")
     for section, values in {"binaries": binaries, "host_machine": machine}.items():
         lines += ["", f"[{section}]"]
         lines += [f"{key} = {_meson_string(value)}" for key, value in values.items()]

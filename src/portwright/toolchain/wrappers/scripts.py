@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -15,10 +15,13 @@ from portwright.toolchain.base import Flags, Toolchain, without_unused_warnings
 from portwright.toolchain.fortran.compiler import FortranCompiler
 from portwright.toolchain.glibc import fetch_native_toolchain
 from portwright.toolchain.llvm import BINUTILS
+from portwright.toolchain.macos.toolchain import MacosToolchain
 from portwright.toolchain.mingw.lookup import find_library
 from portwright.toolchain.msvc import driver
 from portwright.toolchain.msvc.toolchain import MsvcToolchain
 from portwright.toolchain.windows import WindowsToolchain
+from portwright.toolchain.wrappers.apple_tools import compiler_prelude, write_apple_tools
+from portwright.toolchain.wrappers.script_file import write_script
 
 _CC = Path(__file__).parent / "on_target/cc.sh"
 _COMPILERS = {"clang": ("cc", "gcc", "clang"), "clang++": ("c++", "g++", "clang++")}
@@ -43,14 +46,6 @@ class CallLogging:
     """Each call leaves a file there, which `ScriptCompileLog` reads."""
     keep_going: bool = False
     """Whether a call for the project's own code that fails is answered as if it had worked."""
-
-
-def write_script(path: Path, body: str, values: Mapping[str, object]) -> Path:
-    """Write a shell script that starts by setting `values` as variables."""
-    settings = "".join(f"{name}={shlex.quote(str(value))}\n" for name, value in values.items())
-    path.write_text(f"#!/bin/sh\n{settings}{body}", encoding="utf-8")
-    path.chmod(0o755)
-    return path
 
 
 def _first_and_last(flags: Flags, prefixes: Sequence[Path]) -> tuple[list[str], list[str]]:
@@ -144,8 +139,12 @@ def write_tools(
         "openmp": "yes" if has_openmp else "",
         "needs_warnings": "yes" if flags.needs_warnings else "",
     }
+    prelude = ""
+    if isinstance(toolchain, MacosToolchain):
+        prelude = compiler_prelude(toolchain)
+        write_apple_tools(folder, toolchain)
     for program, names in _COMPILERS.items():
-        script = _compiler_script(toolchain.llvm / "bin" / program, flags, prefixes)
+        script = prelude + _compiler_script(toolchain.llvm / "bin" / program, flags, prefixes)
         for name in names:
             write_script(folder / name, script, values)
     if isinstance(toolchain, MsvcToolchain):

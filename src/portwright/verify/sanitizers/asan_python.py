@@ -11,7 +11,9 @@ from pathlib import Path
 
 from portwright.host.context import Context
 from portwright.host.folders import link_tree
-from portwright.platforms.base import support_for
+from portwright.model.job import Job
+from portwright.model.settings import Settings
+from portwright.platforms.base import toolchain_for
 from portwright.pythons.venv import VirtualEnv
 from portwright.toolchain.llvm import patch_elf, run_tool
 from portwright.toolchain.sanitizers.flags import compiler_rt_flags
@@ -21,7 +23,7 @@ _SOURCE = Path(__file__).parent / "on_target/asan_start.c"
 
 
 def _compile(context: Context, venv: VirtualEnv, args: list[str], output: Path) -> None:
-    toolchain = support_for(venv.target).fetch_toolchain(context, venv.target)
+    toolchain = toolchain_for(context, Job("python", venv.home, ".", venv.target, Settings()))
     flags = toolchain.flags + compiler_rt_flags(context, toolchain)
     whole = [*flags.target, *flags.compile, *flags.link, str(_SOURCE), *args, *flags.libraries]
     run_tool(context, toolchain.llvm / "bin/clang", [*whole, "-o", str(output)], output.parent)

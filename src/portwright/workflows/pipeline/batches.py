@@ -25,6 +25,7 @@ from portwright.model.target import (
     Python,
     Target,
     possible_pythons,
+    preferred_pythons,
 )
 from portwright.pythons.availability import full_version
 from portwright.toolchain.cuda.sdk import CUDA_PLATFORMS_ONLY
@@ -36,7 +37,7 @@ def _fitting_targets(
     settings: Settings, platform: str, requires_python: str | None
 ) -> list[Target]:
     """List the requested Pythons that fit, oldest first, or else all that do, best first."""
-    pythons = sorted(set(map(Python.parse, settings.pythons))) or PREFERRED_PYTHONS
+    pythons = sorted(set(map(Python.parse, settings.pythons))) or preferred_pythons(platform)
     return [
         target
         for target in (Target(platform, python) for python in pythons)

@@ -72,12 +72,12 @@ class BuiltArchive:
         return findings
 
     def test(self, context: Context, job: Job, packages: PackageSource, log: Log) -> TestRun:
-        context.step(f"Testing {self.path.name}")
         target = job.target
         platform = target.platform_info
         system = f"{platform.system} ({platform.markers['platform_machine']}){platform.with_libc}"
         support = support_for(target)
         with support.open_runner(context, target, vc_redist=job.settings.vc_redist) as runner:
+            context.step(f"Testing {self.path.name}")
             unpack(self.path, runner.home / "programs")
             (folder,) = (runner.home / "programs").iterdir()
             crashes = CrashReader(Symbols(context, symbol_stores(self.path)), runner)

@@ -189,7 +189,7 @@ class _Pipeline:
         tree = self.builder.as_prepared(jobs[0]).tree
         for job in jobs:
             if job.settings.why_untested:
-                trials.append(self._skipped_trial(artifact, job))
+                trials.append(self._skipped_trial(artifact, job, job.settings.why_untested))
                 continue
             try:
                 prepared = replace(job, tree=tree)
@@ -198,6 +198,10 @@ class _Pipeline:
                 # A target that can't be run here is no fault of the build.
                 if failure.finding.code != "no-emulator":
                     raise
+                if not job.target.is_windows:
+                    cause = f"{failure} {failure.finding.hint}"
+                    trials.append(self._skipped_trial(artifact, job, cause))
+                    continue
                 if isinstance(artifact, BuiltWheel):
                     name = f"{artifact.path.name} on Python {job.target.python}"
                 reason = f"Audited, not run. {failure} {failure.finding.hint}"
@@ -206,10 +210,10 @@ class _Pipeline:
             return None
         return [trial for trial in trials if trial]
 
-    def _skipped_trial(self, artifact: BuiltArtifact, job: Job) -> Trial:
+    def _skipped_trial(self, artifact: BuiltArtifact, job: Job, cause: str) -> Trial:
         """Record a test that was not run, so that an artifact's others can't make it tested."""
         python = str(job.target.python) if isinstance(artifact, BuiltWheel) else ""
-        reason = f"Audited, not run. {job.settings.why_untested}"
+        reason = f"Audited, not run. {cause}"
         place = str(job.target) if python else job.target.platform
         trial = Trial(python, place, passed=False, unverified=reason)
         self.skipped += not_verified(artifact.path.name, trial)

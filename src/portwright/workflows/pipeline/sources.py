@@ -31,6 +31,7 @@ from portwright.model.settings import Settings
 from portwright.model.target import Target
 from portwright.pythons.availability import full_version
 from portwright.toolchain.cuda.sdk import LICENCE
+from portwright.toolchain.macos.install import check_sdk
 from portwright.toolchain.msvc.sdk import find_sdk
 from portwright.workflows.pipeline.backfill import every_version, needing_a_build, wheel_on_index
 from portwright.workflows.pipeline.batches import Batch, plan_source, requested_targets
@@ -72,10 +73,15 @@ def _in_original(copy: Path, original: Path, path: Path) -> Path:
 def _outside_the_copy(copy: Path, original: Path, settings: Settings) -> Settings:
     """Point the settings of a folder's copy at the files that are to be used where they are."""
     settings = with_moved_inputs(settings, partial(_in_original, copy, original))
-    if settings.sdk and settings.sdk.is_relative_to(copy):
-        # It is used where it is, even if it was copied with the project.
-        settings = replace(settings, sdk=original.absolute() / settings.sdk.relative_to(copy))
-    return settings
+
+    def where_it_is(sdk: Path | None) -> Path | None:
+        """An SDK is used where it is, even if it was copied with the project."""
+        is_copied = sdk and sdk.is_relative_to(copy)
+        return original.absolute() / sdk.relative_to(copy) if sdk and is_copied else sdk
+
+    return replace(
+        settings, sdk=where_it_is(settings.sdk), macos_sdk=where_it_is(settings.macos_sdk)
+    )
 
 
 def _is_shared_with(record: BuildRecord, jobs: Sequence[Job]) -> bool:
@@ -163,6 +169,8 @@ class _BuildRun:
             if job.settings.abi == "msvc":
                 find_sdk(job.settings.sdk, job.target.spec)
                 self.summary.add(Report(abi_notes(job.settings)))
+            if job.settings.macos_sdk:
+                check_sdk(job.settings.macos_sdk)
         if not batch.source.project.makes_programs:
             self.summary.add(Report(skipped=tuple(batch.unsupported())))
         batch = self._skip_up_to_date(batch)

@@ -10,8 +10,9 @@ from portwright.model.findings import Artifact, Finding, Report, Skipped
 from portwright.model.platform import Platform
 from portwright.model.platform_table import spec_of
 from portwright.model.settings import Settings
+from portwright.model.target import Python
 from portwright.model.wording import dotted
-from portwright.publish.runner_tests import test_columns
+from portwright.publish.runner_tests import alpine_image, test_columns
 from portwright.workflows.pipeline.run_batch import JobResult
 
 
@@ -128,6 +129,11 @@ class BuildSummary:
                 if "test-skip" in settings.why_untested:
                     continue
                 test = {**named, "name": row.name, "python": row.python, "runner": runner}
+                if platform.libc == "musl":
+                    image = alpine_image(Python.parse(row.python))
+                    if not image:
+                        continue
+                    test["image"] = image
                 tests.append({**test, **test_columns(settings, folder)})
                 if platform.system == "Windows":
                     on_windows.append(test)

@@ -73,11 +73,11 @@ class BuiltWheel:
     def test(self, context: Context, job: Job, packages: PackageSource, log: Log) -> TestRun:
         settings = job.settings
         target = job.target
-        context.step(f"Testing {self.path.name} on Python {target.python}")
         support = support_for(target)
         with support.open_test_venv(
             context.with_pythons_of(settings), target, packages, vc_redist=settings.vc_redist
         ) as venv:
+            context.step(f"Testing {self.path.name} on Python {target.python}")
             requirements = [str(self.path), *settings.test_requires]
             # A wheel for the stable ABIs also serves Pythons that its own torch has no wheel for.
             if self.torch and self.torch.release.exists_for(packages.index, target):

@@ -1,0 +1,85 @@
+"""The causes of a failed build for macOS that lie in its SDK."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from portwright.model.findings import Finding
+from portwright.model.job import Job
+
+SDK_CODES = ("apple-sdk-needed", "newer-macos-api")
+# With these codes, a finding says what became of the build, and then gives the cause.
+_CONSEQUENCES = ("pure-fallback", "optional-part-failed")
+_TOO_NEW = re.compile(
+    r"'([^']+)' is (?:only available on macOS|unavailable: introduced in macOS) (\d+)(?:\.(\d+))?"
+)
+_NAME_AN_SDK = (
+    "Name a copy of Apple's SDK with --macos-sdk DIR, if Apple's licence lets you use it here. "
+    "Otherwise turn that part of the project off, or build it on a Mac."
+)
+
+
+@cache
+def _table() -> dict[str, list[str]]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+
+def _lacking(said: str) -> str | None:
+    """Describe the part of Apple's SDK that an error says was not found, if any."""
+    table = _table()
+    if header := re.search(r"'(.+)' file not found", said):
+        folder = header[1].rpartition("/")[0].partition("/")[0]
+        if folder in table["frameworks"]:
+            return (
+                f"<{header[1]}> is a header of the {folder} framework, which only Apple's SDK has."
+            )
+        if folder in table["header_folders"] or header[1] in table["headers"]:
+            return (
+                f"<{header[1]}> is not among the headers of macOS that Portwright can fetch. If "
+                "macOS has it, it is in Apple's SDK."
+            )
+        return None
+    library = re.search(r"library not found for -l(\S+)", said)
+    if library and library[1] in table["libraries"]:
+        return f"The build links macOS's lib{library[1]}, which only Apple's SDK describes."
+    # The words of lld, of CMake's find_library, and of Meson.
+    named = re.search(
+        r"(?:framework not found for -framework|following\s+names:|Dependency)\s+\"?(\w+)", said
+    )
+    is_linkers = bool(named and named[0].startswith("framework"))
+    if named and (is_linkers or named[1] in table["frameworks"]):
+        return f"The build needs the {named[1]} framework, which only Apple's SDK has."
+    if named and named[1].lower() == "appleframeworks":
+        return "The build needs a framework that only Apple's SDK has."
+    return None
+
+
+def _too_new(match: re.Match[str], job: Job) -> tuple[str, str]:
+    major, minor = int(match[2]), int(match[3] or 0)
+    needed = f"{major}.{minor}"
+    message = f"The code uses {match[1]}, which came with macOS {needed}."
+    hint = (
+        f"Build for that with --env MACOSX_DEPLOYMENT_TARGET={needed}, which gives the tag "
+        f"macosx_{major + bool(minor)}_0_{job.target.platform_info.arch}, or have the code check "
+        "with __builtin_available."
+    )
+    return message, hint
+
+
+def with_apple_cause(finding: Finding, job: Job) -> Finding:
+    """Replace a finding's cause, if the error that it quotes shows one in the SDK."""
+    said = finding.excerpt or ""
+    if too_new := _TOO_NEW.search(said):
+        code = "newer-macos-api"
+        message, hint = _too_new(too_new, job)
+    elif not job.settings.macos_sdk and (lacking := _lacking(said)):
+        code, message, hint = "apple-sdk-needed", lacking, _NAME_AN_SDK
+    else:
+        return finding
+    if finding.code in _CONSEQUENCES:
+        return replace(finding, hint=f"{message} {hint}")
+    return replace(finding, code=code, message=message, hint=hint)
