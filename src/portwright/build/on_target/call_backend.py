@@ -23,6 +23,7 @@ with caching_file_status():
 
     import compiler_spawn
     import direct_calls
+    import parallel_compile
     import precompile
     import shell_scripts
 
@@ -49,7 +50,7 @@ def main() -> None:
         backend = reduce(getattr, names, import_module(module))
         uses_setuptools = request["hook"] == "build_wheel" and "setuptools" in sys.modules
         if uses_setuptools and os.name != "nt":
-            workarounds.apply(precompile.NAME, import_module("parallel_compile").install)
+            workarounds.apply(precompile.NAME, parallel_compile.install)
         elif uses_setuptools:
             compiler_spawn.install()
             workarounds.apply(direct_calls.NAME, direct_calls.install)

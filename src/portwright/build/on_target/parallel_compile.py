@@ -2,7 +2,6 @@
 
 import copy
 import os
-from concurrent.futures import ThreadPoolExecutor, wait
 from importlib import import_module
 from typing import Any
 
@@ -41,6 +40,8 @@ def _are_independent(command: Any) -> bool:
 
 def install() -> None:
     """Patch setuptools' compiler and build_ext, which must have been imported."""
+    from concurrent.futures import ThreadPoolExecutor, wait  # slow, and not needed under Wine
+
     try:
         compiler = import_module("distutils.ccompiler").CCompiler
         build_ext = import_module("distutils.command.build_ext").build_ext

@@ -49,7 +49,8 @@ _HELPER = re.compile(r"___(?!atomic_|emutls|stack_chk|clear_cache)(?!.*_chk$)\w+
 def _install_c_library(library: Path, sdk: Path, arch: str) -> None:
     lib, include = sdk / "usr/lib", sdk / "usr/include"
     shutil.copytree(library / "libc/include/any-macos-any", include)
-    lib.mkdir()
+    for folder in (lib, sdk / "System/Library/Frameworks"):  # lld warns if the second is missing
+        folder.mkdir(parents=True)
     shutil.copy(library / "libc/darwin/libSystem.tbd", lib)
     for name in _ALIASES_OF_LIBSYSTEM:
         (lib / f"lib{name}.tbd").symlink_to("libSystem.tbd")
@@ -91,7 +92,8 @@ def _install_cxx_library(context: Context, group: str, sdk: Path, scratch: Path,
 
 def _compile_builtins(context: Context, zig: Path, toolchain: MacosToolchain) -> None:
     """Make the library of the helpers that Xcode's clang has in libclang_rt.osx.a."""
-    tools, lib = toolchain.llvm / "bin", toolchain.support / "lib"
+    tools, lib = toolchain.llvm / "bin", toolchain.support / "builtins"
+    lib.mkdir()
     target = f"{toolchain.spec.rust_cfg['arch']}-macos.{toolchain.floor}"
     inputs = link_with_zig(context, zig, "int main() {}", ["-target", target], driver="cc")
     archive = Path(shutil.copy(inputs["libcompiler_rt.a"], lib / f"lib{BUILTINS}.a"))

@@ -26,7 +26,7 @@ class MacosToolchain:
     sysroot: Path
     """The SDK, which may be the user's."""
     support: Path
-    """Has bin/, with the linker and LLVM's tools for Mach-O, and lib/, with BUILTINS."""
+    """Has bin/, with the linker and LLVM's tools for Mach-O, and builtins/, with BUILTINS."""
     runtime_prefixes: Sequence[Path] = ()
 
     @property
@@ -60,7 +60,7 @@ class MacosToolchain:
             libraries=[
                 f"-idirafter{sdk}/usr/include",
                 "-lSystem",
-                f"-L{self.support / 'lib'}",
+                f"-L{self.support / 'builtins'}",
                 f"-l{BUILTINS}",
             ],
             overrides=[
