@@ -37,13 +37,14 @@ def _by_platform(
     groups: dict[_BinaryPlatform, list[BinaryFile]] = {}
     for file, binary in binaries:
         musl = binary.format == "ELF" and libc_of(binary) == "musl"
-        platform = _BinaryPlatform(SYSTEMS[binary.format], binary.machine, musl)
+        system = binary.apple_system if file.is_mach_o else SYSTEMS[binary.format]
+        platform = _BinaryPlatform(system, binary.machine, musl)
         groups.setdefault(platform, []).append(file)
     return dict(sorted(groups.items()))
 
 
 def _names(files: list[BinaryFile]) -> str:
-    return truncated_list([file.name for file in files])
+    return truncated_list(list({file.path: file.name for file in files}.values()))
 
 
 def _check_any(package: AuditedPackage, results: AuditResults) -> None:
@@ -64,20 +65,31 @@ def _check_tagged_platform(simulation: LoadSimulation, results: AuditResults) ->
     """Report binaries for another platform than the package is tagged for."""
     package = simulation.package
     native_stems = {file.path.partition(".")[0] for file, _ in package.matching_binaries()}
-    already_reported = {edge.unusable for edge in simulation.edges}
+    # A fat file's other slices do no harm.
+    passed_over = {file.path for file, _ in package.matching_binaries()}
+    passed_over |= {edge.unusable.path for edge in simulation.edges if edge.unusable}
+    needed = {edge.file for edge in simulation.edges}
+    native_names = {file.name.partition(".")[0] for file, _ in package.matching_binaries()}
     foreign = (
         (file, binary)
         for file, binary in package.binaries()
-        if not package.matches_platform(binary) and file not in already_reported
+        if not package.matches_platform(binary) and file.path not in passed_over
     )
     for platform, files in _by_platform(foreign).items():
-        modules = [
+        only_libc_differs = any(
+            (tagged.system, tagged.machine) == (platform.system, platform.machine)
+            for tagged in package.platforms
+        )
+        # An extra copy for another platform is never loaded. A module, or the only copy, will be.
+        loaded = [
             file
             for file in files
-            if is_extension_module(file) and file.path.partition(".")[0] not in native_stems
+            if file in needed
+            or (is_extension_module(file) and file.path.partition(".")[0] not in native_stems)
+            or (only_libc_differs and file.name.partition(".")[0] not in native_names)
         ]
-        # An extra copy for another platform is never loaded. A module, or the only copy, will be.
-        are_spares = bool(native_stems) and not modules
+        are_spares = bool(native_stems) and not loaded
+        libc = " with glibc" if only_libc_differs and not platform.musl else ""
         are_launchers = (
             package.kind != "wheel"
             and platform.system != package.platforms[0].system
@@ -87,18 +99,20 @@ def _check_tagged_platform(simulation: LoadSimulation, results: AuditResults) ->
         results.add(
             "wrong-architecture",
             "warning" if harmless else "error",
-            f"It is tagged {package.platforms[0]}, but has code for {platform}: "
-            f"{_names(modules or files)}.",
+            f"It is tagged {package.platforms[0]}, but has code for {platform}{libc}: "
+            f"{_names(loaded or files)}.",
             "Leave it out, unless it is data." if harmless else "Build it for the tag's platform.",
-            (modules or files)[0].path,
+            (loaded or files)[0].path,
         )
 
 
 def _check_mixture(package: AuditedPackage, results: AuditResults) -> None:
     """Report folders that have binaries for several architectures."""
     folders: dict[tuple[str, str], list[tuple[BinaryFile, Binary]]] = {}
+    fat = {file.path for file in package.files if len(file.slices) > 1}
     for file, binary in package.binaries():
-        folders.setdefault((file.folder, binary.format), []).append((file, binary))
+        if file.path not in fat:
+            folders.setdefault((file.folder, binary.format), []).append((file, binary))
     for pairs in folders.values():
         groups = _by_platform(pairs)
         if len(groups) > 1:
@@ -140,7 +154,8 @@ def check_architecture(simulation: LoadSimulation, results: AuditResults) -> Non
     if package.wheel:
         _check_wheel_tags(package.wheel, results)
     _record_platforms(package, results)
-    if apple := [file for file, _ in package.binaries("Mach-O")]:
-        results.skipped.append(Skipped(_names(apple), "The loader of macOS is not modelled."))
+    if mobile := [f for f, b in package.matching_binaries("Mach-O") if b.apple_system != "macOS"]:
+        reason = "Of Apple's systems, only the loader of macOS is modelled."
+        results.skipped.append(Skipped(_names(mobile), reason))
     if portable := [file for file in package.files if file.binary and file.binary.portable]:
         results.skipped.append(Skipped(_names(portable), "It has only resources or .NET code."))

@@ -13,6 +13,7 @@ from portwright.audit.export_coverage import check_export_coverage
 from portwright.audit.file_names import check_names
 from portwright.audit.gpu import check_gpu
 from portwright.audit.linux_policy import check_linux
+from portwright.audit.macos_policy import check_macos
 from portwright.audit.openmp import check_openmp
 from portwright.audit.package import AuditedPackage
 from portwright.audit.providers import FindProviders, with_required_packages
@@ -33,6 +34,7 @@ _BINARY_CHECKS = (
     check_windows,
     check_export_coverage,
     check_linux,
+    check_macos,
     check_dependencies,
     check_redistribution,
     check_gpu,
@@ -57,7 +59,8 @@ def _findings_to_show(
     """Yield the findings to show, errors first, and record the others as skipped."""
     members = {package.install_path(name): name for name in package.names}
     counts = Counter[str]()
-    for finding in sorted(results.findings, key=lambda finding: _ORDER.index(finding.severity)):
+    distinct = dict.fromkeys(results.findings)  # the slices of a fat file often share a fault
+    for finding in sorted(distinct, key=lambda finding: _ORDER.index(finding.severity)):
         counts[finding.code] += 1
         if finding.code not in ignore and counts[finding.code] <= MAX_FINDINGS_PER_CODE:
             path = members.get(finding.path, finding.path) if finding.path else finding.path
@@ -82,7 +85,7 @@ def _adjust_for_sdist(package: AuditedPackage, results: AuditResults) -> None:
         else f
         for f in results.findings
     ]
-    if files := [file for file, _ in package.binaries()]:
+    if files := list({file.path: file for file, _ in package.binaries()}.values()):
         message = f"The sdist has binaries: {truncated_list([file.name for file in files])}."
         hint = "If they are left over from a build, exclude them."
         results.add("prebuilt-binary", "note", message, hint, files[0].path)

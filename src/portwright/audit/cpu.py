@@ -13,8 +13,9 @@ _ON_EVERY_CPU = 2
 
 def check_cpu(package: AuditedPackage, results: AuditResults) -> None:
     """Warn of binaries that need a recent CPU, and record the instruction sets in use."""
-    uses = {file: package.cpu_use.get(file.path) for file, _ in package.matching_binaries()}
-    if others := [file.name for file, use in uses.items() if not use]:
+    uses = {file: package.cpu_use.get(file) for file, _ in package.matching_binaries()}
+    with_x86 = {file.path for file, use in uses.items() if use}
+    if others := [file.name for file in uses if file.path not in with_x86]:
         results.skipped.append(
             Skipped(f"The instructions of {truncated_list(others)}", "It is not x86.")
         )

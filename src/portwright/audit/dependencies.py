@@ -8,6 +8,7 @@ from portwright.audit.package import is_extension_module
 from portwright.audit.python_abi import breaks_stable_abi
 from portwright.audit.results import AuditResults
 from portwright.audit.simulation import ON_EVERY_MACHINE, LoadSimulation
+from portwright.loader import macos
 from portwright.loader.clean_windows import PYTHON_DLL, comes_with_python
 from portwright.loader.files import BinaryFile
 from portwright.loader.findings import (
@@ -19,7 +20,7 @@ from portwright.loader.findings import (
 from portwright.loader.graph import LoadEdge
 from portwright.loader.origins import origin_of
 from portwright.model.findings import Finding, Severity, Skipped
-from portwright.model.wording import truncated_list
+from portwright.model.wording import join_words, truncated_list
 
 
 def _in_context(
@@ -47,6 +48,26 @@ def _in_context(
     return finding
 
 
+def _with_slice(simulation: LoadSimulation, edge: LoadEdge, finding: Finding) -> Finding:
+    """Say which slice of a fat file has a fault, unless they all have it."""
+    if not edge.parent.is_mach_o:
+        return finding
+    path = edge.parent.path
+    loaded = {b.machine for f, b in simulation.package.matching_binaries() if f.path == path}
+    fault = (path, edge.need.name, edge.missing, edge.missing_symbols, edge.off_path)
+    affected = {
+        each.parent.binary.machine
+        for each in simulation.edges
+        if each.parent.binary
+        and (each.parent.path, each.need.name, each.missing, each.missing_symbols, each.off_path)
+        == fault
+    }
+    if affected >= loaded:
+        return finding
+    message = f"{finding.message} This is in its code for {join_words(sorted(affected))}."
+    return replace(finding, message=message)
+
+
 def _without_abi3_violations(simulation: LoadSimulation, edge: LoadEdge) -> LoadEdge:
     """Remove the imports that the stable ABI check reports, unless that code is ignored."""
     is_python = edge.lookup and PYTHON_DLL.fullmatch(edge.need.name)
@@ -68,6 +89,7 @@ def _check_libraries(simulation: LoadSimulation, results: AuditResults) -> None:
         if not finding:
             continue
         finding = _in_context(simulation, edge, finding, has_entry_points)
+        finding = _with_slice(simulation, edge, finding)
         if others:
             also = f"{others} more {'file needs' if others == 1 else 'files need'} it."
             finding = replace(finding, message=f"{finding.message} {also}")
@@ -75,18 +97,29 @@ def _check_libraries(simulation: LoadSimulation, results: AuditResults) -> None:
 
 
 def _check_undefined_symbols(simulation: LoadSimulation, results: AuditResults) -> None:
-    """Report ELF symbols that nothing defines. A plug-in may take them from its host."""
+    """Report symbols that nothing defines. A plug-in may take them from its host."""
+    with_frameworks = {
+        edge.chain[0]
+        for edge in simulation.edges
+        if edge.supplier == macos.SYSTEM and ".framework/" in edge.need.name
+    }
     for chain, symbols in undefined_symbols(simulation.graphs):
         finding = undefined_symbol_finding(chain, symbols)
         root = chain[0]
+        # A framework loads many others, whose exports are not known. They are not C++.
+        if root in with_frameworks and not any(name.startswith("_Z") for name in symbols):
+            message = f"{finding.message} The system's frameworks that it loads may."
+            finding = replace(finding, severity="note", message=message)
         host_is_known = simulation.package.wheel or is_extension_module(root) or root.is_program
-        if not (simulation.is_entry_point(root) and host_is_known):
+        if finding.severity == "error" and not (simulation.is_entry_point(root) and host_is_known):
             message = f"{finding.message} It loads only into a program that does."
             finding = replace(finding, severity="warning", message=message)
         results.findings.append(finding)
 
 
 def _off_path_hint(simulation: LoadSimulation, root: BinaryFile, library: BinaryFile) -> str:
+    if library.is_mach_o:
+        return "Name it by a path from @loader_path. In a wheel, `portwright repair` does that."
     if not library.is_pe:
         return "Add that folder, starting from $ORIGIN, to its RUNPATH."
     if root.is_program:
@@ -101,7 +134,7 @@ def _off_path(
     simulation: LoadSimulation, edge: LoadEdge, library: BinaryFile, loaded_by: BinaryFile | None
 ) -> Finding:
     """Report a library that is off the search path. `loaded_by` is a module that does find it."""
-    severity: Severity = "warning" if loaded_by or edge.delayed else "error"
+    severity: Severity = "warning" if loaded_by or edge.delayed or edge.need.weak else "error"
     if loaded_by:
         code = "load-order"
         outcome = f"finds it only if {loaded_by.name} has been imported first"
@@ -156,19 +189,25 @@ def _check_search_paths(simulation: LoadSimulation, results: AuditResults) -> No
         if not edge.off_path or not library:
             continue
         root = edge.chain[0]
-        if reason := _why_it_may_be_found(simulation, root, library, hosted=library in hosted):
+        # dyld takes a library that is loaded already only if it has that very install name.
+        may_be_loaded = not library.is_mach_o or macos.is_reused(edge)
+        reason = _why_it_may_be_found(simulation, root, library, hosted=library in hosted)
+        if reason and may_be_loaded:
             unchecked.setdefault(reason, {})[library.name] = None
         elif library not in reported:
             reported.add(library)
-            module = loaded_by.get(library) if is_extension_module(root) else None
-            finding = _off_path(simulation, edge, library, module)
-            if simulation.is_entry_point(root):
+            is_module = is_extension_module(root)
+            module = loaded_by.get(library) if is_module and may_be_loaded else None
+            finding = _with_slice(simulation, edge, _off_path(simulation, edge, library, module))
+            # A plug-in's host decides where @rpath and @executable_path lead.
+            depends_on_host = may_be_loaded or edge.need.name.startswith(("@rpath", "@exec"))
+            if simulation.is_entry_point(root) or not depends_on_host:
                 results.findings.append(finding)
             else:
                 of_plug_ins.append(finding)
 
     if of_plug_ins:
-        first, *others = of_plug_ins
+        first, *others = dict.fromkeys(of_plug_ins)
         message = f"{first.message} Whatever loads it must load that first."
         if others:
             message += f" The same goes for {len(others)} more libraries."

@@ -29,11 +29,19 @@ def _runtimes_by_process(simulation: LoadSimulation) -> Iterator[list[BinaryFile
         if graph.root.is_program:
             yield runtimes
             continue
+        if (
+            graph.root in runtimes
+            and graph.root.is_mach_o
+            and not simulation.is_entry_point(graph.root)
+        ):
+            continue  # nothing links this copy
         for file in runtimes:
             # The loader reuses a library of the same name, unless it is given a path.
             may_get_path = not BUNDLED_HASH.search(file.name) and setup.may_reach(file)
             by_path = file.path in setup.preloaded or may_get_path
-            in_python.setdefault(file.path if by_path else loaded_name(file), file)
+            # dyld loads each path that it finds, whatever the file's name.
+            key = file.path if by_path or file.is_mach_o else loaded_name(file)
+            in_python.setdefault(key, file)
     yield list(in_python.values())
 
 
@@ -55,10 +63,10 @@ def _intel_from_outside(
     """Say how Intel's runtime would get into the process from outside the package, if it would."""
     assert file.binary
     intel = INTEL_RUNTIMES[file.binary.format]
-    if loaded_name(file) == intel:
+    if intel in (loaded_name(file), file.name):
         return None
     for edge in simulation.edges:
-        if edge.need.name.lower() == intel and not edge.file:
+        if edge.need.file_name.lower() == intel and not edge.file:
             return f"{edge.parent.name} needs {intel}"
     provider = find_in_requirements(simulation.package, find, [intel], results).get(intel)
     return f"{provider}, which it requires, has {intel}" if provider else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from portwright.formats.binary import Binary
 from portwright.formats.wheel import Wheel, installed_path
 from portwright.formats.x86 import CpuUse
 from portwright.loader.clean_linux import libc_of
+from portwright.loader.clean_macos import machines_of
 from portwright.loader.exports import PythonRange
 from portwright.loader.files import ArchiveFiles, BinaryFile, FileSource
 from portwright.model.platform import Platform
@@ -22,7 +23,13 @@ from portwright.model.target import Python
 PackageKind = Literal["wheel", "sdist", "conda package", "archive", "folder", "binary"]
 FORMATS = {"Windows": "PE", "Linux": "ELF", "macOS": "Mach-O"}
 # conda's other subdirs are spelled like platform tags, but for the hyphen.
-_CONDA_SUBDIRS = {"win-64": "win_amd64", "win-32": "win32", "linux-64": "linux_x86_64"}
+_CONDA_SUBDIRS = {
+    "win-64": "win_amd64",
+    "win-32": "win32",
+    "linux-64": "linux_x86_64",
+    "osx-64": "macosx_x86_64",
+    "osx-arm64": "macosx_arm64",
+}
 SYSTEMS = {format_: system for system, format_ in FORMATS.items()}
 
 
@@ -39,9 +46,9 @@ def is_extension_module(file: BinaryFile) -> bool:
 def _runs_on(binary: Binary, platform: Platform) -> bool:
     if FORMATS[platform.system] != binary.format:
         return False
-    # These tags of macOS stand for several architectures.
-    is_multi_arch = platform.arch.startswith("universal") or platform.arch in ("intel", "fat64")
-    if not is_multi_arch and binary.machine not in (platform.machine, "universal"):
+    if platform.system == "macOS":
+        return binary.apple_system == "macOS" and binary.machine in machines_of(platform)
+    if binary.machine != platform.machine:
         return False
     return not platform.version or libc_of(binary) in (None, platform.libc)
 
@@ -64,9 +71,11 @@ class AuditedPackage:
     """In a wheel: each member's SHA-256 and size."""
     record: bytes | None = None
     conda_index: dict[str, object] = field(default_factory=dict)
-    cpu_use: dict[str, CpuUse] = field(default_factory=dict)
+    cpu_use: dict[BinaryFile, CpuUse] = field(default_factory=dict)
     neighbours: FileSource | None = None
     """The files beside a single binary."""
+    assumed_platforms: Sequence[Platform] = ()
+    """What to take it to be for, in place of what its tags say."""
 
     def install_path(self, member: str) -> str:
         """Return where a member will be installed."""
@@ -82,6 +91,8 @@ class AuditedPackage:
     @cached_property
     def platforms(self) -> list[Platform]:
         """The platforms that it is tagged for, oldest first."""
+        if self.assumed_platforms:
+            return list(self.assumed_platforms)
         tags = {tag.platform for tag in self.wheel.tags} if self.wheel else set()
         subdir = str(self.conda_index.get("subdir"))
         tags.add(_CONDA_SUBDIRS.get(subdir) or subdir.replace("-", "_"))
@@ -128,10 +139,13 @@ class AuditedPackage:
         return not self.platforms or any(_runs_on(binary, platform) for platform in self.platforms)
 
     def binaries(self, format_: str | None = None) -> Iterator[tuple[BinaryFile, Binary]]:
-        """Yield the files that have machine code, optionally of one format."""
+        """Yield the files that have machine code, optionally of one format.
+
+        Each slice of a fat Mach-O file counts as a file.
+        """
         for file in self.files:
             if file.binary and not file.binary.portable and format_ in (None, file.binary.format):
-                yield file, file.binary
+                yield from file.slices
 
     def matching_binaries(self, format_: str | None = None) -> Iterator[tuple[BinaryFile, Binary]]:
         """Yield the binaries that are for the package's own platforms."""

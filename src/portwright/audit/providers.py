@@ -14,6 +14,7 @@ from portwright.audit.results import AuditResults
 from portwright.audit.simulation import LoadSimulation
 from portwright.cuda.toolkits import cuda_library
 from portwright.formats.wheel import Wheel
+from portwright.loader.clean_macos import machines_of
 from portwright.loader.origins import BUNDLED_HASH, OriginKind, origin_of
 from portwright.model.findings import Failure, Skipped
 from portwright.model.target import DEFAULT_PYTHON, Target
@@ -33,6 +34,15 @@ def _missing(simulation: LoadSimulation, *kinds: OriginKind) -> list[str]:
         edge.need.name.lower() for edge in simulation.edges if edge.missing and not edge.unusable
     }
     return sorted(n for n in names if not (origin := origin_of(n)) or origin.kind in kinds)
+
+
+def _may_be_in_another_wheel(name: str) -> bool:
+    """Return whether a required wheel's file of the same name could be the library."""
+    # A name or a folder that a repair tool made up belongs to this wheel alone.
+    if BUNDLED_HASH.search(name) or ".dylibs/" in name:
+        return False
+    # No other path of a Mach-O file can lead into another package.
+    return "/" not in name or name.startswith(("@rpath/", "@loader_path/../"))
 
 
 def _nvidia_wheel(name: str, requires: Iterable[Requirement]) -> str | None:
@@ -65,7 +75,10 @@ def find_in_requirements(
     python = package.pythons[-1] if package.pythons else DEFAULT_PYTHON
     python = max(python, DEFAULT_PYTHON) if package.is_abi3 else python
     # Its requirements may well ask for a newer system than it does.
-    platform = str(replace(package.platforms[0], version=None))
+    oldest = package.platforms[0]
+    # Few wheels are universal, so one of a fat wheel's processors stands for all.
+    arch = machines_of(oldest)[0] if oldest.arch == "universal2" else oldest.arch
+    platform = str(replace(oldest, arch=arch, version=None))
     try:
         return find(wheel, Target(platform, python), wanted)
     except Failure as failure:
@@ -82,7 +95,8 @@ def with_required_packages(
     wheel = package.wheel
     if package.conda_index.get("depends"):
         names = _missing(simulation, "cuda", "other", "vc-redist", "python")
-        return simulation.with_providers(dict.fromkeys(names, CONDA))
+        in_prefix = (name for name in names if not name.startswith("/"))
+        return simulation.with_providers(dict.fromkeys(in_prefix, CONDA))
     if not wheel or not package.platforms:
         return simulation
     named = {
@@ -93,11 +107,10 @@ def with_required_packages(
     wanted = filter(cuda_library, {*named, *_missing(simulation, "cuda")})
     nvidia = {name: found for name in wanted if (found := _nvidia_wheel(name, wheel.requires))}
     simulation = simulation.with_providers(nvidia)
-    # A name that a repair tool made up belongs to this wheel alone.
-    missing = [
-        name for name in _missing(simulation, "cuda", "other") if not BUNDLED_HASH.search(name)
-    ]
-    found_in = find_in_requirements(package, find, missing, results)
+    missing = filter(_may_be_in_another_wheel, _missing(simulation, "cuda", "other"))
+    file_names = {name: name.rpartition("/")[2] for name in missing}
+    found_in = dict(find_in_requirements(package, find, sorted(set(file_names.values())), results))
+    found_in |= {name: found_in[file] for name, file in file_names.items() if file in found_in}
     return simulation.with_providers(
         {n: f"{own}, which it requires" for n, own in found_in.items()}
     )

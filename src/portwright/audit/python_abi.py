@@ -12,7 +12,9 @@ from portwright.audit.package import AuditedPackage, is_extension_module
 from portwright.audit.results import AuditResults
 from portwright.audit.simulation import LoadSimulation
 from portwright.formats.binary import Binary
-from portwright.loader import linux
+from portwright.loader import linux, macos
+from portwright.loader.clean_linux import libc_of
+from portwright.loader.clean_macos import PYTHON_LIBRARY
 from portwright.loader.clean_windows import PYTHON_DLL
 from portwright.loader.files import BinaryFile
 from portwright.loader.windows import PYTHON
@@ -26,6 +28,9 @@ _SUFFIX = re.compile(r"\.(?:cp|cpython-)(\d)(\d+t?)[dm]*-([\w-]+)\.(pyd|so)$")
 _TRIPLE = re.compile(r"(\w+)-linux-(gnu|musl)\w*")
 # CPython's triples name these processors otherwise than wheel tags do.
 _TRIPLE_ARCHES = {"i386": "i686", "powerpc64le": "ppc64le", "powerpc64": "ppc64"}
+_SYSTEMS = (linux.SYSTEM, macos.SYSTEM)
+_FIRST_WITH_MUSL_SUFFIX = 11
+"""Before Python 3.11, the suffix said "gnu" on musl too."""
 
 
 @cache
@@ -83,14 +88,15 @@ def _check_version(package: AuditedPackage, tags: frozenset[Tag], results: Audit
         named = "/".join(sorted({f"{tag.interpreter}-{tag.abi}" for tag in tags}))
         message = f"The wheel is tagged {named}, but {file.name} {wrong[0]}."
         if package.is_abi3:
-            hint = "Define Py_LIMITED_API and link python3.dll, or tag the wheel for one Python."
+            linking = " and link python3.dll" if file.is_pe else ""
+            hint = f"Define Py_LIMITED_API{linking}, or tag the wheel for one Python."
             results.add("abi3-violation", "error", message, hint, file.path)
         else:
             hint = "Build it with the Python that the tag names, in a clean build folder."
             results.add("wrong-python", "error", message, hint, file.path)
 
 
-def _suffix_fits(name: str, binary: Binary) -> bool:
+def _suffix_fits(package: AuditedPackage, name: str, binary: Binary) -> bool:
     """Return whether a module's file suffix is that of the platform it was built for."""
     if name.lower().endswith(".so" if binary.format == "PE" else ".pyd"):
         return False
@@ -98,7 +104,15 @@ def _suffix_fits(name: str, binary: Binary) -> bool:
         return True
     if triple := _TRIPLE.fullmatch(suffix[3]):
         arch = _TRIPLE_ARCHES.get(triple[1], triple[1])
-        return Platform("Linux", arch).machine == binary.machine
+        if binary.format != "ELF" or Platform("Linux", arch).machine != binary.machine:
+            return False
+        claimed = (platform.libc for platform in package.platforms if platform.version)
+        libc = libc_of(binary) or next(claimed, None)
+        if triple[2] == "musl":
+            return libc != "glibc"
+        return libc != "musl" or int(suffix[2].rstrip("t")) < _FIRST_WITH_MUSL_SUFFIX
+    if suffix[3] == "darwin":
+        return binary.format == "Mach-O"
     platform = Platform.of_tag(suffix[3])
     return not platform or platform.machine == binary.machine
 
@@ -107,7 +121,7 @@ def _check_names(package: AuditedPackage, results: AuditResults) -> None:
     """Report modules that Python would not import under their file names."""
     for file, binary in package.matching_binaries():
         entries = sorted(name for name in binary.exports if name.startswith("PyInit_"))
-        if is_extension_module(file) and not _suffix_fits(file.name, binary):
+        if is_extension_module(file) and not _suffix_fits(package, file.name, binary):
             message = f"{file.name} has the suffix of another platform, so Python won't import it."
             hint = "The build took the build machine's suffix. Set EXT_SUFFIX for the target."
             results.add("wrong-python", "error", message, hint, file.path)
@@ -126,24 +140,25 @@ def _taken_from_python(simulation: LoadSimulation, file: BinaryFile, binary: Bin
         return {symbol for need in dlls for symbol in need.symbols if symbol[0] != "#"}
     own = [library.exports for _, library in simulation.package.matching_binaries()]
     used = (name for name in binary.undefined if name.startswith(("Py", "_Py")))
-    return {name for name in used if not any(name in exports for exports in own)}
+    linked = (need.symbols for need in binary.needs if PYTHON_LIBRARY.search(need.name))
+    return {name for name in used if not any(name in exports for exports in own)}.union(*linked)
 
 
 def _check_stable_abi(simulation: LoadSimulation, results: AuditResults) -> None:
     """Report imports that are outside the stable ABI, or newer than the wheel's tag."""
     package = simulation.package
     oldest = _oldest_minor(package)
-    # ELF doesn't say where a symbol comes from, and other libraries have names with Py too.
+    # Only PE says which symbols are Python's, and other libraries have names with Py too.
     unsure = set[BinaryFile]()
     for graph in simulation.graphs:
-        if any(not edge.file and edge.supplier != linux.SYSTEM for edge in graph.edges):
+        if any(not edge.file and edge.supplier not in _SYSTEMS for edge in graph.edges):
             unsure.update(graph.files)
     for file, binary in package.matching_binaries():
         added = {
             n: _stable_abi().get(n) for n in sorted(_taken_from_python(simulation, file, binary))
         }
         outside = [name for name, minor in added.items() if minor is None]
-        if outside and binary.format == "ELF" and file in unsure:
+        if outside and not file.is_pe and file in unsure:
             reason = "They may come from a library that was not read."
             results.skipped.append(Skipped("Whether unknown Py symbols break abi3", reason))
         elif outside:
@@ -153,7 +168,7 @@ def _check_stable_abi(simulation: LoadSimulation, results: AuditResults) -> None
             hint = "Define Py_LIMITED_API for every source file, or tag the wheel for one Python."
             results.add("abi3-violation", "error", message, hint, file.path)
         newer = {name: minor for name, minor in added.items() if minor and minor > oldest}
-        if newer and not (binary.format == "ELF" and file in unsure and outside):
+        if newer and (file.is_pe or file not in unsure or not outside):
             needed = max(newer.values())
             message = (
                 f"The wheel is tagged for Python 3.{oldest} and later, but {file.name} uses "

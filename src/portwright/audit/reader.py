@@ -16,6 +16,7 @@ from portwright.audit.dll_setup import is_about_loading
 from portwright.audit.package import AuditedPackage
 from portwright.formats.archive import archive_errors, open_zip
 from portwright.formats.binary import Data
+from portwright.formats.macho_image import is_mach_o
 from portwright.formats.members import (
     MAX_IN_MEMORY,
     ArchiveMember,
@@ -31,8 +32,8 @@ from portwright.formats.x86 import read_cpu_use
 from portwright.loader.files import BinaryFile, DiskFiles
 from portwright.model.findings import Failure, no_such
 
-LIBRARY_NAME = re.compile(r"\.(pyd|dll|exe|so(\.\d+)*)$", re.IGNORECASE)
-_PLAIN_LIBRARY = re.compile(r"(?i)\.(dll|so[.\d]*)$")
+LIBRARY_NAME = re.compile(r"\.(pyd|dll|exe|dylib|so(\.\d+)*)$", re.IGNORECASE)
+_PLAIN_LIBRARY = re.compile(r"(?i)\.(dll|dylib|so[.\d]*)$")
 ARCHIVE_NAME = re.compile(r"\.(whl|conda|zip|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
 _SOURCE_BYTES = 2**20
 _MAX_SOURCES = 200
@@ -58,16 +59,18 @@ def _add_binary(package: AuditedPackage, path: str, data: Data, *, cpu: bool) ->
     if not file.binary and not file.damage:
         # A linker script or a flattened link is short text, and harms nothing until it is needed.
         is_text = re.fullmatch(rb"[\t\n\r -~]{1,4096}", data[:4097])
-        is_linker_script = is_text and re.search(r"(^|/)lib[^/]*\.so", path)
-        # Object files, GPU code and WebAssembly are valid, though no loader takes them.
-        harmless = is_linker_script or data[:4] in (b"\x7fELF", b"\0asm")
+        is_linker_script = is_text and re.search(r"(^|/)lib[^/]*\.(so|dylib)", path)
+        # Object files, debug information, GPU code and WebAssembly are valid, though no loader
+        # takes them.
+        harmless = is_linker_script or data[:4] in (b"\x7fELF", b"\0asm") or is_mach_o(data[:8])
         if not LIBRARY_NAME.search(path) and package.kind != "binary":
             return
         if not harmless:
             file = BinaryFile(path, None, "it has no header" if len(data) else "it is empty")
     package.files.append(file)
-    if cpu and file.binary and (use := read_cpu_use(data, file.binary)):
-        package.cpu_use[path] = use
+    for each, binary in file.slices if cpu else ():
+        if use := read_cpu_use(data, binary):
+            package.cpu_use[each] = use
 
 
 def _add_member(

@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 
 from portwright.audit.dll_setup import DllSetup, read_dll_setup
 from portwright.audit.package import AuditedPackage, is_extension_module
 from portwright.formats.binary import Binary
-from portwright.loader import linux, windows
+from portwright.loader import linux, macos, windows
 from portwright.loader.clean_linux import libc_of
 from portwright.loader.clean_windows import PYTHON_DLL, absent_group, comes_with_python
 from portwright.loader.files import BinaryFile
 from portwright.loader.graph import LoadEdge, Loader, LoadGraph
 from portwright.loader.linux import LinuxLoader
+from portwright.loader.macos import MacLoader
 from portwright.loader.windows import PYTHON, WindowsLoader
 from portwright.model.settings import Settings
 
 REDISTRIBUTABLE = "the Visual C++ Redistributable"
 EXTERNAL = "the external-dlls setting"
-ON_EVERY_MACHINE = (PYTHON, windows.SYSTEM, linux.SYSTEM)
+ON_EVERY_MACHINE = (PYTHON, windows.SYSTEM, linux.SYSTEM, macos.SYSTEM)
 _PYTHON_SYMBOL = re.compile(r"_?Py")
 # What an active conda environment puts on PATH.
 _CONDA_FOLDERS = ("", "Library/bin", "Library/mingw-w64/bin", "Library/usr/bin", "bin")
+
+
+def _names_of(file: BinaryFile, binary: Binary) -> set[str]:
+    """Return the lower-case file names by which a library may be needed."""
+    return {file.name.lower(), (binary.soname or file.name).rpartition("/")[2].lower()}
 
 
 @dataclass
@@ -43,7 +49,7 @@ class LoadSimulation:
         self.setup = read_dll_setup(package.sources if package.files else {})
         self._by_name: dict[str, list[BinaryFile]] = {}
         for file, binary in package.binaries():
-            for name in {file.name.lower(), (binary.soname or file.name).lower()}:
+            for name in _names_of(file, binary):
                 self._by_name.setdefault(name, []).append(file)
         self.graphs = list(self._load_all())
 
@@ -64,14 +70,17 @@ class LoadSimulation:
 
     def _load_all(self) -> Iterator[LoadGraph]:
         """Load the entry points, and then the libraries that none of them needs."""
-        binaries = [pair for pair in self.package.matching_binaries() if pair[1].format != "Mach-O"]
-        needed = {need.name.lower() for _, binary in binaries for need in binary.needs}
+        binaries = [
+            (file, binary)
+            for file, binary in self.package.matching_binaries()
+            if not file.is_mach_o or binary.apple_system == "macOS"
+        ]
+        needed = {need.file_name.lower() for _, binary in binaries for need in binary.needs}
         reached = set[BinaryFile]()
 
         def order(pair: tuple[BinaryFile, Binary]) -> tuple[bool, bool]:
             file, binary = pair
-            names = {file.name.lower(), (binary.soname or "").lower()}
-            return not self.is_entry_point(file), not needed.isdisjoint(names)
+            return not self.is_entry_point(file), not needed.isdisjoint(_names_of(file, binary))
 
         for file, binary in sorted(binaries, key=order):
             if self.is_entry_point(file) or file not in reached:
@@ -95,6 +104,27 @@ class LoadSimulation:
             if name_matches and (binary.format, binary.machine) == (wanted.format, wanted.machine):
                 return file
         return None
+
+    def _dylib_elsewhere(self, name: str, parent: BinaryFile) -> BinaryFile | None:
+        """Find a library of the same file name anywhere in the package."""
+        assert parent.binary
+        file_name = name.rpartition("/")[2]
+        files: Sequence[BinaryFile | None] = self._by_name.get(file_name.lower(), [])
+        if self.package.neighbours:
+            files = [self.package.file_source.find(file_name, any_case=False)]
+        usable = (file.for_mac(parent.binary.machine) for file in files if file)
+        others = (file for file in usable if file and file.path != parent.path)
+        return macos.best_copy(name, parent.path, others)
+
+    def _dylib_supplier(self, name: str) -> str | None:
+        """Return what provides a library from outside the package, by its path or file name."""
+        file_name = name.rpartition("/")[2].lower()
+        if file_name in self._by_name:
+            return None
+        patterns = [given.lower() for given in self.settings.external_dlls]
+        if any(fnmatch(each, given) for each in (file_name, name.lower()) for given in patterns):
+            return EXTERNAL
+        return self.providers.get(name.lower())
 
     def _supplier(self, in_python: bool) -> Callable[[str], str | None]:
         """Return a function that says what provides a library from outside the package."""
@@ -121,6 +151,21 @@ class LoadSimulation:
         scope = self.package.binaries() if self.setup.shares_symbols else ()
         return bool(_PYTHON_SYMBOL.match(symbol)) or any(symbol in b.exports for _, b in scope)
 
+    def _mac_loader(self, binary: Binary, preloaded: Iterable[BinaryFile]) -> MacLoader:
+        # On macOS, what Python imports joins the global scope, as with RTLD_GLOBAL.
+        scope = [b.exports for _, b in self.package.binaries() if b.machine == binary.machine]
+
+        def in_process(symbol: str) -> bool:
+            return bool(_PYTHON_SYMBOL.match(symbol)) or any(symbol in each for each in scope)
+
+        return MacLoader(
+            self.package.file_source,
+            loaded={b.soname: file for file in preloaded for _, b in file.slices if b.soname},
+            supplier=self._dylib_supplier,
+            elsewhere=self._dylib_elsewhere,
+            in_process=in_process if not binary.is_program else lambda symbol: False,
+        )
+
     def _loader(self, root: BinaryFile, binary: Binary) -> Loader:
         """Set up the loader of the process that would load `root`."""
         package = self.package
@@ -129,6 +174,8 @@ class LoadSimulation:
         in_python = is_extension_module(root) or (bool(package.wheel) and not binary.is_program)
         found = (package.file_source.find(path, any_case=is_pe) for path in setup.preloaded)
         preloaded = [(f, f.binary) for f in found if f and f.binary and not binary.is_program]
+        if root.is_mach_o:
+            return self._mac_loader(binary, (file for file, _ in preloaded))
         if is_pe:
             added = [] if binary.is_program else setup.folders
             return WindowsLoader(
@@ -151,7 +198,9 @@ class LoadSimulation:
 
     def is_provided(self, name: str) -> bool:
         """Return whether the package has a library, or leaves it to Python or another package."""
-        return name.lower() in self._by_name or bool(self._supplier(in_python=True)(name))
+        if name.rpartition("/")[2].lower() in self._by_name:
+            return True
+        return bool(self._supplier(in_python=True)(name) or self._dylib_supplier(name))
 
     def with_providers(self, providers: Mapping[str, str]) -> LoadSimulation:
         """Return a new simulation in which other packages provide more libraries."""

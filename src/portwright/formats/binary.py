@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 Data = bytes | bytearray | mmap.mmap
 Span = tuple[int, int]
 """An offset in the file, and a size."""
+SignatureState = Literal["valid", "missing", "broken"]
 MAX_ENTRIES = 2**21
 """The limit for any one table. The largest real libraries have a tenth as many symbols."""
 _MAX_NAME = 2**16
@@ -27,14 +28,23 @@ class CorruptBinaryError(Exception):
 
 @dataclass(frozen=True)
 class NeededLibrary:
-    """A library that a binary asks the loader for: a PE import or an ELF DT_NEEDED entry."""
+    """A library that a binary asks the loader for: a PE import, DT_NEEDED or LC_LOAD_DYLIB."""
 
     name: str
+    """In a Mach-O file this is a path, such as @rpath/libz.1.dylib."""
     symbols: frozenset[str] = frozenset()
-    """In a PE file, the symbols imported from it. An ordinal is written #12."""
+    """In a PE or Mach-O file, the symbols that it must have. An ordinal is written #12."""
     versions: frozenset[str] = frozenset()
     """In an ELF file, the symbol versions that it must define."""
     delayed: bool = False
+    weak: bool = False
+    """In a Mach-O file: the library may be missing."""
+    reexported: bool = False
+    """In a Mach-O file: the library's exports count as the file's own."""
+
+    @property
+    def file_name(self) -> str:
+        return self.name.rpartition("/")[2]
 
 
 class GpuCode(NamedTuple):
@@ -76,16 +86,33 @@ class Binary:
     """The version of Microsoft's linker, if it was linked by that."""
     subsystem_version: tuple[int, int] = (0, 0)
 
-    # ELF only
+    # ELF and Mach-O
     soname: str | None = None
+    """In a Mach-O file, the install name."""
     rpath: tuple[str, ...] = ()
+    undefined: Mapping[str, str | None] = field(default_factory=dict)
+    """The symbols that are not weak and that any library of the process may define.
+
+    In an ELF file, each has the library that its version names.
+    """
+
+    # ELF only
     runpath: tuple[str, ...] = ()
     interpreter: str | None = None
     versions: frozenset[str] = frozenset()
-    undefined: Mapping[str, str | None] = field(default_factory=dict)
-    """The undefined symbols that are not weak, each with the library that its version names."""
     executable_stack: bool = False
     has_ifuncs: bool = False
+
+    # Mach-O only
+    slices: tuple[Binary, ...] = ()
+    """In a fat file, whose `machine` is "universal" and which has no tables of its own."""
+    apple_system: str = "macOS"
+    oldest_system: tuple[int, int] | None = None
+    """The deployment target: the oldest version of `apple_system` that it was built for."""
+    flat_namespace: bool = False
+    """None of its imports names a library."""
+    chained_fixups: bool = False
+    signature: SignatureState = "missing"
 
     @property
     def imported(self) -> frozenset[str]:

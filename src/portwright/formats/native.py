@@ -12,20 +12,17 @@ from pathlib import Path
 from portwright.formats import elf
 from portwright.formats.binary import (
     Binary,
-    BinaryReader,
     Data,
     read_chunks,
     release_pages,
     without_overlaps,
 )
 from portwright.formats.fatbin import read_fatbins
+from portwright.formats.macho import read_mach_o
+from portwright.formats.macho_image import is_mach_o
 from portwright.formats.openmp import read_registration
 from portwright.formats.pe import is_pe, read_pe
 
-_MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
-_MACH_O_UNIVERSAL = b"\xca\xfe\xba\xbe\0\0\0"
-_MACH_O_MACHINES = {b"\7\0\0\0": "x86", b"\7\0\0\1": "x86_64", b"\x0c\0\0\1": "arm64"}
-_LC_SEGMENT_64 = 0x19
 _NAMES = {
     "PE": re.compile(rb"[\w+.-]+\.dll(?![\w.])"),
     "ELF": re.compile(rb"lib[\w+-]+\.so(?:\.\d+)*(?![\w.])"),
@@ -37,10 +34,7 @@ _MAX_NAMES = 10_000
 
 def may_be_binary(start: bytes | bytearray) -> bool:
     """Return whether a file's first 8 bytes are those of a PE, ELF or Mach-O file."""
-    # A Java class has the magic number of a universal Mach-O file. Its version, which is above
-    # 44, is where the latter has its number of architectures.
-    is_universal = start[:7] == _MACH_O_UNIVERSAL and b"\0" < start[7:8] < b"\x10"
-    return is_universal or start.startswith((b"MZ", elf.MAGIC, *_MACH_O))
+    return start.startswith((b"MZ", elf.MAGIC)) or is_mach_o(start)
 
 
 def _narrow(wide: bytes) -> bytes:
@@ -78,22 +72,18 @@ def _names_in_strings(data: Data, binary: Binary) -> frozenset[str]:
     return frozenset(name for name in map(bytes.decode, found) if name.lower() not in linked)
 
 
-def _read_mach_o(data: Data) -> Binary:
-    """Read a Mach-O file's architecture, and check that it is not truncated."""
-    if data[:4] not in _MACH_O:
-        reader = BinaryReader(data, ">")
-        for offset, size in reader.table("8xII4x", 8, data[7], "header"):
-            reader.require(offset, size, "last architecture")
-        return Binary("Mach-O", "universal")
-    reader = BinaryReader(data)
-    at = 32 if data[0] == 0xCF else 28  # the size of the 64-bit or the 32-bit header
-    for _ in range(min(reader.unpack("I", 16, "header")[0], 4096)):
-        kind, size = reader.unpack("II", at, "list of segments")
-        if kind == _LC_SEGMENT_64:
-            offset, length = reader.unpack("QQ", at + 40, "list of segments")
-            reader.require(offset, length, "last segment")
-        at += size
-    return Binary("Mach-O", _MACH_O_MACHINES.get(bytes(data[4:8]), "of another machine"))
+def _with_registration(data: Data, binary: Binary) -> Binary:
+    registration = read_registration(data, binary)
+    return replace(binary, openmp_registration=registration) if registration else binary
+
+
+def _read_slices(data: Data) -> Binary | None:
+    """Read a Mach-O file as its only slice, or as a binary that holds them all."""
+    slices = tuple(_with_registration(data, binary) for binary in read_mach_o(data))
+    release_pages(data)
+    if len(slices) < 2:
+        return next(iter(slices), None)
+    return Binary("Mach-O", "universal", is_program=slices[0].is_program, slices=slices)
 
 
 def read_binary(data: Data, *, contents: bool = False) -> Binary | None:
@@ -105,12 +95,12 @@ def read_binary(data: Data, *, contents: bool = False) -> Binary | None:
         binary: Binary | None = read_pe(data)
     elif data[:4] == elf.MAGIC:
         binary = elf.read_elf(data)
-    elif data[:2] != b"MZ" and may_be_binary(data[:8]):
-        return _read_mach_o(data)
+    elif is_mach_o(data[:8]):
+        return _read_slices(data)
     else:
         return None
-    if binary and (registration := read_registration(data, binary)):
-        binary = replace(binary, openmp_registration=registration)
+    if binary:
+        binary = _with_registration(data, binary)
     release_pages(data)
     if not binary or not contents:
         return binary

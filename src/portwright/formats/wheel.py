@@ -96,7 +96,7 @@ class Wheel:
     @property
     def is_native(self) -> bool:
         """Whether any member is named like a binary."""
-        return any(re.search(r"(?i)\.(pyd|dll|exe|so[.\d]*)$", name) for name in self.members)
+        return any(re.search(r"(?i)\.(pyd|dll|exe|dylib|so[.\d]*)$", name) for name in self.members)
 
 
 def _bad(path: Path, cause: str) -> Failure:

@@ -6,6 +6,7 @@ import os
 import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -51,6 +52,29 @@ class BinaryFile:
     @property
     def is_pe(self) -> bool:
         return self.binary is not None and self.binary.format == "PE"
+
+    @property
+    def is_mach_o(self) -> bool:
+        return self.binary is not None and self.binary.format == "Mach-O"
+
+    @cached_property
+    def _thin_files(self) -> list[tuple[BinaryFile, Binary]]:
+        slices = self.binary.slices if self.binary else ()
+        return [(BinaryFile(self.path, binary), binary) for binary in slices]
+
+    @property
+    def slices(self) -> list[tuple[BinaryFile, Binary]]:
+        """The file as each processor's loader sees it. Only a fat Mach-O file has several."""
+        if not self.binary:
+            return []
+        return self._thin_files if self.binary.slices else [(self, self.binary)]
+
+    def for_mac(self, machine: str) -> BinaryFile | None:
+        """Return the slice that a macOS process for a processor can load, if there is one."""
+        wanted = ("Mach-O", "macOS", machine)
+        return next(
+            (f for f, b in self.slices if (b.format, b.apple_system, b.machine) == wanted), None
+        )
 
     @property
     def is_program(self) -> bool:

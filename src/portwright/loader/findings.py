@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from portwright.ecosystem.symbols import list_symbols, owner_of
 from portwright.ecosystem.system_packages import LINUX_MANAGERS, Manager, install_for_loading
+from portwright.loader import macos_findings
 from portwright.loader.export_findings import not_exported
 from portwright.loader.files import BinaryFile
 from portwright.loader.graph import LoadEdge, LoadGraph
@@ -86,8 +87,9 @@ def _unusable(edge: LoadEdge, file: BinaryFile) -> Finding:
     """Report a library that was found, but is damaged or for another architecture."""
     start = f"{edge.parent.name} needs {edge.need.name}, but {file.path}"
     wanted = edge.parent.binary
-    if file.binary and wanted and file.binary.format == wanted.format:
-        message = f"{start} is for {file.binary.machine}, not {wanted.machine}."
+    if file.binary and wanted and (file.binary.format == wanted.format or edge.parent.is_mach_o):
+        built_for = macos_findings.built_for(file) if edge.parent.is_mach_o else file.binary.machine
+        message = f"{start} is for {built_for}, not {wanted.machine}."
         hint = f"Replace it with the {wanted.machine} build."
         return Finding("wrong-architecture", "error", message, hint, edge.parent.path)
     message = f"{start} is not a library that can be loaded: {file.damage or 'it has no header'}."
@@ -99,12 +101,13 @@ def _unusable(edge: LoadEdge, file: BinaryFile) -> Finding:
 def _missing_symbols(edge: LoadEdge, file: BinaryFile) -> Finding:
     """Report a library that was found, but without some symbols or symbol versions."""
     names = [f"ordinal {name[1:]}" if name[0] == "#" else name for name in edge.missing_symbols]
-    what = list_symbols(names) if file.is_pe else f"the version {truncated_list(names)}"
+    by_name = file.is_pe or file.is_mach_o
+    what = list_symbols(names) if by_name else f"the version {truncated_list(names)}"
     message = (
         f"{edge.parent.name} needs {what} from {edge.need.name}, which {file.path} does not have."
     )
     hint = "It was built against another version of that library. Use that version, or rebuild it."
-    code = "missing-symbol" if file.is_pe else "missing-version"
+    code = "missing-symbol" if by_name else "missing-version"
     return Finding(code, "error", message, hint, edge.parent.path)
 
 
@@ -113,6 +116,10 @@ def edge_finding(edge: LoadEdge, *, on_this_machine: bool, in_wheel: bool = True
     parent = edge.parent
     if edge.unusable:
         finding = _unusable(edge, edge.unusable)
+    elif edge.missing and parent.is_mach_o:
+        finding = macos_findings.missing_dylib(
+            edge, on_this_machine=on_this_machine, in_wheel=in_wheel
+        )
     elif edge.missing:
         finding = missing_library(
             edge.need.name,
@@ -131,13 +138,18 @@ def edge_finding(edge: LoadEdge, *, on_this_machine: bool, in_wheel: bool = True
     if edge.delayed:
         message = f"{finding.message} It is delay-loaded, so only a call into it will fail."
         finding = replace(finding, severity="warning", message=message)
+    if edge.need.weak and edge.missing:
+        message = f"{finding.message} It is linked weakly, so only a use of it will fail."
+        finding = replace(finding, severity="warning", message=message)
     return replace(finding, chain=edge.names)
 
 
 def undefined_symbol_finding(
     chain: Sequence[BinaryFile], symbols: Sequence[str], *, on_this_machine: bool = False
 ) -> Finding:
-    """Report the undefined symbols of the last ELF file in a chain."""
+    """Report the undefined symbols of the last ELF or Mach-O file in a chain."""
+    if chain[-1].is_mach_o:
+        return macos_findings.unbound_symbols(chain, symbols)
     hint = "Link the library that defines it, in the version that the headers came from."
     if on_this_machine:
         owner = owner_of(symbols[0])
@@ -168,7 +180,8 @@ def distinct_failures(graphs: Iterable[LoadGraph]) -> Iterator[tuple[LoadEdge, i
                 pair = (edge.parent, edge.file) if edge.missing_symbols else None
                 groups.setdefault((edge.need.name.lower(), edge.unusable, pair), []).append(edge)
     for edges in groups.values():
-        yield min(edges, key=lambda edge: edge.delayed), len({edge.parent for edge in edges}) - 1
+        worst = min(edges, key=lambda edge: edge.delayed or edge.need.weak)
+        yield worst, len({edge.parent.path for edge in edges}) - 1
 
 
 def undefined_symbols(

@@ -34,6 +34,8 @@ class LoadEdge:
     """The process has the file already, so its own needs are known to be met."""
     delayed: bool = False
     """Some library in the chain is delay-loaded."""
+    searched_outside: tuple[str, ...] = ()
+    """On macOS: the rpaths outside the package that were tried in vain."""
 
     @property
     def parent(self) -> BinaryFile:
@@ -57,7 +59,7 @@ class LoadGraph:
     root: BinaryFile
     edges: tuple[LoadEdge, ...]
     undefined: tuple[tuple[tuple[BinaryFile, ...], tuple[str, ...]], ...] = ()
-    """On Linux: the chain to each file with symbols that nothing defines, and those symbols."""
+    """Except on Windows: the chain to each file with undefined symbols, and those symbols."""
 
     @property
     def files(self) -> list[BinaryFile]:
@@ -104,8 +106,9 @@ def walk(root: BinaryFile, search: LibrarySearch) -> Iterator[LoadEdge]:
 
     def enter(chain: tuple[BinaryFile, ...], delayed: bool) -> None:
         if binary := chain[-1].binary:
-            own = binary.soname if binary.format == "ELF" else chain[-1].name
-            if own:
+            own = chain[-1].name if binary.format == "PE" else binary.soname
+            # Such a path means something else in each file that has it.
+            if own and not own.startswith("@loader_path"):
                 loaded.setdefault(search.key(own), LoadEdge(chain, NeededLibrary(own), chain[-1]))
             add(chain, binary.needs, delayed)
 
@@ -116,7 +119,8 @@ def walk(root: BinaryFile, search: LibrarySearch) -> Iterator[LoadEdge]:
             edge = replace(edge, file=earlier.file, supplier=earlier.supplier)
         else:
             edge = search.locate(edge)
-            if not edge.missing:
+            # dyld knows a loaded library by its install name, and not by what was asked for.
+            if not edge.missing and not edge.parent.is_mach_o:
                 loaded[search.key(edge.need.name)] = edge
             if edge.file and not edge.supplier and not edge.loaded_before:
                 enter((*edge.chain, edge.file), edge.delayed)

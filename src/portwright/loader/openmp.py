@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from portwright.formats.openmp import is_common_registration
 from portwright.loader.files import BinaryFile
 
-INTEL_RUNTIMES = {"PE": "libiomp5md.dll", "ELF": "libiomp5.so"}
+INTEL_RUNTIMES = {"PE": "libiomp5md.dll", "ELF": "libiomp5.so", "Mach-O": "libiomp5.dylib"}
 """By binary format, the runtime's name in Intel's intel-openmp wheels."""
-MAY_BE_RUNTIME = re.compile(r"(?i)omp[^/\\]*\.(dll|so[.\d]*)$")
+MAY_BE_RUNTIME = re.compile(r"(?i)omp[^/\\]*\.(dll|dylib|so[.\d]*)$")
 """Matches the paths that are worth reading in a search for runtimes."""
 ABORTS = 'the process aborts with "OMP: Error #15"'
 

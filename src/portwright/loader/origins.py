@@ -8,6 +8,7 @@ from typing import Literal
 
 from portwright.cuda.toolkits import cuda_library, is_driver_library
 from portwright.loader.clean_linux import is_libc
+from portwright.loader.clean_macos import PYTHON_LIBRARY
 from portwright.loader.clean_windows import PYTHON_DLL, absent_group, api_set_family
 
 OriginKind = Literal[
@@ -120,7 +121,7 @@ def origin_of(name: str) -> LibraryOrigin | None:
     name = name.lower()
     if origin := _visual_studio(name) or _gpu(name):
         return origin
-    if PYTHON_DLL.fullmatch(name) or re.match(r"libpython\d", name):
+    if PYTHON_DLL.fullmatch(name) or PYTHON_LIBRARY.search(name):
         return LibraryOrigin(
             "python",
             "Python",
@@ -144,7 +145,7 @@ def origin_of(name: str) -> LibraryOrigin | None:
         source = "the DirectX End-User Runtime"
         hint = "Use the DirectX that Windows includes."
         return LibraryOrigin("other", source, f"Install {source}.", hint)
-    if _GCC_RUNTIME.match(name):
+    if _GCC_RUNTIME.match(name.rpartition("/")[2]):
         hint = "Install it, or ask for a build that includes it."
         return LibraryOrigin("other", "GCC's runtime", hint, alternative="link it statically")
     return None

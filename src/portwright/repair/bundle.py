@@ -16,6 +16,7 @@ from portwright.loader.files import BinaryFile
 from portwright.loader.origins import BUNDLED_HASH
 from portwright.model.findings import Finding
 from portwright.model.platform import LEGACY_MANYLINUX, Platform
+from portwright.repair.macos_wheel import bundle_dylibs, tags_by_floor
 from portwright.repair.openmp import isolate_openmp
 from portwright.repair.plan import RepairPlan
 from portwright.repair.tools import HIDDEN_SUFFIX, run_auditwheel, run_delvewheel
@@ -93,6 +94,12 @@ def _oldest(wheel: Wheel) -> Platform:
     return min(platforms, key=lambda platform: platform.version or (99, 0))
 
 
+def _input_tag(platform: Platform) -> str:
+    """Return the tag under which auditwheel gets a wheel."""
+    # Where neither the tag nor a binary names a C library, auditwheel assumes this machine's.
+    return str(platform) if platform.libc == "musl" else f"linux_{platform.arch}"
+
+
 def _for_linux(
     wheel: Wheel, plan: RepairPlan, scratch: Path, log: Sink
 ) -> tuple[Wheel, list[Finding]]:
@@ -100,7 +107,7 @@ def _for_linux(
     if not plan.bundle and not plan.retag:
         return wheel, []
     before = _oldest(wheel)
-    after = read_wheel(run_auditwheel(wheel, f"linux_{before.arch}", plan, scratch, log))
+    after = read_wheel(run_auditwheel(wheel, _input_tag(before), plan, scratch, log))
     if before.version and (_oldest(after).version or ()) > before.version:
         message = f"It was tagged {before}, and the copy is for {_oldest(after)}."
         hint = "To keep the tag, build and repair it on a system as old as that."
@@ -117,10 +124,10 @@ def _for_linux_build(
     log: Sink,
     edits: Sequence[WheelEdit],
 ) -> tuple[Wheel, list[Finding]]:
-    """Repair a new Linux wheel, and tag it for the glibc that it was linked against."""
+    """Repair a new Linux wheel, and tag it for the C library that it was linked against."""
     source = wheel
     if plan.bundle:
-        source = read_wheel(run_auditwheel(wheel, f"linux_{platform.arch}", plan, scratch, log))
+        source = read_wheel(run_auditwheel(wheel, _input_tag(platform), plan, scratch, log))
     folder = scratch / "unpacked"
     programs = unpack_wheel(source, folder)
     name = wheel.path.name
@@ -131,6 +138,32 @@ def _for_linux_build(
     findings = [finding for edit in edits for finding in edit(folder)]
     write_wheel(folder, scratch / name, epoch, programs)
     return read_wheel(scratch / name), findings
+
+
+def _for_macos(
+    wheel: Wheel,
+    platform: Platform | None,
+    plan: RepairPlan,
+    scratch: Path,
+    epoch: int,
+    private: Path | None,
+    edits: Sequence[WheelEdit],
+) -> tuple[Wheel, list[Finding]]:
+    """Repair a macOS wheel, and tag it by its binaries. `platform` is the target of a new one."""
+    folder = scratch / "unpacked"
+    programs = unpack_wheel(wheel, folder)
+    name = wheel.path.name
+    findings: list[Finding] = []
+    if not name.endswith("-any.whl"):
+        files = bundle_dylibs(folder, wheel, plan, is_new=platform is not None)
+        own = {tag.platform for tag in wheel.tags}
+        tags, findings = tags_by_floor([str(platform)] if platform else sorted(own), files)
+        if tags != own:
+            name = retag(folder, wheel, tags)
+    findings += [finding for edit in edits for finding in edit(folder)]
+    write_wheel(folder, scratch / name, epoch, programs)
+    paths = _local_paths(folder, private) if private else ()
+    return read_wheel(scratch / name), [*findings, *paths]
 
 
 def bundle(
@@ -151,6 +184,9 @@ def bundle(
     """
     if platform and platform.system == "Linux":
         return _for_linux_build(wheel, platform, plan, scratch, epoch, log, edits)
+    is_tagged_macos = any(tag.platform.startswith("macosx") for tag in wheel.tags)
+    if platform.system == "macOS" if platform else is_tagged_macos:
+        return _for_macos(wheel, platform, plan, scratch, epoch, private, edits)
     if any("linux" in tag.platform for tag in wheel.tags):
         return _for_linux(wheel, plan, scratch, log)
     folder = scratch / "unpacked"

@@ -13,6 +13,7 @@ from portwright.host.process import capture
 from portwright.toolchain.llvm import fetch_llvm
 
 _UNLINKED = (".a", ".lib", ".o", ".obj")
+_LINE_TABLES = (b".debug$S", b".debug_line", b"__debug_line")
 
 
 def _is_copy_from(source: Path, file: Path) -> bool:
@@ -29,7 +30,7 @@ def strip_static_libraries(context: Context, folder: Path, source: Path) -> None
         if file.suffix not in _UNLINKED or file.is_symlink() or not file.is_file():
             continue
         with map_file(file) as data:
-            has_lines = data.find(b".debug$S") >= 0 or data.find(b".debug_line") >= 0
+            has_lines = any(data.find(section) >= 0 for section in _LINE_TABLES)
         if has_lines and not _is_copy_from(source, file):
             # It leaves a file that it can't read, such as an import library, as it is.
             capture([fetch_llvm(context) / "bin/llvm-objcopy", "--strip-debug", file])

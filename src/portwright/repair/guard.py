@@ -53,6 +53,8 @@ def _libraries(wheel: Wheel, needs: GuardInputs, graphs: Iterable[LoadGraph]) ->
         for edge in graph.edges:
             if edge.delayed or edge.supplier in needs.always_there:
                 continue
+            if edge.need.weak and edge.missing:
+                continue
             name = edge.need.name
             if edge.file:
                 rows.setdefault(name, ([], edge.file.path, reinstall))
@@ -106,7 +108,7 @@ def _group_by_package(
             compiled.add(owner)
         if owner and not owner.endswith("__init__"):
             groups.setdefault(owner, []).append(graph)
-        elif is_module or not re.match(r"[^/]+\.libs/", path):
+        elif is_module or not re.match(r"[^/]+\.(dy)?libs/", path):
             skipped.append(Skipped(f"Guarding {path}", "No package's __init__.py is above it."))
     return groups, compiled, skipped
 

@@ -70,7 +70,8 @@ def add_libraries(
     for library in libraries:
         shutil.copyfile(library.file.path, place / library.name)
         binary = library.file.binary
-        if binary and (binary.rpath or binary.runpath):  # they may name this machine's folders
+        # They may name this machine's folders. Those of a Mach-O file go when it is relinked.
+        if binary and binary.format == "ELF" and (binary.rpath or binary.runpath):
             patch_elf(context, place / library.name, "--remove-rpath")
     name = wheel.path.name
     if name.endswith("-any.whl"):

@@ -8,13 +8,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from portwright.loader.clean_linux import libc_of
 from portwright.loader.files import BinaryFile
 from portwright.model.findings import Failure
 from portwright.model.target import Target
 from portwright.model.wording import join_words
 from portwright.repair.plan import may_bundle
 
-_SUFFIXES = {"PE": re.compile(r"(?i)\.dll$"), "ELF": re.compile(r"\.so(\.\d+)*$")}
+_SUFFIXES = {
+    "PE": re.compile(r"(?i)\.dll$"),
+    "ELF": re.compile(r"\.so(\.\d+)*$"),
+    "Mach-O": re.compile(r"(\.\d+)*\.dylib$"),
+}
+_PLAIN_SUFFIXES = {"PE": ".dll", "ELF": ".so", "Mach-O": ".dylib"}
+_WITH_VERSION = {"ELF": re.compile(r"\.so\.\d"), "Mach-O": re.compile(r"\.\d+\.dylib$")}
 # The version and processor that libtool and OpenSSL put in a name, as in libssl-3-x64.dll.
 _VERSION = re.compile(r"(-[\d.]+)+(-(x64|arm64))?$")
 
@@ -31,7 +38,7 @@ class NamedLibrary:
 
 
 def _bare(name: str) -> str:
-    """Reduce libssl-3-x64.dll to ssl-3-x64, and libssl.so.3 to ssl."""
+    """Reduce libssl-3-x64.dll to ssl-3-x64, and libssl.so.3 or libssl.3.dylib to ssl."""
     for suffix in _SUFFIXES.values():
         name = suffix.sub("", name)
     return name.removeprefix("lib")
@@ -52,12 +59,12 @@ def _matches(wanted: str, listed: Sequence[list[Path]], format_: str) -> Iterato
     low = wanted.lower()
     for paths in listed:
         yield [path for path in paths if path.name.lower() == low]
-    if format_ == "ELF" and re.search(r"\.so\.\d", wanted):
+    if format_ in _WITH_VERSION and _WITH_VERSION[format_].search(wanted):
         return  # another version has another ABI
     for paths in listed:
         same = [path for path in paths if _bare(path.name.lower()) == _bare(low)]
         # The link with no version is the one that a build would use.
-        yield [path for path in same if path.suffix == ".so"]
+        yield [path for path in same if path.suffix == ".so" or path.suffixes == [".dylib"]]
         yield same
     other_system = any(_SUFFIXES[other].search(wanted) for other in _SUFFIXES.keys() - {format_})
     if other_system or _stem(low) == _bare(low):
@@ -66,7 +73,7 @@ def _matches(wanted: str, listed: Sequence[list[Path]], format_: str) -> Iterato
 
 
 def _aliases(wanted: str, name: str, format_: str) -> frozenset[str]:
-    suffix = ".dll" if format_ == "PE" else ".so"
+    suffix = _PLAIN_SUFFIXES[format_]
     words = {_bare(wanted), _bare(name), _VERSION.sub("", _bare(name))}
     names = {start + word + end for word in words for start in ("", "lib") for end in ("", suffix)}
     names.add(name)
@@ -91,12 +98,14 @@ def _not_found(wanted: str, listed: Sequence[list[Path]], target: Target) -> Fai
 
 def _find(wanted: str, listed: Sequence[list[Path]], target: Target) -> NamedLibrary:
     format_ = target.spec.binary_format
-    kind = (format_, target.platform_info.machine)
+    platform = target.platform_info
     for paths in _matches(wanted, listed, format_):
         found = {
-            file.binary.soname or file.name: file
-            for file in map(BinaryFile.at, paths)
-            if file.binary and (file.binary.format, file.binary.machine) == kind
+            binary.soname or file.name: file
+            for path in paths
+            for file, binary in BinaryFile.at(path).slices
+            if (binary.format, binary.machine) == (format_, platform.machine)
+            and (format_ != "ELF" or libc_of(binary) in (None, platform.libc))
         }
         if len(found) > 1:
             message = f"In bundle-libraries, {wanted} could be {join_words(found, 'or')}."
@@ -107,7 +116,8 @@ def _find(wanted: str, listed: Sequence[list[Path]], target: Target) -> NamedLib
                 message = f"bundle-libraries names {name}, which is never bundled."
                 hint = "It belongs to the system, to Python or to a driver. Take it off the list."
                 raise Failure("bad-setting", message, hint)
-            return NamedLibrary(file, Path(name).name, _aliases(wanted, name, format_))
+            file_name = Path(name).name
+            return NamedLibrary(file, file_name, _aliases(wanted, file_name, format_))
     raise _not_found(wanted, listed, target)
 
 

@@ -4,22 +4,39 @@ from __future__ import annotations
 
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
+from portwright.formats.macho_edit import PathChanges
 from portwright.host.context import Context
+from portwright.loader.clean_macos import is_outside_package
 from portwright.loader.files import BinaryFile
+from portwright.loader.macos import LOADER_PATH, RPATH
 from portwright.repair.cuda_variant import large_libraries
+from portwright.repair.macos_binaries import relink
 from portwright.repair.named_libraries import NamedLibrary
 from portwright.repair.openmp import isolate_openmp
 from portwright.repair.plan import library_to_bundle
 from portwright.toolchain.cuda.sdk import CudaSdk
 from portwright.toolchain.llvm import patch_elf
 
+_VERSION = re.compile(r"(?<=\.so)[.\d]+$|(\.\d+)+(?=\.dylib$)")
+
 
 def _is_dynamic(program: Path) -> bool:
     binary = BinaryFile.at(program).binary
     return bool(binary and binary.needs)
+
+
+def _point_beside(path: Path, file: BinaryFile, libraries: Collection[str]) -> None:
+    """Have a Mach-O file load these libraries from its own folder, and name no other machine's."""
+    rpaths = (rpath for _, binary in file.slices for rpath in binary.rpath)
+    changes = PathChanges(
+        {name: f"{LOADER_PATH}/{name.rpartition('/')[2]}" for name in libraries},
+        f"{RPATH}{path.name}",
+        frozenset(filter(is_outside_package, rpaths)),
+    )
+    relink(path, file, changes)
 
 
 def bundle_program_libraries(
@@ -36,14 +53,20 @@ def bundle_program_libraries(
         file = BinaryFile.at(path, contents=True)
         if not file.binary:
             continue
-        found = {need.name: library_to_bundle((file,), need, search) for need in file.binary.needs}
+        found = {
+            need.name: library_to_bundle((each,), need, search)
+            for each, binary in file.slices
+            for need in binary.needs
+        }
         for name, library in found.items():
             if library:
-                copy = path.with_name(name)
+                copy = path.with_name(name.rpartition("/")[2])
                 if not copy.exists():
                     shutil.copyfile(library.path, copy)
                     isolate_openmp([copy], "programs")
                 pending.append(copy)
+        if file.is_mach_o:
+            _point_beside(path, file, [name for name, library in found.items() if library])
         searches = file.binary.rpath or file.binary.runpath
         if file.binary.format == "ELF" and (searches or any(found.values())):
             patch_elf(context, path, "--set-rpath", "$ORIGIN")
@@ -60,10 +83,12 @@ def bundle_named_libraries(
             if not copy.exists():
                 shutil.copyfile(library.file.path, copy)
             copies.append(copy)
-            unversioned = copy.with_name(re.sub(r"(?<=\.so)[.\d]+$", "", copy.name))
+            unversioned = copy.with_name(_VERSION.sub("", copy.name))
             if not unversioned.exists():
                 unversioned.symlink_to(copy.name)
-        if libraries and not libraries[0].file.is_pe and _is_dynamic(program):
+        if libraries and libraries[0].file.is_mach_o:
+            relink(program, BinaryFile.at(program), PathChanges(added_rpaths=[LOADER_PATH]))
+        elif libraries and not libraries[0].file.is_pe and _is_dynamic(program):
             patch_elf(context, program, "--set-rpath", "$ORIGIN")
     return copies
 

@@ -26,7 +26,7 @@ from portwright.workflows.shared.guard_inputs import guard_inputs
 
 
 def guard_wheel(wheel: StrPath, *, out: StrPath = "wheelhouse") -> Report:
-    """Copy a Windows or Linux wheel with a guard added.
+    """Copy a Windows, Linux or macOS wheel with a guard added.
 
     The report's `details` list the packages as `guarded`.
     """
@@ -49,7 +49,7 @@ def guard_wheel(wheel: StrPath, *, out: StrPath = "wheelhouse") -> Report:
                 "not-guarded",
                 f"{path.name} has nothing that can be guarded.",
                 " ".join(f"{s.what}: {s.reason}" for s in skipped[:3])
-                or "A guard is for extension modules and libraries of Windows and Linux.",
+                or "A guard is for extension modules and libraries of Windows, Linux and macOS.",
             )
         copy = Path(scratch, path.name)
         write_wheel(folder, copy, epoch_from(os.environ), programs)

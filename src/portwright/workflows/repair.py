@@ -32,7 +32,9 @@ def _with_repair_hint(finding: Finding, plan: RepairPlan, folders: Sequence[Path
     if finding.remedy != "bundle":
         return replace(finding, subject=None)
     *_, parent, library = finding.chain
-    if library in plan.bundle or comes_with_python(library, None):
+    if "/" in library and library.rpartition("/")[2] in plan.bundle:
+        hint = "Only files that are installed into site-packages are patched. Link it statically."
+    elif library in plan.bundle or comes_with_python(library, None):
         hint = f"delvewheel skips this file. Put a copy beside {parent}."
     else:
         searched = " or ".join([*map(str, folders), "this machine's search path"])
@@ -50,7 +52,7 @@ def repair_wheel(
     access: Access | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Copy a Windows or Linux wheel with its missing libraries bundled.
+    """Copy a Windows, Linux or macOS wheel with its missing libraries bundled.
 
     The report's `details` list them as `bundled`.
     """
@@ -67,8 +69,6 @@ def repair_wheel(
         chosen = settings_for_wheel(chosen, original)
         tell(Step(f"Repairing {path}"))
         before = run_checks(read_package(path), chosen, find)
-        if any(platform.system == "macOS" for platform in before.simulation.package.platforms):
-            raise Failure("wrong-wheel", "A wheel for macOS can't be repaired.", "Use delocate.")
         if broken := [finding for finding in before.errors if finding.code in _BEYOND_REPAIR]:
             return Report(tuple(broken), details={"bundled": []})
         plan = plan_wheel_repair(before.simulation, folders, ambient=True)

@@ -23,7 +23,8 @@ from portwright.repair.notices.owners import PrefixOwners, build_requirement_wit
 from portwright.toolchain.cuda.sdk import RUNTIME, CudaSdk
 from portwright.toolchain.runtime_notices import ToolchainRuntime, describe_runtime, runtimes_for
 
-_SHARED = re.compile(r"(?i)\.(dll|so[.\d]*)$")
+_SHARED = re.compile(r"(?i)\.(dll|dylib|so[.\d]*)$")
+_LINKED_SHARED = (".so", ".dylib", ".dll.a")
 _CXX_SOURCES = (".cc", ".cpp", ".cxx", ".c++", ".C", ".cu")
 # What a stripped binary keeps: the names of types, and the source paths in panic messages.
 _CXX_SIGNS = (b"N10__cxxabiv1", b"St9exception")
@@ -144,7 +145,7 @@ class _Survey:
             if name.startswith(":"):
                 yield folder / name[1:]
                 continue
-            has_shared = any((folder / f"lib{name}{end}").exists() for end in (".so", ".dll.a"))
+            has_shared = any((folder / f"lib{name}{end}").exists() for end in _LINKED_SHARED)
             for file in (folder / each for each in static):
                 # The linker prefers the shared one, unless options that are not recorded forbid it.
                 if not has_shared or self.build.owners.relative(file) in self.build.owners.by_path:

@@ -18,6 +18,9 @@ _LOADER_WORDS = (
     "shared library",
     "undefined symbol",
     "not found (required by",
+    "library not loaded",
+    "(no such file)",
+    "image not found",
 )
 _DRIVER_WORDS = (
     "cuda error",
@@ -94,7 +97,7 @@ def _causes(error: "Any", binary: str) -> "Iterator[str]":
         error = error.__cause__ or error.__context__
     of_loader = any(words in text for words in _LOADER_WORDS)
     for name, (users, place, advice) in FACTS["libraries"].items() if of_loader else ():
-        # Linux's loader names what it misses, and has ways to find things that ctypes lacks.
+        # The other loaders name what they miss, and have ways to find things that ctypes lacks.
         if (binary in users or not binary) and (os.name == "nt" or name.lower() in text):
             present = os.path.isfile(os.path.join(_site, place)) if place else _load(name)
             if not present:
