@@ -58,13 +58,11 @@ def _lacking(said: str) -> str | None:
     return None
 
 
-def _too_new(match: re.Match[str], job: Job) -> tuple[str, str]:
-    major, minor = int(match[2]), int(match[3] or 0)
-    needed = f"{major}.{minor}"
+def _too_new(match: re.Match[str]) -> tuple[str, str]:
+    needed = f"{match[2]}.{match[3] or 0}"
     message = f"The code uses {match[1]}, which came with macOS {needed}."
     hint = (
-        f"Build for that with --env MACOSX_DEPLOYMENT_TARGET={needed}, which gives the tag "
-        f"macosx_{major + bool(minor)}_0_{job.target.platform_info.arch}, or have the code check "
+        f"Give up older Macs with --env MACOSX_DEPLOYMENT_TARGET={needed}, or have the code check "
         "with __builtin_available."
     )
     return message, hint
@@ -75,7 +73,7 @@ def with_apple_cause(finding: Finding, job: Job) -> Finding:
     said = finding.excerpt or ""
     if too_new := _TOO_NEW.search(said):
         code = "newer-macos-api"
-        message, hint = _too_new(too_new, job)
+        message, hint = _too_new(too_new)
     elif not job.settings.macos_sdk and (lacking := _lacking(said)):
         code, message, hint = "apple-sdk-needed", lacking, _NAME_AN_SDK
     else:

@@ -10,7 +10,7 @@ from pathlib import Path
 from portwright.formats.native import map_file
 from portwright.loader.files import BinaryFile
 
-_SHARED_LIBRARY = re.compile(r"(?i)\.dll$|\.so[.\d]*$")
+_SHARED_LIBRARY = re.compile(r"(?i)\.(dll|dylib)$|\.so[.\d]*$")
 
 
 def programs_in(folder: Path) -> Iterator[Path]:

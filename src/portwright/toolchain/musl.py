@@ -39,8 +39,11 @@ _ARCHIVES = {
     "libgcc_eh.a": ("libunwind.a",),
     "libstdc++.a": ("libc++.a", "libc++abi.a"),
 }
-# musl has all of these in libc itself.
-_EMPTY_LIBRARIES = ("m", "pthread", "dl", "rt", "util", "crypt", "resolv", "xnet", "c++abi")
+# What these have elsewhere is in libc, in libc++, or inline.
+_EMPTY_LIBRARIES = (
+    *("m", "pthread", "dl", "rt", "util", "crypt", "resolv", "xnet"),
+    *("c++abi", "stdc++fs", "atomic"),
+)
 _LINKER_SCRIPTS = {
     "libc++.a": "-lstdc++",
     "libgcc_s.so": "-lgcc_eh -lgcc",  # Rust asks for this and the next
@@ -93,6 +96,9 @@ def _install_headers(library: Path, include: Path, arch: str) -> None:
     kernel_arch = "x86" if arch == "x86_64" else arch
     for part in ("any-linux-any", f"{kernel_arch}-linux-any", "generic-musl", f"{arch}-linux-musl"):
         shutil.copytree(library / "libc/include" / part, include, dirs_exist_ok=True)
+    for header in include.glob("*.h"):
+        # C++ that was written for glibc may use NULL as a number, as its own definition allows.
+        header.write_bytes(header.read_bytes().replace(b"NULL nullptr", b"NULL __null"))
     install_cxx_headers(library, include / "c++", _CXX_CONFIGURATION)
 
 
