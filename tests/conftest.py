@@ -12,7 +12,6 @@ from hypothesis import settings
 from indexes import Releases
 from sample_projects import unpack_release
 from tiny_binaries import LinuxForge, WindowsForge
-from tiny_macho import MacForge
 
 from portwright import Access
 from portwright.index.conda import conda_environment
@@ -169,11 +168,6 @@ def old_python(tmp_path_factory):
 @pytest.fixture
 def windows(toolchain, tmp_path):
     return WindowsForge(toolchain, tmp_path / "forge-windows")
-
-
-@pytest.fixture
-def mac(toolchain, tmp_path):
-    return MacForge(toolchain, tmp_path / "forge-macos")
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import itertools
 import struct
 import subprocess
 
+import pytest
 from tiny_binaries import Forged
 
 from portwright.formats.macho_image import read_images
@@ -31,14 +32,14 @@ class MacForge:
         self.toolchain, self._folders = toolchain, (folder / str(n) for n in itertools.count())
         self._system = self.stub("/usr/lib/libSystem.B.dylib", ["puts"], "dyld_stub_binder")
 
-    def _folder(self):
+    def new_folder(self):
         folder = next(self._folders)
         folder.mkdir(parents=True)
         return folder
 
     def stub(self, install_name, defines, *raw):
         """Describe a library to link against, without building it."""
-        path = self._folder() / "stub.tbd"
+        path = self.new_folder() / "stub.tbd"
         symbols = ", ".join([*(f"_{name}" for name in defines), *raw])
         path.write_text(_STUB.format(targets=_TARGETS, name=install_name, symbols=symbols))
         return Forged(path)
@@ -47,7 +48,7 @@ class MacForge:
         self, name, defines, args, *, calls=(), top="", arch="arm64", system="macos", floor="11.0",
         pad="0x400",
     ):  # fmt: skip
-        folder = self._folder()
+        folder = self.new_folder()
         declared = "".join(f"void {call}(void);" for call in calls)
         body = "".join(f"{call}();" for call in calls)
         functions = "".join(f"void {each}(void) {{ {body} }}" for each in defines)
@@ -75,6 +76,11 @@ class MacForge:
 
     def tool(self, name, *args):
         return subprocess.check_output([self.toolchain.program(name), *args], text=True)
+
+
+@pytest.fixture
+def mac(toolchain, tmp_path):
+    return MacForge(toolchain, tmp_path / "forge-macos")
 
 
 def fat(*slices):

@@ -17,9 +17,10 @@ from portwright.loader.clean_macos import (
 )
 from portwright.loader.files import BinaryFile
 from portwright.loader.macos import SYSTEM, shows_unbound_symbols
+from portwright.loader.macos_findings import signature_findings
 from portwright.model.findings import Severity, Skipped
 from portwright.model.platform import Platform
-from portwright.model.wording import dotted, truncated_list
+from portwright.model.wording import dotted, join_words, truncated_list
 
 _Slices = Sequence[tuple[BinaryFile, Binary]]
 _FIRST_WITH_CHAINED_FIXUPS = (11, 0)
@@ -69,16 +70,18 @@ def _check_slices(simulation: LoadSimulation, slices: _Slices, results: AuditRes
 
 def _check_floor(package: AuditedPackage, slices: _Slices, results: AuditResults) -> None:
     """Report binaries that were built for a later macOS than the tag names."""
+    groups: dict[tuple[Platform, MacVersion], list[tuple[BinaryFile, Binary]]] = {}
     for machine, platform in sorted(_promised(package).items()):
-        if not platform.version:
-            continue
         claimed = oldest_macos(machine, platform.version)
         newer = [(f, b) for f, b in slices if b.machine == machine and floor_of(b) > claimed]
-        if not newer:
-            continue
-        floor = max(floor_of(binary) for _, binary in newer)
+        if platform.version and newer:
+            floor = max(floor_of(binary) for _, binary in newer)
+            groups.setdefault((platform, floor), []).extend(newer)
+    for (platform, floor), newer in groups.items():
+        machines = sorted({binary.machine for _, binary in newer})
+        claimed = min(oldest_macos(machine, platform.version) for machine in machines)
         files = [file for file, binary in newer if floor_of(binary) == floor]
-        unreadable = [file for file, binary in newer if binary.chained_fixups]
+        unreadable = [f for f, b in newer if b.chained_fixups and b.machine != "arm64"]
         severity: Severity = "warning"
         outcome = "An older macOS loads it only if it happens to use nothing newer."
         hint = (
@@ -95,8 +98,8 @@ def _check_floor(package: AuditedPackage, slices: _Slices, results: AuditResults
             outcome = "A tag can't name a minor version of macOS."
             hint = f"Tell the users of macOS {floor[0]} to install its updates."
         message = (
-            f"It is tagged {platform}, but the {machine} code of {_names(files)} was built for "
-            f"macOS {dotted(floor)} and later. {outcome}"
+            f"It is tagged {platform}, but the {join_words(machines)} code of {_names(files)} was "
+            f"built for macOS {dotted(floor)} and later. {outcome}"
         )
         results.add("too-new-for-tag", severity, message, hint, files[0].path)
 
@@ -113,29 +116,6 @@ def _record_floor(slices: _Slices, results: AuditResults) -> None:
     if len(set(versions.values())) == 1:
         lines = [f"macOS {dotted(max(floors.values()))} or later"]
     results.record_need("macos", versions, lines)
-
-
-def _check_signatures(slices: _Slices, results: AuditResults) -> None:
-    """Report code that Apple silicon would refuse, and other signatures that no longer hold."""
-    on_arm = [(file, binary) for file, binary in slices if binary.machine.startswith("arm64")]
-    if unsigned := [file for file, binary in on_arm if binary.signature == "missing"]:
-        message = (
-            f"The arm64 code of {_names(unsigned)} is not signed, so macOS refuses to load it."
-        )
-        results.add("bad-signature", "error", message, _SIGN, unsigned[0].path)
-    if changed := [file for file, binary in on_arm if binary.signature == "broken"]:
-        message = (
-            f"The arm64 code of {_names(changed)} doesn't match its signature, so macOS refuses "
-            "to load it, or kills the process that uses the changed part."
-        )
-        results.add("bad-signature", "error", message, _SIGN, changed[0].path)
-    reported = {file.path for file in changed}
-    if others := [f for f, b in slices if b.signature == "broken" and f.path not in reported]:
-        message = (
-            f"The Intel code of {_names(others)} doesn't match its signature. A process that "
-            "checks signatures, as one with the hardened runtime does, will reject it."
-        )
-        results.add("bad-signature", "warning", message, _SIGN, others[0].path)
 
 
 def _check_rpaths(simulation: LoadSimulation, results: AuditResults) -> None:
@@ -180,6 +160,8 @@ def check_macos(simulation: LoadSimulation, results: AuditResults) -> None:
     _check_slices(simulation, slices, results)
     _check_floor(package, slices, results)
     _record_floor(slices, results)
-    _check_signatures(slices, results)
+    # A single binary's neighbours are only in its graph.
+    loaded = (file for graph in simulation.graphs for file in graph.files)
+    results.findings += signature_findings([*(file for file, _ in slices), *loaded], _SIGN)
     _check_rpaths(simulation, results)
     _record_unchecked(simulation, slices, results)

@@ -16,6 +16,7 @@ from portwright.loader import linux, macos
 from portwright.loader.clean_linux import libc_of
 from portwright.loader.clean_macos import PYTHON_LIBRARY
 from portwright.loader.clean_windows import PYTHON_DLL
+from portwright.loader.exports import only_in_other_pythons
 from portwright.loader.files import BinaryFile
 from portwright.loader.windows import PYTHON
 from portwright.model.findings import Skipped
@@ -29,6 +30,8 @@ _TRIPLE = re.compile(r"(\w+)-linux-(gnu|musl)\w*")
 # CPython's triples name these processors otherwise than wheel tags do.
 _TRIPLE_ARCHES = {"i386": "i686", "powerpc64le": "ppc64le", "powerpc64": "ppc64"}
 _SYSTEMS = (linux.SYSTEM, macos.SYSTEM)
+_FIRST_COMPARED_ON_MACOS = 10
+"""From this Python on, the lists of exports are known to hold for macOS."""
 _FIRST_WITH_MUSL_SUFFIX = 11
 """Before Python 3.11, the suffix said "gnu" on musl too."""
 
@@ -178,6 +181,18 @@ def _check_stable_abi(simulation: LoadSimulation, results: AuditResults) -> None
             results.add("abi3-violation", "error", message, hint, file.path)
 
 
+def _check_mach_o_symbols(simulation: LoadSimulation, version: str, results: AuditResults) -> None:
+    """Report imports that only other versions of Python have. PE's are checked by their DLL."""
+    for file, binary in simulation.package.matching_binaries("Mach-O"):
+        if any(python != version for python, _ in _built_for(file, binary)):
+            continue  # its name keeps this Python from importing it
+        used = _taken_from_python(simulation, file, binary)
+        if absent := only_in_other_pythons(used, version.replace(".", "")):
+            message = f"{file.name} uses {truncated_list(absent)}, which Python {version} lacks."
+            hint = "Build it with the headers of the Python that the tag names."
+            results.add("missing-symbol", "error", message, hint, file.path)
+
+
 def check_python(simulation: LoadSimulation, results: AuditResults) -> None:
     """Check extension modules against the wheel's tags, and record the Python that is needed."""
     package = simulation.package
@@ -187,6 +202,8 @@ def check_python(simulation: LoadSimulation, results: AuditResults) -> None:
     _check_names(package, results)
     if package.is_abi3:
         _check_stable_abi(simulation, results)
+    elif len(package.pythons) == 1 and package.pythons[0].minor >= _FIRST_COMPARED_ON_MACOS:
+        _check_mach_o_symbols(simulation, _tagged_pythons(tags)[-1], results)
     built = {python for pair in package.matching_binaries() for python, _ in _built_for(*pair)}
     if pythons := _tagged_pythons(tags) or sorted(built):
         words = f"{pythons[0]} or later" if package.is_abi3 else " or ".join(pythons)

@@ -19,6 +19,7 @@ def _node(edge: LoadEdge) -> dict[str, Any]:
         "missing": edge.missing,
         "lacks": list(edge.missing_symbols),
         "delayed": edge.need.delayed,
+        "weak": edge.need.weak,
         "needs": [],
     }
 

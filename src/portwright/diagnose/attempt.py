@@ -49,6 +49,7 @@ class ImportAttempt:
             event.get("search", os.environ.get("PATH", "")),
             [*map(str, sites), *map(str, Path(python.prefix).glob("Library/bin"))],
             event.get("error", ""),
+            machine=python.machine,
         )
 
     def faults(self, event: AttemptEvent, path: str) -> list[Finding]:

@@ -26,11 +26,13 @@ from portwright.loader.search_paths import loader_path
 from portwright.model.findings import Finding, Report
 from portwright.model.platform import Platform
 
-# The absolute path of a library, on Windows or Linux, in an error message.
-_FILE_IN_TEXT = re.compile(r"""(?:[A-Za-z]:[\\/]|(?<![\w.])/)[^"':\n]+?\.(?:dll|pyd|so[.\d]*)\b""")
+# The absolute path of a library, in an error message.
+_FILE_IN_TEXT = re.compile(
+    r"""(?:[A-Za-z]:[\\/]|(?<![\w.])/)[^"':\n]+?\.(?:dll|pyd|dylib|so[.\d]*)\b"""
+)
 # What ctypes raises for a missing library: the first group on Windows, the second on Linux.
 _NOT_OPENED = re.compile(r"Could not find module '(.+?)'|^(\S+): cannot open shared object file")
-_CAN_CRASH_LOADER = ("bad-binary", "shadowed-library")
+_CAN_CRASH_LOADER = ("bad-binary", "bad-signature", "shadowed-library")
 _DLL_INIT_FAILED = 1114
 # Hints, by words in the error from the loader or from Python.
 _ADVICE = {
@@ -62,7 +64,8 @@ def _crashed(attempt: ImportAttempt) -> list[Finding]:
         located = filter(None, map(process.locate, dict.fromkeys(history)))
         loaded = (file.path for path in located for file in process.files(path))
         return [explain_abort("Python", process, loaded)]
-    # glibc crashes on a library that is cut off, and Wine on a call of a missing function.
+    # glibc crashes on a library that is cut off, and Wine on a call of a missing function. macOS
+    # kills a process for a page that doesn't match its signature.
     earlier = {"mapped": [path for path in history if path not in inner]}
     faults = attempt.faults(earlier, process.locate(inner[0]) or "") if inner else []
     if faults := [fault for fault in faults if wine_version() or fault.code in _CAN_CRASH_LOADER]:

@@ -11,12 +11,13 @@ from portwright.diagnose.child import ChildResult, run_child
 from portwright.diagnose.crashes import explain_crash
 from portwright.diagnose.machine import wine_version
 from portwright.diagnose.openmp import ABORT_MESSAGE, explain_abort
-from portwright.diagnose.process_model import ProcessModel
+from portwright.diagnose.process_model import SIGN_AGAIN, ProcessModel
 from portwright.formats.binary import Binary, NeededLibrary
 from portwright.host.process import last_lines
 from portwright.loader.files import BinaryFile, DiskFiles
 from portwright.loader.findings import missing_library
 from portwright.loader.graph import LoadEdge
+from portwright.loader.macos_findings import signature_findings
 from portwright.model.findings import Finding, Report
 
 _DELAY_LOAD_FAILED = (0xC06D007E, 0xC06D007F)
@@ -29,6 +30,9 @@ def _start_failure(file: BinaryFile, binary: Binary, error: OSError) -> Finding:
         finding = missing_library(name, file.name, file.path, windows=False, on_this_machine=True)
         message = f"{file.name} is for {binary.machine}, and its loader {name} is missing."
         return replace(finding, message=message)
+    for refusal in signature_findings([file], SIGN_AGAIN):
+        if refusal.severity == "error":
+            return refusal
     if isinstance(error, PermissionError):
         hint = "Make it executable with `chmod +x`, on a disk that isn't mounted noexec."
         return Finding("cannot-start", "error", f"{file.name} is not executable.", hint, file.path)
@@ -97,7 +101,11 @@ def diagnose_program(path: Path, arguments: Sequence[str], seconds: float) -> Re
     """Run a program for at most `seconds`, and explain any failure."""
     process = ProcessModel(str(path), disk=DiskFiles(contents=True))
     file = process.read(str(path))
-    assert file and file.binary
+    assert file
+    if file.is_mach_o and not file.for_mac(process.machine) and (intel := file.for_mac("x86_64")):
+        # Rosetta runs a program that has only Intel's code.
+        process, file = replace(process, machine="x86_64"), intel
+    assert file.binary
     try:
         result = run_child([str(path), *arguments], seconds)
     except OSError as error:

@@ -64,9 +64,9 @@ def is_part_of_macos(path: str) -> bool:
     return is_inside and not PYTHON_LIBRARY.search(path)
 
 
-def is_system_library_by_rpath(path: str) -> bool:
-    """Return whether a path that was made from an rpath is known to be a system library's."""
-    patterns = read_table("macos")["system-by-rpath"]
+def is_known_system_library(path: str) -> bool:
+    """Return whether a path that a search has made up is known to be a system library's."""
+    patterns = read_table("macos")["found-by-search"]
     return is_part_of_macos(path) and any(
         fnmatchcase(posixpath.basename(path), pattern) for pattern in patterns
     )

@@ -8,7 +8,7 @@ One such as `arm64` comes from import libraries and the SDK, which leave some ex
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
@@ -160,6 +160,21 @@ def exporters_of(name: str, machine: str) -> list[str]:
     stems = (stem for stem in sorted(_listed_dlls()) if not stem.startswith(("python", CRT_SET)))
     selections = {stem: _select(stem, machine) for stem in stems}
     return [f"{stem}.dll" for stem, found in selections.items() if found and name in found.in_all]
+
+
+def only_in_other_pythons(names: Iterable[str], version: str) -> list[str]:
+    """Return the public functions that other Pythons export, and one such as "313t" doesn't.
+
+    The lists are of Windows' builds. They serve for other systems too, since a function that only
+    those have is in no list. Private functions differ between systems, and are left out.
+    """
+    own = f"python{version}"
+    if own not in _listed_dlls():
+        return []
+    doubtful = {name for name in names if name.startswith("Py")}
+    doubtful = doubtful.difference(*(section.names for section in _sections(own)))
+    others = (stem for stem in _listed_dlls() if doubtful and stem.startswith("python"))
+    return sorted({name for stem in others for s in _sections(stem) for name in doubtful & s.names})
 
 
 def outside_crt_set(need: NeededLibrary, machine: str) -> frozenset[str]:

@@ -149,7 +149,7 @@ def undefined_symbol_finding(
 ) -> Finding:
     """Report the undefined symbols of the last ELF or Mach-O file in a chain."""
     if chain[-1].is_mach_o:
-        return macos_findings.unbound_symbols(chain, symbols)
+        return macos_findings.unbound_symbols(chain, symbols, on_this_machine=on_this_machine)
     hint = "Link the library that defines it, in the version that the headers came from."
     if on_this_machine:
         owner = owner_of(symbols[0])

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from portwright.formats.binary import NeededLibrary
 from portwright.loader.clean_macos import (
+    is_known_system_library,
     is_language_runtime_symbol,
     is_outside_package,
     is_part_of_macos,
-    is_system_library_by_rpath,
 )
 from portwright.loader.files import BinaryFile, FileSource, join
 from portwright.loader.graph import LoadEdge, LoadGraph, walk
@@ -72,7 +73,9 @@ class MacLoader:
         program = chain[0] if chain[0].is_program else self.program
         base = {LOADER_PATH: chain[-1], _EXECUTABLE_PATH: program}.get(start)
         if base:
-            return join(base.folder, rest.lstrip("/"))
+            # Homebrew's libraries are reached through links, which dyld resolves first.
+            real = base.path if self.is_clean else os.path.realpath(base.path)
+            return join(posixpath.dirname(real), rest.lstrip("/"))
         is_known = path.startswith("/") or not (self.is_clean or path.startswith("@"))
         return path if is_known else None
 
@@ -111,7 +114,7 @@ class MacLoader:
             return replace(edge, file=usable)
         unusable = None
         for path, rpath in self.candidates(edge):
-            if path and (is_system_library_by_rpath(path) if rpath else is_part_of_macos(path)):
+            if path and (is_part_of_macos(path) if path == name else is_known_system_library(path)):
                 return replace(edge, supplier=SYSTEM)
             if rpath and is_outside_package(rpath):
                 edge = replace(edge, searched_outside=(*edge.searched_outside, rpath))

@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from portwright.ecosystem.symbols import list_symbols
 from portwright.loader.clean_macos import PYTHON_LIBRARY, package_manager_of
 from portwright.loader.files import BinaryFile
 from portwright.loader.graph import LoadEdge
-from portwright.model.findings import Finding
+from portwright.model.findings import Finding, Severity
 from portwright.model.wording import join_words, truncated_list
 
 _SYSTEMS = {"PE": "Windows", "ELF": "Linux"}
+# By whether the code is for arm64, and the state of its signature.
+_SIGNATURE_FAULTS = {
+    (True, "missing"): "is not signed, so macOS refuses to load it.",
+    (True, "broken"): (
+        "doesn't match its signature, so macOS refuses to load it, or kills the process that uses "
+        "the changed part."
+    ),
+    (False, "broken"): (
+        "doesn't match its signature. A process that checks signatures, as one with the hardened "
+        "runtime does, will reject it."
+    ),
+}
 _UNLINK_PYTHON = (
     "Don't link to Python's library: each Python keeps it in another place, or has none, and a "
     "second copy crashes the process. Link with -undefined dynamic_lookup."
@@ -68,15 +80,42 @@ def missing_dylib(edge: LoadEdge, *, on_this_machine: bool, in_wheel: bool) -> F
     return Finding("missing-library", "error", message, hint, parent.path, remedy="bundle")
 
 
-def unbound_symbols(chain: Sequence[BinaryFile], symbols: Sequence[str]) -> Finding:
-    """Warn of flat lookups that nothing known satisfies. An unread system library still may."""
-    message = (
-        f"{chain[-1].name} needs {list_symbols(symbols)}, which none of its libraries had when it "
-        "was linked. It loads only if something else in the process defines that."
-    )
+def unbound_symbols(
+    chain: Sequence[BinaryFile], symbols: Sequence[str], *, on_this_machine: bool
+) -> Finding:
+    """Report flat lookups that nothing known satisfies.
+
+    An unread system library still may, so only a real failure `on_this_machine` is an error.
+    """
+    file = chain[-1]
+    start = f"{file.name} needs {list_symbols(symbols)}, which"
     hint = (
         "Link the library or framework that defines it. -undefined dynamic_lookup hides such a "
         "mistake from the linker."
     )
-    names = tuple(file.name for file in chain)
-    return Finding("missing-symbol", "warning", message, hint, chain[-1].path, chain=names)
+    names = tuple(each.name for each in chain)
+    if not on_this_machine:
+        message = (
+            f"{start} none of its libraries had when it was linked. It loads only if something "
+            "else in the process defines that."
+        )
+        return Finding("missing-symbol", "warning", message, hint, file.path, chain=names)
+    if all(symbol.startswith(("Py", "_Py")) for symbol in symbols):
+        hint = "It was built for another Python. Reinstall it with this one's pip."
+    message = f"{start} nothing in the process defines."
+    return Finding("missing-symbol", "error", message, hint, file.path, chain=names)
+
+
+def signature_findings(files: Iterable[BinaryFile], hint: str) -> Iterator[Finding]:
+    """Report code that Apple silicon would refuse, and other signatures that no longer hold."""
+    groups: dict[tuple[bool, str], dict[str, str]] = {}
+    for file in files:
+        if file.is_mach_o and (binary := file.binary):
+            kind = binary.machine.startswith("arm64"), binary.signature
+            groups.setdefault(kind, {})[file.path] = file.name
+    for (is_arm, state), outcome in _SIGNATURE_FAULTS.items():
+        if names := groups.get((is_arm, state)):
+            listed = truncated_list(list(names.values()))
+            message = f"The {'arm64' if is_arm else 'Intel'} code of {listed} {outcome}"
+            severity: Severity = "error" if is_arm else "warning"
+            yield Finding("bad-signature", severity, message, hint, next(iter(names)))

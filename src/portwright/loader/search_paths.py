@@ -11,6 +11,7 @@ from pathlib import Path
 from portwright.loader.clean_linux import Libc
 
 _GLIBC_DEFAULTS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
+_DYLD_DEFAULTS = ("/usr/local/lib", "/usr/lib")
 _MUSL_DEFAULTS = ("/lib", "/usr/local/lib", "/usr/lib")
 
 
@@ -46,6 +47,12 @@ def system_folders(libc: Libc) -> list[str]:
     return list(
         dict.fromkeys([*_configured(Path("/etc/ld.so.conf")), *multiarch, *_GLIBC_DEFAULTS])
     )
+
+
+def dyld_folders() -> tuple[list[str], list[str]]:
+    """Return the folders that dyld tries before a library's own path, and those it tries after."""
+    first = path_list(os.environ.get("DYLD_LIBRARY_PATH"))
+    return first, path_list(os.environ.get("DYLD_FALLBACK_LIBRARY_PATH")) or list(_DYLD_DEFAULTS)
 
 
 def windows_folders(machine: str) -> tuple[str, str]:

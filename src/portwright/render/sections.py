@@ -47,6 +47,8 @@ def _library_label(node: _Json) -> str:
     label = one_line(node["path"] or node["name"])
     if node["delayed"]:
         label += " (delay-loaded)"
+    if node.get("weak"):
+        label += " (weak)"
     if node["missing"]:
         label += style(" MISSING", fg="red")
     elif node["lacks"]:
@@ -55,6 +57,8 @@ def _library_label(node: _Json) -> str:
 
 
 def _provider_label(provider: str, names: Sequence[str]) -> str:
+    # The system's libraries on macOS have long paths, which say little.
+    names = [name.rpartition("/")[2] for name in names] if provider == "macOS" else names
     shown = [name for name in names if not name.lower().startswith("api-ms-")]
     if api_set_count := len(names) - len(shown):
         shown.append(f"{api_set_count} API sets")

@@ -30,7 +30,7 @@ from portwright.workflows.shared.context import Access, StrPath
 
 IMPORT_SECONDS = 300
 PROGRAM_SECONDS = 5
-_FILE_NAME = re.compile(r"\.(exe|dll|pyd|whl|so(\.\d+)*)$", re.IGNORECASE)
+_FILE_NAME = re.compile(r"\.(exe|dll|pyd|dylib|whl|so(\.\d+)*)$", re.IGNORECASE)
 
 
 def _diagnose_file(
@@ -41,7 +41,7 @@ def _diagnose_file(
     if not file:
         raise no_such("file", path)
     if not file.binary:
-        if file.damage or re.search(r"(?i)\.(exe|dll|pyd|so)$", path.name):
+        if file.damage or re.search(r"(?i)\.(exe|dll|pyd|dylib|so)$", path.name):
             return Report((damaged_binary(file, "Download it again."),))
         hint = "Pass a module's name, a library or a program. `portwright audit` takes packages."
         raise Failure("unknown-file", f"{path.name} is not a program or a library.", hint)

@@ -42,7 +42,7 @@ def diagnose_environment(python: Interpreter) -> Report:
         remedies.append({"change": change, "commands": commands, "installs": {}, "verified": False})
     skipped = []
     if python.macos:
-        skipped.append(Skipped("The libraries that extensions need", "Mach-O's are not read."))
+        skipped.append(Skipped("The system's own libraries", "macOS has no files of them to read."))
     details = {"outcome": outcome, "remedies": remedies}
     return Report(tuple(findings), skipped=tuple(skipped), details=details)
 

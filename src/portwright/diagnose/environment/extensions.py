@@ -18,16 +18,17 @@ from portwright.diagnose.environment.frameworks import FrameworkSymbols, built_f
 from portwright.diagnose.environment.pins import demands_on
 from portwright.diagnose.environment.problems import EnvironmentProblem, InstalledSet
 from portwright.diagnose.openmp import installed_clash
-from portwright.diagnose.process_model import NATIVE_FORMAT, ProcessModel
+from portwright.diagnose.process_model import SIGN_AGAIN, ProcessModel
 from portwright.formats.installed import InstalledDistribution
 from portwright.loader.clean_windows import PYTHON_DLL
 from portwright.loader.files import BinaryFile
 from portwright.loader.findings import damaged_binary, edge_finding
 from portwright.loader.graph import LoadEdge, walk
+from portwright.loader.macos_findings import signature_findings
 from portwright.loader.origins import origin_of
 from portwright.model.findings import Finding
 
-_NATIVE = re.compile(r"(?i)\.(pyd|dll|so[.\d]*)$")
+_NATIVE = re.compile(r"(?i)\.(pyd|dll|dylib|so[.\d]*)$")
 _MODULE = re.compile(r"(?i)(?:^|/)(?!lib[^/.]*\.so)\w+\.(?:([\w-]+)\.)?(?:pyd|so)$")
 _PYTHON_IN_SUFFIX = re.compile(r"(?:cpython-|cp)(3\d+t?)m?-")
 
@@ -40,7 +41,9 @@ class _Examiner:
         python = installed.python
         # conda's Python searches its own Library/bin, and others search PATH for nothing.
         added = [f"{python.prefix}/Library/bin", python.prefix]
-        self.process = ProcessModel(python.base_executable, [python.base_executable], added)
+        self.process = ProcessModel(
+            python.base_executable, [python.base_executable], added, machine=python.machine
+        )
         self.frameworks = FrameworkSymbols(installed, self.process)
 
     @cached_property
@@ -53,7 +56,7 @@ class _Examiner:
         return found
 
     def _elsewhere(self, name: str, parent: BinaryFile) -> BinaryFile | None:
-        paths = self.libraries.get(name.lower(), ())
+        paths = self.libraries.get(name.rpartition("/")[2].lower(), ())
         folders = set(Path(parent.path).parents)
         nearest = sorted(paths, key=lambda path: -len(folders.intersection(Path(path).parents)))
         return next(filter(None, map(self.process.read, nearest)), None)
@@ -73,7 +76,7 @@ class _Examiner:
         for edge in walk(file, loader):
             is_sure = not edge.off_path and edge.need.name.lower() not in self.libraries
             lacks_version = edge.missing_symbols and file.binary.format == "ELF" and is_sure
-            if not edge.delayed and (edge.missing or lacks_version):
+            if not (edge.delayed or edge.need.weak) and (edge.missing or lacks_version):
                 yield edge
 
     def fault(self, each: InstalledDistribution, path: str) -> EnvironmentProblem | None:
@@ -87,11 +90,10 @@ class _Examiner:
             return EnvironmentProblem(damaged_binary(file, "Reinstall it."), reinstall=again)
         own = program.binary if program and program.binary else file.binary
         if (file.binary.format, file.binary.machine) != (own.format, own.machine):
-            if "universal" in (file.binary.machine, own.machine):
-                return None
             return EnvironmentProblem(self.process.faults(file.path)[0], reinstall=again)
-        if NATIVE_FORMAT == "Mach-O":
-            return None
+        for refusal in signature_findings([file], SIGN_AGAIN):
+            if refusal.severity == "error":
+                return EnvironmentProblem(refusal, reinstall=again)
         if problem := self.frameworks.mismatch(each, file):
             return problem
         for edge in self.failing_edges(file):

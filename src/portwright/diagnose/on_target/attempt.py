@@ -45,10 +45,17 @@ def mapped() -> "list[str]":
                 if h and kernel.GetModuleFileNameW(ctypes.c_void_p(h), text, 32768)
             )
             return [text.value for _ in named]
+        if sys.platform == "darwin":
+            import ctypes
+
+            dyld = ctypes.CDLL(None)
+            dyld._dyld_get_image_name.restype = ctypes.c_char_p
+            images = map(dyld._dyld_get_image_name, range(dyld._dyld_image_count()))
+            return [os.fsdecode(name) for name in images if name]
         with open("/proc/self/maps", errors="surrogateescape") as maps:  # noqa: PTH123
             rows = [line.rstrip("\n").split(None, 5) for line in maps]
         return list(dict.fromkeys(row[5] for row in rows if row[5:] and "x" in row[1]))
-    except (OSError, ImportError):
+    except (OSError, ImportError, AttributeError):
         return []
 
 

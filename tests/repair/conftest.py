@@ -1,0 +1,1 @@
+from tiny_macho import mac  # noqa: F401 - a fixture
