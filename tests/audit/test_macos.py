@@ -47,7 +47,7 @@ def test_a_sound_wheel_passes_and_says_what_was_not_checked(mac, audit):
         ("/opt/homebrew/opt/a/lib/liba.dylib", "belongs to Homebrew"),
         ("/opt/local/lib/liba.dylib", "belongs to MacPorts"),
         ("/Users/me/miniforge3/lib/liba.dylib", "belongs to a conda environment"),
-        ("/Users/me/build/liba.dylib", "the machine that built it"),
+        ("/Users/me/build/liba.dylib", "at that very path"),
         ("/usr/lib/../local/lib/liba.dylib", "not part of macOS"),
         ("@rpath/liba.dylib", "not in the package"),
         ("@executable_path/liba.dylib", "starts at the program"),
@@ -115,9 +115,10 @@ def test_weak_symbols_and_libraries_may_be_missing(mac, audit):
 def test_a_flat_lookup_that_nothing_satisfies_is_reported_as_surely_as_is_known(mac, audit):
     module = mac.module(calls=["forgotten", "objc_msgSend", "_ZSt9terminatev"])
     assert "needs forgotten, which" in only(audit({MODULE: module}), "warning missing-symbol")
-    assert (
-        verdict(audit({MODULE: module, "demo/libf.dylib": mac.library("f", ["forgotten"])})) == []
-    )
+    library = mac.library("@loader_path/libf.dylib", ["forgotten"])
+    files = {MODULE: module, "demo/libf.dylib": library}
+    only(audit(files), "warning missing-symbol")  # nothing loads the library
+    assert verdict(audit({**files, "demo/n.so": mac.module(library, name="n")})) == []
     framework = mac.stub("/System/Library/Frameworks/A.framework/A", ["a"])
     only(audit({MODULE: mac.module(framework, calls=["forgotten"])}), "note missing-symbol")
     flat = audit({MODULE: mac.module("-flat_namespace", calls=["puts"])})
@@ -199,6 +200,17 @@ def test_only_an_outside_rpath_that_is_tried_first_is_reported(mac, audit):
     last = mac.module(a, *HERE, "-rpath", "/build", calls=["f"])
     only(audit({MODULE: first, "demo/liba.dylib": a}), "warning absolute-search-path")
     assert verdict(audit({MODULE: last, "demo/liba.dylib": a})) == []
+
+
+def test_a_module_must_not_bring_a_python_of_its_own(mac, audit):
+    python = mac.library("@loader_path/libpython3.12.dylib", ["PyList_New"])
+    files = {MODULE: mac.module(python, calls=["PyList_New"]), "demo/libpython3.12.dylib": python}
+    assert "a second Python" in only(audit(files), "error wrong-python")
+
+
+def test_a_universal_wheel_may_have_a_thin_module_for_each_processor(mac, audit):
+    files = {f"demo/{arch}/m.so": mac.module(arch=arch) for arch in ("arm64", "x86_64")}
+    assert verdict(audit(files, UNIVERSAL)) == []
 
 
 def test_a_damaged_file_is_a_finding(mac, audit):

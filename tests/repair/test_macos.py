@@ -15,11 +15,15 @@ from portwright.audit.reader import read_package
 from portwright.audit.simulation import LoadSimulation
 from portwright.formats.native import read_binary
 from portwright.formats.wheel import ZIP_EPOCH, read_wheel
+from portwright.model.component import Component
 from portwright.model.platform import Platform
 from portwright.model.settings import Settings
+from portwright.model.target import Python, Target
 from portwright.repair.bundle import bundle
 from portwright.repair.library_hook import add_libraries, add_library_hook
 from portwright.repair.named_libraries import find_named_libraries
+from portwright.repair.notices.owners import PrefixOwners
+from portwright.repair.notices.survey import BuildFacts, survey
 from portwright.repair.programs import bundle_named_libraries, bundle_program_libraries
 from portwright.workflows.shared.repair_plan import plan_wheel_repair
 
@@ -174,6 +178,16 @@ def test_a_library_that_is_loaded_by_name_is_added_with_what_it_needs(mac, tmp_p
     library = binary_in(wheel.path, "demo.libs/liba.26.dylib")
     assert libraries_of(library) == ["@loader_path/../demo/.dylibs/libb.dylib"]
     assert audit_files(wheel.path).findings == ()
+
+
+def test_a_bundled_library_gets_its_components_notice(mac, tmp_path):
+    prefix = write_files(tmp_path / "prefix", {"lib/liba.1.dylib": mac.library("a", ["f"]).bytes})
+    copy = {"demo/.dylibs/liba.1.dylib": (prefix / "lib/liba.1.dylib").read_bytes()}
+    component = Component("a", "1", "MIT", "pkg:conda/a@1", files=frozenset({"lib/liba.1.dylib"}))
+    owners = PrefixOwners(prefix, [component], [])
+    facts = BuildFacts(Target("win_amd64", Python(12)), owners, [prefix / "lib"], [], [], [], None)
+    (found,) = survey(None, facts, write_files(tmp_path / "wheel", copy))
+    assert (found.label, found.uses, found.members) == ("a 1", {"bundled"}, set(copy))
 
 
 def test_programs_get_their_libraries_beside_them(mac, tmp_path):

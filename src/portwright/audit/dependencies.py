@@ -49,23 +49,11 @@ def _in_context(
 
 
 def _with_slice(simulation: LoadSimulation, edge: LoadEdge, finding: Finding) -> Finding:
-    """Say which slice of a fat file has a fault, unless they all have it."""
-    if not edge.parent.is_mach_o:
-        return finding
-    path = edge.parent.path
-    loaded = {b.machine for f, b in simulation.package.matching_binaries() if f.path == path}
-    fault = (path, edge.need.name, edge.missing, edge.missing_symbols, edge.off_path)
-    affected = {
-        each.parent.binary.machine
-        for each in simulation.edges
-        if each.parent.binary
-        and (each.parent.path, each.need.name, each.missing, each.missing_symbols, each.off_path)
-        == fault
-    }
-    if affected >= loaded:
-        return finding
-    message = f"{finding.message} This is in its code for {join_words(sorted(affected))}."
-    return replace(finding, message=message)
+    """Say which slices of a fat file have a fault, unless they all have it."""
+    if edge.parent.is_mach_o and (machines := simulation.only_in_slices(edge)):
+        message = f"{finding.message} This is in its code for {join_words(machines)}."
+        return replace(finding, message=message)
+    return finding
 
 
 def _without_abi3_violations(simulation: LoadSimulation, edge: LoadEdge) -> LoadEdge:

@@ -9,6 +9,7 @@ from portwright.audit.results import AuditResults
 from portwright.audit.simulation import LoadSimulation
 from portwright.formats.binary import Binary
 from portwright.loader.clean_macos import (
+    PYTHON_LIBRARY,
     MacVersion,
     floor_of,
     machines_of,
@@ -17,7 +18,7 @@ from portwright.loader.clean_macos import (
 )
 from portwright.loader.files import BinaryFile
 from portwright.loader.macos import SYSTEM, shows_unbound_symbols
-from portwright.loader.macos_findings import signature_findings
+from portwright.loader.macos_findings import second_python, signature_findings
 from portwright.model.findings import Severity, Skipped
 from portwright.model.platform import Platform
 from portwright.model.wording import dotted, join_words, truncated_list
@@ -39,18 +40,16 @@ def _promised(package: AuditedPackage) -> dict[str, Platform]:
 
 def _check_slices(simulation: LoadSimulation, slices: _Slices, results: AuditResults) -> None:
     """Report files that have code for only some of the processors that the tags promise."""
-    # A package may have a separate file for each processor, and choose as it runs.
+    fat = {file.path for file in simulation.package.files if len(file.slices) > 1}
     # A library that something needs is checked where it is loaded.
     needed = {edge.file.path for edge in simulation.edges if edge.file}
     for machine, platform in sorted(_promised(simulation.package).items()):
         served = [file for file, binary in slices if binary.machine == machine]
         passed_over = needed | {file.path for file in served}
-        names = {file.name for file in served}
+        # A package may have a thin file for each processor, and choose as it runs.
+        names = {file.name for file in served if file.path not in fat}
         lacking = [
-            file
-            for file, _ in slices
-            if file.path not in passed_over
-            and (is_extension_module(file) or file.name not in names)
+            file for file, _ in slices if file.path not in passed_over and file.name not in names
         ]
         if not lacking:
             continue
@@ -140,6 +139,18 @@ def _check_rpaths(simulation: LoadSimulation, results: AuditResults) -> None:
     )
 
 
+def _check_bundled_python(simulation: LoadSimulation, results: AuditResults) -> None:
+    """Report a wheel's modules that load a Python library from the wheel."""
+    for edge in simulation.edges if simulation.package.wheel else ():
+        is_found = edge.parent.is_mach_o and edge.file and not edge.off_path
+        if (
+            is_found
+            and PYTHON_LIBRARY.search(edge.need.name)
+            and is_extension_module(edge.chain[0])
+        ):
+            results.findings.append(second_python(edge))
+
+
 def _record_unchecked(simulation: LoadSimulation, slices: _Slices, results: AuditResults) -> None:
     system = sorted({edge.need.file_name for edge in simulation.edges if edge.supplier == SYSTEM})
     if system:
@@ -164,4 +175,5 @@ def check_macos(simulation: LoadSimulation, results: AuditResults) -> None:
     loaded = (file for graph in simulation.graphs for file in graph.files)
     results.findings += signature_findings([*(file for file, _ in slices), *loaded], _SIGN)
     _check_rpaths(simulation, results)
+    _check_bundled_python(simulation, results)
     _record_unchecked(simulation, slices, results)

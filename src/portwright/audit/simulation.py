@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
+from functools import cached_property
 
 from portwright.audit.dll_setup import DllSetup, read_dll_setup
 from portwright.audit.package import AuditedPackage, is_extension_module
@@ -31,6 +32,11 @@ _CONDA_FOLDERS = ("", "Library/bin", "Library/mingw-w64/bin", "Library/usr/bin",
 def _names_of(file: BinaryFile, binary: Binary) -> set[str]:
     """Return the lower-case file names by which a library may be needed."""
     return {file.name.lower(), (binary.soname or file.name).rpartition("/")[2].lower()}
+
+
+def _outcome(edge: LoadEdge) -> object:
+    """Return what two slices of a file have in common if one search ends alike for both."""
+    return edge.parent.path, edge.need.name, edge.missing, edge.missing_symbols, edge.off_path
 
 
 @dataclass
@@ -151,9 +157,22 @@ class LoadSimulation:
         scope = self.package.binaries() if self.setup.shares_symbols else ()
         return bool(_PYTHON_SYMBOL.match(symbol)) or any(symbol in b.exports for _, b in scope)
 
+    @cached_property
+    def _may_be_loaded(self) -> list[Binary]:
+        """The Mach-O files that it is seen to load, or all if its Python code may load any."""
+        binaries = list(self.package.binaries("Mach-O"))
+        needed = {need.file_name.lower() for _, binary in binaries for need in binary.needs}
+        return [
+            binary
+            for file, binary in binaries
+            if self.is_entry_point(file)
+            or self.setup.loads_unknown
+            or needed & _names_of(file, binary)
+        ]
+
     def _mac_loader(self, binary: Binary, preloaded: Iterable[BinaryFile]) -> MacLoader:
         # On macOS, what Python imports joins the global scope, as with RTLD_GLOBAL.
-        scope = [b.exports for _, b in self.package.binaries() if b.machine == binary.machine]
+        scope = [each.exports for each in self._may_be_loaded if each.machine == binary.machine]
 
         def in_process(symbol: str) -> bool:
             return bool(_PYTHON_SYMBOL.match(symbol)) or any(symbol in each for each in scope)
@@ -195,6 +214,21 @@ class LoadSimulation:
             elsewhere=self._elsewhere,
             in_process=self._shared if not binary.is_program else lambda symbol: False,
         )
+
+    @cached_property
+    def _machines_by_outcome(self) -> dict[object, set[str]]:
+        """By a file's path or a search's outcome, the processors for which it occurs."""
+        machines: dict[object, set[str]] = {}
+        for edge in self.edges:
+            assert edge.parent.binary
+            for key in (edge.parent.path, _outcome(edge)):
+                machines.setdefault(key, set()).add(edge.parent.binary.machine)
+        return machines
+
+    def only_in_slices(self, edge: LoadEdge) -> list[str]:
+        """Return the slices of an edge's file that share its result, or nothing if they all do."""
+        machines = self._machines_by_outcome[_outcome(edge)]
+        return sorted(machines) if machines != self._machines_by_outcome[edge.parent.path] else []
 
     def is_provided(self, name: str) -> bool:
         """Return whether the package has a library, or leaves it to Python or another package."""

@@ -41,7 +41,7 @@ _MACHINES = {
 }
 # These subtypes don't load into every process of their processor.
 _SUBTYPES = {("arm64", 2): "arm64e", ("x86_64", 8): "x86_64h"}
-_MAX_COMMANDS = 2**14
+_MAX_COMMANDS = 2**12
 _ZERO_FILLED = (0x1, 0xC, 0x12)
 
 

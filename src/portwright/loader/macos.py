@@ -113,16 +113,18 @@ class MacLoader:
         if (file := self.loaded.get(name)) and (usable := file.for_mac(machine)):
             return replace(edge, file=usable)
         unusable = None
+        outside: list[str] = []
         for path, rpath in self.candidates(edge):
             if path and (is_part_of_macos(path) if path == name else is_known_system_library(path)):
-                return replace(edge, supplier=SYSTEM)
+                return replace(edge, supplier=SYSTEM, searched_outside=tuple(outside))
             if rpath and is_outside_package(rpath):
-                edge = replace(edge, searched_outside=(*edge.searched_outside, rpath))
+                outside.append(rpath)
             # dyld goes on past a file that it can't use. A Mac's disk ignores case by default.
             if path and (file := self.files.find(path, any_case=True)):
                 if usable := file.for_mac(machine):
-                    return replace(edge, file=usable)
+                    return replace(edge, file=usable, searched_outside=tuple(outside))
                 unusable = unusable or file
+        edge = replace(edge, searched_outside=tuple(outside))
         if unusable:
             return replace(edge, unusable=unusable)
         if supplier := self.supplier(name):

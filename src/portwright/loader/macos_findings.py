@@ -45,7 +45,7 @@ def _where_it_leads(edge: LoadEdge) -> str:
     if name.startswith("/"):
         if manager := package_manager_of(name):
             return f"which is not part of macOS. That path belongs to {manager.name}."
-        return "which is not part of macOS. That path is one of the machine that built it."
+        return "which is not part of macOS. Only a Mac with a file at that very path has it."
     if name.startswith("@executable_path") and not edge.chain[0].is_program:
         return "which is not in the package. That path starts at the program that loads it."
     if edge.searched_outside:
@@ -78,6 +78,17 @@ def missing_dylib(edge: LoadEdge, *, on_this_machine: bool, in_wheel: bool) -> F
         return Finding("missing-library", "error", message, hint, parent.path)
     hint = "Bundle it with `portwright repair --add-path DIR`, or declare it with --external."
     return Finding("missing-library", "error", message, hint, parent.path, remedy="bundle")
+
+
+def second_python(edge: LoadEdge) -> Finding:
+    """Report an extension module that brings its own copy of Python's library."""
+    assert edge.file
+    message = (
+        f"{edge.parent.name} loads {edge.file.path}, a second Python that nothing has initialised."
+    )
+    return Finding(
+        "wrong-python", "error", message, _UNLINK_PYTHON, edge.parent.path, chain=edge.names
+    )
 
 
 def unbound_symbols(

@@ -32,7 +32,7 @@ def _with_repair_hint(finding: Finding, plan: RepairPlan, folders: Sequence[Path
     if finding.remedy != "bundle":
         return replace(finding, subject=None)
     *_, parent, library = finding.chain
-    if "/" in library and library.rpartition("/")[2] in plan.bundle:
+    if plan.relink and library.rpartition("/")[2] in plan.bundle:
         hint = "Only files that are installed into site-packages are patched. Link it statically."
     elif library in plan.bundle or comes_with_python(library, None):
         hint = f"delvewheel skips this file. Put a copy beside {parent}."
