@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from portwright.formats.binary import NeededLibrary
 from portwright.loader.clean_macos import (
+    is_known_system_library,
     is_language_runtime_symbol,
     is_outside_package,
     is_part_of_macos,
-    is_system_library_by_rpath,
 )
 from portwright.loader.files import BinaryFile, FileSource, join
 from portwright.loader.graph import LoadEdge, LoadGraph, walk
@@ -72,7 +73,9 @@ class MacLoader:
         program = chain[0] if chain[0].is_program else self.program
         base = {LOADER_PATH: chain[-1], _EXECUTABLE_PATH: program}.get(start)
         if base:
-            return join(base.folder, rest.lstrip("/"))
+            # Homebrew's libraries are reached through links, which dyld resolves first.
+            real = base.path if self.is_clean else os.path.realpath(base.path)
+            return join(posixpath.dirname(real), rest.lstrip("/"))
         is_known = path.startswith("/") or not (self.is_clean or path.startswith("@"))
         return path if is_known else None
 
@@ -110,16 +113,18 @@ class MacLoader:
         if (file := self.loaded.get(name)) and (usable := file.for_mac(machine)):
             return replace(edge, file=usable)
         unusable = None
+        outside: list[str] = []
         for path, rpath in self.candidates(edge):
-            if path and (is_system_library_by_rpath(path) if rpath else is_part_of_macos(path)):
-                return replace(edge, supplier=SYSTEM)
+            if path and (is_part_of_macos(path) if path == name else is_known_system_library(path)):
+                return replace(edge, supplier=SYSTEM, searched_outside=tuple(outside))
             if rpath and is_outside_package(rpath):
-                edge = replace(edge, searched_outside=(*edge.searched_outside, rpath))
+                outside.append(rpath)
             # dyld goes on past a file that it can't use. A Mac's disk ignores case by default.
             if path and (file := self.files.find(path, any_case=True)):
                 if usable := file.for_mac(machine):
-                    return replace(edge, file=usable)
+                    return replace(edge, file=usable, searched_outside=tuple(outside))
                 unusable = unusable or file
+        edge = replace(edge, searched_outside=tuple(outside))
         if unusable:
             return replace(edge, unusable=unusable)
         if supplier := self.supplier(name):
