@@ -1,6 +1,6 @@
-"""Wall time of builds for win_amd64 with their import test, beside `uv build --wheel` with gcc.
+"""Wall time of builds with any import test, beside `uv build --wheel` with gcc.
 
-Both sides get the same unpacked sdist and Python 3.12. A first build reuses nothing that was
+Both sides get the same unpacked sdist and Python. A first build reuses nothing that was
 compiled before. For the rebuild, a function is added to the file of median size among those that
 setuptools compiled. The best round counts, so that the first may download.
 """
@@ -43,7 +43,7 @@ def unpacked(sdist, folder):
     return next(folder.iterdir())
 
 
-def rebuild(project, output):
+def rebuild(project, output, *options):
     """Seconds for a build after one file has changed, or None if setuptools compiled none."""
     named = (name.replace("\\", "/") for name in re.findall(r"/T[cp](\S+)", output))
     files = {file for name in named if (file := project / name).is_file()}
@@ -52,7 +52,7 @@ def rebuild(project, output):
     changed = sorted(files, key=lambda file: (file.stat().st_size, file))[(len(files) - 1) // 2]
     with changed.open("a") as file:
         file.write("\nint added_for_the_benchmark(void) { return 1; }\n")
-    return cross(project).seconds
+    return cross(project, *options).seconds
 
 
 def beside_native(sdist, args):
@@ -63,8 +63,14 @@ def beside_native(sdist, args):
             "uv", "build", "--wheel", "--python", args.python, unpacked(sdist, scratch / "a")
         )
         portwright.clear_cache("compiled")
-        first = cross(project := unpacked(sdist, scratch / "b"), "-v")
-        return native.seconds, first.seconds, rebuild(project, first.output)
+        seconds = [native.seconds]
+        for target in args.target:
+            options = [f"--target={target}", f"--python={args.python}"]
+            first = cross(project := unpacked(sdist, scratch / target), "-v", *options)
+            seconds.append(first.seconds)
+            if target.startswith("win"):  # only these have a cache of compiled files
+                seconds.append(rebuild(project, first.output, *options))
+        return seconds
 
 
 def beside_one(sdist, args):
@@ -83,11 +89,17 @@ def main():
     parser.add_argument("names", nargs="*", default=NAMES)
     parser.add_argument("--five", action="store_true", help="five Pythons beside one")
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--python", default="3.12", help="the Python that uv builds with")
+    parser.add_argument("--python", default="3.12")
+    parser.add_argument("--target", action="append", help="default: win_amd64")
     args = parser.parse_args()
+    args.target = args.target or ["win_amd64"]
     start_up()
     measure = beside_one if args.five else beside_native
-    base_title, *titles = ["One", "Five"] if args.five else ["Native", "First", "Rebuild"]
+    base_title, titles = "Native", []
+    for target in args.target:
+        titles += [target, f"{target} again"] if target.startswith("win") else [target]
+    if args.five:
+        base_title, titles = "One", ["Five"]
     ratios = {title: [] for title in titles}
     print(f"| Package | {base_title}, s | {' | '.join(f'{t}, s | Ratio' for t in titles)} |")
     print("|---|--:|" + "--:|--:|" * len(titles))

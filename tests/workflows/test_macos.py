@@ -97,7 +97,25 @@ def test_each_build_system_gives_a_wheel(example):
     wheel, _ = only_artifact(EXAMPLES / example)
     native = [data for name, data in members(wheel).items() if name.endswith((".so", ".dylib"))]
     assert wheel.name.endswith("-macosx_11_0_arm64.whl")
-    assert {(each.format, each.machine) for each in map(read_binary, native)} == {("Mach-O", "arm64")}
+    assert {(each.format, each.machine) for each in map(read_binary, native)} == {
+        ("Mach-O", "arm64")
+    }
+
+
+def test_cmake_names_a_module_for_the_targets_python():
+    cmake = """
+        cmake_minimum_required(VERSION 3.20)
+        project(demo C)
+        find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+        python_add_library(demo MODULE WITH_SOABI demo.c)
+        install(TARGETS demo DESTINATION .)
+    """
+    pyproject = """
+        project = { name = "demo", version = "1.0" }
+        build-system = { requires = ["scikit-build-core"], build-backend = "scikit_build_core.build" }
+    """
+    files = {"CMakeLists.txt": cmake, "pyproject.toml": pyproject, "demo.c": module_source()}
+    assert MODULE in members(only_artifact(write_files(Path("p"), files))[0])
 
 
 def test_a_function_that_nothing_defines_fails_the_link():
@@ -202,4 +220,6 @@ def test_env_gives_a_compiler_that_links_an_extension():
     Path("demo.c").write_text(module_source())
     command = '$CC -bundle $PYTHON_CFLAGS demo.c -o "demo$PYTHON_EXT_SUFFIX"'
     subprocess.check_call(command, shell=True, env={**variables, "PATH": "/usr/bin:/bin"})
-    assert "PyInit_demo" in {name.lstrip("_") for name in read_binary(Path(MODULE).read_bytes()).exports}
+    assert "PyInit_demo" in {
+        name.lstrip("_") for name in read_binary(Path(MODULE).read_bytes()).exports
+    }

@@ -79,9 +79,11 @@ def test_an_exception_of_a_bundled_source_library_is_caught_by_its_base_class():
     assert wheel.path.name == "demo-1.0-cp313-cp313-musllinux_1_2_x86_64.whl"
     assert auditwheel_tag(wheel.path) == "musllinux_1_2_x86_64"
     files = members(wheel.path)
-    needs = {need.name for need in read_binary(files["demo.cpython-313-x86_64-linux-musl.so"]).needs}
+    needs = {
+        need.name for need in read_binary(files["demo.cpython-313-x86_64-linux-musl.so"]).needs
+    }
     assert "libc.musl-x86_64.so.1" in needs and len(needs) == 2
-    sbom = json.loads(next(data for name, data in files.items() if "portwright" in name))
+    sbom = json.loads(files["demo-1.0.dist-info/sboms/portwright.cdx.json"])
     assert {"thrower", "libc++", "musl"} <= {each["name"] for each in sbom["components"]}
 
 
@@ -149,7 +151,11 @@ def test_a_binary_that_the_machines_own_compiler_made_is_not_delivered():
             def has_ext_modules(self): return True
         setup(name="demo", packages=["demo"], package_data={"": ["core.*"]}, distclass=Native)
     """
-    files = {"setup.py": setup, "demo/__init__.py": "", "demo/core.so": Path("core.so").read_bytes()}
+    files = {
+        "setup.py": setup,
+        "demo/__init__.py": "",
+        "demo/core.so": Path("core.so").read_bytes(),
+    }
     answer = report("build", write_files(Path("p"), files), "--target", MUSL, "--no-test")
     assert (answer["exit"], answer["artifacts"]) == (1, [])
     assert "glibc" in json.dumps(answer["findings"])
@@ -177,7 +183,10 @@ def test_a_supplied_python_is_used_and_an_unusable_one_is_refused():
     glibc.mkdir(parents=True)
     shutil.copy(sys.executable, glibc / f"python{sysconfig.get_python_version()}")
     make_tar(Path("notes.tar.gz"), {"README": "nothing"})
-    for path, cause in {"glibc": "not dynamically linked to musl", "notes.tar.gz": "no CPy"}.items():
+    for path, cause in {
+        "glibc": "not dynamically linked to musl",
+        "notes.tar.gz": "no CPy",
+    }.items():
         refused = portwright(*run, path, "--", "python", "-V")
         assert refused.returncode == 2 and cause in refused.stderr
 
@@ -202,6 +211,21 @@ def test_a_program_runs_and_so_does_a_probe_of_its_build(arch, link):
     """
     project = write_files(Path("p"), {"CMakeLists.txt": cmake, "hello.cpp": source})
     assert only_artifact(project, f"musllinux_{arch}", **{"test-command": "hello"}).tested
+
+
+def test_a_program_that_musls_loader_rejects_has_not_started():
+    cmake = """
+        cmake_minimum_required(VERSION 3.20)
+        project(hello C)
+        add_library(other SHARED hello.c)
+        set_target_properties(other PROPERTIES NO_SONAME ON LINK_FLAGS -Wl,-soname,libabsent.so)
+        add_executable(hello hello.c)
+        target_link_libraries(hello other)
+    """
+    files = {"CMakeLists.txt": cmake, "hello.c": "int main() {}"}
+    files["portwright.toml"] = 'external-dlls = ["libabsent.so"]'  # so that the audit passes
+    answer = report("build", write_files(Path("p"), files), "--target", MUSL)
+    assert (answer["exit"], answer["codes"]) == (1, ["program-died"])
 
 
 def test_a_test_can_start_a_program_that_the_wheel_has():

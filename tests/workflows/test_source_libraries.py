@@ -91,7 +91,7 @@ def base(tmp_path):
     return {"source": str(archive), "sha256": sha256_of(archive), "args": ["-DBASE=40"]}
 
 
-@pytest.mark.parametrize("target", ["win_amd64", "linux_aarch64"])
+@pytest.mark.parametrize("target", ["win_amd64", "linux_aarch64", "macosx_arm64"])
 def test_three_build_systems_run_in_order_and_once(base, server, target):
     shutil.copy(base["source"], server.folder)
     repository = commit_all(write_files(Path("middle").absolute(), MIDDLE))
@@ -104,7 +104,8 @@ def test_three_build_systems_run_in_order_and_once(base, server, target):
     settings = {"source-libraries": libraries, "targets": [target], **expect(42)}
     settings["build-tools"] = ["autoconf", "automake", "libtool", "make"]
     result, built = build(uses("top"), **settings)
-    assert (result.findings, result.artifacts[0].tested) == ((), True)
+    can_run = not target.startswith("macosx")
+    assert (result.findings, result.artifacts[0].tested) == ((), can_run)
     assert built == ["base", "middle", "top"]
     with zipfile.ZipFile(result.artifacts[0].path) as wheel:
         texts = [wheel.read(name) for name in wheel.namelist() if "/licenses/" in name]
@@ -114,7 +115,7 @@ def test_three_build_systems_run_in_order_and_once(base, server, target):
 
     write_files(Path("top"), {"top.c": TOP["top.c"].replace("+ 1", "+ 2")})
     result, built = build(Path("p"), **settings | expect(43))
-    assert (built, result.artifacts[0].tested) == (["top"], True)
+    assert (built, result.artifacts[0].tested) == (["top"], can_run)
 
 
 def test_a_library_is_built_once_for_all_pythons_and_its_patch_is_an_input(base):

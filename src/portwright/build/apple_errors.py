@@ -7,6 +7,7 @@ import tomllib
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from portwright.model.findings import Finding
 from portwright.model.job import Job
@@ -24,7 +25,7 @@ _NAME_AN_SDK = (
 
 
 @cache
-def _table() -> dict[str, list[str]]:
+def _table() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
@@ -68,6 +69,19 @@ def _too_new(match: re.Match[str]) -> tuple[str, str]:
     return message, hint
 
 
+def _with_likely_framework(finding: Finding, job: Job) -> Finding:
+    """Add to an error that names what a Mac has as a framework."""
+    frameworks = _table()["provided_by"]
+    named = re.search(rf"\b({'|'.join(frameworks)})\b", finding.message)
+    if not named or finding.severity != "error" or job.settings.macos_sdk:
+        return finding
+    more = (
+        f"For macOS, the project may expect {named[1]} from the {frameworks[named[1]]} framework, "
+        "which needs a copy of Apple's SDK: --macos-sdk DIR."
+    )
+    return replace(finding, message=f"{finding.message} {more}")
+
+
 def with_apple_cause(finding: Finding, job: Job) -> Finding:
     """Replace a finding's cause, if the error that it quotes shows one in the SDK."""
     said = finding.excerpt or ""
@@ -77,7 +91,7 @@ def with_apple_cause(finding: Finding, job: Job) -> Finding:
     elif not job.settings.macos_sdk and (lacking := _lacking(said)):
         code, message, hint = "apple-sdk-needed", lacking, _NAME_AN_SDK
     else:
-        return finding
+        return _with_likely_framework(finding, job)
     if finding.code in _CONSEQUENCES:
         return replace(finding, hint=f"{message} {hint}")
     return replace(finding, code=code, message=message, hint=hint)

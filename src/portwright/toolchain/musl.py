@@ -122,6 +122,10 @@ def _compile_own_objects(context: Context, library: Path, toolchain: MuslToolcha
     flags = [*toolchain.flags.target, *toolchain.flags.compile, "-O2", "-c"]
     for name in ("crti.o", "crtn.o"):  # clang links them, and nothing uses what musl's have
         run_tool(context, tools / "clang", [*flags, "-xc", "/dev/null", "-o", name], lib)
+    # The one function that GCC's arithmetic calls by a name of glibc's own.
+    run_tool(
+        context, tools / "llvm-objcopy", ["--redefine-sym=__getauxval=getauxval", "libgcc.a"], lib
+    )
     sources = library / "libcxxabi/src"
     own = ["-std=c++23", "-DNDEBUG", "-D_LIBCXXABI_BUILDING_LIBRARY", f"{_COMPARES_TYPES}.cpp"]
     run_tool(context, tools / "clang++", [*flags, *own], sources)
@@ -130,7 +134,7 @@ def _compile_own_objects(context: Context, library: Path, toolchain: MuslToolcha
 
 
 def _gcc_file(member: str) -> str | None:
-    """Choose GCC's start-up objects and arithmetic, which need nothing of glibc's."""
+    """Choose GCC's start-up objects and arithmetic. Zig's would replace musl's own mathematics."""
     found = re.fullmatch(r"lib/gcc/[^/]+/[\d.]+/(crt\w+\.o|libgcc\.a)", member)
     return f"usr/lib/{found[1]}" if found else None
 

@@ -20,6 +20,7 @@ from portwright.verify.project_tests import run_programs_tests
 SECONDS_TO_START = 20
 _LOADER_FAILED = re.compile(
     r"error while loading shared|version `.*' not found|symbol lookup error"
+    r"|Error (loading shared library|relocating) "  # musl's
 )
 # Under Wine, abort() is an ordinary exit code. The runtimes print this before they call it.
 _ABORTED = re.compile(r"terminate called|libc\+\+abi: terminating|Assertion failed")

@@ -33,6 +33,14 @@ static int real_sigaction(int number, const struct sigaction *new, struct sigact
     return next(number, new, old);
 }
 
+#ifdef __aarch64__
+/* libgcc calls glibc's own name for this. musl, which loads this library too, lacks that name. */
+__attribute__((visibility("hidden"))) unsigned long __getauxval(unsigned long type) {
+    extern unsigned long getauxval(unsigned long);
+    return getauxval(type);
+}
+#endif
+
 /* The report. Nothing here allocates. */
 
 static char text[1 << 20], *end = text;

@@ -14,6 +14,7 @@ from portwright.toolchain.wrappers.script_file import write_script
 
 WINDOWS_CMAKE_FILES = Path(__file__).with_name("on_target")
 """Has toolchain.cmake, for a CMake that runs under Wine, and the rules.cmake that it names."""
+_ASK_PYTHON = Path(__file__).with_name("on_target") / "ask_python.cmake"
 _MODULE_SUFFIXES = (".cppm", ".ixx", ".mpp", ".cxxm", ".ccm", ".c++m")
 _CMAKE_TOOLS = {
     "CMAKE_C_COMPILER": "cc",
@@ -116,6 +117,10 @@ def cmake_toolchain_file(
     if toolchain.spec.binary_format == "PE":  # so that DLLs are named as by MSVC
         rules = WINDOWS_CMAKE_FILES / ("msvc_rules.cmake" if is_msvc else "rules.cmake")
         lines.append(f"set(CMAKE_USER_MAKE_RULES_OVERRIDE [=[{rules}]=])")
+    if emulator:
+        lines.append(
+            f"if(NOT CMAKE_PROJECT_INCLUDE)\n  set(CMAKE_PROJECT_INCLUDE [=[{_ASK_PYTHON}]=])\nendif()"
+        )
     lines += [f"list(APPEND CMAKE_PREFIX_PATH [=[{prefix}]=])" for prefix in prefixes]
     if isinstance(toolchain, MsvcToolchain):
         headers = toolchain.system_include_folders
