@@ -1,5 +1,5 @@
 name: Portwright
-description: Cross-compile and test wheels for Windows and Linux, on one Linux runner
+description: Cross-compile and test wheels for Windows, macOS and Linux, on one Linux runner
 
 inputs:
   source:

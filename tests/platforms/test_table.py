@@ -21,9 +21,10 @@ def test_a_row_has_all_that_a_build_needs(spec):
     assert not targets[0].build_target.spec.is_cross
     assert support_for(targets[0]).archive_suffix in (".zip", ".tar.gz")
     assert spec.module != "linux" or all(is_pinned(f"sysroot-{tag}") for tag in spec.tags)
+    assert spec.module != "macos" or is_pinned(f"libcxx-{spec.name}")
     assert not spec.emulator or is_pinned(f"qemu-{spec.emulator.arch}")
 
 
-@pytest.mark.parametrize("tag", ["win32", "musllinux_1_2_x86_64", "macosx_11_0_arm64"])
+@pytest.mark.parametrize("tag", ["win32", "musllinux_1_2_i686", "macosx_11_0_universal2"])
 def test_another_platform_has_no_row(tag):
     assert find_spec(Platform.parse(tag)) is None

@@ -43,7 +43,12 @@ def test_cibuildwheels_settings_are_turned_on_and_not_copied(project):
     assert tomllib.loads(Path("portwright.toml").read_text()) == {
         "format": 1,
         "cibuildwheel": True,
-        "targets": ["win_amd64", "manylinux_2_28_x86_64", "manylinux_2_17_aarch64"],
+        "targets": [
+            "win_amd64",
+            "manylinux_2_28_x86_64",
+            "manylinux_2_17_aarch64",
+            "macosx_11_0_arm64",
+        ],
         "cuda": ["none", "12.9", "13.0"],
         "guard": True,
     }
@@ -63,10 +68,10 @@ def test_what_is_there_is_kept(project):
 
 @pytest.mark.slow
 def test_the_plan_feeds_the_workflow(project):
-    assert len(report("plan")["jobs"]) == 14
+    assert len(report("plan")["jobs"]) == 16
     lines = portwright("plan", "--format", "matrix").stdout.splitlines()
     matrix = {name: json.loads(rows) for name, _, rows in (line.partition("=") for line in lines)}
-    assert (len(matrix["build"]), len(matrix["windows"])) == (7, 6)
+    assert (len(matrix["build"]), len(matrix["windows"])) == (8, 6)
     for name, job in yaml.safe_load(WORKFLOW.read_text())["jobs"].items():
         used = {part.split()[0] for part in json.dumps(job).split("${{ matrix.")[1:]}
         assert used <= matrix.get(name, [{}])[0].keys()
@@ -74,6 +79,24 @@ def test_the_plan_feeds_the_workflow(project):
         "| demo 1.0 | win\\_amd64 | 3.11 | 12.9 | planned |"
         in portwright("plan", "--format=markdown").stdout
     )
+
+
+@pytest.mark.slow
+def test_macos_is_tested_on_a_mac_and_musl_in_alpine():
+    write_files(Path(), {"setup.py": 'setup(name="demo")'})
+    targets = ["--target=macosx_arm64", "--target=macosx_x86_64", "--target=musllinux_aarch64"]
+    lines = portwright(
+        "plan", *targets, "--python=3.12", "--python=3.14t", "--format=matrix"
+    ).stdout
+    rows = json.loads(lines.partition("\ntest=")[2])
+    assert [(row["runner"], row["python"], row["image"]) for row in rows] == [
+        *(
+            (mac, python, "")
+            for mac in ("macos-15", "macos-15-intel")
+            for python in ("3.12", "3.14t")
+        ),
+        ("ubuntu-24.04-arm", "3.12", "python:3.12-alpine"),
+    ]
 
 
 def test_a_workflow_that_github_would_not_read_is_pointed_out():

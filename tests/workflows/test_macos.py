@@ -207,9 +207,9 @@ def test_a_binary_for_linux_is_not_delivered(linux):
 def test_what_would_have_to_run_there_is_refused():
     project = c_project(Path("p"))
     wheel, _ = only_artifact(project)
-    for args in (["test", wheel], ["run", "--target", ARM, "--", "python", "-V"]):
-        refused = portwright(*args)
-        assert refused.returncode == 2 and "Nothing on Linux can run" in refused.stderr
+    assert report("test", wheel)["codes"] == ["wrong-wheel"]
+    refused = portwright("run", "--target", ARM, "--", "python", "-V")
+    assert refused.returncode == 2 and "Nothing on Linux can run" in refused.stderr
     assert the_error(project, "--sanitize", "undefined")["code"] == "no-sanitizer"
     assert the_error(project, "--debug")["code"] == "bad-setting"
 

@@ -337,7 +337,7 @@ def _add_index(request: InstallRequest, cause: Finding) -> Iterator[Remedy | Non
 def can_build_for(machine: Machine, *, any_glibc: bool = False) -> bool:
     """Return whether `build` has a machine's tag, or with `any_glibc` a default that it accepts."""
     spec = find_spec(machine.platform)
-    if not spec:
+    if not spec or machine.platform.system == "macOS":  # a Mac's own compiler is the better way
         return False
     accepts_default = any_glibc and spec.tags[0] in machine.platform.tags
     if str(machine.platform) not in spec.tags and not accepts_default:

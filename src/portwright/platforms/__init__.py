@@ -1,1 +1,1 @@
-"""One module for each operating system that `model/platforms.toml` names."""
+"""One module for each operating system or C library that `model/platforms.toml` names."""

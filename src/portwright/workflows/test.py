@@ -51,7 +51,9 @@ def _targets(wheel: Wheel, settings: Settings) -> list[Target]:
         for platform in platforms
         for python in dict.fromkeys((*preferred_pythons(platform), *possible_pythons()))
         for target in [Target(platform, python)]
-        if target.accepts(wheel.tags) and allows_python(wheel.requires_python, full_version(target))
+        if not target.is_macos
+        and target.accepts(wheel.tags)
+        and allows_python(wheel.requires_python, full_version(target))
     ]
     names = sorted({str(target.python) for target in fitting})
     if not fitting:

@@ -79,7 +79,7 @@ def test_a_pattern_can_name_a_variant():
         (
             'build = "cp313-*"\nskip = "*_a{rm,arch}64"',
             {},
-            "cp313-win_amd64 cp313-manylinux_x86_64",
+            "cp313-win_amd64 cp313-manylinux_x86_64 cp313-musllinux_x86_64 cp313-macosx_x86_64",
         ),
         ('build = "cp3??-win_amd64"', {}, "cp312-win_amd64 cp313-win_amd64 cp314-win_amd64"),
         ('build = "cp3*"', {"targets": "win_arm64", "pythons": "3.13"}, "cp313-win_arm64"),

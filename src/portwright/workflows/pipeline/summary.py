@@ -129,12 +129,9 @@ class BuildSummary:
                 if "test-skip" in settings.why_untested:
                     continue
                 test = {**named, "name": row.name, "python": row.python, "runner": runner}
-                if platform.libc == "musl":
-                    image = alpine_image(Python.parse(row.python))
-                    if not image:
-                        continue
-                    test["image"] = image
-                tests.append({**test, **test_columns(settings, folder)})
+                image = alpine_image(Python.parse(row.python)) if platform.libc == "musl" else ""
+                if image is not None:
+                    tests.append({**test, "image": image, **test_columns(settings, folder)})
                 if platform.system == "Windows":
                     on_windows.append(test)
         # The workflows of the first release read "windows".
