@@ -252,7 +252,7 @@ def differences(programs, path, binary):
     """Return the kinds of fact on which the reader and LLVM disagree."""
     expected = llvm_facts(programs, path, binary.machine)
     found = own_facts(binary)
-    return [key for key in found if found[key] != expected[key]]
+    return [key for key in expected if found[key] != expected[key]]
 
 
 def compare_with_llvm():

@@ -44,11 +44,7 @@ def assert_agrees(forge, path):
     binary = read_binary(path.read_bytes())
     for each in binary.slices or [binary]:
         expected = llvm_facts(forge.toolchain.program("llvm-nm").parent, path, each.machine)
-        found = own_facts(each)
-        # lld lists the lazy binder in the symbol table even where nothing binds it.
-        for facts in (expected, found):
-            facts["imports"] = {pair for pair in facts["imports"] if "binder" not in pair[0]}
-        assert found == expected
+        assert own_facts(each) == expected
 
 
 @settings(max_examples=12)

@@ -96,7 +96,7 @@ def _check_undefined_symbols(simulation: LoadSimulation, results: AuditResults) 
         root = chain[0]
         # A framework loads many others, whose exports are not known. They are not C++.
         if root in with_frameworks and not any(name.startswith("_Z") for name in symbols):
-            message = f"{finding.message} The system's frameworks that it loads may."
+            message = f"{finding.message} A framework that it loads may."
             finding = replace(finding, severity="note", message=message)
         host_is_known = simulation.package.wheel or is_extension_module(root) or root.is_program
         if finding.severity == "error" and not (simulation.is_entry_point(root) and host_is_known):

@@ -101,14 +101,14 @@ def unbound_symbols(
     file = chain[-1]
     start = f"{file.name} needs {list_symbols(symbols)}, which"
     hint = (
-        "Link the library or framework that defines it. -undefined dynamic_lookup hides such a "
-        "mistake from the linker."
+        "Link the library or framework that defines it, in the version that the headers came from. "
+        "-undefined dynamic_lookup hides such a mistake from the linker."
     )
     names = tuple(each.name for each in chain)
     if not on_this_machine:
         message = (
-            f"{start} none of its libraries had when it was linked. It loads only if something "
-            "else in the process defines that."
+            f"{start} is in none of the package's own libraries. It loads only if something else "
+            "in the process has it."
         )
         return Finding("missing-symbol", "warning", message, hint, file.path, chain=names)
     if all(symbol.startswith(("Py", "_Py")) for symbol in symbols):
