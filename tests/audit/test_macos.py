@@ -5,7 +5,7 @@ from sample_projects import make_wheel, write_files
 from tiny_binaries import contents
 from tiny_macho import ARM, INTEL, MODULE, UNIVERSAL, changed_after_signing, fat
 
-from portwright import audit_files
+from portwright import audit_files, repair_wheel
 from portwright.audit.checks import run_checks
 from portwright.audit.reader import read_package
 from portwright.model.settings import Settings
@@ -211,6 +211,23 @@ def test_a_module_must_not_bring_a_python_of_its_own(mac, audit):
 def test_a_universal_wheel_may_have_a_thin_module_for_each_processor(mac, audit):
     files = {f"demo/{arch}/m.so": mac.module(arch=arch) for arch in ("arm64", "x86_64")}
     assert verdict(audit(files, UNIVERSAL)) == []
+
+
+def test_a_plain_name_is_not_looked_for_in_the_rpaths(mac, audit):
+    a = mac.library("liba.dylib", ["f"])
+    files = {MODULE: mac.module(a, *HERE, calls=["f"]), "demo/liba.dylib": a}
+    only(audit(files), "error off-search-path")
+
+
+def test_a_repeated_rpath_is_an_error_with_a_recent_sdk_until_it_is_repaired(mac, audit, tmp_path):
+    def repeating(floor):
+        rpaths = ("-rpath", "@loader_path/a", "-rpath", "@loader_path/b")
+        return mac.module(*rpaths, arch="x86_64", floor=floor).bytes.replace(b"path/b", b"path/a")
+
+    tag = "cp312-cp312-macosx_26_0_x86_64"
+    assert verdict(audit({MODULE: repeating("15.0")}, tag)) == []
+    only(audit({MODULE: repeating("26.0")}, tag), "error duplicate-path")
+    assert repair_wheel(tmp_path / f"demo-1.0-{tag}.whl").artifacts
 
 
 def test_a_damaged_file_is_a_finding(mac, audit):

@@ -104,7 +104,8 @@ def test_the_wheels_own_library_is_linked_by_its_place_and_a_signature_is_renewe
     wheel = wheel_of(tmp_path, files)
     assert codes(audit_files(wheel).findings) == ["bad-signature", "off-search-path"]
     result = repair_wheel(wheel)
-    assert (result.findings, result.details["bundled"]) == ((), [])
+    assert (codes(result.findings), result.details["bundled"]) == (["bad-signature"], [])
+    assert audit_files(result.artifacts[0].path).findings == ()
     module = binary_in(result.artifacts[0].path, MODULE)
     assert libraries_of(module) == ["@loader_path/lib/libown.dylib"]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from portwright.audit.package import AuditedPackage, is_extension_module
@@ -25,6 +26,7 @@ from portwright.model.wording import dotted, join_words, truncated_list
 
 _Slices = Sequence[tuple[BinaryFile, Binary]]
 _FIRST_WITH_CHAINED_FIXUPS = (11, 0)
+_FIRST_WITHOUT_DUPLICATES = (26, 0)
 _SIGN = "Sign it after the last change to it: `portwright repair` does, as does `codesign -f -s -`."
 
 
@@ -139,6 +141,20 @@ def _check_rpaths(simulation: LoadSimulation, results: AuditResults) -> None:
     )
 
 
+def _check_duplicates(slices: _Slices, results: AuditResults) -> None:
+    """Report a file that names an rpath or a library twice, where dyld no longer allows that."""
+    for file, binary in slices:
+        counts = Counter([*binary.rpath, *(need.name for need in binary.needs)])
+        repeated = [path for path, count in counts.items() if count > 1]
+        if repeated and binary.sdk >= _FIRST_WITHOUT_DUPLICATES:
+            message = (
+                f"{file.name} names {truncated_list(repeated)} twice. macOS 26 refuses that in a "
+                "binary that was linked with its SDK or a later one."
+            )
+            hint = "Name each path once. `portwright repair` removes a repeated rpath."
+            results.add("duplicate-path", "error", message, hint, file.path)
+
+
 def _check_bundled_python(simulation: LoadSimulation, results: AuditResults) -> None:
     """Report a wheel's modules that load a Python library from the wheel."""
     for edge in simulation.edges if simulation.package.wheel else ():
@@ -163,7 +179,7 @@ def _record_unchecked(simulation: LoadSimulation, slices: _Slices, results: Audi
 
 
 def check_macos(simulation: LoadSimulation, results: AuditResults) -> None:
-    """Check the slices, deployment targets, signatures and rpaths of Mach-O files."""
+    """Check the slices, deployment targets, signatures and paths of Mach-O files."""
     package = simulation.package
     slices = [(f, b) for f, b in package.matching_binaries("Mach-O") if b.apple_system == "macOS"]
     if not slices:
@@ -175,5 +191,6 @@ def check_macos(simulation: LoadSimulation, results: AuditResults) -> None:
     loaded = (file for graph in simulation.graphs for file in graph.files)
     results.findings += signature_findings([*(file for file, _ in slices), *loaded], _SIGN)
     _check_rpaths(simulation, results)
+    _check_duplicates(slices, results)
     _check_bundled_python(simulation, results)
     _record_unchecked(simulation, slices, results)

@@ -31,7 +31,7 @@ _TRIPLE = re.compile(r"(\w+)-linux-(gnu|musl)\w*")
 _TRIPLE_ARCHES = {"i386": "i686", "powerpc64le": "ppc64le", "powerpc64": "ppc64"}
 _SYSTEMS = (linux.SYSTEM, macos.SYSTEM)
 _FIRST_COMPARED_ON_MACOS = 10
-"""From this Python on, the lists of exports are known to hold for macOS."""
+"""The oldest Python whose list of exports was compared with a build for macOS."""
 _FIRST_WITH_MUSL_SUFFIX = 11
 """Before Python 3.11, the suffix said "gnu" on musl too."""
 

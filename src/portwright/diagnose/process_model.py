@@ -24,7 +24,7 @@ from portwright.loader.findings import (
 )
 from portwright.loader.graph import LoadEdge, LoadGraph
 from portwright.loader.linux import LinuxLoader
-from portwright.loader.macos import MacLoader
+from portwright.loader.macos import RPATH, MacLoader
 from portwright.loader.macos_findings import built_for, signature_findings
 from portwright.loader.search_paths import (
     dyld_folders,
@@ -69,13 +69,14 @@ class ProcessModel:
     def _mac_loader(self, files: Sequence[tuple[BinaryFile, Binary]]) -> MacLoader:
         # The system's libraries can't be read, so only dyld's error shows that a symbol is nowhere.
         named = set(re.findall(r"(?i)symbol not found[^_]*_([\w$.]+)", self.loader_error))
-        first, last = dyld_folders()
+        program = self.read(os.path.realpath(self.program))
+        first, last = dyld_folders(program.binary.sdk if program and program.binary else (0, 0))
         return MacLoader(
             self.disk,
             is_clean=False,
             library_path=first,
             fallback_path=last,
-            program=self.read(os.path.realpath(self.program)),
+            program=program,
             loaded={binary.soname: file for file, binary in reversed(files) if binary.soname},
             in_process=lambda symbol: symbol not in named,
         )
@@ -242,7 +243,9 @@ class ProcessModel:
         program = self.read(os.path.realpath(self.program))
         if Path(name).name != name or not program or not program.binary:
             return name
-        edge = self.loader(program.binary).locate(LoadEdge((program,), NeededLibrary(name)))
+        # On macOS, dlopen looks for a plain name in the rpaths.
+        need = NeededLibrary(f"{RPATH}{name}" if program.is_mach_o else name)
+        edge = self.loader(program.binary).locate(LoadEdge((program,), need))
         file = edge.file or edge.unusable
         return file.path if file else None
 

@@ -109,6 +109,8 @@ class Binary:
     apple_system: str = "macOS"
     oldest_system: tuple[int, int] | None = None
     """The deployment target: the oldest version of `apple_system` that it was built for."""
+    sdk: tuple[int, int] = (0, 0)
+    """The version of the SDK that it was linked with, which decides how strict dyld is."""
     flat_namespace: bool = False
     """None of its imports names a library."""
     chained_fixups: bool = False

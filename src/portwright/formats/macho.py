@@ -48,17 +48,22 @@ _DYLIB_USE_MARKER = 0x1A741800
 _DYLIB_USE_WEAK_LINK, _DYLIB_USE_REEXPORT = 1, 2
 
 
-def _platforms(image: MachOImage) -> Iterator[tuple[str, tuple[int, int]]]:
-    """Yield each system that an image is for, with the oldest version."""
+def _version(packed: int) -> tuple[int, int]:
+    return packed >> 16, packed >> 8 & 0xFF
+
+
+def _platforms(image: MachOImage) -> Iterator[tuple[str, tuple[int, int], tuple[int, int]]]:
+    """Yield each system that an image is for, with its oldest version and that of the SDK."""
     for command in image.of_kind(_LC_BUILD_VERSION, *_VERSION_MIN):
         if command.kind == _LC_BUILD_VERSION:
-            number, version = image.fields(command, 2)
+            number, oldest, sdk = image.fields(command, 3)
             name = _PLATFORMS.get(number, f"Apple's platform {number}")
         else:
-            name, (version,) = _VERSION_MIN[command.kind], image.fields(command, 1)
-        pair = version >> 16, version >> 8 & 0xFF
+            name = _VERSION_MIN[command.kind]
+            oldest, sdk = image.fields(command, 2)
         # Old tools know macOS 11 as 10.16.
-        yield name, (11, 0) if (name, pair) == ("macOS", (10, 16)) else pair
+        is_eleven = (name, _version(oldest)) == ("macOS", (10, 16))
+        yield name, (11, 0) if is_eleven else _version(oldest), _version(sdk)
 
 
 def _needed(image: MachOImage, command: LoadCommand, symbols: set[str]) -> NeededLibrary:
@@ -91,9 +96,10 @@ def _read_image(image: MachOImage) -> Binary:
         elif name not in exports and (ordinal or not is_two_level):
             # Old linkers leave every ordinal of a flat image at 0, which otherwise means itself.
             anywhere.add(name)
-    platforms = dict(_platforms(image))
+    platforms = {name: (oldest, sdk) for name, oldest, sdk in _platforms(image)}
     # A library for both macOS and Mac Catalyst names the two. A very old one names none.
     system = "macOS" if "macOS" in platforms else next(iter(platforms), "macOS")
+    oldest, sdk = platforms.get(system, (None, (0, 0)))
     return Binary(
         "Mach-O",
         image.machine,
@@ -105,7 +111,8 @@ def _read_image(image: MachOImage) -> Binary:
         rpath=tuple(map(image.path_in, image.of_kind(LC_RPATH))),
         undefined=dict.fromkeys(sorted(anywhere)),
         apple_system=system,
-        oldest_system=platforms.get(system),
+        oldest_system=oldest,
+        sdk=sdk,
         flat_namespace=not is_two_level,
         chained_fixups=bool(image.of_kind(LC_DYLD_CHAINED_FIXUPS)),
         signature=check_signature(image),

@@ -100,8 +100,7 @@ class MacLoader:
         yield from ((join(folder, edge.need.file_name), None) for folder in self.library_path)
         if not name.startswith(RPATH):
             yield self._expand(name, edge.chain), None
-        # dyld also looks for a relative path as if it began with @rpath.
-        if name.startswith(RPATH) or not name.startswith(("/", "@")):
+        else:
             for rpath, folder in self._rpaths(edge.chain):
                 yield folder and join(folder, name.removeprefix(RPATH).lstrip("/")), rpath
         yield from ((join(folder, edge.need.file_name), None) for folder in self.fallback_path)

@@ -49,10 +49,14 @@ def system_folders(libc: Libc) -> list[str]:
     )
 
 
-def dyld_folders() -> tuple[list[str], list[str]]:
-    """Return the folders that dyld tries before a library's own path, and those it tries after."""
+def dyld_folders(sdk: tuple[int, int]) -> tuple[list[str], list[str]]:
+    """Return the folders that dyld tries before a library's own path, and those it tries after.
+
+    `sdk` is that of the program. Only one from before macOS 14 has a default for the latter.
+    """
+    defaults = list(_DYLD_DEFAULTS) if sdk < (14, 0) else []
     first = path_list(os.environ.get("DYLD_LIBRARY_PATH"))
-    return first, path_list(os.environ.get("DYLD_FALLBACK_LIBRARY_PATH")) or list(_DYLD_DEFAULTS)
+    return first, path_list(os.environ.get("DYLD_FALLBACK_LIBRARY_PATH")) or defaults
 
 
 def windows_folders(machine: str) -> tuple[str, str]:

@@ -16,7 +16,7 @@ from portwright.loader.files import BinaryFile
 from portwright.loader.origins import BUNDLED_HASH
 from portwright.model.findings import Finding
 from portwright.model.platform import LEGACY_MANYLINUX, Platform
-from portwright.repair.macos_wheel import bundle_dylibs, tags_by_floor
+from portwright.repair.macos_wheel import bundle_dylibs, signed_over_changes, tags_by_floor
 from portwright.repair.openmp import isolate_openmp
 from portwright.repair.plan import RepairPlan
 from portwright.repair.tools import HIDDEN_SUFFIX, run_auditwheel, run_delvewheel
@@ -158,6 +158,8 @@ def _for_macos(
         files = bundle_dylibs(folder, wheel, plan, is_new=platform is not None)
         own = {tag.platform for tag in wheel.tags}
         tags, findings = tags_by_floor([str(platform)] if platform else sorted(own), files)
+        if not platform:
+            findings += signed_over_changes(files, plan)
         if tags != own:
             name = retag(folder, wheel, tags)
     findings += [finding for edit in edits for finding in edit(folder)]

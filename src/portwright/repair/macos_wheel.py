@@ -119,7 +119,10 @@ class _Relinker:
 def bundle_dylibs(
     folder: Path, wheel: Wheel, plan: RepairPlan, *, is_new: bool
 ) -> list[BinaryFile]:
-    """Copy a plan's libraries into an unpacked wheel, relink and sign. Return its Mach-O files."""
+    """Copy a plan's libraries into an unpacked wheel, relink and sign.
+
+    Return its Mach-O files, as they were before.
+    """
     places = dict(_own_files(folder, wheel))
     own = list(places)
     copies: dict[Path, BinaryFile] = {}
@@ -137,6 +140,20 @@ def bundle_dylibs(
     for file, path in places.items():
         relink(path, file, relinker.changes(file))
     return list(places)
+
+
+def signed_over_changes(files: Iterable[BinaryFile], plan: RepairPlan) -> list[Finding]:
+    """Warn of the wheel's files that didn't match their signatures, since new ones hide that."""
+    names = [
+        file.name
+        for file in files
+        if file.name not in plan.bundle and any(b.signature == "broken" for _, b in file.slices)
+    ]
+    if not names:
+        return []
+    message = f"{truncated_list(names)} had changed since being signed, and got a new signature."
+    hint = "That is harmless after a tool such as `strip`. If nothing explains it, build it again."
+    return [Finding("bad-signature", "warning", message, hint)]
 
 
 def _raised(platform: Platform, files: Iterable[BinaryFile]) -> tuple[Platform, Finding | None]:
