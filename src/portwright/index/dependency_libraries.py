@@ -20,7 +20,11 @@ from portwright.index.resolve import matching_files
 from portwright.model.target import Target
 
 _MAX_WHEELS_READ = 60
-_LIBRARY = re.compile(r".*\.(dll|pyd|so(\.\d+)*)", re.IGNORECASE)
+# A library in a macOS framework is named like the framework, with no suffix.
+_LIBRARY = re.compile(
+    r".*\.(dll|pyd|dylib|so(\.\d+)*)|(.*/)?(?P<name>[^/]+)\.framework/(.*/)?(?P=name)",
+    re.IGNORECASE,
+)
 
 
 def _newest_wheel(index: Index, requirement: Requirement, target: Target) -> Wheel | None:
@@ -68,7 +72,9 @@ def find_dependency_libraries(
         wheel = _newest_wheel(index, requirement, target)
         if not wheel:
             continue
-        for name in filter(_LIBRARY.fullmatch, map(posixpath.basename, wheel.members)):
+        # What delocate bundles has an install name that no other wheel's binary asks for.
+        shared = (member for member in wheel.members if ".dylibs/" not in member)
+        for name in map(posixpath.basename, filter(_LIBRARY.fullmatch, shared)):
             found.setdefault(name.lower(), f"{wheel.name} {wheel.version}")
         pending += (each for each in wheel.requires if _applies(each, markers, requirement.extras))
     return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from portwright.host.hashes import digest
 from portwright.host.os_errors import disk_full
 from portwright.host.process import capture, last_lines, usable_cpus
 from portwright.model.findings import Failure
-from portwright.model.platform_table import BUILD_MACHINE
+from portwright.index.conda import conda_environment
 from portwright.model.target import Python, Target
 from portwright.pythons.linux import fetch_linux_cpython
 from portwright.toolchain.llvm import bare_variables
@@ -79,30 +79,39 @@ class _CrossBuild:
         write_build_machine_tools(context, scratch / "tools/host")
         self._variables = {
             **bare_variables(scratch),
-            "PATH": os.pathsep.join([str(scratch / "tools/bin"), os.environ["PATH"]]),
             **{name.upper(): name for name in ("cc", "ar", "ranlib", "nm", "strip")},
             "CXX": "c++",
             "READELF": "true",
             "CC_FOR_BUILD": str(scratch / "tools/host/cc"),
             "CFLAGS": "-O1 -w",
-            "cross": f"--build={BUILD_MACHINE.triple} --host={toolchain.spec.triple}",
+            # CPython 3.11 names its extensions after the C library of --build.
+            "cross": f"--build=x86_64-pc-linux-musl --host={toolchain.spec.triple}",
             "make": f"make -s -j{usable_cpus()}",
             "prefix": str(self.prefix),
         }
 
-    def download(self, suite: str, package: str) -> Path:
-        try:
-            return self._sources.download(suite, package)
-        except AptError as error:
-            cause, output = error.args
-            raise _cannot_compile(f"{package} is not to be had, as {cause}", output) from error
+    def download(self, suites: Sequence[str], package: str) -> Path:
+        """Return a package's archive from the first release of Debian that gives it."""
+        for suite in suites:
+            try:
+                return self._sources.download(suite, package)
+            except AptError as error:
+                cause, output = error.args
+        raise _cannot_compile(f"Debian's {package} could not be fetched, as {cause}", output)
 
-    def run(self, archive: Path, script: str, variables: Mapping[str, str]) -> None:
-        """Unpack an archive, and run a script in its top folder."""
+    def run(
+        self, archive: Path, script: str, programs: Sequence[Path], variables: Mapping[str, str]
+    ) -> None:
+        """Unpack an archive, and run a script in its top folder, with `programs` on PATH."""
+        path = os.pathsep.join(
+            map(str, [self.scratch / "tools/bin", *programs, os.environ["PATH"]])
+        )
         tree = self.scratch / "source"
         unpack(archive, tree)
         top = next(path for path in tree.iterdir() if path.is_dir())
-        result = capture(["sh", "-ec", script], cwd=top, env={**self._variables, **variables})
+        result = capture(
+            ["sh", "-ec", script], cwd=top, env={**self._variables, **variables, "PATH": path}
+        )
         if "No space left on device" in result.text:
             raise disk_full(self.scratch)
         if result.code:
@@ -119,7 +128,9 @@ def _compile_libraries(context: Context, toolchain: MuslToolchain) -> Path:
             (build.prefix / part).mkdir(parents=True)
         for name, library in _table()["libraries"].items():
             context.step(f"Compiling {name} for the CPythons of {toolchain.platform}, once")
-            build.run(build.download(library["suite"], name), library["script"], {})
+            tools = library.get("tools")
+            programs = [conda_environment(context, tools, None, None) / "bin"] if tools else []
+            build.run(build.download([library["suite"]], name), library["script"], programs, {})
         for part in ("include", "lib"):
             (build.prefix / part).rename(folder / part)
 
@@ -135,17 +146,18 @@ def compile_cpython(
     python = target.python
 
     def fill(folder: Path) -> None:
-        libraries = _compile_libraries(context, toolchain)
         build = _CrossBuild(context, toolchain, folder.parent)
-        build.prefix.symlink_to(libraries)
+        suites = _table()["pythons"].get(str(python.minor))
+        source = archive or build.download(suites, f"python{python.version}")
+        build.prefix.symlink_to(_compile_libraries(context, toolchain))
         context.step(f"Compiling CPython {python} for {target.platform}, which takes minutes, once")
-        suite = _table()["pythons"].get(str(python.minor))
+        programs = fetch_linux_cpython(context, target.build_target) / "bin"
         variables = {
-            "python": str(fetch_linux_cpython(context, target.build_target) / "bin/python"),
+            "python": str(programs / "python"),
             "options": "--disable-gil" if python.free_threaded else "",
             "out": str(folder),
         }
-        build.run(archive or build.download(suite, f"python{python.version}"), _CPYTHON, variables)
+        build.run(source, _CPYTHON, [programs], variables)
 
     key = digest(_CPYTHON, _TABLE.read_bytes(), toolchain.sysroot.name, archive_hash)
     return context.cache.ensure("python", f"{python.abi}-{target.spec.name}-{key}", fill)
