@@ -112,7 +112,9 @@ def test_cmake_names_a_module_for_the_targets_python():
     """
     pyproject = """
         project = { name = "demo", version = "1.0" }
-        build-system = { requires = ["scikit-build-core"], build-backend = "scikit_build_core.build" }
+        [build-system]
+        requires = ["scikit-build-core"]
+        build-backend = "scikit_build_core.build"
     """
     files = {"CMakeLists.txt": cmake, "pyproject.toml": pyproject, "demo.c": module_source()}
     assert MODULE in members(only_artifact(write_files(Path("p"), files))[0])
@@ -134,6 +136,37 @@ def test_a_newer_function_fails_until_the_floor_is_raised_and_then_the_tag_shows
     assert raised.name.endswith("macosx_14_0_arm64.whl")
 
 
+def test_a_later_macos_in_the_compile_flags_alone_raises_the_tag_of_the_one_abi3_wheel():
+    setup = """
+        from setuptools import Extension, setup
+        flags = {"extra_compile_args": ["-mmacosx-version-min=13.0"], "extra_link_args": ["-Wl,-w"]}
+        extension = Extension("demo", ["demo.c"], py_limited_api=True, **flags)
+        options = {"bdist_wheel": {"py_limited_api": "cp311"}}
+        setup(name="demo", version="1.0", py_modules=[], ext_modules=[extension], options=options)
+    """
+    top = "#include <sys/stat.h>"
+    source = module_source(top=top, result='PyLong_FromLong(mkfifoat(0, "", 0))')
+    project = write_files(Path("p"), {"setup.py": setup, "demo.c": source})
+    for expected in ("unverified", "unchanged"):
+        wheel, result = only_artifact(project, pythons=["3.11", "3.12"])
+        assert wheel.name == "demo-1.0-cp311-abi3-macosx_13_0_arm64.whl"
+        assert [row["result"] for row in result.details["jobs"]] == [expected] * 2
+
+
+@pytest.mark.parametrize(
+    ("top", "code", "said"),
+    [
+        ("#include <sys/epoll.h>", "compile-error", "header of Linux"),
+        ("#include <sys/xattr.h>", "apple-sdk-needed", "sys/xattr.h"),
+        ("void objc_msgSend(); void *p = objc_msgSend;", "apple-sdk-needed", "Objective-C"),
+        ("void gzopen64(); void *p = gzopen64;", "link-error", "gzopen64"),
+    ],
+)
+def test_apples_sdk_is_advised_only_where_it_may_help(top, code, said):
+    error = the_error(c_project(Path("p"), top=top, extension='libraries=["z"]'))
+    assert error["code"] == code and said in error["message"]
+
+
 def test_a_framework_needs_an_sdk_and_the_users_own_is_used():
     top = "#include <CoreFoundation/CoreFoundation.h>"
     link = 'extra_link_args=["-framework", "CoreFoundation"]'
@@ -151,6 +184,8 @@ def test_a_framework_needs_an_sdk_and_the_users_own_is_used():
     wheel, _ = only_artifact(project, **{"macos-sdk": "My.sdk"})
     needs = [need.name for need in read_binary(members(wheel)[MODULE]).needs]
     assert f"{name}/CoreFoundation" in needs
+    Path("My.sdk/SDKSettings.json").write_text("{")
+    assert the_error(project, "--macos-sdk", "My.sdk")["code"] == "no-sdk"
 
 
 def test_a_missing_library_is_fetched_bundled_and_credited():

@@ -174,11 +174,14 @@ def test_a_supplied_python_is_used_and_an_unusable_one_is_refused():
         cpython = compile_cpython(context, Target("musllinux_1_2_x86_64", Python(13)))
     shutil.copytree(cpython, "own/python/install", symlinks=True)
     Path("own/python/install/lib/python3.13/supplied.py").touch()
+    Path("own/python/sh").symlink_to("/bin/busybox")  # as in an image of Alpine
     with tarfile.open("own.tar", "w") as archive:
         archive.add("own/python", "python")
     run = ["run", "--target", MUSL, "--musl-python"]
     for path in ("own", "own.tar"):
         assert portwright(*run, path, "--", "python", "-c", "import supplied").returncode == 0
+    other = portwright(*run, "own", "--python", "3.12", "--", "python", "-V")
+    assert "own has python3.13 for x86_64" in other.stderr
     glibc = Path("glibc/bin")
     glibc.mkdir(parents=True)
     shutil.copy(sys.executable, glibc / f"python{sysconfig.get_python_version()}")

@@ -159,3 +159,27 @@ def test_maturin_for_linux_on_arm():
     files["pyproject.toml"] = '[build-system]\nrequires = ["maturin"]\nbuild-backend = "maturin"'
     wheel, _ = only_wheel(write_files(Path("p"), files), "linux_aarch64")
     assert wheel.tested and "-cp312-cp312-" in wheel.path.name
+
+
+def test_setuptools_compiles_in_parallel_only_where_the_project_cant_mind():
+    setup = """
+        import multiprocessing
+        from setuptools import Extension, setup
+        from setuptools.command.build_ext import build_ext
+        class Forks(build_ext):
+            def run(self):
+                super().run()
+                child = multiprocessing.get_context("fork").Process(
+                    target=self.compiler.compile, args=(["slow.c"],)
+                )
+                child.start()
+                child.join()
+        first = Extension("first", ["first.c", "slow.c"])
+        built = "build/lib.linux-x86_64-cpython-312/first.cpython-312-x86_64-linux-gnu.so"
+        demo = Extension("demo", ["demo.c"], extra_link_args=["-Wl,--as-needed", built])
+        setup(name="demo", py_modules=[], ext_modules=[first, demo], cmdclass={"build_ext": Forks})
+    """
+    slow = "".join(f"int slow{n}(int x) {{ return x % {n + 2}; }}\n" for n in range(2000))
+    files = {"setup.py": setup, "slow.c": slow}
+    files |= {f"{name}.c": module_source(name) for name in ("first", "demo")}
+    assert only_wheel(write_files(Path("p"), files), "linux_x86_64", timeout=120)[0].tested

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from portwright.build.compile_errors import PATCH_HINT
 from portwright.model.findings import Finding
 from portwright.model.job import Job
 
@@ -44,6 +45,8 @@ def _lacking(said: str) -> str | None:
                 "macOS has it, it is in Apple's SDK."
             )
         return None
+    if re.search(r"undefined symbol: _*(objc_|OBJC_(META)?CLASS_)", said):
+        return "Objective-C needs the runtime and frameworks that only Apple's SDK describes."
     library = re.search(r"library not found for -l(\S+)", said)
     if library and library[1] in table["libraries"]:
         return f"The build links macOS's lib{library[1]}, which only Apple's SDK describes."
@@ -88,6 +91,9 @@ def with_apple_cause(finding: Finding, job: Job) -> Finding:
     if too_new := _TOO_NEW.search(said):
         code = "newer-macos-api"
         message, hint = _too_new(too_new)
+    elif header := next((h for h in _table()["linux_headers"] if f"'{h}' file not" in said), None):
+        code, message = "compile-error", f"<{header}> is a header of Linux, which macOS lacks."
+        hint = f"That code has to be left out or ported. {PATCH_HINT}"
     elif not job.settings.macos_sdk and (lacking := _lacking(said)):
         code, message, hint = "apple-sdk-needed", lacking, _NAME_AN_SDK
     else:

@@ -84,6 +84,8 @@ class Inputs:
             contents.append(find_sdk(settings.sdk, job.target.spec).fingerprint())
         if settings.macos_sdk:
             contents.append(check_sdk(settings.macos_sdk))
+        # A folder may be a whole system, so only its path counts.
+        contents += map(sha256_of, filter(Path.is_file, settings.musl_pythons))
         # A source's own settings name paths in its copy, which is in a new place each time.
         settings = with_moved_inputs(settings, lambda path: Path(path.name))
         return digest(portwright_hash(), repr((self, str(job), job.project, settings, contents)))

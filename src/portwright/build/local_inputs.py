@@ -27,7 +27,6 @@ def with_moved_inputs(settings: Settings, move: Callable[[Path], Path]) -> Setti
         test_requires=tuple(map(requirement, settings.test_requires)),
         library_prefixes=tuple(map(move, settings.library_prefixes)),
         windows_pythons=tuple(map(move, settings.windows_pythons)),
-        musl_pythons=tuple(map(move, settings.musl_pythons)),
         source_libraries={name: library(each) for name, each in settings.source_libraries.items()},
     )
 

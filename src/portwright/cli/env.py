@@ -16,6 +16,7 @@ from portwright.cli.output import print_and_exit, progress_display
 @click.option("-o", "--out", metavar="DIR", help="Where to write the files. Default: the cache.")
 @shared.repeated("--cuda", metavar="VERSION", help="Add nvcc and this CUDA toolkit.")
 @shared.abi_options
+@shared.macos_sdk_option
 @click.option("--rust", is_flag=True, help="Add Rust, even with no Cargo.toml in this folder.")
 @shared.repeated("--library", "libraries", metavar="SPEC", help="A conda-forge package to link to.")
 @shared.index_options

@@ -53,7 +53,7 @@ _windows_python_option = repeated(
     metavar="PATH",
     help="A Windows CPython of your own, such as python.org's NuGet package.",
 )
-_musl_python_option = repeated(
+musl_python_option = repeated(
     "--musl-python",
     "musl_pythons",
     metavar="PATH",
@@ -134,9 +134,9 @@ abi_option = click.option(
 abi_options = _combine(
     abi_option,
     click.option("--sdk", metavar="DIR", help="Your copy of Microsoft's SDK, for --abi msvc."),
-    click.option(
-        "--macos-sdk", metavar="DIR", help="Your copy of Apple's SDK, for its frameworks."
-    ),
+)
+macos_sdk_option = click.option(
+    "--macos-sdk", metavar="DIR", help="Your copy of Apple's SDK, for its frameworks."
 )
 job_options = _combine(
     click.argument("sources", nargs=-1, metavar="[SOURCE]..."),
@@ -145,6 +145,7 @@ job_options = _combine(
     cuda_option,
     repeated("--torch", metavar="VERSION", help="Build against this PyTorch, such as 2.16."),
     abi_options,
+    macos_sdk_option,
     cibuildwheel_option,
     out_option,
     repeated(
@@ -192,7 +193,7 @@ target_run_options = _combine(
     repeated("--env", "environment", metavar="NAME=VALUE", help="Set a variable on the target."),
     _vc_redist_option,
     _windows_python_option,
-    _musl_python_option,
+    musl_python_option,
     timeout_option,
     index_options,
     verbosity_options,

@@ -15,6 +15,7 @@ from portwright.cli.output import print_and_exit, progress_display
 @shared.target_option
 @shared.python_option
 @shared.abi_options
+@shared.musl_python_option
 @repeated("--library", "libraries", metavar="SPEC", help="A C library from conda-forge.")
 @repeated(
     "--with", "test_requires", metavar="REQ_OR_WHEEL", help="Also install this on the target."

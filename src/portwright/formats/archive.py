@@ -183,10 +183,15 @@ def _writing_members() -> Iterator[None]:
         raise tarfile.ExtractError(f"{name} could not be written: {error.strerror}") from error
 
 
-def _unpack_tar(archive: Path, folder: Path) -> None:
+def _unpack_tar(archive: Path, folder: Path, *, is_image: bool) -> None:
     with tarfile.open(archive) as tar:
         check_members(archive, ((member.name, member.size) for member in tar))
         for member in tar:
+            if is_image and member.isdev():
+                continue
+            if is_image and member.issym() and member.linkname.startswith("/"):
+                above = Path("/", member.name).parent
+                member.linkname = os.path.relpath(member.linkname, above)
             extract_member(archive, tar, member, folder)
         # A later link can change where an earlier one leads.
         for member in tar:
@@ -194,14 +199,17 @@ def _unpack_tar(archive: Path, folder: Path) -> None:
                 _apply_data_filter(archive, member, folder)
 
 
-def unpack(archive: Path, folder: Path) -> None:
-    """Unpack a zip file, wheel or tar file. Raise Failure if it is damaged, unsafe or too large."""
+def unpack(archive: Path, folder: Path, *, is_image: bool = False) -> None:
+    """Unpack a zip file, wheel or tar file. Raise Failure if it is damaged, unsafe or too large.
+
+    An image has a system's files. Its devices are left out, and its absolute links stay inside.
+    """
     with archive_errors(archive), _writing_members():
         if archive.suffix.lower() in (".zip", ".whl"):
             with open_zip(archive) as zip_:
                 zip_.extractall(folder)
         else:
-            _unpack_tar(archive, folder)
+            _unpack_tar(archive, folder, is_image=is_image)
 
 
 def _pack_zip(files: Mapping[str, Path], archive: Path, epoch: int) -> None:

@@ -114,7 +114,7 @@ def channel_url(context: Context) -> str:
 
 
 def _system(platform: Platform | None) -> tuple[str, str]:
-    """Return a platform's subdir, and its glibc's or macOS's version. The default is this machine."""
+    """Return a platform's subdir, and its glibc's or macOS's version. None is this machine."""
     subdir = (spec_of(platform) if platform else BUILD_MACHINE).conda_subdir
     if not subdir:
         raise Failure(

@@ -169,6 +169,14 @@ class Target:
         """Return whether a wheel with these tags installs on this target."""
         return any(tag in self.tags for tag in wheel_tags)
 
+    def is_served_by(self, wheel_tags: frozenset[Tag]) -> bool:
+        """Return whether a wheel built for one Python is the result for this target too.
+
+        Its project may have raised the oldest macOS.
+        """
+        widest = Target(self.spec.name, self.python) if self.is_macos else self
+        return widest.accepts(wheel_tags)
+
     def markers(self, full_version: str) -> dict[str, str]:
         """Return every PEP 508 marker, so that none is taken from this machine."""
         return {

@@ -134,7 +134,7 @@ def _torch_dependency(entry: PublishedFile, names: Mapping[str, str]) -> str | N
 
 
 def conda_dependencies(wheel: Wheel, entry: PublishedFile, names: Mapping[str, str]) -> list[str]:
-    """List a package's `depends`: Python, the wheel's requirements, the system and the CUDA driver."""
+    """List a package's `depends`: Python, its requirements, the system and the CUDA driver."""
     if python := _only_python(entry):
         depends = [f"python >=3.{python.minor},<3.{python.minor + 1}.0a0"]
         depends.append(f"python_abi {python.version}.* *_{python.abi}")

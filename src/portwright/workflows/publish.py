@@ -183,7 +183,7 @@ class _Publisher:
         names = self.stack.resolve(wheel.name).conda_names
         path = conda_path(entry)
         if not path:
-            reason = "It is not for CPython on Windows or glibc."
+            reason = "It is not for CPython on Windows, glibc or one processor of macOS."
             if build_of(entry) and not choice_of(entry):
                 reason = "Its label doesn't show which release of torch it needs."
             self.skipped.append(Skipped(f"A conda package of {wheel.path.name}", reason))

@@ -1,7 +1,9 @@
-"""Have setuptools run several compilers at once on Linux, where nothing of the project's can mind."""
+"""Have setuptools run several compilers at once on Linux, where the project can't mind."""
 
 import copy
 import os
+import re
+import threading
 from importlib import import_module
 from typing import Any
 
@@ -14,10 +16,20 @@ _OF_TOOLS = ("distutils.", "setuptools.", "Cython.")
 
 def _is_unchanged(instance: Any, *methods: str) -> bool:
     """Return whether a project has left these methods alone. Its own may not bear threads."""
-    found = (getattr(instance, name) for name in methods if hasattr(instance, name))
-    return all(
-        str(getattr(method, "__module__", "")).startswith((*_OF_TOOLS, __name__))
-        for method in found
+    found = [getattr(instance, name) for name in methods if hasattr(instance, name)]
+    # A wrapper may have taken the module's name from what it wraps, but not its globals.
+    modules = (getattr(method, "__globals__", {}).get("__name__", "") for method in found)
+    return all(module.startswith((*_OF_TOOLS, __name__)) for module in modules)
+
+
+def _may_need_another(extension: Any) -> bool:
+    """Return whether an extension names a file or folder that an earlier one may fill."""
+    arguments = " ".join(map(str, extension.extra_link_args))
+    return bool(
+        extension.extra_objects
+        or extension.library_dirs
+        or re.search(r"/|-[lL]|\.(so|dylib|a)\b", arguments)
+        or not all(map(os.path.exists, extension.depends))
     )
 
 
@@ -32,15 +44,14 @@ def _are_independent(command: Any) -> bool:
         and all(suffix in _SUFFIXES for _, suffix in sources)
         and len({os.path.normpath(stem) for stem, _ in sources}) == len(sources)
         and all(type(each).__name__ != "Library" for each in extensions)
-        # One may link another.
-        and not any(each.extra_objects or each.library_dirs for each in extensions)
+        and not any(map(_may_need_another, extensions))
         and not any(names.intersection(each.libraries) for each in extensions)
     )
 
 
 def install() -> None:
     """Patch setuptools' compiler and build_ext, which must have been imported."""
-    from concurrent.futures import ThreadPoolExecutor, wait  # slow, and not needed under Wine
+    from concurrent.futures import ThreadPoolExecutor  # slow, and not needed under Wine
 
     try:
         compiler = import_module("distutils.ccompiler").CCompiler
@@ -50,7 +61,13 @@ def install() -> None:
     one_by_one, build_extensions = compiler.compile, build_ext.build_extensions
     workarounds.require("_compile" in one_by_one.__code__.co_names, "compile calls no _compile")
     cpus = len(os.sched_getaffinity(0))
-    threads = ThreadPoolExecutor(cpus)
+    if (limit := os.environ.get("MAX_JOBS", "")).isdecimal():
+        cpus = max(1, min(cpus, int(limit)))
+    slots = threading.Semaphore(cpus)
+
+    def compile_one(self: Any, call: tuple[Any, ...]) -> None:
+        with slots:
+            self._compile(*call)
 
     def compile_(self: Any, *args: Any, **options: Any) -> Any:
         if not _is_unchanged(self, "_compile", "spawn", "call"):
@@ -62,12 +79,12 @@ def install() -> None:
         if len({call[0] for call in calls}) < len(calls):  # two sources have one object
             return one_by_one(self, *args, **options)
         workarounds.USED[NAME] += len(calls)
-        futures = [threads.submit(self._compile, *call) for call in calls]
+        threads = ThreadPoolExecutor(cpus)  # not kept, since the project may fork
         try:
-            for future in futures:
+            for future in [threads.submit(compile_one, self, call) for call in calls]:
                 future.result()
         finally:
-            wait([future for future in futures if not future.cancel()])
+            threads.shutdown(cancel_futures=True)
         return objects
 
     def build_together(self: Any) -> Any:

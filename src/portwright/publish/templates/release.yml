@@ -112,9 +112,9 @@ jobs:
       run:
         # A wheel for musl is tested in Alpine. On ARM64, actions can't run in a job's `container`.
         shell: >-
-          ${{ matrix.image && 'docker exec -e GITHUB_ENV -e GITHUB_WORKSPACE -e RUNNER_OS
-          -e RUNNER_TEMP -e WHEEL -e PROJECT_NAME -e TEST_INSTALL -e TEST_EXPORTS -e TEST_SCRIPT
-          alpine bash -eo pipefail {0}' || 'bash' }}
+          ${{ matrix.image && 'docker exec -e CI -e GITHUB_ACTIONS -e GITHUB_ENV -e GITHUB_WORKSPACE
+          -e RUNNER_OS -e RUNNER_TEMP -e WHEEL -e PROJECT_NAME -e TEST_INSTALL -e TEST_EXPORTS
+          -e TEST_SCRIPT alpine bash -eo pipefail {0}' || 'bash' }}
     steps:
 <%= checkout() %>
       - uses: <%= actions.python %>

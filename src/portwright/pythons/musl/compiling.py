@@ -18,8 +18,8 @@ from portwright.host.folders import remove_tree
 from portwright.host.hashes import digest
 from portwright.host.os_errors import disk_full
 from portwright.host.process import capture, last_lines, usable_cpus
-from portwright.model.findings import Failure
 from portwright.index.conda import conda_environment
+from portwright.model.findings import Failure
 from portwright.model.target import Python, Target
 from portwright.pythons.linux import fetch_linux_cpython
 from portwright.toolchain.llvm import bare_variables
@@ -38,7 +38,8 @@ _CPYTHON = """\
   ac_cv_posix_semaphores_enabled=yes ac_cv_broken_sem_getvalue=no ac_cv_aligned_required=no \\
   OPT="-DNDEBUG -fwrapv" CPPFLAGS=-I$prefix/include LDFLAGS="-L$prefix/lib -s"
 $make
-$make altbininstall libinstall inclinstall sharedinstall DESTDIR="$PWD/staged" COMPILEALL_OPTS=-j0 \\
+$make altbininstall libinstall inclinstall sharedinstall \
+DESTDIR="$PWD/staged" COMPILEALL_OPTS=-j0 \\
   TESTSUBDIRS=
 mv staged/usr/* "$out"
 cp $prefix/lib/libz.so.1 "$out/lib"

@@ -14,7 +14,7 @@ from portwright.model.target import PYTHONS, Target
 from portwright.model.wording import join_words
 from portwright.pythons.linux_venv import LinuxVirtualEnv
 from portwright.pythons.musl.compiling import SUPPLY_ONE, compile_cpython, has_source
-from portwright.pythons.musl.supplied import MuslPython, find_musl_python
+from portwright.pythons.musl.supplied import MuslPython, read_supplied
 from portwright.pythons.venv import PackageSource
 from portwright.runners.musl import LOADER_PREFIX, loader_name
 from portwright.runners.native import NativeRunner
@@ -23,15 +23,17 @@ from portwright.toolchain.llvm import patch_elf
 
 def fetch_musl_python(context: Context, target: Target) -> MuslPython:
     """Return the user's CPython for a target, or else compile one. Raise Failure if neither."""
-    if supplied := find_musl_python(context, target):
-        return supplied
+    supplied = [read_supplied(context, path) for path in context.musl_pythons]
+    if fitting := next(filter(None, (each.for_target(context, target) for each in supplied)), None):
+        return fitting
     if not has_source(target.python):
         others = join_words(dict.fromkeys(p.version for p in PYTHONS if has_source(p)))
-        raise Failure(
-            "no-emulator",
-            f"Portwright has no CPython {target.python} for musl, and can compile only {others}.",
-            SUPPLY_ONE,
+        message = (
+            f"Portwright has no CPython {target.python} for musl, and can compile only {others}."
         )
+        if supplied:
+            message += f" Of yours, {join_words(map(str, supplied))}."
+        raise Failure("no-emulator", message, SUPPLY_ONE)
     return MuslPython(compile_cpython(context, target) / f"bin/python{target.python}")
 
 

@@ -33,20 +33,22 @@ MACH_O_TOOLS = {
 }
 """Apple's name for each of LLVM's programs in the `support` folder."""
 _CPU_MODEL = Path(__file__).parent / "on_target/cpu_model.c"
+_LINKER_SCRIPT = _CPU_MODEL.with_name("linker.sh")
 _ZIG_PARTS = r"(?!docs|lib(?!c/)|libc/(?!darwin|include/any-macos))"
+_IN_EVERY_SDK = (
+    *("SDKSettings.json", "usr/lib/libSystem.tbd", "usr/lib/libc++.tbd"),
+    *("usr/include/stdio.h", "usr/include/stdlib.h", "usr/include/sys/types.h"),
+)
 _ALIASES_OF_LIBSYSTEM = ("c", "m", "dl", "pthread", "proc", "info", "poll")
-# Two libraries of every macOS whose headers Zig has, each with a pattern for its functions there.
-_DECLARED = {
-    "z": ("libz.1.dylib", "zlib.h", r"(?m)^ *ZEXTERN\b[^(;]*?(\w+) +(?:OF|Z_ARG)? *\("),
-    "iconv": ("libiconv.2.dylib", "iconv.h", r"\b(iconv\w*)\s*\("),
-}
+# Two libraries of every macOS whose headers Zig has.
+_DECLARED = {"z": ("libz.1.dylib", "zlib.h"), "iconv": ("libiconv.2.dylib", "iconv.h")}
 # What the newer libc++ has added is hidden from the macOS whose libc++ is no newer than 16.
 _WITH_OLDER_LIBCXX = ("11.0", "12.0", "13.0", "14.0")
 # Zig's library also has memcpy, sin, locks and the like, which have to be the system's.
 _HELPER = re.compile(r"___(?!atomic_|emutls|stack_chk|clear_cache)(?!.*_chk$)\w+")
 
 
-def _install_c_library(library: Path, sdk: Path, arch: str) -> None:
+def _install_c_library(library: Path, sdk: Path) -> None:
     lib, include = sdk / "usr/lib", sdk / "usr/include"
     shutil.copytree(library / "libc/include/any-macos-any", include)
     for folder in (lib, sdk / "System/Library/Frameworks"):  # lld warns if the second is missing
@@ -54,14 +56,27 @@ def _install_c_library(library: Path, sdk: Path, arch: str) -> None:
     shutil.copy(library / "libc/darwin/libSystem.tbd", lib)
     for name in _ALIASES_OF_LIBSYSTEM:
         (lib / f"lib{name}.tbd").symlink_to("libSystem.tbd")
-    for name, (file, header, pattern) in _DECLARED.items():
-        functions = re.findall(pattern, (include / header).read_text(encoding="utf-8"))
-        write_stub(lib / f"lib{name}.tbd", arch, f"/usr/lib/{file}", {f"_{f}" for f in functions})
     settings = json.loads((library / "libc/darwin/SDKSettings.json").read_bytes())
     version = settings["MinimalDisplayName"]
     settings |= {"Version": version, "MaximumDeploymentTarget": f"{version}.99"}
     settings["CanonicalName"] = f"macosx{version}"
     (sdk / "SDKSettings.json").write_text(json.dumps(settings), encoding="utf-8")
+
+
+def _write_declared_stubs(context: Context, toolchain: MacosToolchain) -> None:
+    """Write stubs with the functions that their libraries' headers declare for the target."""
+    sdk = toolchain.sysroot
+    for name, (file, header) in _DECLARED.items():
+        args = [*toolchain.flags.target, "-E", f"usr/include/{header}"]
+        text = run_tool(context, toolchain.llvm / "bin/clang", args, sdk).text
+        # A line marker starts each run of one file's text.
+        own = "".join(
+            re.findall(rf'(?m)^# \d+ "usr/include/{header}".*\n((?:(?!# \d).*\n)*)', text)
+        )
+        functions = re.findall(r"(?:^|[;}])[^;{}()]*?\b(?!__)(\w+)\s*\((?!\*)", own)
+        symbols = {f"_{function}" for function in functions}
+        stub = sdk / f"usr/lib/lib{name}.tbd"
+        write_stub(stub, toolchain.platform.arch, f"/usr/lib/{file}", symbols)
 
 
 def _libcxx_exports(context: Context, group: str, scratch: Path, version: str) -> dict[str, bool]:
@@ -76,7 +91,7 @@ def _install_cxx_library(context: Context, group: str, sdk: Path, scratch: Path,
         return f"usr/{member}" if member.startswith("include/c++/") else None
 
     unpack_pinned(context, group, sdk, path_in_sdk, only="libcxx-headers")
-    # conda-forge's advice on a function that is too new is for a libc++ that comes with the program.
+    # conda-forge's advice on a function that is too new is for a libc++ that is bundled.
     header = sdk / "usr/include/c++/v1/__configuration/availability.h"
     header.write_bytes(re.sub(rb', message="see http[^"]*"', b"", header.read_bytes()))
     older, newer = (_libcxx_exports(context, group, scratch, version) for version in ("16", "22"))
@@ -115,23 +130,33 @@ def _install_tools(context: Context, llvm: Path, support: Path) -> None:
     (support / "lib").mkdir()
     for library in (llvm / "lib").glob("*.so*"):
         (support / "lib" / library.name).symlink_to(f"../../{llvm.name}/lib/{library.name}")
-    for link, program in {LINKER: "lld", "llvm-objdump": "llvm-objdump"}.items():
-        (support / "bin" / link).symlink_to(f"../../{llvm.name}/bin/{program}")
+    (support / "bin/llvm-objdump").symlink_to(f"../../{llvm.name}/bin/llvm-objdump")  # for otool
+    (support / "bin/real").mkdir()
+    (support / "bin/real" / LINKER).symlink_to(f"../../../{llvm.name}/bin/lld")
+    shutil.copyfile(_LINKER_SCRIPT, support / "bin" / LINKER).chmod(0o755)
+
+
+def _no_sdk(sdk: Path, cause: str) -> Failure:
+    hint = (
+        "Name an unpacked copy of the folder that `xcrun --show-sdk-path` prints on a Mac, such as "
+        "MacOSX15.5.sdk, with its symbolic links."
+    )
+    return Failure("no-sdk", f"macos-sdk: {sdk} {cause}.", hint)
+
+
+def sdk_version(sdk: Path) -> str:
+    """Return the version of macOS that an SDK describes, or raise Failure."""
+    try:
+        return str(json.loads((sdk / "SDKSettings.json").read_bytes())["Version"])
+    except (ValueError, LookupError, TypeError) as error:
+        raise _no_sdk(sdk, "has an SDKSettings.json that gives no version") from error
 
 
 def check_sdk(sdk: Path) -> str:
-    """Raise Failure unless a folder is an SDK for macOS. Return a hash that tells it from others."""
-    needed = ("SDKSettings.json", "usr/lib/libSystem.tbd", "usr/include/stdio.h")
-    lacking = [name for name in needed if not (sdk / name).is_file()]
-    if lacking:
-        cause = f"has no {lacking[0]}" if sdk.is_dir() else "is not a folder"
-        raise Failure(
-            "no-sdk",
-            f"macos-sdk: {sdk} {cause}.",
-            "Name an unpacked copy of the folder that `xcrun --show-sdk-path` prints on a Mac, such "
-            "as MacOSX15.5.sdk, with its symbolic links.",
-        )
-    return digest(*((sdk / name).read_bytes() for name in needed))
+    """Raise Failure unless a folder is an SDK for macOS. Return a hash that identifies it."""
+    if lacking := [name for name in _IN_EVERY_SDK if not (sdk / name).is_file()]:
+        raise _no_sdk(sdk, f"has no {lacking[0]}" if sdk.is_dir() else "is not a folder")
+    return digest(sdk_version(sdk), *((sdk / name).read_bytes() for name in _IN_EVERY_SDK))
 
 
 def fetch_macos_toolchain(
@@ -147,13 +172,16 @@ def fetch_macos_toolchain(
         sdk, scratch = folder / "MacOSX.sdk", folder.with_name("parts")
         zig = unpack_zig(context, scratch, _ZIG_PARTS)
         _install_tools(context, llvm, folder)
-        _install_c_library(zig.parent / "lib", sdk, platform.arch)
+        toolchain = MacosToolchain(spec.default_platform, llvm, sdk, folder)
+        _install_c_library(zig.parent / "lib", sdk)
+        _write_declared_stubs(context, toolchain)
         _install_cxx_library(context, group, sdk, scratch, platform.arch)
-        _compile_builtins(context, zig, MacosToolchain(spec.default_platform, llvm, sdk, folder))
+        _compile_builtins(context, zig, toolchain)
 
     if own_sdk:
         check_sdk(own_sdk)
-    name = entry_name(group, CACHE_VERSION, llvm.name, _CPU_MODEL.read_bytes(), entry_name("zig"))
+    own_files = (file.read_bytes() for file in (_CPU_MODEL, _LINKER_SCRIPT))
+    name = entry_name(group, CACHE_VERSION, llvm.name, entry_name("zig"), *own_files)
     support = context.cache.ensure("tools", f"sdk-{name}", fill)
     sdk = own_sdk.absolute() if own_sdk else support / "MacOSX.sdk"
     return MacosToolchain(platform, llvm, sdk, support)

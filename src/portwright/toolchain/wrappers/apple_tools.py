@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 
-from portwright.toolchain.macos.install import MACH_O_TOOLS
+from portwright.toolchain.macos.install import MACH_O_TOOLS, sdk_version
 from portwright.toolchain.macos.toolchain import LINKER, MacosToolchain
 from portwright.toolchain.wrappers.script_file import write_script
 
@@ -37,6 +36,6 @@ def write_apple_tools(folder: Path, toolchain: MacosToolchain) -> None:
         write_script(folder / name, _EXEC, {"program": toolchain.support / "bin" / program})
     write_script(folder / "sw_vers", _SW_VERS, {"floor": toolchain.floor})
     write_script(folder / "codesign", _CODESIGN, {})
-    version = json.loads((toolchain.sysroot / "SDKSettings.json").read_bytes()).get("Version", "")
-    values = {"sdk": toolchain.sysroot, "sdk_version": version, "tools": folder}
+    sdk = toolchain.sysroot
+    values = {"sdk": sdk, "sdk_version": sdk_version(sdk), "tools": folder}
     write_script(folder / "xcrun", (_ON_TARGET / "xcrun.sh").read_text("utf-8"), values)

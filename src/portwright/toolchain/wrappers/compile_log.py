@@ -16,7 +16,7 @@ MAX_ERROR_BYTES = 2**20
 # A generated source that is smaller than this may be a feature probe.
 PROBE_BYTES = 4096
 NOT_RUN_SUFFIX = ".not-run"
-"""Ends the name of a file beside the folder of calls, which lists the programs that were not run."""
+"""Ends the name of the list of programs that were not run, beside the folder of calls."""
 _PROBE_FOLDERS = frozenset({"CMakeFiles", "meson-private"})
 _MESON_PROBE_OUTPUT = re.compile(r"meson-private/|/tmp\w+/output\.(obj|exe)$")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")

@@ -118,9 +118,8 @@ def cmake_toolchain_file(
         rules = WINDOWS_CMAKE_FILES / ("msvc_rules.cmake" if is_msvc else "rules.cmake")
         lines.append(f"set(CMAKE_USER_MAKE_RULES_OVERRIDE [=[{rules}]=])")
     if emulator:
-        lines.append(
-            f"if(NOT CMAKE_PROJECT_INCLUDE)\n  set(CMAKE_PROJECT_INCLUDE [=[{_ASK_PYTHON}]=])\nendif()"
-        )
+        include = f"  set(CMAKE_PROJECT_INCLUDE [=[{_ASK_PYTHON}]=])"
+        lines += ["if(NOT CMAKE_PROJECT_INCLUDE)", include, "endif()"]
     lines += [f"list(APPEND CMAKE_PREFIX_PATH [=[{prefix}]=])" for prefix in prefixes]
     if isinstance(toolchain, MsvcToolchain):
         headers = toolchain.system_include_folders

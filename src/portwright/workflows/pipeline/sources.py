@@ -30,6 +30,7 @@ from portwright.model.job import Job
 from portwright.model.settings import Settings
 from portwright.model.target import Target
 from portwright.pythons.availability import full_version
+from portwright.pythons.musl.supplied import read_supplied
 from portwright.toolchain.cuda.sdk import LICENCE
 from portwright.toolchain.macos.install import check_sdk
 from portwright.toolchain.msvc.sdk import find_sdk
@@ -74,13 +75,15 @@ def _outside_the_copy(copy: Path, original: Path, settings: Settings) -> Setting
     """Point the settings of a folder's copy at the files that are to be used where they are."""
     settings = with_moved_inputs(settings, partial(_in_original, copy, original))
 
-    def where_it_is(sdk: Path | None) -> Path | None:
-        """An SDK is used where it is, even if it was copied with the project."""
-        is_copied = sdk and sdk.is_relative_to(copy)
-        return original.absolute() / sdk.relative_to(copy) if sdk and is_copied else sdk
+    def where_it_is(path: Path) -> Path:
+        """An SDK or a Python is used where it is, even if it was copied with the project."""
+        return original.absolute() / path.relative_to(copy) if path.is_relative_to(copy) else path
 
     return replace(
-        settings, sdk=where_it_is(settings.sdk), macos_sdk=where_it_is(settings.macos_sdk)
+        settings,
+        sdk=settings.sdk and where_it_is(settings.sdk),
+        macos_sdk=settings.macos_sdk and where_it_is(settings.macos_sdk),
+        musl_pythons=tuple(map(where_it_is, settings.musl_pythons)),
     )
 
 
@@ -90,7 +93,7 @@ def _is_shared_with(record: BuildRecord, jobs: Sequence[Job]) -> bool:
     if not name.endswith(".whl") or name.endswith("-any.whl"):
         return False
     tags = parse_tag("-".join(name.removesuffix(".whl").split("-")[-3:]))
-    return any(job.target.accepts(tags) for job in jobs)
+    return any(job.target.is_served_by(tags) for job in jobs)
 
 
 @dataclass
@@ -171,6 +174,8 @@ class _BuildRun:
                 self.summary.add(Report(abi_notes(job.settings)))
             if job.settings.macos_sdk:
                 check_sdk(job.settings.macos_sdk)
+            for path in job.settings.musl_pythons if job.target.is_musl else ():
+                read_supplied(self.context, path)
         if not batch.source.project.makes_programs:
             self.summary.add(Report(skipped=tuple(batch.unsupported())))
         batch = self._skip_up_to_date(batch)

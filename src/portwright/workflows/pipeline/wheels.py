@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +23,7 @@ from portwright.index.client import Index
 from portwright.index.dependency_libraries import find_dependency_libraries
 from portwright.model.findings import Finding
 from portwright.model.job import Job
+from portwright.model.platform import Platform
 from portwright.model.target import Target
 from portwright.platforms.base import support_for
 from portwright.pythons.venv import PackageSource
@@ -36,6 +39,7 @@ from portwright.repair.notices.writer import write_wheel_notices
 from portwright.repair.plan import RepairPlan
 from portwright.toolchain.cuda.sdk import CudaSdk
 from portwright.toolchain.debug_info import build_label
+from portwright.toolchain.macos.toolchain import DEPLOYMENT_TARGET
 from portwright.verify.project_tests import run_test_command
 from portwright.verify.sanitizers.sources import SourceFiles
 from portwright.verify.sanitizers.watch import watch_wheel
@@ -60,7 +64,7 @@ class BuiltWheel:
         return self.wheel.path
 
     def serves(self, job: Job) -> bool:
-        return job.target.accepts(self.wheel.tags)
+        return job.target.is_served_by(self.wheel.tags)
 
     def audit(self, job: Job, index: Index) -> list[Finding]:
         def find(wheel: Wheel, _: Target, wanted: Collection[str]) -> Mapping[str, str]:
@@ -104,6 +108,15 @@ def _plan(wheel: Wheel, job: Job, folders: Sequence[Path]) -> RepairPlan:
     return plan_wheel_repair(loading, folders, ambient=False)
 
 
+def _asked_for(job: Job) -> Platform:
+    """Return a job's platform, with the later macOS that its variables may name."""
+    platform = job.target.platform_info
+    named = re.match(r"\d+", {**os.environ, **job.settings.environment}.get(DEPLOYMENT_TARGET, ""))
+    if not (job.target.is_macos and named and platform.version):
+        return platform
+    return replace(platform, version=max(platform.version, (int(named[0]), 0)))
+
+
 def repair_built_wheel(
     context: Context,
     job: Job,
@@ -123,7 +136,7 @@ def repair_built_wheel(
         external = (*job.settings.external_dlls, *torch.libraries)
         job = replace(job, settings=replace(job.settings, external_dlls=external))
     folders = built.library_folders
-    platform = job.target.platform_info
+    platform = _asked_for(job)
     plan = _plan(wheel, job, folders)
     edits: list[WheelEdit] = []
     if named := find_named_libraries(job.settings.bundle_libraries, folders, job.target):

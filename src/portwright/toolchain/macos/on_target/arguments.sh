@@ -13,7 +13,7 @@ for argument; do
     shift
     case $previous$argument in
     # One build has one processor and one SDK, which are the target's.
-    -arch | -isysroot | -bundle_loader | -Xpreprocessor | -Xclang) previous=$argument; continue ;;
+    -arch | -isysroot | -bundle_loader | -Xpreprocessor | -Xclang | -Xlinker) previous=$argument; continue ;;
     -arch?* | -isysroot?*) ;;
     # That would be the Python that runs the build. The target's symbols are allowed anyway.
     -bundle_loader*/python* | -Wl,-bundle_loader,*/python*) ;;
