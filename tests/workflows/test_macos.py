@@ -167,6 +167,16 @@ def test_apples_sdk_is_advised_only_where_it_may_help(top, code, said):
     assert error["code"] == code and said in error["message"]
 
 
+def test_a_build_that_runs_its_own_program_is_told_so():
+    setup = """
+        import subprocess
+        subprocess.check_call(["cc", "main.c", "-o", "generator"])
+        subprocess.check_call(["./generator"])
+    """
+    project = write_files(Path("p"), {"setup.py": setup, "main.c": "int main() {}"})
+    assert "runs what it compiles" in the_error(project)["message"]
+
+
 def test_a_framework_needs_an_sdk_and_the_users_own_is_used():
     top = "#include <CoreFoundation/CoreFoundation.h>"
     link = 'extra_link_args=["-framework", "CoreFoundation"]'
@@ -191,15 +201,15 @@ def test_a_framework_needs_an_sdk_and_the_users_own_is_used():
 def test_a_missing_library_is_fetched_bundled_and_credited():
     project = c_project(
         Path("p"),
-        top="#include <sodium.h>",
-        result="PyLong_FromLong(sodium_init())",
-        extension='libraries=["sodium"]',
+        top="#include <openssl/crypto.h>",  # its library records its folder, so it is rewritten
+        result="PyLong_FromLong(OpenSSL_version_num())",
+        extension='libraries=["crypto"]',
     )
     wheel, result = only_artifact(project)
     assert [finding.code for finding in result.findings] == ["dependencies-added"]
     files = members(wheel)
-    assert any(".dylibs/libsodium" in name for name in files)
-    assert any("licenses" in name and "libsodium" in name for name in files)
+    assert any(".dylibs/libcrypto" in name for name in files)
+    assert any("licenses" in name and "openssl" in name for name in files)
     assert report("audit", wheel)["exit"] == 0
 
 

@@ -231,6 +231,23 @@ def test_a_program_that_musls_loader_rejects_has_not_started():
     assert (answer["exit"], answer["codes"]) == (1, ["program-died"])
 
 
+@pytest.mark.parametrize(("folder", "exit_code"), [("lib", 0), ("demo", 1)])
+def test_a_library_that_cant_find_its_sibling_fails_only_inside_a_package(folder, exit_code):
+    setup = f"""
+        import os
+        from setuptools import Distribution, setup
+        class Native(Distribution):
+            def has_ext_modules(self): return True
+        os.system("cc -shared one.c -Wl,-soname,libone.so -o {folder}/libone.so")
+        os.system("cc -shared one.c {folder}/libone.so -o {folder}/libtwo.so")
+        setup(name="demo", packages=["demo", "lib"], package_data={{"": ["*.so"]}}, distclass=Native)
+    """
+    files = {"setup.py": setup, "demo/__init__.py": "", "lib/notes.txt": "", "one.c": "int one;"}
+    answer = report("build", write_files(Path("p"), files), "--target", MUSL)
+    assert answer["exit"] == exit_code and "import-failed" in answer["codes"]
+    assert not any(artifact["tested"] for artifact in answer["artifacts"])
+
+
 def test_a_test_can_start_a_program_that_the_wheel_has():
     setup = """
         import subprocess

@@ -1,4 +1,4 @@
-"""The causes of a failed build for macOS that lie in its SDK."""
+"""The causes of a failed build for macOS that no other target has."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _CONSEQUENCES = ("pure-fallback", "optional-part-failed")
 _TOO_NEW = re.compile(
     r"'([^']+)' is (?:only available on macOS|unavailable: introduced in macOS) (\d+)(?:\.(\d+))?"
 )
+_RAN_ITS_OUTPUT = re.compile(r"Exec format error|cannot execute binary file|check-TESTS\] Error")
 _NAME_AN_SDK = (
     "Name a copy of Apple's SDK with --macos-sdk DIR, if Apple's licence lets you use it here. "
     "Otherwise turn that part of the project off, or build it on a Mac."
@@ -91,6 +92,12 @@ def with_apple_cause(finding: Finding, job: Job) -> Finding:
     if too_new := _TOO_NEW.search(said):
         code = "newer-macos-api"
         message, hint = _too_new(too_new)
+    elif finding.code == "build-failed" and _RAN_ITS_OUTPUT.search(said):
+        code, message = finding.code, "The build runs what it compiles, and that is for macOS."
+        hint = (
+            "Have the project skip that step, or use a library from `libraries` in place of its own "
+            "copy. Its documentation may name a variable for either."
+        )
     elif header := next((h for h in _table()["linux_headers"] if f"'{h}' file not" in said), None):
         code, message = "compile-error", f"<{header}> is a header of Linux, which macOS lacks."
         hint = f"That code has to be left out or ported. {PATCH_HINT}"

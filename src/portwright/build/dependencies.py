@@ -28,12 +28,15 @@ from portwright.platforms.base import support_for
 from portwright.toolchain.fortran import compiler as fortran
 
 _UNDER_WINE = "C:/conda"
+# What packages record as their folder where they can't run in place. On a Mac, only root could
+# put a file there for a bundled library to read.
+_RECORDED_PREFIXES = {"Windows": _UNDER_WINE, "macOS": "/var/empty/portwright"}
 
 
 def fetch_conda_libraries(context: Context, target: Target, specs: Sequence[str]) -> PrefixPart:
     """Install conda packages for a target."""
     root = support_for(target).conda_root
-    seen_as = _UNDER_WINE if target.is_windows else None
+    seen_as = _RECORDED_PREFIXES.get(target.platform_info.system)
     environment = conda_environment(context, specs, target.platform_info, seen_as)
     recorded_as = (Path(seen_as or environment) / root).as_posix()
     return PrefixPart(environment / root, recorded_as, read_components(environment, root))

@@ -126,6 +126,7 @@ def _tool_variables(folder: Path, toolchain: Toolchain) -> dict[str, str]:
     variables = {name: str(folder / "bin" / tool) for name, tool in tools.items()}
     variables |= {"CMAKE_TOOLCHAIN_FILE": str(folder / "toolchain.cmake"), **CMAKE_VARIABLES}
     if isinstance(toolchain, MacosToolchain):
+        variables["ac_cv_build"] = BUILD_MACHINE.triple  # or configure would believe `uname`
         variables["SDKROOT"] = str(toolchain.sysroot)
         variables[DEPLOYMENT_TARGET] = os.environ.get(DEPLOYMENT_TARGET) or toolchain.floor
     if is_windows or not shutil.which("make"):

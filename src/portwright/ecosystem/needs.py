@@ -38,6 +38,7 @@ _MESSAGES: list[tuple[NeedKind, str]] = [
     ("program", r"Could not find (\w+) using the following names: (?=.*)"),
     ("program", rf"command '{_PROGRAM}' failed: (?:None|No such file|.*not found)"),
     ("program", r"in _execute_child\n(?:  .*\n)+FileNotFoundError: .*: '(.+)'"),
+    ("program", r"No such file or directory: '([\w.+-]+[-_]config)'"),
     ("program", rf"(?m)^\S+: (?:line )?\d+: (?:exec: |eval: )?{_PROGRAM}: (?:command )?not found$"),
     ("program", rf"(?m)^(?:g?make(?:\[\d+\])?|env): '?{_PROGRAM}'?: No such file or directory"),
     ("program", rf"Can't recognize '\"?{_PROGRAM}.*' as an internal or external command"),

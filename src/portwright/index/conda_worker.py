@@ -97,7 +97,9 @@ async def list_files(request: dict[str, Any]) -> list[list[str]] | str:
 
 async def install(request: dict[str, Any]) -> None:
     """Solve the request's specs, and install them without running their link scripts."""
-    subdir = request["subdir"]
+    # For macOS, rattler would call Apple's codesign on each file whose paths it rewrites. The
+    # layout is Linux's, and a library is signed when it is bundled.
+    subdir = "linux-64" if request["subdir"].startswith("osx") else request["subdir"]
     scratch = Path(request["scratch"])
     solver = _Solver(request)
     client = solver.client

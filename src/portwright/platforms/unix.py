@@ -17,7 +17,10 @@ from portwright.pythons.venv import PackageSource, VirtualEnv
 from portwright.runners.native import NativeRunner
 from portwright.toolchain.wrappers.script_file import write_script
 
-_UNAME = '"$program" "$@" | sed "s/$own/$machine/g; s|GNU/Linux|$system|; s/Linux/$system/g"\n'
+_UNAME = """\
+if [ "$1$2" = -r ] && [ "$release" ]; then echo "$release"; exit; fi
+"$program" "$@" | sed "s/$own/$machine/g$names"
+"""
 
 
 class UnixLayout:
@@ -55,7 +58,8 @@ def _describe_machine(venv: VirtualEnv, target: Target, platform: str) -> None:
         "program": shutil.which("uname"),
         "own": venv.target.platform_info.arch,
         "machine": target.platform_info.arch,
-        "system": target.spec.system_name,
+        "names": r"; s/\(GNU.\)*Linux/Darwin/g" if target.is_macos else "",
+        "release": target.platform_info.markers["platform_release"] if target.is_macos else "",
     }
     add_program(venv, "uname", _UNAME, values)
     venv.variables["_PYTHON_HOST_PLATFORM"] = platform

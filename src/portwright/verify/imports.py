@@ -143,6 +143,8 @@ class _ImportReporter:
             if is_own_fault and finding.severity == "error" and not is_stray(step.name, self.wheel):
                 self._add(finding)
             return []
+        if step.kind == "dll" and self._is_leftover_on_musl(step, raised):
+            finding = replace(finding, severity="warning")
         if step.may_be_optional or (step.kind == "module" and is_stray(step.name, self.wheel)):
             finding = replace(finding, severity="warning")
         if finding.severity == "error":
@@ -154,6 +156,16 @@ class _ImportReporter:
         self._add(finding)
         # The package's failure must not hide a crash in its extension.
         return [replace(step, kind="extension")] if step.binary else []
+
+    def _is_leftover_on_musl(self, step: Import, raised: Raised) -> bool:
+        """Return whether a library outside every package lacks only one that lies beside it.
+
+        CMake installs such copies by default. glibc would take the one that the package has loaded.
+        """
+        lacked = re.search(r"Error loading shared library (\S+):", raised.error)
+        folder = (step.binary or "").rpartition("/")[0]
+        is_outside = f"{folder.partition('/')[0]}/__init__.py" not in self.wheel.installed
+        return bool(lacked and is_outside and f"{folder}/{lacked[1]}" in self.wheel.installed)
 
     def crashed(self, step: Import | None, process: CompletedRun) -> None:
         """Record that Python crashed during an import, or at exit if `step` is None."""
