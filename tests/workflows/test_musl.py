@@ -240,7 +240,8 @@ def test_a_library_that_cant_find_its_sibling_fails_only_inside_a_package(folder
             def has_ext_modules(self): return True
         os.system("cc -shared one.c -Wl,-soname,libone.so -o {folder}/libone.so")
         os.system("cc -shared one.c {folder}/libone.so -o {folder}/libtwo.so")
-        setup(name="demo", packages=["demo", "lib"], package_data={{"": ["*.so"]}}, distclass=Native)
+        data = {{"": ["*.so"]}}
+        setup(name="demo", packages=["demo", "lib"], package_data=data, distclass=Native)
     """
     files = {"setup.py": setup, "demo/__init__.py": "", "lib/notes.txt": "", "one.c": "int one;"}
     answer = report("build", write_files(Path("p"), files), "--target", MUSL)

@@ -95,8 +95,8 @@ def with_apple_cause(finding: Finding, job: Job) -> Finding:
     elif finding.code == "build-failed" and _RAN_ITS_OUTPUT.search(said):
         code, message = finding.code, "The build runs what it compiles, and that is for macOS."
         hint = (
-            "Have the project skip that step, or use a library from `libraries` in place of its own "
-            "copy. Its documentation may name a variable for either."
+            "Have the project skip that step, or use a library from `libraries` in place of its "
+            "own copy. Its documentation may name a variable for either."
         )
     elif header := next((h for h in _table()["linux_headers"] if f"'{h}' file not" in said), None):
         code, message = "compile-error", f"<{header}> is a header of Linux, which macOS lacks."
