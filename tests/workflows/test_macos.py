@@ -102,11 +102,12 @@ def test_each_build_system_gives_a_wheel(example):
     }
 
 
-def test_cmake_names_a_module_for_the_targets_python():
-    cmake = """
+@pytest.mark.parametrize("components", ["Interpreter Development.Module", "Development.Module"])
+def test_cmake_names_a_module_for_the_targets_python(components):
+    cmake = f"""
         cmake_minimum_required(VERSION 3.20)
         project(demo C)
-        find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+        find_package(Python REQUIRED COMPONENTS {components})
         python_add_library(demo MODULE WITH_SOABI demo.c)
         install(TARGETS demo DESTINATION .)
     """

@@ -21,6 +21,20 @@ _UNAME = """\
 if [ "$1$2" = -r ] && [ "$release" ]; then echo "$release"; exit; fi
 "$program" "$@" | sed "s/$own/$machine/g$names"
 """
+_PYTHON_CONFIG = """\
+for option; do
+    case $option in
+    --prefix | --exec-prefix) echo "$prefix" ;;
+    --includes | --cflags) echo "-I$headers" ;;
+    --extension-suffix) echo "$suffix" ;;
+    --abiflags) echo "$abiflags" ;;
+    --configdir) echo "$prefix/lib" ;;
+    --libs | --ldflags) echo ;;
+    --help) echo "Usage: $0 --prefix|--includes|--cflags|--libs|--extension-suffix|--abiflags" ;;
+    *) exit 1 ;;
+    esac
+done
+"""
 
 
 class UnixLayout:
@@ -66,6 +80,19 @@ def _describe_machine(venv: VirtualEnv, target: Target, platform: str) -> None:
     venv.variables["PYO3_CROSS_PYTHON_VERSION"] = str(target.python)
 
 
+def _add_python_config(venv: VirtualEnv, target: Target, suffix: object) -> None:
+    """Hide this machine's python3-config, which CMake and Makefiles would believe."""
+    python = target.python
+    values = {
+        "prefix": venv.base,
+        "headers": venv.base / f"include/python{python}",
+        "suffix": suffix,
+        "abiflags": python.suffix,
+    }
+    for name in {"python", "python3", f"python{python.version}", f"python{python}"}:
+        add_program(venv, f"{name}-config", _PYTHON_CONFIG, values)
+
+
 @contextmanager
 def open_crossenv(
     context: Context,
@@ -86,8 +113,10 @@ def open_crossenv(
         link_tree(build_cpython, base, exclude="include", deep=False)
         (base / "include").symlink_to(headers / "include")
         venv = LinuxVirtualEnv(NativeRunner(home), target.build_target, base, packages)
-        make_crossenv(venv, target, platform, config_vars(base))
+        variables = config_vars(base)
+        make_crossenv(venv, target, platform, variables)
         if target.spec.is_cross:
+            _add_python_config(venv, target, variables["EXT_SUFFIX"])
             _describe_machine(venv, target, platform)
         shared = venv.share_large_wheels(context.cache)
         yield venv
