@@ -23,7 +23,8 @@ def assigned(environment, before):
 def job(options, identifier):
     build = options.build_options(identifier)
     arch = identifier.partition("linux_")[2]
-    image = (build.manylinux_images or {}).get(arch)
+    images = build.musllinux_images if "musllinux" in identifier else build.manylinux_images
+    image = (images or {}).get(arch)
     before = {**os.environ, **({"AUDITWHEEL_ARCH": arch} if image else {})}
     environment = assigned(build.environment, before)
     report = {
@@ -60,7 +61,7 @@ def main():
         arguments = dataclasses.replace(CommandLineArguments.defaults(), platform=platform)
         options = Options(platform, arguments, os.environ)
         for identifier in identifiers:
-            jobs[identifier] = None if platform == "macos" else job(options, identifier)
+            jobs[identifier] = job(options, identifier)
     json.dump(jobs, sys.stdout)
 
 

@@ -35,6 +35,7 @@ TABLES = tomllib.loads((HERE / "cibuildwheel_tables.toml").read_text(encoding="u
 # What Portwright's own repair does in place of a repair command.
 PLAIN_REPAIR = {"auditwheel", "delvewheel", "repair", "-w", "--wheel-dir", "{dest_dir}", "{wheel}"}
 PLAIN_REPAIR |= {"-v", "--strip", "--exclude", "--no-dll"}
+PLAIN_REPAIR |= {"delocate-wheel", "--require-archs", "{delocate_archs}"}
 # cibuildwheel and its images set these, outside its options.
 ITS_OWN_VARIABLES = {"CIBUILDWHEEL", "CIBUILDWHEEL_BUILD_IDENTIFIER"}
 ITS_OWN_VARIABLES |= {"AUDITWHEEL_ARCH", "AUDITWHEEL_PLAT", "AUDITWHEEL_POLICY"}
@@ -110,7 +111,7 @@ def differences(theirs, job, folder):
     yield from ((key, [] if is_same else [key]) for key, is_same in same.items())
     if image := theirs["image"]:
         tag = image.replace("manylinux2014", "manylinux_2_17")
-        key = f"manylinux-{job.target.platform_info.arch}-image"
+        key = f"{job.target.platform.partition('_')[0]}-{job.target.platform_info.arch}-image"
         yield key, [] if f"/pypa/{job.target.platform}" in tag else [image]
     for key in theirs["others"]:
         yield key, [key, *(theirs["frontend-arguments"] if key == "build-frontend" else ())]
