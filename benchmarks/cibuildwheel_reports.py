@@ -13,6 +13,11 @@ from cibuildwheel.options import CommandLineArguments, Options
 
 AS_WRITTEN = ("build-frontend", "build-verbosity", "dependency-versions", "container-engine")
 AS_WRITTEN += ("audit-command", "audit-requires", "test-runtime")
+# Macs in CI are ARM64, which decides what `auto` means.
+ON_ARM64 = (
+    "import platform, runpy; platform.machine = lambda: 'arm64'; runpy.run_module('cibuildwheel', "
+    "run_name='__main__')"
+)
 
 
 def assigned(environment, before):
@@ -56,7 +61,8 @@ def job(options, identifier):
 def main():
     jobs = {}
     for platform in ("windows", "linux", "macos"):
-        command = ["-m", "cibuildwheel", "--print-build-identifiers", "--platform", platform]
+        start = ["-c", ON_ARM64] if platform == "macos" else ["-m", "cibuildwheel"]
+        command = [*start, "--print-build-identifiers", "--platform", platform]
         identifiers = subprocess.check_output([sys.executable, *command], text=True).split()
         arguments = dataclasses.replace(CommandLineArguments.defaults(), platform=platform)
         options = Options(platform, arguments, os.environ)
