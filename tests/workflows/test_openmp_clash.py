@@ -11,7 +11,7 @@ from sample_projects import ROOT, c_project, make_wheel, members, unpack_release
 from portwright import Access, audit_files, build_wheels, diagnose_load, run_command
 from portwright.formats.openmp import with_own_registration
 from portwright.model.target import Python, Target
-from portwright.platforms.base import support_for
+from portwright.toolchain.glibc import fetch_glibc_toolchain
 from portwright.workflows.shared.context import open_context
 
 pytestmark = pytest.mark.wine
@@ -64,7 +64,7 @@ def for_windows(tmp_path_factory, toolchain):
 def for_linux(tmp_path_factory):
     target = Target("manylinux_2_28_x86_64", Python(12))
     with open_context(None) as context:
-        (prefix,) = support_for(target).fetch_toolchain(context, target).runtime_prefixes
+        (prefix,) = fetch_glibc_toolchain(context, target.platform_info).runtime_prefixes
     llvm = (prefix / "lib/libomp.so").read_bytes()
     return llvm, intel(tmp_path_factory.mktemp("intel"), INTEL_FOR_LINUX, "libiomp5.so")
 
