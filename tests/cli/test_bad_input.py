@@ -35,6 +35,7 @@ CASES = [
     ("test demo-1.0-cp312-cp312-macosx_14_0_arm64.whl", "wrong-wheel"),
     ("test demo-1.0-cp312-cp312-win_amd64.whl --python 3.13", "wrong-wheel"),
     ("run", "usage"),
+    ("run --gdb --target musllinux_x86_64 -- python", "bad-setting"),
     ("cache clear everything", "unknown-kind"),
     ("cache prune --max-size 10", "bad-setting"),
     ("cache clear --max-size 1GB", "usage"),

@@ -39,6 +39,9 @@ def find_gdb(spec: PlatformSpec) -> str:
     if spec.emulator and spec.binary_format != BUILD_MACHINE.binary_format:
         message = f"--gdb can't debug {spec.title}, which runs under both Wine and QEMU."
         raise Failure("bad-setting", message, "Debug it for win_amd64 or linux_aarch64.")
+    if spec.glibc_row or spec.binary_format == "Mach-O":
+        message = f"--gdb can't debug {spec.title}."
+        raise Failure("bad-setting", message, "Debug it for linux_x86_64 or linux_aarch64.")
     for gdb in filter(None, map(shutil.which, (f"{spec.triple}-gdb", "gdb-multiarch", "gdb"))):
         if _knows(gdb, spec):
             return gdb

@@ -26,7 +26,8 @@ def _no_symbols(name: str) -> Failure:
         "no-symbols",
         f"No symbols were found for this build of {name}.",
         "`build` keeps them in .portwright beside what it built. Put that folder, or the "
-        ".symbols.zip file, beside it, or build the same source again with the same Portwright.",
+        ".symbols.zip file, beside it, or build the same source again with the same Portwright. "
+        "A build for macOS has none.",
     )
 
 
