@@ -125,14 +125,19 @@ def is_debian() -> bool:
     return has_apt() and _KEYS.is_file()
 
 
-def open_debian(folder: Path, arch: str) -> Apt:
-    """Set apt up in a new folder for Debian SUITE's packages and sources, from the same mirror."""
-    line = f"[signed-by={_KEYS}] {_debian_mirror(folder / 'own')} {SUITE} main\n"
-    apt = Apt(folder / SUITE, f"deb {line}deb-src {line}", arch)
+def _open_suite(folder: Path, mirror: str, suite: str, arch: str, kinds: Sequence[str]) -> Apt:
+    """Read a release's index, for `kinds` of deb and deb-src."""
+    sources = "".join(f"{kind} [signed-by={_KEYS}] {mirror} {suite} main\n" for kind in kinds)
+    apt = Apt(folder / suite, sources, arch)
     update = apt.run("apt-get", "update")
     if update.code:
-        raise AptError(f"the index of Debian {SUITE} can't be read", update.text)
+        raise AptError(f"the index of Debian {suite} can't be read", update.text)
     return apt
+
+
+def open_debian(folder: Path, arch: str) -> Apt:
+    """Set apt up in a new folder for Debian SUITE's packages and sources, from the same mirror."""
+    return _open_suite(folder, _debian_mirror(folder / "own"), SUITE, arch, ("deb", "deb-src"))
 
 
 class DebianSources:
@@ -146,11 +151,7 @@ class DebianSources:
     def _apt(self, suite: str) -> Apt:
         if suite not in self._by_suite:
             self._mirror = self._mirror or _debian_mirror(self._folder / "own")
-            line = f"deb-src [signed-by={_KEYS}] {self._mirror} {suite} main\n"
-            apt = Apt(self._folder / suite, line, "amd64")
-            update = apt.run("apt-get", "update")
-            if update.code:
-                raise AptError(f"the index of Debian {suite} can't be read", update.text)
+            apt = _open_suite(self._folder, self._mirror, suite, "amd64", ("deb-src",))
             self._by_suite[suite] = apt
         return self._by_suite[suite]
 

@@ -198,7 +198,8 @@ class _Pipeline:
                 # A target that can't be run here is no fault of the build.
                 if failure.finding.code != "no-emulator":
                     raise
-                if not job.target.is_windows:
+                # For the other targets, "audited" with no trial is a released result.
+                if job.target.is_macos or job.target.is_musl:
                     cause = f"{failure} {failure.finding.hint}"
                     trials.append(self._skipped_trial(artifact, job, cause))
                     continue
